@@ -1,0 +1,65 @@
+//! Turning results into FUSE replies.
+
+use fuser::{
+    FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyEmpty, ReplyEntry,
+    ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+};
+use rustix::fs::StatVfs;
+use rustix::io::{Errno, Result};
+
+use crate::attributes::{Attributes, Entry};
+use crate::sys::RangeLock;
+
+pub trait Answer<T> {
+    fn answer(self, result: Result<T>);
+}
+
+pub fn fuse_errno(errno: Errno) -> fuser::Errno {
+    fuser::Errno::from_i32(errno.raw_os_error())
+}
+
+macro_rules! answers {
+    ($($reply_type:ty, $value_type:ty: |$reply:ident, $value:pat_param| $send:expr;)*) => {$(
+        impl Answer<$value_type> for $reply_type {
+            fn answer(self, result: Result<$value_type>) {
+                let $reply = self;
+                match result {
+                    Ok($value) => $send,
+                    Err(errno) => $reply.error(fuse_errno(errno)),
+                }
+            }
+        }
+    )*};
+}
+
+answers! {
+    ReplyEmpty, (): |reply, ()| reply.ok();
+    ReplyData, &[u8]: |reply, bytes| reply.data(bytes);
+    ReplyData, Vec<u8>: |reply, bytes| reply.data(&bytes);
+    ReplyWrite, usize: |reply, count| reply.written(count as u32);
+    ReplyLseek, u64: |reply, offset| reply.offset(offset as i64);
+    ReplyAttr, Attributes: |reply, found| reply.attr(&found.ttl, &found.attr);
+    ReplyOpen, (u64, FopenFlags): |reply, (handle, flags)| reply.opened(FileHandle(handle), flags);
+    ReplyLock, RangeLock: |reply, lock| reply.locked(lock.start, lock.end, lock.kind, lock.pid as u32);
+    ReplyEntry, Entry: |reply, Entry { attributes, ttl, generation }| {
+        reply.entry_with_ttls(&attributes.ttl, &ttl, &attributes.attr, Generation(generation))
+    };
+    ReplyCreate, (Entry, u64, FopenFlags): |reply, (entry, handle, flags)| {
+        let (Attributes { attr, ttl }, generation) = (entry.attributes, Generation(entry.generation));
+        reply.created_with_ttls(&ttl, &entry.ttl, &attr, generation, FileHandle(handle), flags)
+    };
+    ReplyStatfs, StatVfs: |reply, fs| {
+        let (block, name, fragment) = (fs.f_bsize as u32, fs.f_namemax as u32, fs.f_frsize as u32);
+        reply.statfs(fs.f_blocks, fs.f_bfree, fs.f_bavail, fs.f_files, fs.f_ffree, block, name, fragment)
+    };
+}
+
+/// A size of 0 asks only how much room the value needs.
+pub fn answer_xattr(reply: ReplyXattr, size: u32, fill: impl FnOnce(&mut [u8]) -> Result<usize>) {
+    let mut buffer = vec![0; size as usize];
+    match fill(&mut buffer) {
+        Ok(length) if size == 0 => reply.size(length as u32),
+        Ok(length) => reply.data(&buffer[..length]),
+        Err(errno) => reply.error(fuse_errno(errno)),
+    }
+}

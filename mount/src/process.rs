@@ -1,0 +1,41 @@
+//! What `/proc` says about the processes behind requests.
+
+use rustix::fs::{AtFlags, CWD, StatxFlags};
+
+/// The process that a thread belongs to.
+pub fn process_of(thread: u32) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
+}
+
+pub fn session_of(thread: u32) -> Option<u32> {
+    stat_fields(thread)?.split(' ').nth(3)?.parse().ok()
+}
+
+/// Whether a thread is on its way out because of a signal.
+pub fn is_dying_of_signal(thread: u32) -> bool {
+    // Reading `stat` waits for an `exec` to finish, which may be waiting for our reply to its
+    // close. A thread that exits has given up its memory; one in `exec` has not.
+    let exiting = std::fs::read(format!("/proc/{thread}/statm")).is_ok_and(|m| m.starts_with(b"0 "));
+    let status = || stat_fields(thread)?.split_whitespace().last()?.parse::<u32>().ok();
+    exiting && status().is_some_and(|status| status & 0x7f != 0)
+}
+
+/// Whether a process has a descriptor for the file with this inode number and these nanoseconds
+/// in its access time. False where `/proc` cannot say.
+pub fn holds_file(process: u32, inode: u64, access_nanos: u32) -> bool {
+    let Ok(descriptors) = std::fs::read_dir(format!("/proc/{process}/fd")) else { return false };
+    descriptors.flatten().any(|descriptor| {
+        // Cached attributes only: asking for fresh ones would be a request to ourselves.
+        let wanted = StatxFlags::INO | StatxFlags::ATIME;
+        rustix::fs::statx(CWD, descriptor.path(), AtFlags::STATX_DONT_SYNC, wanted)
+            .is_ok_and(|file| file.stx_ino == inode && file.stx_atime.tv_nsec == access_nanos)
+    })
+}
+
+/// The fields of `stat` after the command name, which may itself hold spaces and brackets.
+fn stat_fields(thread: u32) -> Option<String> {
+    let stat = std::fs::read(format!("/proc/{thread}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.to_owned())
+}

@@ -1,0 +1,200 @@
+//! Open files and their data.
+
+use std::ffi::OsStr;
+use std::io::{IoSlice, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fuser::FopenFlags;
+use lensfs_tree::Stamp;
+use parking_lot::RwLock;
+use rustc_hash::FxHashMap;
+use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
+use rustix::io::{self, Errno, ReadWriteFlags, Result};
+
+use super::locate::{Located, reopen};
+use super::{Creator, Real};
+use crate::attributes::Entry;
+use crate::sys::errno_of;
+
+pub struct OpenFile {
+    pub fd: OwnedFd,
+    pub writable: bool,
+}
+
+#[derive(Default)]
+pub struct OpenFiles {
+    by_handle: RwLock<FxHashMap<u64, Arc<OpenFile>>>,
+    last_handle: AtomicU64,
+}
+
+impl OpenFiles {
+    pub fn get(&self, handle: u64) -> Result<Arc<OpenFile>> {
+        self.by_handle.read().get(&handle).cloned().ok_or(Errno::BADF)
+    }
+}
+
+/// The kernel handles the rest of an open's flags itself. `NONBLOCK` is for a file that has
+/// turned into a pipe outside, which would hold a worker for good.
+fn source_flags(flags: OFlags) -> OFlags {
+    (flags & OFlags::RWMODE) | OFlags::NONBLOCK | OFlags::CLOEXEC
+}
+
+impl Real {
+    /// Opens a file, and gives its handle, how the kernel may cache it, and its path.
+    pub fn open(&self, id: u64, flags: OFlags, pid: u32, drop_privileges: bool) -> Result<(u64, FopenFlags, PathBuf)> {
+        let Located { fd, mut stat, path } = match self.locate(id, source_flags(flags)) {
+            Err(Errno::STALE) => self.open_nameless(id, flags, pid)?,
+            located => located?,
+        };
+        if flags.contains(OFlags::TRUNC) {
+            match flags & OFlags::RWMODE {
+                OFlags::RDONLY => fs::ftruncate(reopen(fd.as_fd(), OFlags::WRONLY)?, 0)?,
+                _ => fs::ftruncate(&fd, 0)?,
+            }
+            stat = fs::fstat(&fd)?;
+        }
+        if drop_privileges {
+            self.drop_privileges(id, fd.as_fd())?;
+        }
+        let (handle, caching) = self.adopt(fd, flags, &stat);
+        // The watcher may not have caught up, or cannot see this change.
+        if !caching.contains(FopenFlags::FOPEN_KEEP_CACHE) {
+            self.kernel.drop_attributes(id);
+        }
+        Ok((handle, caching, path))
+    }
+
+    /// An open by a stale name and one through `/proc/PID/fd` look alike. Told to look again,
+    /// only the second comes back to the same node.
+    fn open_nameless(&self, id: u64, flags: OFlags, pid: u32) -> Result<Located> {
+        let retried = self.nodes.lock().get(id).is_some_and(|node| node.retrying.replace(pid) == Some(pid));
+        if !retried {
+            return Err(Errno::STALE);
+        }
+        self.nodes.lock().get(id).map(|node| node.retrying.take());
+        let fd = self.with_node(id, |fd| reopen(fd, source_flags(flags)))?;
+        Ok(Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() })
+    }
+
+    /// Creates and opens a file; with no name, as `O_TMPFILE` does.
+    pub fn create(&self, parent: u64, name: Option<&OsStr>, flags: OFlags, creator: Creator) -> Result<(Entry, u64, FopenFlags)> {
+        let dir = self.directory(parent)?;
+        let open = |name: &OsStr, how| creator.create(|mode| fs::openat(&dir, name, source_flags(flags) | how, mode));
+        let fd = match name {
+            None => open(".".as_ref(), OFlags::TMPFILE | (flags & OFlags::EXCL))?,
+            Some(name) => match self.own_change(&[(parent, name)], || open(name, OFlags::CREATE | OFlags::EXCL)) {
+                // It appeared outside. The kernel must find it and check the caller's rights.
+                Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => return Err(Errno::STALE),
+                result => result?,
+            },
+        };
+        let stat = fs::fstat(&fd)?;
+        self.register(&stat, name.map(|name| (parent, name)));
+        let (handle, caching) = self.adopt(fd, flags, &stat);
+        Ok((self.entry(parent, &stat), handle, caching))
+    }
+
+    fn adopt(&self, fd: OwnedFd, flags: OFlags, stat: &Stat) -> (u64, FopenFlags) {
+        let (id, stamp) = (self.id_of(stat), Stamp::of(stat));
+        let file = Arc::new(OpenFile { fd, writable: flags & OFlags::RWMODE != OFlags::RDONLY });
+        let mut caching = FopenFlags::empty();
+        // A close needs an answer only to release the closer's byte-range locks.
+        caching.set(FopenFlags::FOPEN_NOFLUSH, !file.writable && !self.locks.any_on(id));
+        if let Some(node) = self.nodes.lock().get(id) {
+            caching.set(FopenFlags::FOPEN_KEEP_CACHE, node.pages == Some(stamp));
+            node.pages = stamp.is_settled().then_some(stamp);
+            node.in_use = true;
+            node.open.push(file.clone());
+        }
+        let handle = self.files.last_handle.fetch_add(1, Ordering::Relaxed) + 1;
+        self.files.by_handle.write().insert(handle, file);
+        (handle, caching)
+    }
+
+    pub fn release(&self, id: u64, handle: u64) {
+        self.locks.release_handle(id, handle);
+        let Some(file) = self.files.by_handle.write().remove(&handle) else { return };
+        if let Some(node) = self.nodes.lock().get(id) {
+            node.open.retain(|other| !Arc::ptr_eq(other, &file));
+            node.open.shrink_to_fit();
+        }
+    }
+
+    /// Fills `buffer` up to the end of the file: the kernel takes a short read for the end.
+    pub fn read(&self, handle: u64, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let file = self.files.get(handle)?;
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match io::pread(&file.fd, &mut buffer[filled..], offset + filled as u64)? {
+                0 => break,
+                count => filled += count,
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Up to `limit` bytes of a regular file, by name.
+    pub fn read_whole(&self, parent: u64, name: &OsStr, limit: usize) -> Result<Vec<u8>> {
+        if !fs::FileType::from_raw_mode(self.lstat(parent, name)?.st_mode).is_file() {
+            return Err(Errno::PERM);
+        }
+        let fd = self.tree.open(&self.path(parent)?.join(name), source_flags(OFlags::RDONLY))?;
+        let mut bytes = Vec::new();
+        let read = std::fs::File::from(fd).take(limit as u64).read_to_end(&mut bytes);
+        read.map(|_| bytes).map_err(|error| errno_of(&error))
+    }
+
+    /// Writes at `offset`, or with `None` at the source's end, which may have moved outside.
+    pub fn write(&self, id: u64, handle: u64, offset: Option<u64>, data: &[u8], drop_privileges: bool) -> Result<usize> {
+        let file = self.files.get(handle)?;
+        if drop_privileges {
+            self.drop_privileges(id, file.fd.as_fd())?;
+        }
+        // Pages of a mapping are written back once, so a short write would lose the rest.
+        let mut written = 0;
+        while written < data.len() {
+            let rest = &data[written..];
+            let result = match offset {
+                Some(offset) => io::pwrite(&file.fd, rest, offset + written as u64),
+                None => io::pwritev2(&file.fd, &[IoSlice::new(rest)], 0, ReadWriteFlags::APPEND),
+            };
+            match result {
+                Ok(count @ 1..) => written += count,
+                Err(error) if written == 0 => return Err(error),
+                _ => break,
+            }
+        }
+        Ok(written)
+    }
+
+    pub fn fsync(&self, handle: u64, data_only: bool) -> Result<()> {
+        let file = self.files.get(handle)?;
+        if data_only { fs::fdatasync(&file.fd) } else { fs::fsync(&file.fd) }
+    }
+
+    pub fn fallocate(&self, handle: u64, offset: u64, length: u64, mode: i32) -> Result<()> {
+        let mode = FallocateFlags::from_bits_retain(mode as u32);
+        fs::fallocate(&self.files.get(handle)?.fd, mode, offset, length)
+    }
+
+    /// Finds data or a hole. The kernel does every other kind of seek itself.
+    pub fn seek(&self, handle: u64, offset: i64, whence: i32) -> Result<u64> {
+        let offset = u64::try_from(offset).map_err(|_| Errno::NXIO)?;
+        let target = match whence {
+            libc::SEEK_DATA => SeekFrom::Data(offset),
+            libc::SEEK_HOLE => SeekFrom::Hole(offset),
+            _ => return Err(Errno::INVAL),
+        };
+        fs::seek(&self.files.get(handle)?.fd, target)
+    }
+
+    /// Copies between two handles, each with its offset.
+    pub fn copy_range(&self, mut from: (u64, u64), mut to: (u64, u64), length: u64) -> Result<usize> {
+        let (source, target) = (self.files.get(from.0)?, self.files.get(to.0)?);
+        let length = length.min(1 << 30) as usize;
+        fs::copy_file_range(&source.fd, Some(&mut from.1), &target.fd, Some(&mut to.1), length)
+    }
+}

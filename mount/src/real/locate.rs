@@ -1,0 +1,172 @@
+//! The one gateway between node ids and the source's files.
+
+use std::ffi::OsStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use fuser::FileType;
+use lensfs_tree::fd_path;
+use rustix::fs::{self, AtFlags, Mode, OFlags, Stat};
+use rustix::io::{Errno, Result};
+
+use super::{ROOT, Real};
+use crate::attributes::{Attributes, Entry, LONG, from_stat, kind_of};
+
+/// Marks the ids of files on other devices. The bit above it marks virtual nodes.
+const FOREIGN: u64 = 1 << 62;
+
+pub struct Located {
+    pub fd: OwnedFd,
+    pub stat: Stat,
+    pub path: PathBuf,
+}
+
+impl Real {
+    /// The node id, which is also the inode number that programs see: the source's own where it
+    /// can be, so that it survives renames and remounts and is equal for hard links.
+    pub(super) fn id_of(&self, stat: &Stat) -> u64 {
+        if (stat.st_dev, stat.st_ino) == self.root {
+            ROOT
+        } else if stat.st_dev == self.root.0 && (ROOT + 1..FOREIGN).contains(&stat.st_ino) {
+            stat.st_ino
+        } else {
+            let mut hasher = DefaultHasher::new();
+            (stat.st_dev, stat.st_ino).hash(&mut hasher);
+            FOREIGN | (hasher.finish() % FOREIGN)
+        }
+    }
+
+    pub fn path(&self, id: u64) -> Result<PathBuf> {
+        self.nodes.lock().path(id, 0).ok_or(Errno::STALE)
+    }
+
+    /// Opens a node by one of its names. `ESTALE` has the kernel look the name up again.
+    pub(super) fn locate(&self, id: u64, flags: OFlags) -> Result<Located> {
+        let _paths_hold = self.renames.read();
+        for nth in 0.. {
+            let Some(path) = self.nodes.lock().path(id, nth) else { break };
+            match self.tree.open(&path, flags) {
+                Ok(fd) => {
+                    let stat = fs::fstat(&fd)?;
+                    let kind = self.nodes.lock().get(id).map(|node| node.kind);
+                    if self.id_of(&stat) == id && kind == Some(kind_of(&stat)) {
+                        return Ok(Located { fd, stat, path });
+                    }
+                }
+                Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR | Errno::NXIO) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Errno::STALE)
+    }
+
+    /// A handle for `*at` calls in a directory.
+    pub(super) fn directory(&self, id: u64) -> Result<OwnedFd> {
+        Ok(self.locate(id, OFlags::PATH | OFlags::DIRECTORY)?.fd)
+    }
+
+    /// Runs `action` on any descriptor of the node, which reaches a file with no name left too.
+    pub(super) fn with_node<T>(&self, id: u64, action: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
+        let open = self.nodes.lock().get(id).and_then(|node| {
+            node.in_use = true;
+            node.open.first().cloned()
+        });
+        match open {
+            Some(file) => action(file.fd.as_fd()),
+            None => action(self.locate(id, OFlags::PATH)?.fd.as_fd()),
+        }
+    }
+
+    pub fn lookup(&self, parent: u64, name: &OsStr) -> Result<Entry> {
+        let dir = self.directory(parent)?;
+        let watched = self.nodes.lock().is_watched(parent);
+        match self.enter(parent, dir.as_fd(), name) {
+            Err(Errno::NOENT) if watched => Ok(Entry::absent(self.kernel.absence_ttl())),
+            result => result,
+        }
+    }
+
+    /// Makes a name known to the kernel, counting one lookup.
+    pub(super) fn enter(&self, parent: u64, dir: BorrowedFd<'_>, name: &OsStr) -> Result<Entry> {
+        let _paths_hold = self.renames.read();
+        let mut stat = fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let id = self.id_of(&stat);
+        if id == ROOT {
+            return Err(Errno::LOOP);
+        }
+        self.register(&stat, Some((parent, name)));
+        if kind_of(&stat) == FileType::Directory && !self.nodes.lock().is_watched(id) {
+            let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+            let same = |fd: &OwnedFd| fs::fstat(fd).is_ok_and(|now| self.id_of(&now) == id);
+            if let Some(fd) = fs::openat(dir, name, flags, Mode::empty()).ok().filter(same) {
+                self.watch(id, fd.as_fd());
+                // Only what is read after the watch began is sure to be kept current.
+                stat = fs::fstat(&fd).unwrap_or(stat);
+            }
+        }
+        Ok(self.entry(parent, &stat))
+    }
+
+    /// Counts one lookup of a file, under a name if it has one.
+    pub(super) fn register(&self, stat: &Stat, name: Option<(u64, &OsStr)>) {
+        let id = self.id_of(stat);
+        let mut nodes = self.nodes.lock();
+        let unused = nodes.look_up(id, kind_of(stat));
+        if let Some((parent, name)) = name {
+            nodes.link(parent, name, id);
+        }
+        drop(nodes);
+        unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));
+    }
+
+    pub(super) fn entry(&self, parent: u64, stat: &Stat) -> Entry {
+        let attributes = self.attributes(stat);
+        let mut nodes = self.nodes.lock();
+        let generation = nodes.get(self.id_of(stat)).map_or(0, |node| node.generation);
+        let ttl = if nodes.is_watched(parent) { LONG } else { Duration::ZERO };
+        Entry { attributes, ttl, generation }
+    }
+
+    pub(super) fn attributes(&self, stat: &Stat) -> Attributes {
+        let id = self.id_of(stat);
+        let mut attr = from_stat(id, stat);
+        // The kernel refuses to write a file whose group it cannot represent.
+        if let Some((_, gid)) = self.only_ids.filter(|(uid, _)| *uid == attr.uid) {
+            attr.gid = gid;
+        }
+        let mut nodes = self.nodes.lock();
+        let watched = match nodes.get(id).and_then(|node| node.names.first()) {
+            _ if attr.kind == FileType::Directory => nodes.is_watched(id),
+            // A change through another hard link raises no event here.
+            Some(&(parent, _)) => attr.nlink == 1 && nodes.is_watched(parent),
+            None => false,
+        };
+        Attributes { attr, ttl: if watched { LONG } else { Duration::ZERO } }
+    }
+
+    pub fn forget(&self, id: u64, count: u64) {
+        let unused = self.nodes.lock().forget(id, count);
+        unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));
+    }
+
+    pub(super) fn watch(&self, id: u64, dir: BorrowedFd<'_>) {
+        let Some(watch) = self.watcher.watch(dir) else { return };
+        let unused = self.nodes.lock().set_watch(id, Some(watch));
+        unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));
+    }
+
+    pub fn exists(&self, parent: u64, name: &OsStr) -> bool {
+        self.lstat(parent, name).is_ok()
+    }
+
+    pub(super) fn lstat(&self, parent: u64, name: &OsStr) -> Result<Stat> {
+        self.tree.lstat(&self.path(parent)?.join(Path::new(name)))
+    }
+}
+
+/// A new open file description for the same file.
+pub fn reopen(fd: BorrowedFd<'_>, flags: OFlags) -> Result<OwnedFd> {
+    fs::open(fd_path(fd), flags | OFlags::CLOEXEC, Mode::empty())
+}

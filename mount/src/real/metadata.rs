@@ -1,0 +1,115 @@
+//! Attributes, link targets, extended attributes and filesystem statistics.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::UNIX_EPOCH;
+
+use fuser::TimeOrNow;
+use lensfs_tree::fd_path;
+use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, StatVfs, Timespec, Timestamps, Uid, XattrFlags};
+use rustix::io::{Errno, Result};
+
+use super::Real;
+use super::locate::reopen;
+use crate::attributes::{Attributes, Changes};
+
+impl Real {
+    pub fn getattr(&self, id: u64) -> Result<Attributes> {
+        let stat = self.with_node(id, |fd| fs::fstat(fd)).or_else(|error| {
+            self.nodes.lock().get(id).and_then(|node| node.removed.as_deref().copied()).ok_or(error)
+        })?;
+        Ok(self.attributes(&stat))
+    }
+
+    pub fn setattr(&self, id: u64, handle: Option<u64>, changes: &Changes) -> Result<Attributes> {
+        let writer = handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
+        let stat = self.with_node(id, |fd| {
+            if changes.uid.is_some() || changes.gid.is_some() {
+                let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
+                fs::chownat(fd, "", uid, gid, AtFlags::EMPTY_PATH)?;
+            }
+            if let Some(mode) = changes.mode {
+                fs::chmod(fd_path(fd), Mode::from_raw_mode(mode))?;
+            }
+            match (changes.size, &writer) {
+                (Some(size), Some(file)) => fs::ftruncate(&file.fd, size)?,
+                (Some(size), None) => fs::ftruncate(reopen(fd, OFlags::WRONLY)?, size)?,
+                (None, _) => {}
+            }
+            if changes.drop_privileges {
+                self.drop_privileges(id, fd)?;
+            }
+            if changes.atime.is_some() || changes.mtime.is_some() {
+                let times = Timestamps {
+                    last_access: timespec(changes.atime),
+                    last_modification: timespec(changes.mtime),
+                };
+                fs::utimensat(CWD, fd_path(fd), &times, AtFlags::empty())?;
+            }
+            fs::fstat(fd)
+        })?;
+        Ok(self.attributes(&stat))
+    }
+
+    /// Clears set-user-id and set-group-id for an unprivileged writer. The source would not: it
+    /// sees the daemon, which may be root.
+    pub(super) fn drop_privileges(&self, id: u64, fd: BorrowedFd<'_>) -> Result<()> {
+        let mode = Mode::from_raw_mode(fs::fstat(fd)?.st_mode);
+        let group_bit = if mode.contains(Mode::XGRP) { Mode::SGID } else { Mode::empty() };
+        let plain = mode - Mode::SUID - group_bit;
+        if plain != mode {
+            if rustix::process::geteuid().is_root() {
+                fs::chmod(fd_path(fd), plain)?;
+            }
+            self.kernel.drop_attributes(id);
+        }
+        Ok(())
+    }
+
+    pub fn readlink(&self, id: u64) -> Result<Vec<u8>> {
+        self.with_node(id, |fd| Ok(fs::readlinkat(fd, "", Vec::new())?.into_bytes()))
+    }
+
+    pub fn statfs(&self, id: u64) -> Result<StatVfs> {
+        self.with_node(id, |fd| fs::fstatvfs(fd)).or_else(|_| fs::fstatvfs(self.tree.root()))
+    }
+
+    pub fn sync_directory(&self, id: u64) -> Result<()> {
+        match self.locate(id, OFlags::RDONLY | OFlags::DIRECTORY) {
+            Ok(dir) => fs::fsync(dir.fd.as_fd()),
+            // A removed directory has nothing left to sync.
+            Err(Errno::STALE) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Fills `value` and gives the length; with an empty `value`, only the length.
+    pub fn getxattr(&self, id: u64, name: &OsStr, value: &mut [u8]) -> Result<usize> {
+        self.with_node(id, |fd| fs::getxattr(fd_path(fd), name, value))
+    }
+
+    pub fn listxattr(&self, id: u64, names: &mut [u8]) -> Result<usize> {
+        self.with_node(id, |fd| fs::listxattr(fd_path(fd), names))
+    }
+
+    pub fn setxattr(&self, id: u64, name: &OsStr, value: &[u8], flags: i32) -> Result<()> {
+        let flags = XattrFlags::from_bits_retain(flags as u32);
+        self.with_node(id, |fd| fs::setxattr(fd_path(fd), name, value, flags))
+    }
+
+    pub fn removexattr(&self, id: u64, name: &OsStr) -> Result<()> {
+        self.with_node(id, |fd| fs::removexattr(fd_path(fd), name))
+    }
+}
+
+fn timespec(time: Option<TimeOrNow>) -> Timespec {
+    let nanos = match time {
+        None => return Timespec { tv_sec: 0, tv_nsec: fs::UTIME_OMIT },
+        Some(TimeOrNow::Now) => return Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW },
+        Some(TimeOrNow::SpecificTime(time)) => match time.duration_since(UNIX_EPOCH) {
+            Ok(after) => after.as_nanos() as i128,
+            Err(before) => -(before.duration().as_nanos() as i128),
+        },
+    };
+    Timespec { tv_sec: nanos.div_euclid(1_000_000_000) as _, tv_nsec: nanos.rem_euclid(1_000_000_000) as _ }
+}

@@ -1,0 +1,68 @@
+//! Real files: every operation, passed to the source tree.
+
+mod coherence;
+mod credentials;
+mod files;
+mod listing;
+mod locate;
+mod locks;
+mod metadata;
+mod names;
+mod nodes;
+
+use std::sync::Arc;
+
+use lensfs_tree::{Listener, Tree, Watcher};
+use parking_lot::{Mutex, RwLock};
+use rustix::io::Result;
+
+pub use credentials::Creator;
+pub use locks::{LockRequest, wait_for_lock};
+pub use names::NewNode;
+
+use crate::kernel_cache::KernelCache;
+
+pub const ROOT: u64 = 1;
+
+/// Locks are taken in the order of the fields. None is held while waiting on the kernel's cache.
+pub struct Real {
+    tree: Arc<Tree>,
+    watcher: Arc<Watcher>,
+    kernel: Arc<KernelCache>,
+    /// The device and inode number of the source's root.
+    root: (u64, u64),
+    /// In a user namespace: our user and group, the only ids that the kernel can represent.
+    only_ids: Option<(u32, u32)>,
+    /// Read while a node's path is in use; written by a rename, which changes paths.
+    renames: RwLock<()>,
+    nodes: Mutex<nodes::Nodes>,
+    files: files::OpenFiles,
+    listings: listing::Listings,
+    locks: locks::RangeLocks,
+}
+
+impl Real {
+    pub fn new(
+        tree: Arc<Tree>,
+        watcher: Arc<Watcher>,
+        kernel: Arc<KernelCache>,
+        only_ids: Option<(u32, u32)>,
+    ) -> Result<Arc<Real>> {
+        let root = rustix::fs::fstat(tree.root())?;
+        let real = Arc::new(Real {
+            tree,
+            watcher,
+            kernel,
+            root: (root.st_dev, root.st_ino),
+            only_ids,
+            renames: RwLock::default(),
+            nodes: Mutex::new(nodes::Nodes::new()),
+            files: Default::default(),
+            listings: Default::default(),
+            locks: Default::default(),
+        });
+        real.watcher.subscribe(Arc::downgrade(&(real.clone() as Arc<dyn Listener>)));
+        real.watch(ROOT, real.tree.root());
+        Ok(real)
+    }
+}

@@ -1,0 +1,69 @@
+//! Virtual files.
+//!
+//! Every lookup of a view makes a new node, so each open has an inode, a size and pages of its
+//! own. A lookup holds its directory's lock and so renders nothing. The kernel then asks for
+//! attributes to check permissions, with no lock held, and that takes the snapshot.
+
+mod closing;
+mod reading;
+mod table;
+mod temporary;
+mod writing;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::io::{Errno, Result};
+
+use crate::echo::Echo;
+use crate::kernel_cache::KernelCache;
+use crate::real::Real;
+use crate::views::{Applied, Views};
+use table::{Node, Table};
+
+/// Set in the id of every virtual node.
+const VIRTUAL: u64 = 1 << 63;
+
+pub fn is_virtual(id: u64) -> bool {
+    id & VIRTUAL != 0
+}
+
+/// A node's own lock is taken before `table`.
+pub struct Virtual {
+    views: Arc<dyn Views>,
+    real: Arc<Real>,
+    kernel: Arc<KernelCache>,
+    pub echo: Echo,
+    table: Mutex<Table>,
+}
+
+impl Virtual {
+    pub fn new(views: Arc<dyn Views>, real: Arc<Real>, kernel: Arc<KernelCache>, echo: Echo) -> Virtual {
+        Virtual { views, real, kernel, echo, table: Mutex::new(Table::new()) }
+    }
+
+    /// The path of any node, from the root of the mount.
+    pub fn path(&self, id: u64) -> Result<PathBuf> {
+        if !is_virtual(id) {
+            return self.real.path(id);
+        }
+        let node = self.node(id)?;
+        Ok(self.path(node.parent)?.join(&node.name))
+    }
+
+    pub fn forget(&self, id: u64, count: u64) {
+        self.table.lock().forget(id, count);
+    }
+
+    fn node(&self, id: u64) -> Result<Arc<Node>> {
+        self.table.lock().get(id).ok_or(Errno::STALE)
+    }
+
+    /// Shows an edit to the kernel and to watchers of the mount, and gives its receipt.
+    fn publish(&self, applied: Applied, wait: bool) -> Vec<u8> {
+        self.real.catch_up(wait);
+        applied.changed.into_iter().for_each(|path| self.echo.announce(path));
+        applied.receipt
+    }
+}

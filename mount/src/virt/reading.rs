@@ -1,0 +1,178 @@
+//! Looking up, listing and reading virtual files.
+
+use std::ffi::OsStr;
+use std::hash::{Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use fuser::FileType;
+use rustix::io::{Errno, Result};
+use rustix::process::{getegid, geteuid};
+
+use super::table::{Node, Shape, State};
+use super::{VIRTUAL, Virtual};
+use crate::attributes::{Attributes, Entry, LONG, blank};
+use crate::views::{Kind, Requester, Snapshot};
+
+impl Virtual {
+    pub fn lookup(&self, parent: u64, name: &OsStr, who: Requester) -> Result<Entry> {
+        if let Some(entry) = self.lookup_temporary(parent, name) {
+            return Ok(entry);
+        }
+        let kind = self.views.lookup(&self.path(parent)?.join(name), who)?;
+        Ok(self.enter(parent, name, kind, State::default()))
+    }
+
+    pub(super) fn enter(&self, parent: u64, name: &OsStr, kind: Kind, state: State) -> Entry {
+        let mut table = self.table.lock();
+        let same = |node: &Arc<Node>| node.kind == Kind::Directory && kind == Kind::Directory;
+        let node = match table.lasting(parent, name).filter(same) {
+            Some(node) => {
+                table.count_lookup(node.id);
+                node
+            }
+            None => table.insert(parent, name, kind, state),
+        };
+        let overdue = table.overdue();
+        drop(table);
+        // Dropping a directory would drop the temporary files in it.
+        if let Some(old) = overdue.filter(|old| old.kind != Kind::Directory || self.is_vacant(old.id)) {
+            self.kernel.evict(old.parent, &old.name);
+        }
+        entry(&node)
+    }
+
+    /// Whether `getattr` would have to wait or render at length.
+    pub fn is_slow(&self, id: u64) -> bool {
+        self.node(id).is_ok_and(|node| match node.state.try_lock() {
+            Some(state) => matches!(node.kind, Kind::File { slow: true, .. }) && state.shape.is_none(),
+            None => true,
+        })
+    }
+
+    pub fn getattr(&self, id: u64, who: Requester, cancelled: &AtomicBool) -> Result<Attributes> {
+        let node = self.node(id)?;
+        let mut state = node.state.lock();
+        if matches!(node.kind, Kind::File { .. }) && state.shape.is_none() && state.temporary.is_none() {
+            self.take_snapshot(&node, &mut state, who, cancelled)?;
+        }
+        Ok(attributes(&node, &state))
+    }
+
+    fn take_snapshot(&self, node: &Node, state: &mut State, who: Requester, cancelled: &AtomicBool) -> Result<()> {
+        let path = self.path(node.id)?;
+        let snapshot = self.views.read(&path, who, cancelled)?;
+        let mut hasher = rustc_hash::FxHasher::default();
+        (&path, &snapshot.bytes).hash(&mut hasher);
+        let size = snapshot.bytes.len();
+        let inode = VIRTUAL | hasher.finish();
+        state.shape = Some(Shape { size: size as u64, inode, modified: snapshot.modified });
+        state.snapshot = Some(Arc::new(snapshot));
+        let surplus = self.table.lock().hold_bytes(node.id, size);
+        for old in surplus {
+            if let Some(mut old) = old.state.try_lock().filter(|old| old.readers == 0) {
+                old.snapshot = None;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn open_for_reading(&self, id: u64) -> Result<()> {
+        let node = self.node(id)?;
+        let mut state = node.state.lock();
+        if state.temporary.is_none() {
+            // Dropped for space: the kernel looks the name up again and gets a new one.
+            (state.snapshot.as_ref().ok_or(Errno::STALE)?.on_open)()?;
+        }
+        state.readers += 1;
+        self.table.lock().opened(id);
+        Ok(())
+    }
+
+    pub fn snapshot(&self, id: u64) -> Result<Arc<Snapshot>> {
+        self.node(id)?.state.lock().snapshot.clone().ok_or(Errno::STALE)
+    }
+
+    /// Finds data or a hole. A virtual file is all data.
+    pub fn seek(&self, id: u64, offset: i64, whence: i32) -> Result<u64> {
+        let node = self.node(id)?;
+        let size = attributes(&node, &node.state.lock()).attr.size;
+        let offset = u64::try_from(offset).ok().filter(|&offset| offset < size).ok_or(Errno::NXIO)?;
+        Ok(if whence == libc::SEEK_HOLE { size } else { offset })
+    }
+
+    pub fn release_reader(&self, id: u64) {
+        let Ok(node) = self.node(id) else { return };
+        let mut state = node.state.lock();
+        state.readers = state.readers.saturating_sub(1);
+        if state.readers == 0 {
+            state.snapshot = None;
+        }
+    }
+
+    pub fn readlink(&self, id: u64) -> Result<Vec<u8>> {
+        match &self.node(id)?.kind {
+            Kind::Link(target) => Ok(target.as_os_str().as_bytes().to_vec()),
+            _ => Err(Errno::INVAL),
+        }
+    }
+
+    /// As [`crate::real::Real::list`].
+    pub fn list(&self, id: u64, offset: u64, who: Requester, mut add: impl FnMut(&OsStr, u64, Entry) -> bool) -> Result<()> {
+        let dots = [".", ".."].map(|name| (name.into(), Kind::Directory));
+        let names = dots.into_iter().chain(self.views.list(&self.path(id)?, who)?);
+        for (index, (name, kind)) in names.enumerate().skip(offset as usize) {
+            // An id that no node has, so that listing renders and keeps nothing.
+            let mut entry = Entry::absent(Duration::ZERO);
+            entry.attributes.attr = blank(u64::MAX - index as u64 - 1, file_type(&kind));
+            if add(&name, index as u64 + 1, entry) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Never cached, so that each use of the name is a new lookup, followed by `getattr`.
+pub(super) fn entry(node: &Node) -> Entry {
+    let attributes = Attributes { ttl: Duration::ZERO, ..attributes(node, &State::default()) };
+    Entry { attributes, ttl: Duration::ZERO, generation: 0 }
+}
+
+/// Tells this node's descriptors from those of other opens of the view, which have the same
+/// inode number. It is the nanoseconds of the access time.
+pub(super) fn mark(node: &Node) -> u32 {
+    (node.id % 1_000_000_000) as u32
+}
+
+pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
+    // A directory's time always moves, so the kernel never trusts its cached listing.
+    let shape = state.shape.unwrap_or(Shape { size: 0, inode: node.id, modified: SystemTime::now() });
+    let written = state.writing.as_ref().map(|writing| writing.len());
+    let changing = written.or(state.temporary.as_ref().map(Vec::len));
+    let mut attr = blank(shape.inode, file_type(&node.kind));
+    (attr.perm, attr.size) = match &node.kind {
+        Kind::Directory => (0o755, 0),
+        Kind::Link(target) => (0o777, target.as_os_str().len() as u64),
+        Kind::File { writable, .. } => {
+            (if *writable { 0o644 } else { 0o444 }, changing.map_or(shape.size, |size| size as u64))
+        }
+    };
+    attr.blocks = attr.size.div_ceil(512);
+    (attr.uid, attr.gid) = (geteuid().as_raw(), getegid().as_raw());
+    (attr.mtime, attr.ctime) = (shape.modified, shape.modified);
+    let seconds = shape.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    attr.atime = UNIX_EPOCH + Duration::new(seconds, mark(node));
+    let fixed = state.shape.is_some() && changing.is_none();
+    Attributes { attr, ttl: if fixed { LONG } else { Duration::ZERO } }
+}
+
+fn file_type(kind: &Kind) -> FileType {
+    match kind {
+        Kind::Directory => FileType::Directory,
+        Kind::Link(_) => FileType::Symlink,
+        Kind::File { .. } => FileType::RegularFile,
+    }
+}

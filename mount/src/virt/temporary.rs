@@ -1,0 +1,78 @@
+//! Saving by rename: a temporary file beside a view, moved over it.
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use rustix::fs::OFlags;
+use rustix::io::{Errno, Result};
+
+use super::Virtual;
+use super::reading::entry;
+use super::table::{Node, State};
+use crate::attributes::Entry;
+use crate::views::{Kind, Opening, Requester};
+
+impl Virtual {
+    pub fn create_temporary(&self, parent: u64, name: &OsStr, flags: OFlags, who: Requester) -> Result<Entry> {
+        let path = self.path(parent)?.join(name);
+        self.views.admit_temporary(&path, who, flags.contains(OFlags::EXCL))?;
+        let state = State { temporary: Some(Vec::new()), ..State::default() };
+        Ok(self.enter(parent, name, Kind::File { writable: true, slow: false }, state))
+    }
+
+    pub fn lookup_temporary(&self, parent: u64, name: &OsStr) -> Option<Entry> {
+        let node = self.temporary(parent, name)?;
+        self.table.lock().count_lookup(node.id);
+        let mut entry = entry(&node);
+        entry.attributes.attr.size = node.state.lock().temporary.as_ref()?.len() as u64;
+        Some(entry)
+    }
+
+    pub fn is_temporary(&self, id: u64) -> bool {
+        self.node(id).is_ok_and(|node| node.state.lock().temporary.is_some())
+    }
+
+    /// Whether no temporary file waits in a virtual directory.
+    pub(super) fn is_vacant(&self, dir: u64) -> bool {
+        !self.table.lock().has_lasting_child(dir)
+    }
+
+    /// False if there is no temporary file of that name.
+    pub fn remove_temporary(&self, parent: u64, name: &OsStr) -> bool {
+        self.temporary(parent, name).map(|node| self.table.lock().end_name(&node)).is_some()
+    }
+
+    /// Applies a temporary or real file as a write to a view, and removes it if that succeeds.
+    pub fn rename_over(&self, from: (u64, &OsStr), to: (u64, &OsStr), who: Requester) -> Result<()> {
+        let limit = self.views.max_request();
+        let temporary = self.temporary(from.0, from.1);
+        let data = match &temporary {
+            Some(node) => node.state.lock().temporary.clone().unwrap_or_default(),
+            None => self.real.read_whole(from.0, from.1, limit + 1)?,
+        };
+        let mut draft = self.views.write(&self.path(to.0)?.join(to.1), who, Opening::Rename)?;
+        if data.len() > limit {
+            draft.dropped(Errno::FBIG);
+            return Err(Errno::FBIG);
+        }
+        let applied = draft.commit(&data)?;
+        // A rename holds its directories' locks, which dropping a name in them would wait for.
+        self.publish(applied, super::is_virtual(from.0) && super::is_virtual(to.0));
+        match temporary {
+            Some(node) => self.table.lock().end_name(&node),
+            // The edit has landed, so the rename has succeeded whatever becomes of the file.
+            None => self.real.consume(from.0, from.1).unwrap_or_else(|errno| {
+                log::warn!("cannot remove a file that was renamed over a view: {errno}");
+            }),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_temporary(&self, parent: u64, name: &OsStr) -> bool {
+        self.temporary(parent, name).is_some()
+    }
+
+    fn temporary(&self, parent: u64, name: &OsStr) -> Option<Arc<Node>> {
+        self.table.lock().lasting(parent, name).filter(|node| node.kind != Kind::Directory)
+    }
+}

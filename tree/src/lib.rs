@@ -1,0 +1,11 @@
+//! What the overlay and the engine share: confined access to the source tree, and its watcher.
+//!
+//! This crate is a part of lensfs and has no stable interface of its own.
+
+mod confined;
+mod stamp;
+mod watcher;
+
+pub use confined::{DirEntry, Tree, fd_path, read_dir};
+pub use stamp::Stamp;
+pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

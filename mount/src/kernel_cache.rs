@@ -58,7 +58,11 @@ impl KernelCache {
 
     /// How long a missing name may be cached. Only an epoch drops such names after lost events.
     pub fn absence_ttl(&self) -> Duration {
-        if self.link.get().is_some_and(|link| link.has_epochs) { LONG } else { Duration::from_secs(1) }
+        if self.link.get().is_some_and(|link| link.has_epochs) {
+            LONG
+        } else {
+            Duration::from_secs(1)
+        }
     }
 
     pub fn drop_attributes(&self, node: u64) {
@@ -115,12 +119,14 @@ impl KernelCache {
                     Stale::Pages(node) => notifier.inval_inode(INodeNo(node), 0, 0),
                     Stale::Evicted(parent, name) => notifier.inval_entry(INodeNo(parent), &name),
                     // Expiring keeps a working directory attached, but needs Linux 6.2.
-                    Stale::Name(parent, name) => match notifier.expire_entry(INodeNo(parent), &name) {
-                        Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
-                            notifier.inval_entry(INodeNo(parent), &name)
+                    Stale::Name(parent, name) => {
+                        match notifier.expire_entry(INodeNo(parent), &name) {
+                            Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {
+                                notifier.inval_entry(INodeNo(parent), &name)
+                            }
+                            result => result,
                         }
-                        result => result,
-                    },
+                    }
                 };
             }
             self.queue.lock().sent = upto;

@@ -49,18 +49,35 @@ impl Overlay {
         }
     }
 
-    pub fn list(&self, id: u64, offset: u64, sender: Sender, mut add: impl FnMut(&OsStr, u64, Entry) -> bool) -> Result<()> {
+    pub fn list(
+        &self,
+        id: u64,
+        offset: u64,
+        sender: Sender,
+        mut add: impl FnMut(&OsStr, u64, Entry) -> bool,
+    ) -> Result<()> {
         if is_virtual(id) {
             self.owner_only(sender)?;
             return self.virt.list(id, offset, sender.who, add);
         }
-        let shadowed = |dir: &Path, name: &OsStr| self.is_marked(name) && self.views.claim(&dir.join(name)) == Claim::View;
-        self.real.list(id, offset, shadowed, |name, next, entry| add(name, next, self.with_ttl(name, entry)))
+        let shadowed = |dir: &Path, name: &OsStr| {
+            self.is_marked(name) && self.views.claim(&dir.join(name)) == Claim::View
+        };
+        self.real.list(id, offset, shadowed, |name, next, entry| {
+            add(name, next, self.with_ttl(name, entry))
+        })
     }
 
-    pub fn open(&self, id: u64, flags: OFlags, sender: Sender, drop_privileges: bool) -> Result<(u64, FopenFlags)> {
+    pub fn open(
+        &self,
+        id: u64,
+        flags: OFlags,
+        sender: Sender,
+        drop_privileges: bool,
+    ) -> Result<(u64, FopenFlags)> {
         if !is_virtual(id) {
-            let (handle, caching, path) = self.real.open(id, flags, sender.who.pid, drop_privileges)?;
+            let (handle, caching, path) =
+                self.real.open(id, flags, sender.who.pid, drop_privileges)?;
             if !self.virt.echo.is_sender(sender.who.pid) {
                 self.views.note_open(&path, sender.who);
             }
@@ -75,7 +92,13 @@ impl Overlay {
         Ok((DRAFT_HANDLE, FopenFlags::FOPEN_DIRECT_IO))
     }
 
-    pub fn create(&self, (parent, name): Name<'_>, flags: OFlags, creator: Creator, sender: Sender) -> Result<(Entry, u64, FopenFlags)> {
+    pub fn create(
+        &self,
+        (parent, name): Name<'_>,
+        flags: OFlags,
+        creator: Creator,
+        sender: Sender,
+    ) -> Result<(Entry, u64, FopenFlags)> {
         if self.claim((parent, name), sender)? != Claim::Real {
             let entry = self.virt.create_temporary(parent, name, flags, sender.who)?;
             return Ok((entry, DRAFT_HANDLE, FopenFlags::FOPEN_DIRECT_IO));
@@ -84,7 +107,13 @@ impl Overlay {
         Ok((self.with_ttl(name, entry), handle, caching))
     }
 
-    pub fn make(&self, name: Name<'_>, new: NewNode<'_>, creator: Creator, sender: Sender) -> Result<Entry> {
+    pub fn make(
+        &self,
+        name: Name<'_>,
+        new: NewNode<'_>,
+        creator: Creator,
+        sender: Sender,
+    ) -> Result<Entry> {
         self.real_only(name, sender)?;
         self.real.make(name.0, name.1, new, creator).map(|entry| self.with_ttl(name.1, entry))
     }
@@ -105,7 +134,13 @@ impl Overlay {
         }
     }
 
-    pub fn rename(&self, from: Name<'_>, to: Name<'_>, flags: RenameFlags, sender: Sender) -> Result<()> {
+    pub fn rename(
+        &self,
+        from: Name<'_>,
+        to: Name<'_>,
+        flags: RenameFlags,
+        sender: Sender,
+    ) -> Result<()> {
         let origin = self.claim(from, sender)?;
         let temporary = origin != Claim::Real && self.virt.has_temporary(from.0, from.1);
         if origin == Claim::View && !temporary {
@@ -115,7 +150,9 @@ impl Overlay {
             Claim::View if flags.is_empty() => self.virt.rename_over(from, to, sender.who),
             Claim::Real if !temporary => self.real.rename(from, to, flags),
             // Saving over a real file that already has such a name creates nothing.
-            Claim::Lookalike if !temporary && self.real.exists(to.0, to.1) => self.real.rename(from, to, flags),
+            Claim::Lookalike if !temporary && self.real.exists(to.0, to.1) => {
+                self.real.rename(from, to, flags)
+            }
             _ => Err(self.refuse(to, sender)),
         }
     }
@@ -157,6 +194,8 @@ impl Overlay {
     }
 
     fn refuse(&self, (parent, name): Name<'_>, sender: Sender) -> Errno {
-        self.virt.path(parent).map_or_else(|errno| errno, |dir| self.views.refuse_change(&dir.join(name), sender.who))
+        self.virt
+            .path(parent)
+            .map_or_else(|errno| errno, |dir| self.views.refuse_change(&dir.join(name), sender.who))
     }
 }

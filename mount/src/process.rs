@@ -17,7 +17,8 @@ pub fn session_of(thread: u32) -> Option<u32> {
 pub fn is_dying_of_signal(thread: u32) -> bool {
     // Reading `stat` waits for an `exec` to finish, which may be waiting for our reply to its
     // close. A thread that exits has given up its memory; one in `exec` has not.
-    let exiting = std::fs::read(format!("/proc/{thread}/statm")).is_ok_and(|m| m.starts_with(b"0 "));
+    let exiting =
+        std::fs::read(format!("/proc/{thread}/statm")).is_ok_and(|m| m.starts_with(b"0 "));
     let status = || stat_fields(thread)?.split_whitespace().last()?.parse::<u32>().ok();
     exiting && status().is_some_and(|status| status & 0x7f != 0)
 }

@@ -28,7 +28,10 @@ pub enum Kind {
     Directory,
     Link(PathBuf),
     /// A `slow` file is rendered off the FUSE workers.
-    File { writable: bool, slow: bool },
+    File {
+        writable: bool,
+        slow: bool,
+    },
 }
 
 /// A virtual file's content at one moment.
@@ -61,7 +64,7 @@ pub trait Draft: Send {
     /// The bytes that writes land on, by offset; `None` if writes form a stream.
     fn initial(&mut self) -> Option<Vec<u8>>;
     /// Sees all the data after each write, and may refuse it early.
-    fn inspect(&mut self, data: &[u8]) -> Result<()>;
+    fn inspect(&mut self, data: &[u8], who: Requester) -> Result<()>;
     /// Says whether `commit` would succeed, changing nothing.
     fn check(&mut self, data: &[u8]) -> Result<()>;
     fn commit(&mut self, data: &[u8]) -> Result<Applied>;

@@ -21,7 +21,8 @@ impl Stamp {
     // The fields of `stat` differ in width between architectures.
     #[allow(clippy::unnecessary_cast)]
     pub fn of(stat: &Stat) -> Stamp {
-        let nanos = |seconds: i64, part: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(part);
+        let nanos =
+            |seconds: i64, part: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(part);
         Stamp {
             inode: stat.st_ino,
             size: stat.st_size as u64,
@@ -30,11 +31,11 @@ impl Stamp {
         }
     }
 
-    /// Whether every later change is sure to give another stamp.
-    pub fn is_settled(&self) -> bool {
+    /// Whether every change after `moment` is sure to give another stamp.
+    pub fn was_settled_at(&self, moment: SystemTime) -> bool {
         let tick = if self.changed_ns % 1_000_000_000 == 0 { COARSE_TICK } else { TICK };
         let changed = UNIX_EPOCH + Duration::from_nanos(self.changed_ns.max(0) as u64);
         // A time in the future is as far from now as one in the past.
-        SystemTime::now().duration_since(changed).unwrap_or_else(|ahead| ahead.duration()) > tick
+        moment.duration_since(changed).unwrap_or_else(|ahead| ahead.duration()) > tick
     }
 }

@@ -17,7 +17,14 @@ use crate::fd_path;
 
 /// NFS, SMB, CIFS, SMB2, 9P, FUSE, Ceph, AFS and VirtualBox: they change without a local event.
 const REMOTE_FILESYSTEMS: [u32; 9] = [
-    0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x6573_5546, 0x00c3_6400, 0x5346_414f,
+    0x6969,
+    0x517b,
+    0xff53_4d42,
+    0xfe53_4d42,
+    0x0102_1997,
+    0x6573_5546,
+    0x00c3_6400,
+    0x5346_414f,
     0x786f_4256,
 ];
 
@@ -122,7 +129,9 @@ impl Watcher {
             let Ok(raw) = reader.next() else { break };
             let name = OsStr::from_bytes(raw.file_name().map_or(&[], |name| name.to_bytes()));
             left = left.saturating_sub(size_of::<libc::inotify_event>() as u64);
-            let Some(event) = self.interpret(WatchId(raw.wd()), raw.events(), name) else { continue };
+            let Some(event) = self.interpret(WatchId(raw.wd()), raw.events(), name) else {
+                continue;
+            };
             for listener in listeners.iter().filter_map(Weak::upgrade) {
                 listener.notice(event);
             }
@@ -140,8 +149,10 @@ impl Watcher {
 
     fn add(&self, dir: BorrowedFd<'_>) -> Result<WatchId, Option<&'static str>> {
         let inotify = self.inotify.as_ref();
-        let inotify = inotify.ok_or("no inotify instance left; raise fs.inotify.max_user_instances")?;
-        if rustix::fs::fstatfs(dir).is_ok_and(|fs| REMOTE_FILESYSTEMS.contains(&(fs.f_type as u32))) {
+        let inotify =
+            inotify.ok_or("no inotify instance left; raise fs.inotify.max_user_instances")?;
+        if rustix::fs::fstatfs(dir).is_ok_and(|fs| REMOTE_FILESYSTEMS.contains(&(fs.f_type as u32)))
+        {
             return Err(Some("they are on a network or FUSE filesystem"));
         }
         let events = WatchFlags::CREATE
@@ -162,7 +173,8 @@ impl Watcher {
     }
 
     fn interpret<'a>(&self, dir: WatchId, flags: ReadFlags, name: &'a OsStr) -> Option<Event<'a>> {
-        let entry = ReadFlags::CREATE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO;
+        let entry =
+            ReadFlags::CREATE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO;
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             log::warn!("the inotify queue overflowed; dropping every cache");
             self.state.lock().overflows += 1;

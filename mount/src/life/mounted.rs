@@ -62,13 +62,19 @@ impl Mounted {
         let only_ids = options.user_namespace.then(|| (owner, getegid().as_raw()));
         let config = config(&tree, options)?;
         let real = Real::new(tree, watcher, kernel.clone(), only_ids)?;
-        let virt = Virtual::new(views.clone(), real.clone(), kernel.clone(), Echo::start(mountpoint.into())?);
+        let virt = Virtual::new(
+            views.clone(),
+            real.clone(),
+            kernel.clone(),
+            Echo::start(mountpoint.into())?,
+        );
         let overlay = Arc::new(Overlay { real, virt, views, owner });
         let adapter = Adapter { overlay, jobs: Default::default() };
         let session = Session::new(adapter, mountpoint, &config).map_err(explain_failure)?;
 
         let own = mounts()?.into_iter().rfind(|mount| mount.daemon == std::process::id());
-        let entry = own.ok_or_else(|| io::Error::other("the new mount is not in the mount table"))?;
+        let entry =
+            own.ok_or_else(|| io::Error::other("the new mount is not in the mount table"))?;
         let supervisor = (!options.private).then(|| Supervisor::start(&entry)).transpose()?;
         kernel.connect(session.notifier(), session.as_fd().as_raw_fd())?;
 
@@ -112,7 +118,8 @@ impl Mounted {
 
 /// By connection, since the mountpoint's path changes if a directory above it is renamed.
 fn is_mounted(entry: &MountEntry) -> bool {
-    let same = |mount: &MountEntry| (mount.daemon, &mount.connection) == (entry.daemon, &entry.connection);
+    let same =
+        |mount: &MountEntry| (mount.daemon, &mount.connection) == (entry.daemon, &entry.connection);
     mounts().map_or(true, |all| all.iter().any(same))
 }
 
@@ -141,17 +148,24 @@ fn config(tree: &Tree, options: MountOptions) -> io::Result<Config> {
         (privileged && !source.contains(StatVfsMountFlags::NODEV), MountOption::Dev),
         (privileged && !source.contains(StatVfsMountFlags::NOSUID), MountOption::Suid),
     ];
-    config.mount_options = wanted.into_iter().filter_map(|(on, option)| on.then_some(option)).collect();
+    config.mount_options =
+        wanted.into_iter().filter_map(|(on, option)| on.then_some(option)).collect();
     Ok(config)
 }
 
 fn check_device() -> io::Result<()> {
-    let Err(error) = std::fs::File::options().read(true).write(true).open("/dev/fuse") else { return Ok(()) };
+    let Err(error) = std::fs::File::options().read(true).write(true).open("/dev/fuse") else {
+        return Ok(());
+    };
     let fix = match error.kind() {
         io::ErrorKind::PermissionDenied => "as root, run `chmod 666 /dev/fuse`",
-        _ => "run `modprobe fuse`, or start the container with `--device /dev/fuse --cap-add SYS_ADMIN`",
+        _ => {
+            "run `modprobe fuse`, or start the container with `--device /dev/fuse --cap-add SYS_ADMIN`"
+        }
     };
-    let message = format!("cannot open /dev/fuse: {error}; {fix}. `lensfs cat` and `lensfs edit` work without it");
+    let message = format!(
+        "cannot open /dev/fuse: {error}; {fix}. `lensfs cat` and `lensfs edit` work without it"
+    );
     Err(io::Error::new(error.kind(), message))
 }
 

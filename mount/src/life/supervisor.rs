@@ -24,7 +24,12 @@ impl Supervisor {
         shell.args(["-c", SCRIPT]).current_dir("/").process_group(0);
         shell.env("DAEMON", mount.daemon.to_string()).env("CONNECTION", &mount.connection);
         shell.env("MOUNTPOINT", &mount.mountpoint).env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Supervisor)
+        shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Supervisor)
     }
 
     pub fn dismiss(mut self) {

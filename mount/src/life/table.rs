@@ -26,7 +26,9 @@ pub fn mounts() -> std::io::Result<Vec<MountEntry>> {
 /// mount options.
 pub(crate) fn device_name(daemon: u32, source: &Path) -> String {
     let encode = |&byte: &u8| match byte {
-        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
     let source: String = source.as_os_str().as_bytes().iter().map(encode).collect();
@@ -56,7 +58,8 @@ fn unescape(mut field: &[u8], lead: u8, digits: usize, radix: u32) -> PathBuf {
     let mut bytes = Vec::new();
     while let Some((&first, rest)) = field.split_first() {
         let code = rest.get(..digits).filter(|_| first == lead);
-        let code = code.and_then(|code| u8::from_str_radix(std::str::from_utf8(code).ok()?, radix).ok());
+        let code =
+            code.and_then(|code| u8::from_str_radix(std::str::from_utf8(code).ok()?, radix).ok());
         bytes.push(code.unwrap_or(first));
         field = if code.is_some() { &rest[digits..] } else { rest };
     }
@@ -70,7 +73,9 @@ mod tests {
     #[test]
     fn odd_paths_survive_the_table() {
         let name = device_name(7, Path::new("/a b,c%"));
-        let line = format!("40 1 0:52 / /m\\040n ro,nosuid shared:1 - fuse.lensfs {name} ro,user_id=9,group_id=9");
+        let line = format!(
+            "40 1 0:52 / /m\\040n ro,nosuid shared:1 - fuse.lensfs {name} ro,user_id=9,group_id=9"
+        );
         let entry = parse(line.as_bytes()).unwrap();
         assert_eq!((entry.mountpoint, entry.source), ("/m n".into(), "/a b,c%".into()));
         assert_eq!((entry.daemon, entry.owner, entry.read_only), (7, 9, true));

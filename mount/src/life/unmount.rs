@@ -34,7 +34,8 @@ pub fn unmount(mount: &MountEntry) -> io::Result<()> {
 /// Clears a mount whose daemon is gone, and says whether it was such a mount.
 pub fn clear_dead_mount(mount: &MountEntry) -> io::Result<bool> {
     // `statfs` always reaches the daemon.
-    let dead = matches!(rustix::fs::statfs(&mount.mountpoint), Err(Errno::NOTCONN | Errno::CONNABORTED));
+    let dead =
+        matches!(rustix::fs::statfs(&mount.mountpoint), Err(Errno::NOTCONN | Errno::CONNABORTED));
     if dead {
         clear(mount)?;
     }

@@ -22,7 +22,9 @@ impl Listener for Real {
                 Some(dir) => self.content_changed(dir, name),
                 None => {}
             },
-            Event::Gone { dir } => node_of(dir).into_iter().for_each(|dir| self.directory_gone(dir)),
+            Event::Gone { dir } => {
+                node_of(dir).into_iter().for_each(|dir| self.directory_gone(dir))
+            }
             Event::Overflow => self.everything_changed(),
         }
     }
@@ -31,7 +33,11 @@ impl Listener for Real {
 impl Real {
     /// Runs a change of the mount's own, which raises one event for each of `names`. The kernel
     /// has seen the change, so those events are passed over.
-    pub(super) fn own_change<T>(&self, names: &[(u64, &OsStr)], change: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn own_change<T>(
+        &self,
+        names: &[(u64, &OsStr)],
+        change: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         for &(parent, name) in names {
             let mut nodes = self.nodes.lock();
             if let Some(dir) = nodes.directory(parent).filter(|dir| dir.watch.is_some()) {

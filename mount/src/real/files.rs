@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use fuser::FopenFlags;
 use lensfs_tree::Stamp;
@@ -44,7 +45,13 @@ fn source_flags(flags: OFlags) -> OFlags {
 
 impl Real {
     /// Opens a file, and gives its handle, how the kernel may cache it, and its path.
-    pub fn open(&self, id: u64, flags: OFlags, pid: u32, drop_privileges: bool) -> Result<(u64, FopenFlags, PathBuf)> {
+    pub fn open(
+        &self,
+        id: u64,
+        flags: OFlags,
+        pid: u32,
+        drop_privileges: bool,
+    ) -> Result<(u64, FopenFlags, PathBuf)> {
         let Located { fd, mut stat, path } = match self.locate(id, source_flags(flags)) {
             Err(Errno::STALE) => self.open_nameless(id, flags, pid)?,
             located => located?,
@@ -70,7 +77,8 @@ impl Real {
     /// An open by a stale name and one through `/proc/PID/fd` look alike. Told to look again,
     /// only the second comes back to the same node.
     fn open_nameless(&self, id: u64, flags: OFlags, pid: u32) -> Result<Located> {
-        let retried = self.nodes.lock().get(id).is_some_and(|node| node.retrying.replace(pid) == Some(pid));
+        let retried =
+            self.nodes.lock().get(id).is_some_and(|node| node.retrying.replace(pid) == Some(pid));
         if !retried {
             return Err(Errno::STALE);
         }
@@ -80,12 +88,22 @@ impl Real {
     }
 
     /// Creates and opens a file; with no name, as `O_TMPFILE` does.
-    pub fn create(&self, parent: u64, name: Option<&OsStr>, flags: OFlags, creator: Creator) -> Result<(Entry, u64, FopenFlags)> {
+    pub fn create(
+        &self,
+        parent: u64,
+        name: Option<&OsStr>,
+        flags: OFlags,
+        creator: Creator,
+    ) -> Result<(Entry, u64, FopenFlags)> {
         let dir = self.directory(parent)?;
-        let open = |name: &OsStr, how| creator.create(|mode| fs::openat(&dir, name, source_flags(flags) | how, mode));
+        let open = |name: &OsStr, how| {
+            creator.create(|mode| fs::openat(&dir, name, source_flags(flags) | how, mode))
+        };
         let fd = match name {
             None => open(".".as_ref(), OFlags::TMPFILE | (flags & OFlags::EXCL))?,
-            Some(name) => match self.own_change(&[(parent, name)], || open(name, OFlags::CREATE | OFlags::EXCL)) {
+            Some(name) => match self
+                .own_change(&[(parent, name)], || open(name, OFlags::CREATE | OFlags::EXCL))
+            {
                 // It appeared outside. The kernel must find it and check the caller's rights.
                 Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => return Err(Errno::STALE),
                 result => result?,
@@ -105,7 +123,7 @@ impl Real {
         caching.set(FopenFlags::FOPEN_NOFLUSH, !file.writable && !self.locks.any_on(id));
         if let Some(node) = self.nodes.lock().get(id) {
             caching.set(FopenFlags::FOPEN_KEEP_CACHE, node.pages == Some(stamp));
-            node.pages = stamp.is_settled().then_some(stamp);
+            node.pages = stamp.was_settled_at(SystemTime::now()).then_some(stamp);
             node.in_use = true;
             node.open.push(file.clone());
         }
@@ -148,7 +166,14 @@ impl Real {
     }
 
     /// Writes at `offset`, or with `None` at the source's end, which may have moved outside.
-    pub fn write(&self, id: u64, handle: u64, offset: Option<u64>, data: &[u8], drop_privileges: bool) -> Result<usize> {
+    pub fn write(
+        &self,
+        id: u64,
+        handle: u64,
+        offset: Option<u64>,
+        data: &[u8],
+        drop_privileges: bool,
+    ) -> Result<usize> {
         let file = self.files.get(handle)?;
         if drop_privileges {
             self.drop_privileges(id, file.fd.as_fd())?;
@@ -192,7 +217,12 @@ impl Real {
     }
 
     /// Copies between two handles, each with its offset.
-    pub fn copy_range(&self, mut from: (u64, u64), mut to: (u64, u64), length: u64) -> Result<usize> {
+    pub fn copy_range(
+        &self,
+        mut from: (u64, u64),
+        mut to: (u64, u64),
+        length: u64,
+    ) -> Result<usize> {
         let (source, target) = (self.files.get(from.0)?, self.files.get(to.0)?);
         let length = length.min(1 << 30) as usize;
         fs::copy_file_range(&source.fd, Some(&mut from.1), &target.fd, Some(&mut to.1), length)

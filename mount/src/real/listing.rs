@@ -61,7 +61,9 @@ impl Real {
             let entry = if counted {
                 self.enter(id, dir.fd.as_fd(), name)
             } else if name == ".." && id != ROOT {
-                self.tree.lstat(dir.path.parent().unwrap_or(&dir.path)).map(|stat| self.entry(id, &stat))
+                self.tree
+                    .lstat(dir.path.parent().unwrap_or(&dir.path))
+                    .map(|stat| self.entry(id, &stat))
             } else {
                 Ok(self.entry(id, &dir.stat))
             };

@@ -68,7 +68,11 @@ impl Real {
     }
 
     /// Runs `action` on any descriptor of the node, which reaches a file with no name left too.
-    pub(super) fn with_node<T>(&self, id: u64, action: impl FnOnce(BorrowedFd<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn with_node<T>(
+        &self,
+        id: u64,
+        action: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
+    ) -> Result<T> {
         let open = self.nodes.lock().get(id).and_then(|node| {
             node.in_use = true;
             node.open.first().cloned()

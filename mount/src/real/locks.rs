@@ -68,7 +68,8 @@ impl Real {
     }
 
     pub fn test_lock(&self, request: LockRequest) -> Result<RangeLock> {
-        let mut found = range_lock(self.description_of(request)?.as_fd(), libc::F_OFD_GETLK, request.lock)?;
+        let mut found =
+            range_lock(self.description_of(request)?.as_fd(), libc::F_OFD_GETLK, request.lock)?;
         // The source knows no process for our own locks. With one other holder, it is that one.
         if found.pid < 0 {
             let locks = self.locks.0.lock();
@@ -109,12 +110,18 @@ impl Real {
 /// Retries a lock that was busy. Polling, unlike a blocking call, can be interrupted. A caller
 /// that will not wait still gets one more try: the kernel reports a last close late, so the
 /// holder may already be gone.
-pub fn wait_for_lock(attempt: impl Fn() -> Result<()>, block: bool, cancelled: &AtomicBool) -> Result<()> {
+pub fn wait_for_lock(
+    attempt: impl Fn() -> Result<()>,
+    block: bool,
+    cancelled: &AtomicBool,
+) -> Result<()> {
     let mut pause = FIRST_PAUSE;
     loop {
         std::thread::sleep(pause);
         match attempt() {
-            Err(Errno::AGAIN) if block && cancelled.load(Ordering::Relaxed) => return Err(Errno::INTR),
+            Err(Errno::AGAIN) if block && cancelled.load(Ordering::Relaxed) => {
+                return Err(Errno::INTR);
+            }
             Err(Errno::AGAIN) if block => pause = (pause * 2).min(LONGEST_PAUSE),
             result => return result,
         }

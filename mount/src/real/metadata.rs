@@ -6,7 +6,9 @@ use std::time::UNIX_EPOCH;
 
 use fuser::TimeOrNow;
 use lensfs_tree::fd_path;
-use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, StatVfs, Timespec, Timestamps, Uid, XattrFlags};
+use rustix::fs::{
+    self, AtFlags, CWD, Gid, Mode, OFlags, StatVfs, Timespec, Timestamps, Uid, XattrFlags,
+};
 use rustix::io::{Errno, Result};
 
 use super::Real;
@@ -22,7 +24,8 @@ impl Real {
     }
 
     pub fn setattr(&self, id: u64, handle: Option<u64>, changes: &Changes) -> Result<Attributes> {
-        let writer = handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
+        let writer =
+            handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
         let stat = self.with_node(id, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {
                 let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
@@ -111,5 +114,8 @@ fn timespec(time: Option<TimeOrNow>) -> Timespec {
             Err(before) => -(before.duration().as_nanos() as i128),
         },
     };
-    Timespec { tv_sec: nanos.div_euclid(1_000_000_000) as _, tv_nsec: nanos.rem_euclid(1_000_000_000) as _ }
+    Timespec {
+        tv_sec: nanos.div_euclid(1_000_000_000) as _,
+        tv_nsec: nanos.rem_euclid(1_000_000_000) as _,
+    }
 }

@@ -15,19 +15,31 @@ pub enum NewNode<'a> {
     Directory,
     Symlink(&'a Path),
     /// Of the type in the creator's mode.
-    Special { device: u32 },
+    Special {
+        device: u32,
+    },
 }
 
 impl Real {
-    pub fn make(&self, parent: u64, name: &OsStr, new: NewNode<'_>, creator: Creator) -> Result<Entry> {
+    pub fn make(
+        &self,
+        parent: u64,
+        name: &OsStr,
+        new: NewNode<'_>,
+        creator: Creator,
+    ) -> Result<Entry> {
         let dir = self.directory(parent)?;
         self.own_change(&[(parent, name)], || {
             creator.create(|mode| match new {
                 NewNode::Directory => fs::mkdirat(&dir, name, mode),
                 NewNode::Symlink(target) => fs::symlinkat(target, &dir, name),
-                NewNode::Special { device } => {
-                    fs::mknodat(&dir, name, FileType::from_raw_mode(creator.mode), mode, device.into())
-                }
+                NewNode::Special { device } => fs::mknodat(
+                    &dir,
+                    name,
+                    FileType::from_raw_mode(creator.mode),
+                    mode,
+                    device.into(),
+                ),
             })
         })?;
         self.enter(parent, dir.as_fd(), name)
@@ -36,7 +48,9 @@ impl Real {
     pub fn link(&self, id: u64, parent: u64, name: &OsStr) -> Result<Entry> {
         let dir = self.directory(parent)?;
         self.own_change(&[(parent, name)], || {
-            self.with_node(id, |fd| fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW))
+            self.with_node(id, |fd| {
+                fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW)
+            })
         })?;
         self.enter(parent, dir.as_fd(), name)
     }
@@ -82,7 +96,9 @@ impl Real {
     fn unlinked(&self, parent: u64, name: &OsStr, mut stat: Stat) {
         let mut nodes = self.nodes.lock();
         // If another thread already made a file with this number, the name is no longer its own.
-        let Some(id) = nodes.unlink(parent, name).filter(|&id| id == self.id_of(&stat)) else { return };
+        let Some(id) = nodes.unlink(parent, name).filter(|&id| id == self.id_of(&stat)) else {
+            return;
+        };
         let last = |node: &&mut super::nodes::Node| {
             node.names.is_empty() && (node.directory.is_some() || stat.st_nlink == 1)
         };

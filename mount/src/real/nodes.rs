@@ -136,7 +136,9 @@ impl Nodes {
         }
         self.unlink(parent, name);
         let Some(node) = self.get(id) else { return };
-        if let (Some(_), Some((old_parent, old_name))) = (&node.directory, node.names.first().cloned()) {
+        if let (Some(_), Some((old_parent, old_name))) =
+            (&node.directory, node.names.first().cloned())
+        {
             self.unlink(old_parent, &old_name);
         }
         let name: Arc<OsStr> = name.into();

@@ -46,7 +46,8 @@ pub struct Closing {
 impl Closing {
     pub fn note_writer(&mut self, thread: u32, processes: &impl Processes) {
         if self.last_thread.replace(thread) != Some(thread)
-            && let Some(process) = processes.process_of(thread).filter(|p| !self.writers.contains(p))
+            && let Some(process) =
+                processes.process_of(thread).filter(|p| !self.writers.contains(p))
         {
             self.writers.push(process);
         }

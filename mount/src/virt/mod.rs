@@ -39,7 +39,12 @@ pub struct Virtual {
 }
 
 impl Virtual {
-    pub fn new(views: Arc<dyn Views>, real: Arc<Real>, kernel: Arc<KernelCache>, echo: Echo) -> Virtual {
+    pub fn new(
+        views: Arc<dyn Views>,
+        real: Arc<Real>,
+        kernel: Arc<KernelCache>,
+        echo: Echo,
+    ) -> Virtual {
         Virtual { views, real, kernel, echo, table: Mutex::new(Table::new()) }
     }
 

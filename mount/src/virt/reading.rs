@@ -38,7 +38,9 @@ impl Virtual {
         let overdue = table.overdue();
         drop(table);
         // Dropping a directory would drop the temporary files in it.
-        if let Some(old) = overdue.filter(|old| old.kind != Kind::Directory || self.is_vacant(old.id)) {
+        if let Some(old) =
+            overdue.filter(|old| old.kind != Kind::Directory || self.is_vacant(old.id))
+        {
             self.kernel.evict(old.parent, &old.name);
         }
         entry(&node)
@@ -47,7 +49,9 @@ impl Virtual {
     /// Whether `getattr` would have to wait or render at length.
     pub fn is_slow(&self, id: u64) -> bool {
         self.node(id).is_ok_and(|node| match node.state.try_lock() {
-            Some(state) => matches!(node.kind, Kind::File { slow: true, .. }) && state.shape.is_none(),
+            Some(state) => {
+                matches!(node.kind, Kind::File { slow: true, .. }) && state.shape.is_none()
+            }
             None => true,
         })
     }
@@ -55,13 +59,22 @@ impl Virtual {
     pub fn getattr(&self, id: u64, who: Requester, cancelled: &AtomicBool) -> Result<Attributes> {
         let node = self.node(id)?;
         let mut state = node.state.lock();
-        if matches!(node.kind, Kind::File { .. }) && state.shape.is_none() && state.temporary.is_none() {
+        if matches!(node.kind, Kind::File { .. })
+            && state.shape.is_none()
+            && state.temporary.is_none()
+        {
             self.take_snapshot(&node, &mut state, who, cancelled)?;
         }
         Ok(attributes(&node, &state))
     }
 
-    fn take_snapshot(&self, node: &Node, state: &mut State, who: Requester, cancelled: &AtomicBool) -> Result<()> {
+    fn take_snapshot(
+        &self,
+        node: &Node,
+        state: &mut State,
+        who: Requester,
+        cancelled: &AtomicBool,
+    ) -> Result<()> {
         let path = self.path(node.id)?;
         let snapshot = self.views.read(&path, who, cancelled)?;
         let mut hasher = rustc_hash::FxHasher::default();
@@ -99,7 +112,8 @@ impl Virtual {
     pub fn seek(&self, id: u64, offset: i64, whence: i32) -> Result<u64> {
         let node = self.node(id)?;
         let size = attributes(&node, &node.state.lock()).attr.size;
-        let offset = u64::try_from(offset).ok().filter(|&offset| offset < size).ok_or(Errno::NXIO)?;
+        let offset =
+            u64::try_from(offset).ok().filter(|&offset| offset < size).ok_or(Errno::NXIO)?;
         Ok(if whence == libc::SEEK_HOLE { size } else { offset })
     }
 
@@ -120,7 +134,13 @@ impl Virtual {
     }
 
     /// As [`crate::real::Real::list`].
-    pub fn list(&self, id: u64, offset: u64, who: Requester, mut add: impl FnMut(&OsStr, u64, Entry) -> bool) -> Result<()> {
+    pub fn list(
+        &self,
+        id: u64,
+        offset: u64,
+        who: Requester,
+        mut add: impl FnMut(&OsStr, u64, Entry) -> bool,
+    ) -> Result<()> {
         let dots = [".", ".."].map(|name| (name.into(), Kind::Directory));
         let names = dots.into_iter().chain(self.views.list(&self.path(id)?, who)?);
         for (index, (name, kind)) in names.enumerate().skip(offset as usize) {
@@ -149,7 +169,8 @@ pub(super) fn mark(node: &Node) -> u32 {
 
 pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
     // A directory's time always moves, so the kernel never trusts its cached listing.
-    let shape = state.shape.unwrap_or(Shape { size: 0, inode: node.id, modified: SystemTime::now() });
+    let shape =
+        state.shape.unwrap_or(Shape { size: 0, inode: node.id, modified: SystemTime::now() });
     let written = state.writing.as_ref().map(|writing| writing.len());
     let changing = written.or(state.temporary.as_ref().map(Vec::len));
     let mut attr = blank(shape.inode, file_type(&node.kind));

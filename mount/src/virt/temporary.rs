@@ -13,7 +13,13 @@ use crate::attributes::Entry;
 use crate::views::{Kind, Opening, Requester};
 
 impl Virtual {
-    pub fn create_temporary(&self, parent: u64, name: &OsStr, flags: OFlags, who: Requester) -> Result<Entry> {
+    pub fn create_temporary(
+        &self,
+        parent: u64,
+        name: &OsStr,
+        flags: OFlags,
+        who: Requester,
+    ) -> Result<Entry> {
         let path = self.path(parent)?.join(name);
         self.views.admit_temporary(&path, who, flags.contains(OFlags::EXCL))?;
         let state = State { temporary: Some(Vec::new()), ..State::default() };
@@ -43,7 +49,12 @@ impl Virtual {
     }
 
     /// Applies a temporary or real file as a write to a view, and removes it if that succeeds.
-    pub fn rename_over(&self, from: (u64, &OsStr), to: (u64, &OsStr), who: Requester) -> Result<()> {
+    pub fn rename_over(
+        &self,
+        from: (u64, &OsStr),
+        to: (u64, &OsStr),
+        who: Requester,
+    ) -> Result<()> {
         let limit = self.views.max_request();
         let temporary = self.temporary(from.0, from.1);
         let data = match &temporary {

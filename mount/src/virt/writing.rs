@@ -75,7 +75,12 @@ impl Writing {
 }
 
 /// Writes into a buffer as into a file, at its end if there is no offset.
-pub(super) fn put(buffer: &mut Vec<u8>, offset: Option<u64>, data: &[u8], limit: usize) -> Result<()> {
+pub(super) fn put(
+    buffer: &mut Vec<u8>,
+    offset: Option<u64>,
+    data: &[u8],
+    limit: usize,
+) -> Result<()> {
     let start = offset.map_or(buffer.len(), |offset| offset as usize);
     let end = start.checked_add(data.len()).filter(|&end| end <= limit).ok_or(Errno::FBIG)?;
     buffer.resize(buffer.len().max(end), 0);
@@ -108,7 +113,8 @@ impl Virtual {
         };
         let mut draft = self.views.write(&self.path(id)?, who, opening)?;
         let initial = draft.initial();
-        let handle = ProcHandle { inode: state.shape.map_or(id, |shape| shape.inode), mark: mark(&node) };
+        let handle =
+            ProcHandle { inode: state.shape.map_or(id, |shape| shape.inode), mark: mark(&node) };
         let mut closing = Closing::default();
         closing.note_writer(who.pid, &handle);
         state.writing = Some(Writing {
@@ -137,8 +143,9 @@ impl Virtual {
         let writing = state.writing.as_mut().ok_or(Errno::BADF)?;
         writing.begin_change(who)?;
         let offset = offset.filter(|_| writing.by_offset);
-        put(&mut writing.data, offset, data, self.views.max_request()).map_err(|errno| writing.discard(errno))?;
-        writing.draft.inspect(&writing.data).map_err(|errno| writing.fail(errno))
+        put(&mut writing.data, offset, data, self.views.max_request())
+            .map_err(|errno| writing.discard(errno))?;
+        writing.draft.inspect(&writing.data, who).map_err(|errno| writing.fail(errno))
     }
 
     /// Only a size has an effect. Editors also copy modes and times, which views do not keep.
@@ -187,7 +194,10 @@ impl Virtual {
             Stage::Empty => {
                 let snapshot = state.snapshot.as_ref().ok_or(Errno::STALE)?;
                 (snapshot.on_open)()?;
-                return Ok(part(if writing.by_offset { &writing.data } else { &snapshot.bytes }, offset));
+                return Ok(part(
+                    if writing.by_offset { &writing.data } else { &snapshot.bytes },
+                    offset,
+                ));
             }
             Stage::Written | Stage::Checked(_) => self.commit(writing)?,
             Stage::Applied => {}

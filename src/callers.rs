@@ -1,0 +1,121 @@
+//! Who asked, and each caller's last receipt and last error.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::views::Receipt;
+use crate::workspace::{PrivateDir, Storage};
+
+pub const CALLER_VARIABLE: &str = "LENSFS_CALLER";
+pub const SAVED_NAME: &str = "receipts";
+const MOST_CALLERS: usize = 256;
+const MOST_SAVED: usize = 40;
+
+/// Session ids start again at each boot, and the history does not.
+static BOOT: LazyLock<String> = LazyLock::new(|| {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .unwrap_or_default()
+        .chars()
+        .take(8)
+        .collect()
+});
+
+/// The `LENSFS_CALLER` that a thread's process was started with, else its session.
+pub fn caller_of(thread: u32) -> String {
+    let environment = std::fs::read(format!("/proc/{thread}/environ")).unwrap_or_default();
+    let mut values = environment
+        .split(|byte| *byte == 0)
+        .filter_map(|pair| pair.strip_prefix(CALLER_VARIABLE.as_bytes())?.strip_prefix(b"="));
+    match values.find(|value| !value.is_empty()) {
+        Some(name) => String::from_utf8_lossy(name).into(),
+        None => format!("session-{}-{}", lensfs_mount::session_of(thread).unwrap_or(0), *BOOT),
+    }
+}
+
+/// A name that no other process has had.
+pub fn new_caller(purpose: &str) -> String {
+    format!("{purpose}-{}-{}", std::process::id(), crate::edit::now())
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LastError {
+    pub errno: i32,
+    pub message: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Caller {
+    name: String,
+    pub receipt: Option<Receipt>,
+    pub error: Option<LastError>,
+    /// A name that was not found, and the error that stood before that.
+    #[serde(skip)]
+    pub before_lookup: Option<(PathBuf, Option<LastError>)>,
+}
+
+pub struct Callers {
+    /// The latest first.
+    known: Mutex<VecDeque<Caller>>,
+    /// For a process too short-lived to remember them.
+    saved_in: Option<Arc<Storage>>,
+}
+
+impl Callers {
+    pub fn new(saved_in: Option<Arc<Storage>>) -> Callers {
+        Callers { known: Mutex::default(), saved_in }
+    }
+
+    pub fn update(&self, name: &str, change: impl FnOnce(&mut Caller)) {
+        self.with(true, |known| {
+            let own = known
+                .iter()
+                .position(|caller| caller.name == name)
+                .and_then(|place| known.remove(place));
+            let mut own = own.unwrap_or(Caller { name: name.into(), ..Caller::default() });
+            change(&mut own);
+            known.push_front(own);
+            known.truncate(if self.saved_in.is_some() { MOST_SAVED } else { MOST_CALLERS });
+        });
+    }
+
+    pub fn receipt(&self, name: &str) -> Option<Receipt> {
+        self.with(false, |known| {
+            let having = || known.iter().filter(|caller| caller.receipt.is_some());
+            let caller = having().find(|caller| caller.name == name).or_else(|| having().next())?;
+            let mut receipt = caller.receipt.clone()?;
+            receipt.other_caller = caller.name != name;
+            Some(receipt)
+        })
+    }
+
+    pub fn error(&self, name: &str) -> Option<LastError> {
+        self.with(false, |known| {
+            known.iter().find(|caller| caller.name == name).or(known.front())?.error.clone()
+        })
+    }
+
+    fn with<T>(&self, changes: bool, work: impl FnOnce(&mut VecDeque<Caller>) -> T) -> T {
+        let mut known = self.known.lock();
+        let state = self.saved_in.as_ref().and_then(|storage| storage.state().ok());
+        let Some(file) = state.and_then(|state| locked(state).ok()) else {
+            return work(&mut known);
+        };
+        // They were printed when they were new, so losing them costs little.
+        *known = serde_json::from_reader(std::io::BufReader::new(&file)).unwrap_or_default();
+        let result = work(&mut known);
+        if changes && let Ok(bytes) = serde_json::to_vec(&*known) {
+            let _ = std::os::unix::fs::FileExt::write_all_at(&file, &bytes, 0)
+                .and_then(|()| file.set_len(bytes.len() as u64));
+        }
+        result
+    }
+}
+
+fn locked(state: &PrivateDir) -> std::io::Result<std::fs::File> {
+    let file = state.open(SAVED_NAME, std::fs::File::options().read(true).write(true))?;
+    file.lock().map(|()| file)
+}

@@ -1,0 +1,119 @@
+//! Thin front ends over the engine.
+
+mod arguments;
+mod client;
+mod logging;
+mod mcp;
+mod mount;
+mod mounts;
+mod progress;
+mod run;
+mod serve;
+
+use std::io::{ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
+
+use crate::limits::REQUEST_BYTES;
+use crate::scan::show_path;
+use arguments::{Arguments, Command, Place};
+use client::Client;
+use progress::while_waiting;
+
+/// Runs the `lensfs` command.
+pub fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let own_failure = if matches!(command, Command::Run { .. }) {
+        ExitCode::from(125)
+    } else {
+        ExitCode::FAILURE
+    };
+    match execute(command) {
+        Ok(status) => status,
+        // The reader has what it wanted, as with `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            tell(format!("{error:#}"));
+            own_failure
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run { place, read_only, command } => return run::run(&place, read_only, &command),
+        Command::Mount(arguments) => return mount::mount(&arguments),
+        Command::Cat { place, paths } => return cat(&place, &paths),
+        Command::Edit { place, path } => edit(&place, &path)?,
+        Command::Unmount { mountpoint } => mounts::unmount(mountpoint.as_deref())?,
+        Command::List => mounts::list()?,
+        Command::Forget { dir } => mounts::forget(&dir)?,
+        Command::Mcp { place } => mcp::serve(&place)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lensfs", &mut script);
+            print(&script)?;
+        }
+        Command::Man { dir } => clap_mangen::generate_to(Arguments::command(), directory(&dir)?)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Like `cat`, it goes on after a failure.
+fn cat(place: &Place, paths: &[PathBuf]) -> Result<ExitCode> {
+    let (client, mut status) = (Client::for_one_command(place)?, ExitCode::SUCCESS);
+    for path in paths {
+        match while_waiting(show_path(path), || client.read(path)) {
+            Ok(bytes) => print(&bytes)?,
+            Err(failure) => {
+                tell(failure);
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn edit(place: &Place, path: &Path) -> Result<()> {
+    let (client, mut request) = (Client::for_one_command(place)?, Vec::new());
+    std::io::stdin()
+        .take(REQUEST_BYTES as u64 + 1)
+        .read_to_end(&mut request)
+        .context("standard input")?;
+    ensure!(!request.is_empty(), "standard input is empty, so nothing was changed");
+    print(&while_waiting("editing".into(), || client.write(path, &request))?)
+}
+
+fn print(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    Ok(out.write_all(bytes).and_then(|()| out.flush())?)
+}
+
+/// `eprintln!` would panic on a closed standard error.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "lensfs: {message}");
+}
+
+/// The real path of a directory that the user named.
+fn directory(path: &Path) -> Result<PathBuf> {
+    let named = || show_path(path);
+    match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound => anyhow::bail!(
+            "{}: no such directory; check the path, or make it with mkdir -p",
+            named()
+        ),
+        Ok(real) if !real.metadata().with_context(named)?.is_dir() => {
+            anyhow::bail!("{}: not a directory", named())
+        }
+        real => real.with_context(named),
+    }
+}

@@ -1,0 +1,112 @@
+//! Finding mounts by path, and the commands that tidy up: `unmount`, `list` and `forget`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use lensfs_mount::{MountEntry, mounts};
+use lensfs_tree::Tree;
+
+use super::{directory, logging, print, tell};
+use crate::callers::SAVED_NAME;
+use crate::edit;
+use crate::scan::show_path;
+use crate::workspace::Storage;
+
+/// The innermost mount that a real path lies in.
+pub fn holding(path: &Path) -> Result<Option<MountEntry>> {
+    let around = mounts()?.into_iter().filter(|mount| path.starts_with(&mount.mountpoint));
+    Ok(around.max_by_key(|mount| mount.mountpoint.as_os_str().len()))
+}
+
+/// As far as it can be resolved, since a dead mount answers nothing.
+fn real_path(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path).with_context(|| show_path(path))?;
+    let resolved =
+        |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    Ok(path.ancestors().find_map(resolved).unwrap_or(path.clone()).components().collect())
+}
+
+pub fn clear_dead(path: &Path) -> Result<()> {
+    if let Some(mount) = holding(&real_path(path)?)?
+        && lensfs_mount::clear_dead_mount(&mount).with_context(|| {
+            format!("cannot clear the dead mount at {}", show_path(&mount.mountpoint))
+        })?
+    {
+        tell(format!("cleared a dead mount at {}", show_path(&mount.mountpoint)));
+    }
+    Ok(())
+}
+
+/// Masking is the mount's to do, so asking for it inside one that does not must not pass.
+pub fn require_secrets(mount: &MountEntry, wanted: bool) -> Result<()> {
+    let masks = || {
+        Ok::<_, anyhow::Error>(
+            serde_json::from_slice::<serde_json::Value>(&std::fs::read(
+                mount.mountpoint.join(".@status,json"),
+            )?)?["secrets"]
+                == true,
+        )
+    };
+    if wanted && !masks()? {
+        bail!(
+            "{} is mounted without --secrets, so they would not be masked; mount it again with that flag",
+            show_path(&mount.mountpoint)
+        );
+    }
+    Ok(())
+}
+
+pub fn unmount(named: Option<&Path>) -> Result<()> {
+    let absolute = std::path::absolute(named.unwrap_or(Path::new(".")))?;
+    // By its very name first, which asks nothing of a daemon that may be stopped.
+    let exact = mounts()?.into_iter().rfind(|mount| mount.mountpoint == absolute);
+    let Some(mount) =
+        exact.map_or_else(|| holding(&real_path(&absolute)?), |mount| Ok(Some(mount)))?
+    else {
+        bail!("{} is in no lensfs mount; `lensfs list` shows yours", show_path(&absolute));
+    };
+    let stands_inside =
+        std::env::current_dir().is_ok_and(|here| here.starts_with(&mount.mountpoint));
+    std::env::set_current_dir("/")?;
+    lensfs_mount::unmount(&mount)
+        .with_context(|| format!("cannot unmount {}", show_path(&mount.mountpoint)))?;
+    if stands_inside {
+        tell(r#"your shell is still in the old mount; run: cd "$PWD""#);
+    }
+    match Tree::new(&mount.source) {
+        Ok(tree) if mount.owner == rustix::process::geteuid().as_raw() => recover(&tree).map(drop),
+        _ => Ok(()),
+    }
+}
+
+pub fn list() -> Result<()> {
+    let row = |mount: MountEntry| {
+        let mode = if mount.read_only { "read-only" } else { "read-write" };
+        format!(
+            "{}\t{}\t{}\t{mode}\n",
+            show_path(&mount.mountpoint),
+            show_path(&mount.source),
+            mount.daemon
+        )
+    };
+    let own =
+        mounts()?.into_iter().filter(|mount| mount.owner == rustix::process::geteuid().as_raw());
+    print(own.map(row).collect::<String>().as_bytes())
+}
+
+pub fn forget(dir: &Path) -> Result<()> {
+    let dir = directory(dir)?;
+    let source = holding(&dir)?.map_or(dir, |mount| mount.source);
+    let tree = Tree::new(&source).with_context(|| show_path(&source))?;
+    // Seen through a mount in place, a commit in progress would be taken for a crashed one.
+    let storage = if holding(&source)?.is_some() { Storage::of(&source) } else { recover(&tree)? };
+    edit::erase_history(&tree, &storage)?;
+    storage.state()?.clear(|name| name != SAVED_NAME && name != logging::FILE_NAME)?;
+    Ok(storage.cache?.clear(|_| false)?)
+}
+
+fn recover(tree: &Tree) -> Result<Storage> {
+    let storage = Storage::of(tree.path());
+    edit::recover(tree, &storage)?.iter().for_each(tell);
+    Ok(storage)
+}

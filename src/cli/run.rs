@@ -1,0 +1,91 @@
+//! `lensfs run`
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitCode, ExitStatus};
+
+use anyhow::{Context, Result, bail};
+use lensfs_mount::MountOptions;
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+
+use super::arguments::Place;
+use super::{directory, mounts, serve, tell};
+use crate::callers::{CALLER_VARIABLE, new_caller};
+
+pub fn run(place: &Place, read_only: bool, words: &[OsString]) -> Result<ExitCode> {
+    mounts::clear_dead(&place.dir)?;
+    let dir = directory(&place.dir)?;
+    serve::refuse_system_root(&dir)?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).current_dir(&dir).env("PWD", &dir);
+    if std::env::var_os(CALLER_VARIABLE).is_none_or(|name| name.is_empty()) {
+        command.env(CALLER_VARIABLE, new_caller("run"));
+    }
+    if let Some(mount) = mounts::holding(&dir)? {
+        if read_only && !mount.read_only {
+            bail!(
+                "this directory is in a writable lensfs mount already, so --read-only cannot hold"
+            );
+        }
+        mounts::require_secrets(&mount, place.secrets.on)?;
+        return Ok(cannot_start(&words[0], &command.exec()));
+    }
+    let user_namespace = lensfs_mount::enter_private_namespace().context(
+        "cannot make a private mount namespace, since user namespaces are off or a container forbids them; `lensfs mount` and `lensfs cat` need none",
+    )?;
+    let mut signals = SignalsInfo::<WithOrigin>::new([
+        SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
+    ])?;
+    let options =
+        MountOptions { read_only, private: true, user_namespace, ..MountOptions::default() };
+    std::env::set_current_dir("/")?;
+    let serving = serve::start(
+        &serve::Plan {
+            source: &dir,
+            mountpoint: &dir,
+            options,
+            secrets: place.secrets.on,
+            logs_to_file: true,
+        },
+        || {},
+    )?;
+    lensfs_mount::hang_up_with_parent(&mut command);
+    let status = match command.spawn() {
+        Ok(child) => {
+            // Only now, or the command would inherit it.
+            serve::raise_file_limit();
+            wait(child, &mut signals).map(exit_code)
+        }
+        Err(error) => Ok(cannot_start(&words[0], &error)),
+    };
+    serving.end()?;
+    status
+}
+
+fn wait(mut child: Child, signals: &mut SignalsInfo<WithOrigin>) -> Result<ExitStatus> {
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        // What a terminal sends, it has sent to the command too; a hangup may reach us alone.
+        let sent = signals.wait().filter(|origin| {
+            origin.signal != SIGCHLD && (origin.process.is_some() || origin.signal == SIGHUP)
+        });
+        for signal in sent.filter_map(|origin| Signal::from_named_raw(origin.signal)) {
+            kill_process(Pid::from_child(&child), signal)?;
+        }
+    }
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+fn cannot_start(program: &OsString, error: &std::io::Error) -> ExitCode {
+    tell(format!("cannot run {}: {error}", program.display()));
+    ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+}

@@ -1,0 +1,101 @@
+//! Starting and ending a mount, for `mount` and `run` alike.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use lensfs_mount::{MountOptions, Mounted};
+use lensfs_tree::{Tree, Watcher};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{logging, tell};
+use crate::engine::{Engine, Settings};
+use crate::overlay::Overlay;
+use crate::parallel::Budget;
+use crate::scan::show_path;
+use crate::workspace::Storage;
+
+const SYSTEM_ROOTS: [&str; 3] = ["/proc", "/sys", "/dev"];
+/// How long a mount looks for hidden real files before it serves. `.@status` looks everywhere.
+const SHADOW_SEARCH: Duration = Duration::from_millis(100);
+
+pub struct Plan<'a> {
+    pub source: &'a Path,
+    pub mountpoint: &'a Path,
+    pub options: MountOptions,
+    pub secrets: bool,
+    pub logs_to_file: bool,
+}
+
+pub struct Serving {
+    mounted: Mounted,
+    pub log: Option<File>,
+}
+
+pub fn refuse_system_root(source: &Path) -> Result<()> {
+    let is_shared_memory = source.starts_with("/dev/shm");
+    if source.parent().is_none()
+        || (SYSTEM_ROOTS.iter().any(|root| source.starts_with(root)) && !is_shared_memory)
+    {
+        bail!(
+            "{} is a system directory, which lensfs would watch and index whole; name a project's directory",
+            show_path(source)
+        );
+    }
+    Ok(())
+}
+
+/// Tells the user of anything recovered or hidden. `on_end` is called if another ends the mount.
+pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
+    let tree = Arc::new(Tree::new(plan.source).with_context(|| show_path(plan.source))?);
+    let storage = Storage::of(tree.path());
+    let (log, shown) = plan
+        .logs_to_file
+        .then(|| logging::open(&storage))
+        .flatten()
+        .map(|log| (log.file, log.shown))
+        .unzip();
+    logging::start(log.as_ref().map(File::try_clone).transpose()?);
+    let watcher = Watcher::start()?;
+    let settings = Settings {
+        mountpoint: Some(plan.mountpoint.into()),
+        secrets: plan.secrets,
+        read_only: plan.options.read_only,
+        watcher: Some(watcher.clone()),
+        log: shown,
+    };
+    let engine = Arc::new(Engine::new(tree.clone(), storage, settings)?);
+    engine.notices.iter().for_each(tell);
+    for path in engine.shadowed(&Budget::of(SHADOW_SEARCH)) {
+        tell(format!("the real file {} is hidden by a view of the same name", show_path(&path)));
+    }
+    let mounted = Mounted::new(
+        tree,
+        watcher,
+        Arc::new(Overlay::new(engine)),
+        plan.mountpoint,
+        plan.options,
+        on_end,
+    );
+    Ok(Serving {
+        mounted: mounted
+            .with_context(|| format!("cannot mount at {}", show_path(plan.mountpoint)))?,
+        log,
+    })
+}
+
+/// The daemon holds a descriptor for each file that any program has open in the mount.
+pub fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // If it cannot be raised, the old limit serves.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+impl Serving {
+    pub fn end(self) -> Result<()> {
+        crate::edit::stop_editing();
+        self.mounted.end().context("cannot unmount")
+    }
+}

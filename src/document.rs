@@ -1,0 +1,180 @@
+//! One version of a file's bytes, with all that is worked out from them, and their cache.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{OptionsBuilder, Weighter};
+use rustc_hash::FxBuildHasher;
+use tree_sitter::Tree;
+
+use crate::failure::{Failure, Result, fail};
+use crate::limits::{FINDINGS_PER_FILE, MIB, PARSE_BYTES};
+use crate::lines::LineIndex;
+use crate::scan::{self, Encoding, Finding};
+use crate::syntax::{Language, Outline};
+
+const CACHE_BYTES: u64 = 256 * MIB as u64;
+/// About what a syntax tree and its symbols take for each byte of source.
+const PARSED_WEIGHT: u64 = 30;
+
+pub struct Document {
+    pub bytes: Vec<u8>,
+    pub hash: u128,
+    pub encoding: Encoding,
+    pub language: Option<&'static Language>,
+    decoded: Option<Vec<u8>>,
+    lines: OnceLock<LineIndex>,
+    tree: OnceLock<Result<Tree>>,
+    outline: OnceLock<Result<Outline>>,
+    hidden: OnceLock<Vec<Finding>>,
+    secrets: OnceLock<Vec<Finding>>,
+    masked: OnceLock<Vec<u8>>,
+}
+
+pub fn hash(bytes: &[u8]) -> u128 {
+    xxhash_rust::xxh3::xxh3_128(bytes)
+}
+
+pub fn rev(hash: u128) -> String {
+    format!("{:08x}", hash as u32)
+}
+
+impl Document {
+    pub fn new(path: &Path, bytes: Vec<u8>) -> Document {
+        let encoding = Encoding::of(&bytes);
+        let decoded = encoding.decode(&bytes);
+        let text = decoded.as_deref().unwrap_or(&bytes);
+        Document {
+            language: Language::detect(path, text).filter(|_| encoding != Encoding::Binary),
+            hash: hash(&bytes),
+            bytes,
+            encoding,
+            decoded,
+            lines: OnceLock::new(),
+            tree: OnceLock::new(),
+            outline: OnceLock::new(),
+            hidden: OnceLock::new(),
+            secrets: OnceLock::new(),
+            masked: OnceLock::new(),
+        }
+    }
+
+    pub fn rev(&self) -> String {
+        rev(self.hash)
+    }
+
+    /// The refusal for a request that was made for another rev.
+    pub fn stale(&self, rev: &str) -> Failure {
+        Failure::new(
+            rustix::io::Errno::STALE,
+            format!("its rev is {}, not {rev}; it has changed, so read it again", self.rev()),
+        )
+    }
+
+    /// What offsets refer to: the bytes, or for UTF-16 the same text in UTF-8.
+    pub fn text(&self) -> &[u8] {
+        self.decoded.as_deref().unwrap_or(&self.bytes)
+    }
+
+    /// The text to show. Masking keeps every offset.
+    pub fn shown(&self, mask_secrets: bool) -> &[u8] {
+        if !mask_secrets || self.secrets().is_empty() {
+            return self.text();
+        }
+        self.masked.get_or_init(|| scan::mask(self.text(), self.secrets()))
+    }
+
+    pub fn lines(&self) -> &LineIndex {
+        self.lines.get_or_init(|| LineIndex::new(self.text()))
+    }
+
+    /// One more than [`FINDINGS_PER_FILE`] if there are more.
+    pub fn hidden(&self) -> &[Finding] {
+        self.hidden.get_or_init(|| scan::hidden(self.text()).take(FINDINGS_PER_FILE + 1).collect())
+    }
+
+    pub fn secrets(&self) -> &[Finding] {
+        self.secrets.get_or_init(|| scan::secrets(self.text()))
+    }
+
+    pub fn tree(&self) -> Result<&Tree> {
+        self.tree_after(None)
+    }
+
+    /// The tree, reusing that of an earlier version of the file.
+    pub fn tree_after(&self, earlier: Option<&Document>) -> Result<&Tree> {
+        let parse = || {
+            let earlier = earlier.filter(|earlier| earlier.language == self.language);
+            let earlier = earlier.and_then(|earlier| Some((earlier.text(), earlier.tree().ok()?)));
+            self.require_language()?.parse(self.text(), earlier)
+        };
+        self.tree.get_or_init(parse).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn outline(&self) -> Result<&Outline> {
+        let extract = || Outline::new(self.require_language()?, self.tree()?, self.text());
+        self.outline.get_or_init(extract).as_ref().map_err(Clone::clone)
+    }
+
+    /// Refuses what has no exact text to give or to splice.
+    pub fn require_plain(&self) -> Result<()> {
+        match self.encoding {
+            Encoding::Plain => Ok(()),
+            Encoding::Binary => fail!(INVAL, "it is a binary file (it holds a NUL byte)"),
+            Encoding::Utf16 => {
+                fail!(
+                    INVAL,
+                    "it is UTF-16, which formatted views read (.@full, or ,n) but exact views and edits do not; convert it with iconv"
+                )
+            }
+        }
+    }
+
+    fn require_language(&self) -> Result<&'static Language> {
+        match self.language {
+            Some(language) => Ok(language),
+            None if self.encoding == Encoding::Binary => {
+                fail!(INVAL, "it is a binary file (it holds a NUL byte)")
+            }
+            None => fail!(NOENT, "no outline for this kind of file; use .@lines/A-B or .@full"),
+        }
+    }
+}
+
+type Key = (u128, Option<&'static str>);
+
+/// Keyed by content, so no entry can be stale: a file is read again at each use, and only the
+/// work on its bytes is saved.
+pub struct Documents(Cache<Key, Arc<Document>, Weight, FxBuildHasher>);
+
+#[derive(Clone)]
+struct Weight;
+
+impl Weighter<Key, Arc<Document>> for Weight {
+    fn weight(&self, _: &Key, document: &Arc<Document>) -> u64 {
+        let parsed = document.language.is_some() && document.text().len() <= PARSE_BYTES;
+        1024 + document.text().len() as u64 * if parsed { PARSED_WEIGHT } else { 3 }
+    }
+}
+
+impl Default for Documents {
+    fn default() -> Documents {
+        let mut options = OptionsBuilder::new();
+        options.shards(1).estimated_items_capacity(2048).weight_capacity(CACHE_BYTES);
+        let options = options.build().expect("the options are constants");
+        Documents(Cache::with_options(options, Weight, FxBuildHasher, DefaultLifecycle::default()))
+    }
+}
+
+impl Documents {
+    pub fn get(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
+        let fresh = Document::new(path, bytes);
+        let key = (fresh.hash, fresh.language.map(|language| language.name));
+        self.0.get(&key).filter(|cached| cached.bytes == fresh.bytes).unwrap_or_else(|| {
+            let fresh = Arc::new(fresh);
+            self.0.insert(key, fresh.clone());
+            fresh
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! What stands above one file's hunks in a unified diff, plain or git's.
+
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+
+use super::Reader;
+use crate::edit::quoting::{split_quoted, unquote};
+use crate::failure::{Result, fail};
+use crate::scan::show_path;
+
+#[derive(Default)]
+pub struct FileHeader {
+    pub old: PathBuf,
+    pub new: PathBuf,
+    pub fate: Fate,
+    pub old_mode: Option<u32>,
+    pub new_mode: Option<u32>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fate {
+    #[default]
+    Changed,
+    Created,
+    Removed,
+    Renamed,
+    Copied,
+}
+
+const NO_FILE: &str = "/dev/null";
+
+/// Whether a header starts `skip` lines ahead.
+pub fn starts(reader: &Reader<'_>, skip: usize) -> bool {
+    let is = |ahead: usize, start: &[u8]| {
+        reader.ahead(skip + ahead).is_some_and(|line| line.starts_with(start))
+    };
+    is(0, b"diff --git ") || (is(0, b"--- ") && is(1, b"+++ "))
+}
+
+pub fn parse(reader: &mut Reader<'_>) -> Result<FileHeader> {
+    let mut header = FileHeader::default();
+    let mut names = reader.take_after("diff --git ").map(git_names);
+    if names.is_some() {
+        while header.take_extended(reader)? {}
+    }
+    let named =
+        names.as_ref().and_then(Option::as_ref).map(|(old, new)| without_prefixes(old, new));
+    if starts(reader, 0)
+        && let Some((old, new)) =
+            reader.take_after("--- ").and_then(|old| Some((old, reader.take_after("+++ ")?)))
+    {
+        let ((old, was_absent), (new, is_absent)) = (name_and_absence(old), name_and_absence(new));
+        header.fate = if was_absent {
+            Fate::Created
+        } else if is_absent {
+            Fate::Removed
+        } else {
+            header.fate
+        };
+        names = Some(Some((old, new)));
+    }
+    if !matches!(header.fate, Fate::Renamed | Fate::Copied) {
+        let path = named.or(names.flatten().map(|(old, new)| without_prefixes(&old, &new)));
+        header.new =
+            path.ok_or_else(|| reader.unexpected("--- and +++ lines that name the file"))?;
+        header.old = header.new.clone();
+    }
+    if reader.ahead(0).is_some_and(is_binary_notice) {
+        fail!(
+            INVAL,
+            "{}: a binary patch cannot be applied; send that file as content_b64",
+            show_path(&header.new)
+        );
+    }
+    Ok(header)
+}
+
+pub fn is_binary_notice(line: &[u8]) -> bool {
+    line == b"GIT binary patch"
+        || (line.starts_with(b"Binary files ") && line.ends_with(b" differ"))
+}
+
+impl FileHeader {
+    /// Takes one of git's lines between `diff --git` and `---`, if one is next.
+    fn take_extended(&mut self, reader: &mut Reader<'_>) -> Result<bool> {
+        let mode = |text: &[u8]| match u32::from_str_radix(&text.trim_ascii().to_str_lossy(), 8) {
+            Ok(mode) if matches!(mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFLNK) => {
+                Ok(Some(mode))
+            }
+            _ => fail!(
+                INVAL,
+                "a diff can change files and symbolic links, but not a submodule or any other mode"
+            ),
+        };
+        if let Some(text) = reader.take_after("old mode ") {
+            self.old_mode = mode(text)?;
+        } else if let Some(text) = reader.take_after("new mode ") {
+            self.new_mode = mode(text)?;
+        } else if let Some(text) = reader.take_after("new file mode ") {
+            (self.fate, self.new_mode) = (Fate::Created, mode(text)?);
+        } else if let Some(text) = reader.take_after("deleted file mode ") {
+            (self.fate, self.old_mode) = (Fate::Removed, mode(text)?);
+        } else if let Some(text) = reader.take_after("rename from ") {
+            (self.fate, self.old) = (Fate::Renamed, unquote(text));
+        } else if let Some(text) = reader.take_after("copy from ") {
+            (self.fate, self.old) = (Fate::Copied, unquote(text));
+        } else if let Some(text) =
+            reader.take_after("rename to ").or_else(|| reader.take_after("copy to "))
+        {
+            self.new = unquote(text);
+        } else if let Some(text) = reader.take_after("index ") {
+            if let Some((_, text)) = text.split_once_str(" ") {
+                self.old_mode = mode(text)?;
+            }
+        } else {
+            return Ok(reader
+                .take_after("similarity index ")
+                .or_else(|| reader.take_after("dissimilarity index "))
+                .is_some());
+        }
+        Ok(true)
+    }
+}
+
+/// Names with spaces are not quoted, so the line is cut where its halves name one file.
+fn git_names(text: &[u8]) -> Option<(PathBuf, PathBuf)> {
+    let middle = split_quoted(text).map_or(text.len() / 2, |(_, rest)| text.len() - rest.len());
+    let (old, new) = (unquote(&text[..middle]), unquote(text[middle..].strip_prefix(b" ")?));
+    (old == new || below_first(&old) == below_first(&new)).then_some((old, new))
+}
+
+/// After a tab comes a time, and `diff -N` gives the start of 1970 for a missing file.
+fn name_and_absence(text: &[u8]) -> (PathBuf, bool) {
+    let (name, time) = text.split_once_str("\t").unwrap_or((text, b""));
+    let name =
+        unquote(if time.is_empty() && !text.ends_with(b"\t") { name.trim_ascii() } else { name });
+    let is_epoch = [b"1970-01-01", b"1969-12-31"].iter().any(|day| time.starts_with(*day))
+        && time.contains_str(":00.000000000 ");
+    let is_absent = name == Path::new(NO_FILE) || is_epoch;
+    (name, is_absent)
+}
+
+fn below_first(path: &Path) -> Option<PathBuf> {
+    Some(path.components().skip(1).collect::<PathBuf>())
+        .filter(|rest| path.is_relative() && rest.file_name().is_some())
+}
+
+/// The one file that two names stand for: `a/x b/x`, `old/x new/x`, `x.orig x` or `/dev/null b/x`.
+fn without_prefixes(old: &Path, new: &Path) -> PathBuf {
+    let stripped = |path: &Path, prefix| path.strip_prefix(prefix).unwrap_or(path).to_owned();
+    match below_first(new) {
+        _ if old == Path::new(NO_FILE) => stripped(new, "b"),
+        _ if new == Path::new(NO_FILE) => stripped(old, "a"),
+        Some(rest)
+            if old != new
+                && (below_first(old).as_ref() == Some(&rest)
+                    || (old.starts_with("a") && new.starts_with("b"))) =>
+        {
+            rest
+        }
+        _ if new.extension().is_some_and(|extension| extension == "new")
+            && new.with_extension("") == old =>
+        {
+            old.into()
+        }
+        _ => new.into(),
+    }
+}

@@ -1,0 +1,199 @@
+//! The syntax guard: an edit may not break what was sound.
+
+use std::ops::Range;
+
+use super::splice::Splice;
+use crate::document::Document;
+use crate::failure::{Failure, Result, fail};
+use crate::lines::{count_newlines, line_end, line_start};
+use crate::scan::show_line;
+use crate::search::Hit;
+use crate::syntax::{Family, Symbol, SyntaxError, errors, indentation_error};
+
+pub struct Edited<'a> {
+    pub old: &'a Document,
+    pub new: &'a Document,
+    /// Sorted, and applied.
+    pub splices: &'a [Splice],
+}
+
+/// An offset in the new text, and what is wrong there.
+type Fault = (usize, String);
+
+impl Edited<'_> {
+    /// A `pattern` stands for a whole declaration, which a fragment must not replace by mistake.
+    pub fn check_declarations(&self) -> Result<()> {
+        for splice in self.splices.iter().filter(|splice| splice.must_declare) {
+            self.new.tree_after(Some(self.old))?;
+            if !self
+                .new
+                .outline()?
+                .symbols
+                .iter()
+                .any(|symbol| splice.landed.contains(&symbol.name_span.start))
+            {
+                let (first, last) = self.old.lines().lines_of(&splice.span);
+                fail!(
+                    INVAL,
+                    "`pattern` replaces the whole declaration around it (lines {first}-{last}), but the content declares nothing; use `old` to change just that text"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a warning if the file could not be checked.
+    pub fn check_syntax(&self, mask_secrets: bool) -> Result<Option<String>> {
+        let family = self
+            .new
+            .language
+            .filter(|_| self.new.language == self.old.language)
+            .map(|language| language.family);
+        if family.is_none_or(|family| family == Family::Prose)
+            || self.old.hash == self.new.hash
+            || self.old.bytes.is_empty()
+        {
+            return Ok(None);
+        }
+        match self.fault(family == Some(Family::Indented)) {
+            Ok(Some(fault)) => Err(self.refusal(fault, mask_secrets)),
+            Ok(None) => Ok(None),
+            Err(_) => Ok(Some(
+                "unguarded: it is past the limits of parsing, so its syntax was not checked".into(),
+            )),
+        }
+    }
+
+    fn fault(&self, is_indented: bool) -> Result<Option<Fault>> {
+        let (old_tree, new_tree) = (self.old.tree()?, self.new.tree_after(Some(self.old))?);
+        if is_indented
+            && let Some((at, cause)) = indentation_error(self.new.text())
+            && indentation_error(self.old.text()).is_none()
+        {
+            return Ok(Some((at, cause.into())));
+        }
+        if new_tree.root_node().has_error() {
+            return Ok(self.new_error(&errors(old_tree), &errors(new_tree)));
+        }
+        let may_renest = is_indented
+            || self.splices.iter().any(|splice| {
+                brace_depths(&self.old.text()[splice.span.clone()]) != brace_depths(&splice.text)
+            });
+        if may_renest && !old_tree.root_node().has_error() {
+            self.displaced_symbol()
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn new_error(&self, old: &[SyntaxError], new: &[SyntaxError]) -> Option<Fault> {
+        let was_here = old
+            .iter()
+            .filter(|error| self.touches(self.old, &error.span, |splice| &splice.span))
+            .count();
+        let here: Vec<&SyntaxError> = new
+            .iter()
+            .filter(|error| self.touches(self.new, &error.span, |splice| &splice.landed))
+            .collect();
+        if !old.is_empty() && here.len() <= was_here {
+            return None;
+        }
+        let error = here.into_iter().min_by_key(|error| error.span.len()).or(new.first())?;
+        // An error that starts far above says less than the edit's own place.
+        let edit = self
+            .splices
+            .iter()
+            .map(|splice| splice.landed.start)
+            .find(|start| error.span.contains(start));
+        let at = edit
+            .filter(|&start| count_newlines(&self.new.text()[error.span.start..start]) > 0)
+            .unwrap_or(error.span.start);
+        Some((
+            at,
+            error
+                .missing
+                .as_ref()
+                .map_or("syntax error".into(), |token| format!("missing `{token}`")),
+        ))
+    }
+
+    /// Whether `span` reaches a line that is edited.
+    fn touches(
+        &self,
+        document: &Document,
+        span: &Range<usize>,
+        side: impl Fn(&Splice) -> &Range<usize>,
+    ) -> bool {
+        let lines = document.lines();
+        let (first, last) = lines.lines_of(span);
+        let next = self.splices.partition_point(|splice| lines.lines_of(side(splice)).1 < first);
+        self.splices.get(next).is_some_and(|splice| lines.lines_of(side(splice)).0 <= last)
+    }
+
+    /// Where an old span starts now, if no splice has touched it.
+    fn moved(&self, span: &Range<usize>) -> Option<usize> {
+        let next = self.splices.partition_point(|splice| splice.span.end <= span.start);
+        if self.splices.get(next).is_some_and(|splice| splice.span.start < span.end) {
+            return None;
+        }
+        let above = next.checked_sub(1).map(|index| &self.splices[index]);
+        Some(above.map_or(span.start, |splice| splice.landed.end + span.start - splice.span.end))
+    }
+
+    fn displaced_symbol(&self) -> Result<Option<Fault>> {
+        let (old, new) = (self.old.outline()?, self.new.outline()?);
+        let named_at =
+            |at: usize| new.enclosing(&(at..at + 1)).filter(|symbol| symbol.name_span.start == at);
+        let is_displaced = |symbol: &Symbol| {
+            let owner = &old.symbols[symbol.parent?];
+            let at = self.moved(&symbol.declaration)? + symbol.name_span.start
+                - symbol.declaration.start;
+            let around = new.enclosing(&(at..at + 1));
+            let holder = if named_at(at).is_some() {
+                around?.parent.map(|parent| &new.symbols[parent])
+            } else {
+                around
+            };
+            let stays = match (holder, self.moved(&owner.name_span).and_then(named_at)) {
+                (None, _) => false,
+                (Some(holder), Some(same)) => {
+                    holder.name == same.name
+                        || (holder.kind != "fn" && same.declaration.contains(&at))
+                }
+                (Some(holder), None) => (holder.kind == "fn") == (owner.kind == "fn"),
+            };
+            (!stays && !matches!(owner.kind, "fn" | "key" | "table" | "test")).then(|| {
+                (
+                    at,
+                    format!(
+                        "`{}` would no longer be directly in `{}`; check the indentation",
+                        symbol.name, owner.name
+                    ),
+                )
+            })
+        };
+        Ok(old.symbols.iter().find_map(is_displaced))
+    }
+
+    fn refusal(&self, (at, cause): Fault, mask_secrets: bool) -> Failure {
+        let text = self.new.shown(mask_secrets);
+        let at = at.min(text.len().saturating_sub(1));
+        let (start, line) = (line_start(text, at), self.new.lines().line_at(at));
+        let column = bstr::ByteSlice::chars(&text[start..at]).count() + 1;
+        let quoted = show_line(
+            &Hit::at(line, &text[start..line_end(text, at)], at - start..at - start).text,
+        );
+        Failure::invalid(format!(
+            "the edit would break it at line {line}, column {column}: {cause}\n{line}\t{quoted}\nMend the content, or give force to skip this check."
+        ))
+    }
+}
+
+/// The lowest and the last depth of braces. While both stay the same, so does the nesting around.
+fn brace_depths(text: &[u8]) -> (isize, isize) {
+    let step = |(lowest, depth): (isize, isize), at: usize| {
+        let depth = if text[at] == b'{' { depth + 1 } else { depth - 1 };
+        (lowest.min(depth), depth)
+    };
+    memchr::memchr2_iter(b'{', b'}', text).fold((0, 0), step)
+}

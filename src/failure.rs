@@ -1,0 +1,76 @@
+//! Why a read or an edit failed: an errno for the system call, and words for `.@error`.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use rustix::io::Errno;
+
+use crate::scan::show_path;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub errno: Errno,
+    pub message: String,
+}
+
+/// `fail!(INVAL, "…")` returns a [`Failure`] with that errno and a formatted message.
+macro_rules! fail {
+    ($errno:ident, $($message:tt)*) => {
+        return Err($crate::failure::Failure::new(rustix::io::Errno::$errno, format!($($message)*)))
+    };
+}
+pub(crate) use fail;
+
+impl Failure {
+    pub fn new(errno: Errno, message: impl Into<String>) -> Failure {
+        Failure { errno, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Display) -> Failure {
+        Failure::new(Errno::INVAL, message.to_string())
+    }
+
+    /// Puts what was being done, or where, in front of the message.
+    pub fn within(self, context: impl Display) -> Failure {
+        Failure { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    pub fn in_file(self, path: &Path) -> Failure {
+        self.within(show_path(path))
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Failure {
+        let text = error.to_string();
+        let words = text.split(" (os error").next().unwrap_or_default();
+        Failure::new(Errno::from_io_error(&error).unwrap_or(Errno::IO), words)
+    }
+}
+
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Failure {
+        std::io::Error::from(errno).into()
+    }
+}
+
+pub trait InFile<T> {
+    /// Names the file that a failure is about.
+    fn in_file(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<Failure>> InFile<T> for std::result::Result<T, E> {
+    fn in_file(self, path: &Path) -> Result<T> {
+        self.map_err(|error| error.into().in_file(path))
+    }
+}

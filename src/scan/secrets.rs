@@ -1,0 +1,207 @@
+//! Secrets, known by their structure: boundaries, checksums, a PEM body.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+use rustc_hash::FxHashMap;
+
+use super::seed_phrase::seed_phrases;
+use super::{Finding, Kind};
+
+/// Each pattern's group is the part to mask.
+const API_KEYS: [(&str, &str); 9] = [
+    ("Stripe", r"\b((?:[sr]k_(?:live|test)|whsec)_[0-9A-Za-z]{20,})"),
+    ("GitHub", r"\b(gh[pousr]_[0-9A-Za-z]{36,}|github_pat_[0-9A-Za-z_]{50,})"),
+    ("Slack", r"\b(xox[abeprs]-[0-9]+-[0-9A-Za-z-]{10,}|xapp-[0-9]-[0-9A-Za-z-]{20,})"),
+    ("Slack", r"hooks\.slack\.com/services/(T[0-9A-Z]+/B[0-9A-Z]+/[0-9A-Za-z]{20,})"),
+    ("AWS", r"\b((?:AKIA|ASIA)[0-9A-Z]{16})\b"),
+    ("AWS", r#"(?i)aws_?secret_?(?:access_?)?key["']? *[:=] *["']?([0-9A-Za-z/+]{40})"#),
+    ("Google", r"\b(AIza[0-9A-Za-z_-]{35})(?:[^0-9A-Za-z_-]|$)"),
+    ("Infura", r"infura\.io/(?:ws/)?v3/([0-9a-fA-F]{32})\b"),
+    ("Alchemy", r"alchemy(?:api)?\.(?:com|io)/(?:nft/)?v[23]/([0-9A-Za-z_-]{20,})"),
+];
+/// The shortest run of base64 that counts as the body of a key.
+const PEM_BODY: usize = 40;
+const LONGEST_PEM: usize = 64 * 1024;
+
+struct Patterns {
+    api_keys: Vec<(&'static str, Regex)>,
+    pem_begin: Regex,
+    pem_inside: Regex,
+    wif: Regex,
+    address: Regex,
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+    let compile = |pattern: &str| {
+        RegexBuilder::new(pattern).unicode(false).build().expect("a constant pattern")
+    };
+    Patterns {
+        api_keys: API_KEYS.iter().map(|(issuer, pattern)| (*issuer, compile(pattern))).collect(),
+        pem_begin: compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"),
+        // Base64, in whatever quotes, escapes and comment marks source code wraps it, after headers.
+        pem_inside: compile(
+            r#"^(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*|[0-9A-Za-z+/=\s"'`\\,.#*>])*"#,
+        ),
+        wif: compile(r"\b[59KLc][1-9A-HJ-NP-Za-km-z]{50,51}\b"),
+        address: compile(r"\b0x[0-9a-fA-F]{40}\b"),
+    }
+});
+
+/// Every secret in the text, in order.
+pub fn secrets(text: &[u8]) -> Vec<Finding> {
+    let secret = |kind| move |span| Finding { span, kind, withheld: true };
+    let mut found: Vec<Finding> = private_keys(text).map(secret(Kind::PrivateKey)).collect();
+    for (issuer, pattern) in &PATTERNS.api_keys {
+        let keys = pattern.captures_iter(text).filter_map(|groups| groups.get(1));
+        found.extend(
+            keys.filter(|key| !is_placeholder(key.as_bytes()))
+                .map(|key| key.range())
+                .map(secret(Kind::ApiKey(issuer))),
+        );
+    }
+    let wifs = PATTERNS.wif.find_iter(text).filter(|key| is_wif(key.as_bytes()));
+    found.extend(wifs.map(|key| key.range()).map(secret(Kind::Wif)));
+    found.extend(seed_phrases(text).into_iter().map(secret(Kind::SeedPhrase)));
+    found.extend(lookalike_addresses(text));
+    found.sort_by_key(|finding| finding.span.start);
+    found
+}
+
+/// The text with each secret's bytes as `*`. Lines and offsets stay as they were.
+pub fn mask(text: &[u8], secrets: &[Finding]) -> Vec<u8> {
+    let mut masked = text.to_vec();
+    for secret in secrets.iter().filter(|secret| secret.withheld) {
+        let mut span = secret.span.clone();
+        if secret.kind == Kind::PrivateKey {
+            span.start +=
+                PATTERNS.pem_begin.find(&text[span.clone()]).map_or(0, |begin| begin.end());
+        }
+        masked[span]
+            .iter_mut()
+            .filter(|byte| !matches!(byte, b'\n' | b'\r'))
+            .for_each(|byte| *byte = b'*');
+    }
+    masked
+}
+
+fn private_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    PATTERNS.pem_begin.find_iter(text).filter_map(|begin| {
+        let rest = &text[begin.end()..text.len().min(begin.end() + LONGEST_PEM)];
+        let inside = PATTERNS.pem_inside.find(rest)?.as_bytes();
+        let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+        let has_body = inside
+            .split(|byte| !is_base64(byte))
+            .any(|run| run.len() >= PEM_BODY && !is_placeholder(run));
+        let end = inside.iter().rposition(is_base64)? + 1;
+        has_body.then(|| begin.start()..begin.end() + end)
+    })
+}
+
+/// `xxxxxxxx`, `00000000` and the like.
+fn is_placeholder(key: &[u8]) -> bool {
+    let tail = &key[key.len() - key.len().min(16)..];
+    tail.iter().all(|byte| *byte == tail[0])
+        && key[key.len() / 2..].iter().all(|byte| *byte == tail[0])
+}
+
+fn is_wif(candidate: &[u8]) -> bool {
+    let decoded = bs58::decode(candidate).with_check(None).into_vec();
+    decoded
+        .is_ok_and(|key| matches!(key.first(), Some(0x80 | 0xef)) && matches!(key.len(), 33 | 34))
+}
+
+/// Each new address that a wallet would shorten to the same form as an earlier one.
+fn lookalike_addresses(text: &[u8]) -> Vec<Finding> {
+    let mut by_short_form: FxHashMap<Vec<u8>, rustc_hash::FxHashSet<Vec<u8>>> =
+        FxHashMap::default();
+    let is_lookalike = |address: &regex::bytes::Match<'_>| {
+        let digits = address.as_bytes()[2..].to_ascii_lowercase();
+        let known = by_short_form.entry([&digits[..4], &digits[36..]].concat()).or_default();
+        known.insert(digits) && known.len() > 1
+    };
+    let finding = |address: regex::bytes::Match<'_>| Finding {
+        span: address.range(),
+        kind: Kind::AddressPoisoning,
+        withheld: false,
+    };
+    PATTERNS.address.find_iter(text).filter(is_lookalike).map(finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kinds(text: &str) -> Vec<&'static str> {
+        secrets(text.as_bytes()).iter().map(|finding| finding.kind.name()).collect()
+    }
+
+    fn random(alphabet: &str, length: usize) -> String {
+        let mut rng = fastrand::Rng::with_seed(length as u64);
+        (0..length)
+            .map(|_| rng.choice(alphabet.as_bytes()).map(|&b| char::from(b)).unwrap())
+            .collect()
+    }
+
+    #[test]
+    fn api_keys_are_found_and_masked() {
+        let (mixed, upper, hex) = ("abcdefXYZ0123", "ABCDEFGH2345", "0123456789abcdef");
+        for (prefix, alphabet, length) in [
+            ("sk_live_", mixed, 24),
+            ("ghp_", mixed, 36),
+            ("xoxb-1234-", mixed, 24),
+            ("AKIA", upper, 16),
+            ("AIza", mixed, 35),
+            ("https://mainnet.infura.io/v3/", hex, 32),
+            ("https://eth-mainnet.g.alchemy.com/v2/", mixed, 32),
+        ] {
+            let body = random(alphabet, length);
+            let text = format!("key = \"{prefix}{body}\"\n");
+            assert_eq!(kinds(&text), ["api-key"], "{prefix}");
+            let masked =
+                String::from_utf8(mask(text.as_bytes(), &secrets(text.as_bytes()))).unwrap();
+            assert!(!masked.contains(&body[..6]) && masked.len() == text.len());
+            assert!(kinds(&format!("{prefix}{}", "0".repeat(length))).is_empty());
+        }
+    }
+
+    #[test]
+    fn a_private_key_needs_a_body() {
+        let begin = ["-----BEGIN RSA PRIVATE", "KEY-----"].join(" ");
+        assert!(kinds(&format!("if line == \"{begin}\" {{ parse(line) }}")).is_empty());
+        for newline in ["\n", "\r\n", "\\n", "\\n\"\n  \""] {
+            assert_eq!(
+                kinds(&format!("{begin}{newline}{}{newline}", random("abcXYZ019+/", 64))),
+                ["private-key"]
+            );
+        }
+    }
+
+    #[test]
+    fn a_wallet_key_needs_its_checksum() {
+        let key = bs58::encode([[0x80].as_slice(), &[7; 32]].concat()).with_check().into_string();
+        assert_eq!(kinds(&key), ["wif"]);
+        assert!(kinds(&format!("{}zz", &key[..key.len() - 2])).is_empty());
+    }
+
+    #[test]
+    fn a_seed_phrase_is_not_a_list_or_one_word() {
+        let phrase =
+            bip39::Mnemonic::from_entropy(random("abcdefghij", 16).as_bytes()).unwrap().to_string();
+        assert_eq!(kinds(&format!("MNEMONIC=\"{phrase}\"")), ["seed-phrase"]);
+        assert_eq!(kinds(&format!("[\"{}\"]", phrase.replace(' ', "\", \""))), ["seed-phrase"]);
+        assert!(kinds(&"test ".repeat(12)).is_empty());
+        assert!(kinds(&bip39::Language::English.word_list().join(" ")).is_empty());
+    }
+
+    #[test]
+    fn lookalike_addresses_differ_only_inside() {
+        let address = |middle: &str| format!("0xabcd{}1234 ", middle.repeat(32));
+        assert!(kinds(&(address("a") + &address("A"))).is_empty());
+        let text = address("1") + &address("2");
+        let messages: Vec<_> =
+            secrets(text.as_bytes()).iter().map(|f| f.message(text.as_bytes())).collect();
+        assert_eq!(messages, ["0xabcd…1234 is the short form of different addresses"]);
+    }
+}

@@ -1,0 +1,14 @@
+(class_declaration name: (_) @name) @def.class
+(record_declaration name: (_) @name) @def.record
+(interface_declaration name: (_) @name) @def.interface
+(annotation_type_declaration name: (_) @name) @def.interface
+(enum_declaration name: (_) @name) @def.enum
+(method_declaration name: (_) @name) @def.fn
+(constructor_declaration name: (_) @name) @def.fn
+(compact_constructor_declaration name: (_) @name) @def.fn
+(field_declaration
+  (modifiers "static" "final")
+  declarator: (variable_declarator name: (_) @name)) @def.const
+
+[(annotation) (marker_annotation)] @attribute
+[(line_comment) (block_comment)] @comment @doc

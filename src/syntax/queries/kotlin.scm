@@ -1,0 +1,13 @@
+(class_declaration "interface" name: (_) @name) @def.interface
+(class_declaration name: (_) @name (enum_class_body)) @def.enum
+(class_declaration name: (_) @name) @def.class
+(object_declaration name: (_) @name) @def.object
+(companion_object "companion" @name) @def.object
+(function_declaration name: (_) @name) @def.fn
+(secondary_constructor "constructor" @name) @def.fn
+(type_alias type: (_) @name) @def.type
+(source_file (property_declaration (variable_declaration (identifier) @name)) @def.var)
+(class_body (property_declaration (variable_declaration (identifier) @name)) @def.property)
+
+(annotation) @attribute
+[(line_comment) (block_comment)] @comment @doc

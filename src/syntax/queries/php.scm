@@ -1,0 +1,11 @@
+(namespace_definition name: (_) @name body: (_)) @def.namespace
+(class_declaration name: (_) @name) @def.class
+(interface_declaration name: (_) @name) @def.interface
+(trait_declaration name: (_) @name) @def.trait
+(enum_declaration name: (_) @name) @def.enum
+(function_definition name: (_) @name) @def.fn
+(method_declaration name: (_) @name) @def.fn
+(const_declaration (const_element . (name) @name)) @def.const
+
+(attribute_list) @attribute
+(comment) @comment @doc

@@ -1,0 +1,3 @@
+(function_definition name: (_) @name) @def.fn
+
+(comment) @comment @doc

@@ -1,0 +1,65 @@
+//! `F.@outline`
+
+use std::fmt::Write;
+
+use serde_json::json;
+
+use super::{Reading, Rendered, Source};
+use crate::failure::{InFile, Result};
+use crate::name::encode;
+use crate::syntax::Symbol;
+
+pub(super) fn render(reading: &Reading<'_>, source: &Source) -> Result<Rendered> {
+    if let Some(notice) = source.binary_notice(reading, "symbols") {
+        return Ok(notice);
+    }
+    let document = &source.document;
+    let outline =
+        document.language.map(|_| document.outline()).transpose().in_file(&source.path)?;
+    let (symbols, partial) =
+        outline.map_or((&[][..], false), |outline| (&outline.symbols, outline.partial));
+    let text = || {
+        let mut text = source.header(partial);
+        if outline.is_none() {
+            text.insert_str(text.len() - 1, "; no outline for this kind of file");
+        }
+        for symbol in symbols {
+            let (first, last) = document.lines().lines_of(&symbol.span);
+            let label =
+                if reading.has("sig") { with_signature(symbol, source) } else { label(symbol) };
+            let _ = writeln!(text, "{:1$}{first}-{last} {label}", "", symbol.depth);
+        }
+        text
+    };
+    let row = |symbol: &Symbol| {
+        let (start, end) = document.lines().lines_of(&symbol.span);
+        let signature = symbol.signature(source.shown());
+        json!({ "name": encode(&symbol.address), "kind": symbol.kind, "start": start, "end": end, "signature": signature, "depth": symbol.depth })
+    };
+    let json = || {
+        source.json(json!({ "partial": partial, "warning_count": source.warning_count(), "symbols": symbols.iter().map(row).collect::<Vec<_>>() }))
+    };
+    Ok(reading.either(text, json))
+}
+
+/// The nesting gives the rest of a name, but not which of several it is.
+fn name(symbol: &Symbol) -> &str {
+    let is_counted =
+        symbol.address.strip_prefix(symbol.leaf()).is_some_and(|rest| rest.starts_with('@'));
+    if is_counted { &symbol.address } else { &symbol.name }
+}
+
+fn label(symbol: &Symbol) -> String {
+    match name(symbol) {
+        name if symbol.is_block() && name.starts_with(&format!("{} ", symbol.kind)) => encode(name),
+        name => format!("{} {}", symbol.kind, encode(name)),
+    }
+}
+
+/// A signature that holds the name says all that the label would.
+fn with_signature(symbol: &Symbol, source: &Source) -> String {
+    match symbol.signature(source.shown()) {
+        signature if signature.contains(name(symbol)) => signature,
+        signature => format!("{}: {signature}", label(symbol)),
+    }
+}

@@ -14,7 +14,7 @@ pub fn unshare(flags: UnshareFlags) -> Result<()> {
     unsafe { rustix::thread::unshare_unsafe(flags - UnshareFlags::FILES) }
 }
 
-/// Gives this thread its own descriptor table, with only the standard streams and `keep`.
+/// Gives this thread its own descriptor table, with only `keep` in it.
 ///
 /// A thread that waits on the mount cannot be killed. If it shared the daemon's descriptors, a
 /// killed daemon would keep `/dev/fuse` open, and the wait would never end. The caller must use
@@ -22,27 +22,23 @@ pub fn unshare(flags: UnshareFlags) -> Result<()> {
 pub fn isolate_descriptors(keep: Option<RawFd>) {
     // SAFETY: the table is private before anything is closed, so other threads lose nothing.
     if unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FILES) }.is_ok() {
-        close_all_but(keep);
+        match keep {
+            Some(fd) => [0..fd, fd + 1..RawFd::MAX].into_iter().for_each(close_range),
+            None => close_range(0..RawFd::MAX),
+        }
     }
 }
 
 /// Closes what the parent left open, so that a daemon holds nobody's pipe or lock. To be called
 /// before the process opens anything.
 pub fn close_inherited_descriptors() {
-    close_all_but(None);
+    close_range(3..RawFd::MAX);
 }
 
-fn close_all_but(keep: Option<RawFd>) {
-    let close = |first: RawFd, last: RawFd| {
+fn close_range(descriptors: std::ops::Range<RawFd>) {
+    if !descriptors.is_empty() {
         // SAFETY: both callers guarantee that nothing which this thread uses owns these.
-        unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
-    };
-    match keep {
-        Some(fd) => {
-            close(3, fd - 1);
-            close(fd.max(2) + 1, RawFd::MAX);
-        }
-        None => close(3, RawFd::MAX),
+        unsafe { libc::syscall(libc::SYS_close_range, descriptors.start, descriptors.end - 1, 0) };
     }
 }
 

@@ -13,7 +13,7 @@ use options::Options;
 pub use table::{Spec, VIEWS, View, views};
 
 use crate::failure::{Failure, Result, fail};
-use crate::scan::{show_line, show_path};
+use crate::scan::show_line;
 
 pub const MARKER: &[u8] = b".@";
 
@@ -141,15 +141,18 @@ impl Name {
 fn unknown_view(parts: &Parts<'_>) -> Failure {
     let of_file = !parts.file.is_empty();
     let hint = match parts.resembles() {
-        Some(spec) if spec.of_file == of_file => format!("did you mean .@{}? ", spec.name),
+        Some(spec) if spec.of_file == of_file => format!("Did you mean .@{}? ", spec.name),
         Some(spec) if spec.of_file => format!("{0} is a view of a file: FILE.@{0}. ", spec.name),
         Some(spec) => format!("{0} is a view of a directory: DIR/.@{0}. ", spec.name),
         None => String::new(),
     };
     let offered: Vec<&str> = views(of_file).map(|spec| spec.name).collect();
-    let subject = if of_file { show_path(Path::new(parts.file)) } else { "A directory".into() };
-    let message =
-        format!("no view `{}`; {hint}{subject} has: {}", show_line(parts.view), offered.join(" "));
+    let subject = if of_file { "file" } else { "directory" };
+    let message = format!(
+        "no view `{}`. {hint}A {subject} has: {}",
+        show_line(parts.view),
+        offered.join(" ")
+    );
     Failure::new(rustix::io::Errno::NOENT, message)
 }
 

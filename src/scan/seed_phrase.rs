@@ -36,13 +36,13 @@ pub fn seed_phrases(text: &[u8]) -> Vec<Range<usize>> {
         let end = start + text[start..].iter().take_while(|byte| is_letter(byte)).count();
         let index = packed(&text[start..end]).and_then(|word| WORDS.get(&word));
         if index.is_none() || !is_separator(&text[at..start]) {
-            phrases.extend(phrase_in(&run, text));
+            phrases.extend(phrases_in(&run, text));
             run.clear();
         }
         run.extend(index.map(|&index| Word { span: start..end, index }));
         at = end;
     }
-    phrases.extend(phrase_in(&run, text));
+    phrases.extend(phrases_in(&run, text));
     phrases
 }
 
@@ -51,6 +51,18 @@ fn is_separator(gap: &[u8]) -> bool {
         && gap.iter().all(|byte| {
             byte.is_ascii_whitespace() || byte.is_ascii_digit() || b",\"'.)".contains(byte)
         })
+}
+
+/// The run as a whole, or else each of its lines.
+fn phrases_in(run: &[Word], text: &[u8]) -> Vec<Range<usize>> {
+    if run.len() < FEWEST_WORDS {
+        return Vec::new();
+    }
+    let lines = run.chunk_by(|a, b| !text[a.span.end..b.span.start].contains(&b'\n'));
+    phrase_in(run, text).map_or_else(
+        || lines.filter_map(|line| phrase_in(line, text)).collect(),
+        |whole| vec![whole],
+    )
 }
 
 fn phrase_in(run: &[Word], text: &[u8]) -> Option<Range<usize>> {

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, OnceLock};
 use regex::bytes::Regex;
 use tree_sitter::Query;
 
+use super::scanner_guard::Guarded;
 use crate::lines::{bom_length, line_end};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +27,7 @@ pub struct Language {
     pub closer: Option<&'static str>,
     /// Extensions and whole file names, then after `!` the interpreters of shebang lines.
     files: &'static str,
-    pub(super) grammar: fn() -> tree_sitter::Language,
+    pub(super) grammar: LazyLock<Guarded>,
     query_source: &'static str,
     /// Macros that the grammar cannot know. What the pattern's groups match is parsed as blanks.
     noise_source: Option<&'static str>,
@@ -41,7 +42,7 @@ macro_rules! language {
             family: Family::$family,
             closer: $closer,
             files: $files,
-            grammar: || $grammar.into(),
+            grammar: LazyLock::new(|| Guarded::new($grammar.into())),
             query_source: concat!($(include_str!(concat!("queries/", $query, ".scm"))),+),
             noise_source: $noise,
             query: OnceLock::new(),
@@ -136,7 +137,7 @@ impl Language {
 
     pub(super) fn query(&'static self) -> &'static Query {
         self.query.get_or_init(|| {
-            Query::new(&(self.grammar)(), self.query_source)
+            Query::new(&self.grammar.grammar, self.query_source)
                 .unwrap_or_else(|error| panic!("the {} query: {error}", self.name))
         })
     }
@@ -157,7 +158,7 @@ mod tests {
     #[test]
     fn every_query_compiles() {
         let compile = |language: &Language| {
-            Query::new(&(language.grammar)(), language.query_source)
+            Query::new(&language.grammar.grammar, language.query_source)
                 .err()
                 .map(|error| format!("{}: {error}", language.name))
         };

@@ -7,6 +7,7 @@ mod languages;
 mod names;
 mod outline;
 mod parse;
+mod scanner_guard;
 
 pub use indentation::indentation_error;
 pub use languages::{Family, Language};

@@ -37,7 +37,7 @@ impl Language {
 
     fn run(&self, text: &[u8], old: Option<&Tree>) -> Result<Tree> {
         let mut parser = Parser::new();
-        parser.set_language(&(self.grammar)()).map_err(Failure::invalid)?;
+        parser.set_language(&self.grammar.grammar).map_err(Failure::invalid)?;
         let start = Instant::now();
         let mut in_time = |_: &ParseState| {
             if start.elapsed() > PARSE_TIME {
@@ -47,13 +47,13 @@ impl Language {
             }
         };
         let options = ParseOptions::new().progress_callback(&mut in_time);
-        match parser.parse_with_options(
-            &mut |at, _| text.get(at..).unwrap_or_default(),
-            old,
-            Some(options),
-        ) {
-            Some(tree) => Ok(tree),
-            None => fail!(FBIG, "parsing took over {} s; use .@lines/A-B", PARSE_TIME.as_secs()),
+        let mut read = |at: usize, _| text.get(at..).unwrap_or_default();
+        match self.grammar.run(|| parser.parse_with_options(&mut read, old, Some(options))) {
+            Some(Some(tree)) => Ok(tree),
+            Some(None) => {
+                fail!(FBIG, "parsing took over {} s; use .@lines/A-B", PARSE_TIME.as_secs())
+            }
+            None => fail!(FBIG, "it is nested too deeply to parse; use .@lines/A-B"),
         }
     }
 

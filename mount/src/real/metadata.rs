@@ -88,11 +88,17 @@ impl Real {
 
     /// Fills `value` and gives the length; with an empty `value`, only the length.
     pub fn getxattr(&self, id: u64, name: &OsStr, value: &mut [u8]) -> Result<usize> {
-        self.with_node(id, |fd| fs::getxattr(fd_path(fd), name, value))
+        self.with_node(id, |fd| match value {
+            [] => fs::getxattr_query(fd_path(fd), name),
+            _ => fs::getxattr(fd_path(fd), name, value),
+        })
     }
 
     pub fn listxattr(&self, id: u64, names: &mut [u8]) -> Result<usize> {
-        self.with_node(id, |fd| fs::listxattr(fd_path(fd), names))
+        self.with_node(id, |fd| match names {
+            [] => fs::listxattr_query(fd_path(fd)),
+            _ => fs::listxattr(fd_path(fd), names),
+        })
     }
 
     pub fn setxattr(&self, id: u64, name: &OsStr, value: &[u8], flags: i32) -> Result<()> {

@@ -37,7 +37,7 @@ impl Files<'_> {
                 bytes = self.0.read_link(path)?.into_os_string().into_vec()
             }
             Some((fs::FileType::RegularFile, ..=crate::limits::FILE_BYTES)) => {
-                drop(read_file(self.0, path, &mut bytes)?)
+                read_file(self.0, path, &mut bytes)?;
             }
             _ => return Ok(None),
         }

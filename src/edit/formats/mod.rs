@@ -24,7 +24,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
     let request = decoded.as_deref().unwrap_or(request);
     let request = &request[bom_length(request)..];
     let transaction = match detect(request) {
-        Some(Format::Json) => json::parse(unfenced(request))?,
+        Some(Format::Json) => json::parse(unfenced(request).trim_ascii_end())?,
         Some(Format::Unified) => unified::parse(request)?,
         Some(Format::Envelope) => envelope::parse(request)?,
         Some(Format::Blocks) => blocks::parse(request)?,

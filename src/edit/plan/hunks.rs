@@ -96,7 +96,7 @@ impl Target<'_> {
                 NOENT,
                 "no line has `{}`, from the @@ line. {}",
                 show_line(anchor),
-                nearest::describe(self.subject, anchor)
+                nearest::describe(self.subject, anchor, false)
             ),
         }
     }
@@ -144,7 +144,7 @@ impl Target<'_> {
             [] => fail!(
                 NOENT,
                 "its lines are not in the file. {}",
-                nearest::describe(self.subject, &old.concat())
+                nearest::describe(self.subject, &old.concat(), true)
             ),
             [only] => Ok(only),
             [first, ..] if !hunk.anchors.is_empty() => Ok(first),

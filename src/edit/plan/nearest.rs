@@ -14,7 +14,7 @@ const MOST_LINES_COMPARED: usize = 200_000;
 const MOST_ROWS: usize = 12;
 
 /// A sentence to follow the one that says what was not found.
-pub fn describe(subject: Subject<'_>, wanted: &[u8]) -> String {
+pub fn describe(subject: Subject<'_>, wanted: &[u8], is_lines: bool) -> String {
     let text = subject.document.shown(subject.mask_secrets);
     if !wanted.is_ascii()
         && std::str::from_utf8(text).is_err()
@@ -27,13 +27,12 @@ pub fn describe(subject: Subject<'_>, wanted: &[u8]) -> String {
         return "Nothing in the file is like it".into();
     };
     let near = &have[first..have.len().min(first + want.len())];
-    let fits = |index: usize, have: &[u8], wanted: &[u8]| match index {
-        _ if want.len() == 1 => have == wanted,
-        0 => {
-            have.ends_with(wanted)
-                && (have == wanted || !have[..have.len() - wanted.len()].trim_ascii().is_empty())
-        }
-        _ => have == wanted,
+    // Exact text may start and end inside a line, but a hunk may not.
+    let fits = |index: usize, have: &[u8], text: &[u8]| match index {
+        _ if is_lines || want.len() == 1 => have == text,
+        0 => have.ends_with(text),
+        _ if index + 1 == want.len() && !wanted.ends_with(b"\n") => have.starts_with(text),
+        _ => have == text,
     };
     let odd = near
         .iter()

@@ -167,7 +167,7 @@ fn find(
             fail!(
                 NOENT,
                 "`{key}` is not in the file{how}. {}",
-                nearest::describe(subject, needle.text.as_bytes())
+                nearest::describe(subject, needle.text.as_bytes(), false)
             )
         }
         (Some(count), _) if count != matches && !is_one_of_many => {

@@ -10,4 +10,6 @@
 (class_body (property_declaration (variable_declaration (identifier) @name)) @def.property)
 
 (annotation) @attribute
+; At the top level, the grammar takes `@A("x")` for an expression.
+(source_file (annotated_expression (parenthesized_expression)) @attribute)
 [(line_comment) (block_comment)] @comment @doc

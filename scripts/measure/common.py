@@ -1,0 +1,117 @@
+"""What the benchmarks and checks share: scratch space, mounts, timing and corpora."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+PYTHON_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
+os.environ["PATH"] = f"{REPOSITORY}/target/release:{os.environ['PATH']}"
+os.environ["LC_ALL"] = "C.UTF-8"
+
+
+def sh(script: str, cwd: Path | None = None, stdin: bytes = b"", check: bool = True) -> str:
+    command = ["timeout", "900", "bash", "-ec", script]
+    done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, check=False)
+    if check and done.returncode:
+        raise RuntimeError(f"{script}\n{done.stderr.decode(errors='replace')}")
+    return done.stdout.decode(errors="replace")
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary directory, which also holds lensfs's state and cache."""
+    with tempfile.TemporaryDirectory(prefix="lensfs-measure-") as name:
+        os.environ.update(XDG_STATE_HOME=f"{name}/state", XDG_CACHE_HOME=f"{name}/cache")
+        yield Path(name)
+
+
+@contextmanager
+def mounted(source: Path, flags: str = "") -> Iterator[Path]:
+    mountpoint = Path(tempfile.mkdtemp(prefix="lensfs-mount-"))
+    sh(f"lensfs mount {flags} '{source}' {mountpoint}")
+    try:
+        yield mountpoint
+    finally:
+        sh(f"lensfs unmount {mountpoint}")
+        mountpoint.rmdir()
+
+
+def view(path: Path) -> Any:
+    return json.loads(path.read_bytes())
+
+
+def wait_for_index(mount: Path) -> Any:
+    while (status := view(mount / ".@status,json"))["index"]["state"] != "ready":
+        if status["index"]["state"] == "off":
+            raise RuntimeError(status["index"]["note"])
+        time.sleep(0.1)
+    return status
+
+
+def memory_mib(pid: int, field: str) -> float:
+    rows = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(row.split()[1]) for row in rows if row.startswith(field + ":")) / 1024
+
+
+def timed(commands: list[str], runs: int, cwd: Path | None = None, warmup: int = 1) -> list[float]:
+    """The median seconds of each whole command, started with no shell."""
+    with tempfile.NamedTemporaryFile() as report:
+        options = [f"--runs={runs}", f"--warmup={warmup}", f"--export-json={report.name}"]
+        command = ["timeout", "900", "hyperfine", "-N", "--output=pipe", *options, *commands]
+        subprocess.run(command, cwd=cwd, check=True, capture_output=True)
+        return [result["median"] for result in view(Path(report.name))["results"]]
+
+
+def side_by_side(commands: list[str], runs: int, rounds: int = 5) -> list[float]:
+    """As `timed`, in alternating rounds, so that drift in the machine hits all alike."""
+    results = [timed(commands, runs) for _ in range(rounds)]
+    return [statistics.median(times) for times in zip(*results, strict=True)]
+
+
+def report(label: str, **seconds: float) -> None:
+    """Prints each time, and as a multiple of the first."""
+    base = next(iter(seconds.values()))
+    cells = [f"{name} {t * 1000:.2f} ms ({t / base:.3g}x)" for name, t in seconds.items()]
+    print(f"{label}: {', '.join(cells)}", flush=True)
+
+
+def linux_tree() -> Path:
+    if len(sys.argv) < 2:
+        sys.exit(f"usage: {sys.argv[0]} LINUX_TREE (see docs/benchmarks.md)")
+    return Path(sys.argv[1]).resolve()
+
+
+def crates() -> list[Path]:
+    """The sources of this project's dependencies, as cargo has unpacked them."""
+    packages = json.loads(sh("cargo metadata --locked --format-version 1", REPOSITORY))["packages"]
+    return sorted(Path(p["manifest_path"]).parent for p in packages if p["source"])
+
+
+def crate(name: str) -> Path:
+    return next(path for path in crates() if path.name.rsplit("-", 1)[0] == name)
+
+
+def node_modules() -> Path:
+    """The packages that npm itself is made of."""
+    return Path(shutil.which("npm") or "npm").resolve().parents[1] / "node_modules"
+
+
+def copy_python_library(to: Path) -> Path:
+    shutil.copytree(PYTHON_LIBRARY, to, ignore=shutil.ignore_patterns("site-packages", "__pycache__"))
+    return to
+
+
+def commit_all(tree: Path) -> None:
+    identity = "-c user.name=bench -c user.email=bench@example.com -c gc.auto=0"
+    sh(f"git init -q && git add -Af && git {identity} commit -qm all", tree)

@@ -1,0 +1,125 @@
+"""Search on the Linux tree, beside ripgrep and codesearch."""
+
+import os
+import random
+import re
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from common import (
+    commit_all,
+    linux_tree,
+    memory_mib,
+    mounted,
+    report,
+    scratch,
+    sh,
+    side_by_side,
+    timed,
+    view,
+    wait_for_index,
+)
+
+RG = "rg -n --hidden --no-require-git"
+UNINDEXABLE = ["@`", r"[0-9]{2}\s[A-Z]\s[0-9]{7}\s"]
+
+
+def identifiers(tree: Path, count: int) -> list[str]:
+    """One called name from each of some randomly chosen C files."""
+    chooser = random.Random(1)
+    chosen: set[str] = set()
+    files = sorted(tree.rglob("*.c"))
+    while len(chosen) < count:
+        text = chooser.choice(files).read_text(errors="replace")
+        if names := re.findall(r"\b([a-z_][a-z0-9_]{5,})\(", text):
+            chosen.add(chooser.choice(names))
+    return sorted(chosen)
+
+
+def build(tree: Path) -> tuple[float, float]:
+    """Seconds from the mount command to a ready index, and the peak heap in MiB."""
+    start, heap = time.monotonic(), 0.0
+    with mounted(tree) as mount:
+        while (status := view(mount / ".@status,json"))["index"]["state"] != "ready":
+            heap = max(heap, memory_mib(status["pid"], "RssAnon"))
+            time.sleep(0.05)
+        seconds, heap = time.monotonic() - start, max(heap, memory_mib(status["pid"], "RssAnon"))
+    index = status["index"]
+    print(f"{index['files']} files: ready in {seconds:.2f} s, heap {heap:.0f} MiB, ", end="")
+    print(f"index {index['bytes'] / 1e6:.0f} MB")
+    return seconds, heap
+
+
+def first_queries(tree: Path, mount: Path) -> None:
+    names = identifiers(tree, 60)
+    rows = []
+    for name in names:
+        commands = [f"cat {mount}/.@search/{name}", f"csearch -n {name}", f"{RG} {name} {tree}"]
+        rows.append(timed(commands, runs=1, warmup=0))
+    lensfs, csearch, ripgrep = (statistics.median(times) for times in zip(*rows, strict=True))
+    report("first query", lensfs=lensfs, csearch=csearch, ripgrep=ripgrep)
+    status = view(mount / ".@status,json")
+    counts = [files_opened(status["pid"], mount / f".@search/{name}") for name in names]
+    shares = [100 - 100 * count / status["index"]["files"] for count in counts]
+    print(f"files never opened: median {statistics.median(shares):.2f}%, least {min(shares):.2f}%")
+
+
+def files_opened(pid: int, query: Path) -> int:
+    """By the daemon's read calls, of which each file takes at least one."""
+
+    def reads() -> int:
+        return int(Path(f"/proc/{pid}/io").read_text().split("syscr:")[1].split()[0])
+
+    before = reads()
+    query.read_bytes()
+    return reads() - before
+
+
+def under_load(tree: Path, home: Path) -> None:
+    work = home / "work"
+    sh(f"mkdir {work} && cp -r fs net kernel mm include {work}", tree)
+    commit_all(work)
+    (home / "chain").write_text(
+        "cd $1; for n in $(seq 10); do echo // $n$$ > mm/util.c.@lines/1; done; git status"
+    )
+    with mounted(work) as mount:
+        wait_for_index(mount)
+        sh("sync; git status", mount)
+        [idle] = timed([f"sh -e {home}/chain {mount}"], runs=20, warmup=3)
+        slow = r"while :; do cat '.@search,regex,count/\w{9}\W+\w{9}\W+\w{30}'; done"
+        load = subprocess.Popen(["timeout", "60", "sh", "-c", slow], cwd=mount, stdout=subprocess.DEVNULL)
+        [busy] = timed([f"sh -e {home}/chain {mount}"], runs=20, warmup=3)
+        load.terminate()
+        load.wait()
+    report("10 edits and git status", idle=idle, during_slow_queries=busy)
+
+
+def main() -> None:
+    tree = linux_tree()
+    with scratch() as home:
+        os.environ["CSEARCHINDEX"] = str(home / "csearch")
+        sh(f"{RG} -c warm_the_cache {tree} || true")
+        print("source:", int(sh("du -sb .", tree).split()[0]) // 10**6, "MB")
+        tenth = f"find . -type f | sort | sed -n 1~10p | rsync --files-from=- . {home}/tenth; sync"
+        sh(tenth, tree)
+        build(home / "tenth")
+        seconds, _ = build(tree)
+        report("index build", cindex=timed([f"cindex -reset {tree}"], 1, warmup=0)[0], lensfs=seconds)
+        print("remount: ", end="")
+        build(tree)
+        with mounted(tree) as mount:
+            wait_for_index(mount)
+            time.sleep(5)
+            first_queries(tree, mount)
+            for query in UNINDEXABLE:
+                commands = [f"sh -c '{RG} \"$0\" {tree} || true' '{query}'", f"cat '{mount}/.@search,regex/{query}'"]
+                ripgrep, lensfs = side_by_side(commands, runs=1)
+                report(f"no help from the index, {query}", ripgrep=ripgrep, lensfs=lensfs)
+            theirs, ours = int(sh(f"{RG} const . | wc -c", tree)), len((mount / ".@search/const").read_bytes())
+            print(f"const: ripgrep {theirs} bytes, lensfs {ours} ({theirs / ours:.0f}x less)")
+        under_load(tree, home)
+
+
+main()

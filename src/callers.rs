@@ -26,12 +26,8 @@ static BOOT: LazyLock<String> = LazyLock::new(|| {
 
 /// The `LENSFS_CALLER` that a thread's process was started with, else its session.
 pub fn caller_of(thread: u32) -> String {
-    let environment = std::fs::read(format!("/proc/{thread}/environ")).unwrap_or_default();
-    let mut values = environment
-        .split(|byte| *byte == 0)
-        .filter_map(|pair| pair.strip_prefix(CALLER_VARIABLE.as_bytes())?.strip_prefix(b"="));
-    match values.find(|value| !value.is_empty()) {
-        Some(name) => String::from_utf8_lossy(name).into(),
+    match lensfs_mount::variable_of(thread, CALLER_VARIABLE).filter(|name| !name.is_empty()) {
+        Some(name) => String::from_utf8_lossy(&name).into(),
         None => format!("session-{}-{}", lensfs_mount::session_of(thread).unwrap_or(0), *BOOT),
     }
 }

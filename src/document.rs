@@ -27,9 +27,13 @@ pub struct Document {
     lines: OnceLock<LineIndex>,
     tree: OnceLock<Result<Tree>>,
     outline: OnceLock<Result<Outline>>,
+    misindented: OnceLock<Option<(usize, &'static str)>>,
     hidden: OnceLock<Vec<Finding>>,
     secrets: OnceLock<Vec<Finding>>,
     masked: OnceLock<Vec<u8>>,
+    is_utf8: OnceLock<bool>,
+    /// The rows of its plain outline, which is read far more often than it changes.
+    pub outline_rows: OnceLock<String>,
 }
 
 pub fn hash(bytes: &[u8]) -> u128 {
@@ -54,9 +58,12 @@ impl Document {
             lines: OnceLock::new(),
             tree: OnceLock::new(),
             outline: OnceLock::new(),
+            misindented: OnceLock::new(),
             hidden: OnceLock::new(),
             secrets: OnceLock::new(),
             masked: OnceLock::new(),
+            is_utf8: OnceLock::new(),
+            outline_rows: OnceLock::new(),
         }
     }
 
@@ -83,6 +90,10 @@ impl Document {
             return self.text();
         }
         self.masked.get_or_init(|| scan::mask(self.text(), self.secrets()))
+    }
+
+    pub fn is_utf8(&self) -> bool {
+        *self.is_utf8.get_or_init(|| std::str::from_utf8(self.text()).is_ok())
     }
 
     pub fn lines(&self) -> &LineIndex {
@@ -115,6 +126,11 @@ impl Document {
     pub fn outline(&self) -> Result<&Outline> {
         let extract = || Outline::new(self.require_language()?, self.tree()?, self.text());
         self.outline.get_or_init(extract).as_ref().map_err(Clone::clone)
+    }
+
+    /// The offset and cause of the first break of Python's rules.
+    pub fn indentation_error(&self) -> Option<(usize, &'static str)> {
+        *self.misindented.get_or_init(|| crate::syntax::indentation_error(self.text()))
     }
 
     /// Refuses what has no exact text to give or to splice.

@@ -47,7 +47,7 @@ pub fn common_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
     let whole =
         old.rchunks_exact(STEP).zip(new.rchunks_exact(STEP)).take_while(|(a, b)| a == b).count()
             * STEP;
-    let rest = old.iter().rev().zip(new.iter().rev()).skip(whole);
+    let rest = old[..old.len() - whole].iter().rev().zip(new[..new.len() - whole].iter().rev());
     (prefix, whole + rest.take_while(|(a, b)| a == b).count())
 }
 

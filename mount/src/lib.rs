@@ -19,6 +19,6 @@ pub use life::mounted::{MountOptions, Mounted};
 pub use life::namespace::enter_private_namespace;
 pub use life::table::{MountEntry, mounts};
 pub use life::unmount::{clear_dead_mount, unmount};
-pub use process::{process_of, session_of};
+pub use process::{process_of, session_of, variable_of};
 pub use sys::{close_inherited_descriptors, hang_up_with_parent};
 pub use views::{Applied, Claim, Draft, Kind, Opening, Requester, Snapshot, Views};

@@ -1,10 +1,12 @@
 //! What `/proc` says about the processes behind requests.
 
+use std::io::Read;
+
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
 /// The process that a thread belongs to.
 pub fn process_of(thread: u32) -> Option<u32> {
-    let status = std::fs::read(format!("/proc/{thread}/status")).ok()?;
+    let status = read(thread, "status")?;
     let status = String::from_utf8_lossy(&status);
     status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
 }
@@ -13,12 +15,18 @@ pub fn session_of(thread: u32) -> Option<u32> {
     stat_fields(thread)?.split(' ').nth(3)?.parse().ok()
 }
 
+/// A variable as it was when the thread's process started.
+pub fn variable_of(thread: u32, name: &str) -> Option<Vec<u8>> {
+    let environment = read(thread, "environ")?;
+    let mut pairs = environment.split(|byte| *byte == 0);
+    pairs.find_map(|pair| Some(pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
+}
+
 /// Whether a thread is on its way out because of a signal.
 pub fn is_dying_of_signal(thread: u32) -> bool {
     // Reading `stat` waits for an `exec` to finish, which may be waiting for our reply to its
     // close. A thread that exits has given up its memory; one in `exec` has not.
-    let exiting =
-        std::fs::read(format!("/proc/{thread}/statm")).is_ok_and(|m| m.starts_with(b"0 "));
+    let exiting = read(thread, "statm").is_some_and(|m| m.starts_with(b"0 "));
     let status = || stat_fields(thread)?.split_whitespace().last()?.parse::<u32>().ok();
     exiting && status().is_some_and(|status| status & 0x7f != 0)
 }
@@ -37,6 +45,13 @@ pub fn holds_file(process: u32, inode: u64, access_nanos: u32) -> bool {
 
 /// The fields of `stat` after the command name, which may itself hold spaces and brackets.
 fn stat_fields(thread: u32) -> Option<String> {
-    let stat = std::fs::read(format!("/proc/{thread}/stat")).ok()?;
+    let stat = read(thread, "stat")?;
     Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.to_owned())
+}
+
+/// These files give no size, and `fs::read` would take them 32 bytes at first.
+fn read(thread: u32, name: &str) -> Option<Vec<u8>> {
+    let (file, mut bytes) =
+        (std::fs::File::open(format!("/proc/{thread}/{name}")).ok()?, Vec::with_capacity(8192));
+    file.take(u64::MAX).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -63,7 +63,7 @@ pub struct Applied {
 pub trait Draft: Send {
     /// The bytes that writes land on, by offset; `None` if writes form a stream.
     fn initial(&mut self) -> Option<Vec<u8>>;
-    /// Sees all the data after each write, and may refuse it early.
+    /// Sees all the data after each change to it, and may refuse it early.
     fn inspect(&mut self, data: &[u8], who: Requester) -> Result<()>;
     /// Says whether `commit` would succeed, changing nothing.
     fn check(&mut self, data: &[u8]) -> Result<()>;

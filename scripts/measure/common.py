@@ -108,7 +108,9 @@ def node_modules() -> Path:
 
 
 def copy_python_library(to: Path) -> Path:
-    shutil.copytree(PYTHON_LIBRARY, to, ignore=shutil.ignore_patterns("site-packages", "__pycache__"))
+    shutil.copytree(
+        PYTHON_LIBRARY, to, ignore=shutil.ignore_patterns("site-packages", "__pycache__")
+    )
     return to
 
 

@@ -35,7 +35,9 @@ def main() -> None:
     with scratch() as home:
         native = home / "native"
         sh(f"mkdir native; cp {PYTHON_LIBRARY}/argparse.py native", home)
-        lines = (f"line {n} has a {'needle' if n % 3 == 0 else 'word'} in it\n" for n in range(5000))
+        lines = (
+            f"line {n} has a {'needle' if n % 3 == 0 else 'word'} in it\n" for n in range(5000)
+        )
         (native / "text").write_text("".join(lines))
         commit_all(native)
         sh("cp -a native source; sync", home)

@@ -38,13 +38,17 @@ def identifiers(tree: Path, count: int) -> list[str]:
     return sorted(chosen)
 
 
-def build(tree: Path) -> tuple[float, float]:
+def build(tree: Path, indexes: int) -> tuple[float, float]:
     """Seconds from the mount command to a ready index, and the peak heap in MiB."""
+    cache = Path(os.environ["XDG_CACHE_HOME"])
     start, heap = time.monotonic(), 0.0
     with mounted(tree) as mount:
-        while (status := view(mount / ".@status,json"))["index"]["state"] != "ready":
-            heap = max(heap, memory_mib(status["pid"], "RssAnon"))
-            time.sleep(0.05)
+        pid = view(mount / ".@status,json")["pid"]
+        # Asking for the status all the while would take time from the build.
+        while len(list(cache.glob("lensfs/*/index"))) < indexes:
+            heap = max(heap, memory_mib(pid, "RssAnon"))
+            time.sleep(0.02)
+        status = wait_for_index(mount)
         seconds, heap = time.monotonic() - start, max(heap, memory_mib(status["pid"], "RssAnon"))
     index = status["index"]
     print(f"{index['files']} files: ready in {seconds:.2f} s, heap {heap:.0f} MiB, ", end="")
@@ -89,7 +93,9 @@ def under_load(tree: Path, home: Path) -> None:
         sh("sync; git status", mount)
         [idle] = timed([f"sh -e {home}/chain {mount}"], runs=20, warmup=3)
         slow = r"while :; do cat '.@search,regex,count/\w{9}\W+\w{9}\W+\w{30}'; done"
-        load = subprocess.Popen(["timeout", "60", "sh", "-c", slow], cwd=mount, stdout=subprocess.DEVNULL)
+        load = subprocess.Popen(
+            ["timeout", "60", "sh", "-c", slow], cwd=mount, stdout=subprocess.DEVNULL
+        )
         [busy] = timed([f"sh -e {home}/chain {mount}"], runs=20, warmup=3)
         load.terminate()
         load.wait()
@@ -104,20 +110,28 @@ def main() -> None:
         print("source:", int(sh("du -sb .", tree).split()[0]) // 10**6, "MB")
         tenth = f"find . -type f | sort | sed -n 1~10p | rsync --files-from=- . {home}/tenth; sync"
         sh(tenth, tree)
-        build(home / "tenth")
-        seconds, _ = build(tree)
-        report("index build", cindex=timed([f"cindex -reset {tree}"], 1, warmup=0)[0], lensfs=seconds)
+        build(home / "tenth", indexes=1)
+        seconds, _ = build(tree, indexes=2)
+        report(
+            "index build", cindex=timed([f"cindex -reset {tree}"], 1, warmup=0)[0], lensfs=seconds
+        )
         print("remount: ", end="")
-        build(tree)
+        build(tree, indexes=2)
         with mounted(tree) as mount:
             wait_for_index(mount)
             time.sleep(5)
             first_queries(tree, mount)
             for query in UNINDEXABLE:
-                commands = [f"sh -c '{RG} \"$0\" {tree} || true' '{query}'", f"cat '{mount}/.@search,regex/{query}'"]
+                commands = [
+                    f"sh -c '{RG} \"$0\" {tree} || true' '{query}'",
+                    f"cat '{mount}/.@search,regex/{query}'",
+                ]
                 ripgrep, lensfs = side_by_side(commands, runs=1)
                 report(f"no help from the index, {query}", ripgrep=ripgrep, lensfs=lensfs)
-            theirs, ours = int(sh(f"{RG} const . | wc -c", tree)), len((mount / ".@search/const").read_bytes())
+            theirs, ours = (
+                int(sh(f"{RG} const . | wc -c", tree)),
+                len((mount / ".@search/const").read_bytes()),
+            )
             print(f"const: ripgrep {theirs} bytes, lensfs {ours} ({theirs / ours:.0f}x less)")
         under_load(tree, home)
 

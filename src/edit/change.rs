@@ -8,10 +8,9 @@ use bstr::ByteSlice;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use super::line_diff::{Run, changed_lines};
+use super::line_diff::{Run, changed_in};
 use crate::document::Document;
 use crate::failure::{InFile, Result};
-use crate::lines;
 use crate::workspace::{Workspace, kind_of};
 
 pub const REGULAR: u32 = 0o100644;
@@ -36,7 +35,7 @@ pub struct Version {
     pub metadata: Metadata,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub struct Metadata {
     pub mode: u32,
     /// User and group. `None` for a new file, whose mode the umask still narrows.
@@ -118,9 +117,9 @@ impl Change {
     }
 
     pub fn runs(&self) -> &[Run] {
-        let [old, new] = [&self.before, &self.after]
-            .map(|side| lines::split(side.as_ref().map_or(&[], Version::bytes)));
-        self.runs.get_or_init(|| changed_lines(old, new))
+        let [old, new] =
+            [&self.before, &self.after].map(|side| side.as_ref().map_or(&[][..], Version::bytes));
+        self.runs.get_or_init(|| changed_in(old, new))
     }
 
     /// The numbers of lines added and removed.

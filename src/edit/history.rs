@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::record::{Header, Record};
 use crate::failure::{Failure, Result, fail};
@@ -36,6 +37,18 @@ impl<'a> History<'a> {
         Ok(ids)
     }
 
+    /// 0 if there is none. Ids have no gaps, so it is found from the last one seen with no listing.
+    pub fn newest(self) -> Result<u64> {
+        static SEEN: AtomicU64 = AtomicU64::new(0);
+        let exists = |id: &u64| self.0.path(file_name(*id)).exists();
+        let newest = match (SEEN.load(Relaxed)..).take_while(exists).last() {
+            Some(newest) => newest,
+            None => self.ids()?.first().copied().unwrap_or(0),
+        };
+        SEEN.store(newest, Relaxed);
+        Ok(newest)
+    }
+
     pub fn header(self, id: u64) -> Result<Header> {
         self.open(id).and_then(Header::read).map_err(|failure| failure.within(format!("edit {id}")))
     }
@@ -44,21 +57,30 @@ impl<'a> History<'a> {
         self.open(id).and_then(Record::read).map_err(|failure| failure.within(format!("edit {id}")))
     }
 
-    /// The caller's latest edit, or with no caller anyone's, and on `file` if one is given.
-    pub fn latest(self, caller: Option<&str>, file: Option<&Path>) -> Result<Option<Header>> {
-        for id in self.ids()? {
-            // A record that cannot be read may be the one that is wanted, so it is not passed over.
-            let header = match self.header(id) {
-                Err(failure) if failure.errno == rustix::io::Errno::NOENT => continue,
-                header => header?,
-            };
-            if caller.is_none_or(|caller| caller == header.caller)
-                && file.is_none_or(|file| header.is_on(file))
-            {
-                return Ok(Some(header));
+    /// Newest first. A record that cannot be read may be the wanted one, so it is a failure.
+    fn headers(self) -> Result<impl Iterator<Item = Result<Header>> + 'a> {
+        let is_pruned = |header: &Result<Header>| {
+            header.as_ref().is_err_and(|failure| failure.errno == rustix::io::Errno::NOENT)
+        };
+        Ok((1..=self.newest()?)
+            .rev()
+            .map(move |id| self.header(id))
+            .take_while(move |header| !is_pruned(header)))
+    }
+
+    /// The caller's latest edit, on `file` if one is given. For a caller with no edits, anyone's.
+    pub fn latest(self, caller: &str, file: Option<&Path>) -> Result<Option<Header>> {
+        let (mut anyones, mut has_own) = (None, false);
+        for header in self.headers()? {
+            let header = header?;
+            has_own |= header.caller == caller;
+            match file.is_none_or(|file| header.is_on(file)) {
+                true if header.caller == caller => return Ok(Some(header)),
+                true => anyones = anyones.or(Some(header)),
+                false => {}
             }
         }
-        Ok(None)
+        Ok(anyones.filter(|_| !has_own))
     }
 
     /// Called with the edit lock held. The newest edit always stays, and with it the count.

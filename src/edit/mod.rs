@@ -61,12 +61,17 @@ pub struct Outcome {
     pub unchanged: Vec<Change>,
 }
 
+/// The plan from a check of a request, which holds while its files stay as they are.
+#[derive(Default)]
+pub struct Rehearsal(Option<(u128, plan::Plan)>);
+
 impl Editor<'_> {
     /// `request` runs under the lock, so that `last` is still the last edit when it is undone.
     pub fn apply(
         &self,
         origin: &Origin,
         request: impl FnOnce() -> Result<Transaction>,
+        rehearsal: &mut Rehearsal,
     ) -> Result<Outcome> {
         let (tree, state) = (&*self.workspace.tree, self.storage.state()?);
         let _lock = EditLock::take(tree)?;
@@ -76,7 +81,13 @@ impl Editor<'_> {
         warnings.extend(noted);
 
         let inputs = gather::gather(self, origin, operations, &mut warnings)?;
-        let plan = plan::plan(&inputs, &self.workspace.documents, self.workspace.secrets)?;
+        let fingerprint = inputs.fingerprint();
+        let plan =
+            match rehearsal.0.take().filter(|(then, _)| *then == fingerprint && undoes.is_none()) {
+                Some((_, plan)) => plan,
+                None => plan::plan(&inputs, &self.workspace.documents, self.workspace.secrets)?,
+            };
+        rehearsal.0 = dry_run.then(|| (fingerprint, plan.clone()));
         warnings.extend(plan.warnings);
         let (unchanged, changes): (Vec<Change>, Vec<Change>) =
             plan.changes.into_iter().partition(Change::is_nothing);
@@ -91,7 +102,7 @@ impl Editor<'_> {
         prune.sort_unstable_by(|a, b| b.cmp(a));
         prune.dedup();
         let header = Header {
-            id: History(state).ids()?.first().map_or(1, |latest| latest + 1),
+            id: History(state).newest()? + 1,
             time: now(),
             caller: origin.caller.clone(),
             undoes,
@@ -108,7 +119,7 @@ impl Editor<'_> {
         outcome.warnings.extend(commit::commit(
             tree,
             state,
-            Record { header, changes: outcome.changes.clone() },
+            Record::new(header, &outcome.changes),
         )?);
         Ok(outcome)
     }

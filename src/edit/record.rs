@@ -95,15 +95,12 @@ impl Entry {
             size: version.bytes().len(),
             metadata: version.metadata.clone(),
         };
-        let (lines_added, lines_removed) = change.line_counts();
         Entry {
             before: change.before.as_ref().map(side),
             after: change.after.as_ref().map(side),
-            shared: change
-                .both()
-                .map_or((0, 0), |(old, new)| common_ends(old.bytes(), new.bytes())),
-            lines_added,
-            lines_removed,
+            shared: (0, 0),
+            lines_added: 0,
+            lines_removed: 0,
             shelf: StoredPath(shelf),
             in_place,
         }
@@ -151,6 +148,16 @@ fn damaged() -> Failure {
 }
 
 impl Record {
+    /// Completes the header with what a dry run has no need of.
+    pub fn new(mut header: Header, changes: &[Change]) -> Record {
+        for (entry, change) in header.files.iter_mut().zip(changes) {
+            (entry.lines_added, entry.lines_removed) = change.line_counts();
+            entry.shared =
+                change.both().map_or((0, 0), |(old, new)| common_ends(old.bytes(), new.bytes()));
+        }
+        Record { header, changes: changes.to_vec() }
+    }
+
     pub fn write(&self, file: &File) -> std::io::Result<()> {
         let head = format!("{SIGNATURE}{VERSION}\n{}\n", serde_json::to_string(&self.header)?);
         let mut parts = vec![head.as_bytes()];

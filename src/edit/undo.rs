@@ -3,6 +3,7 @@
 use super::change::Change;
 use super::history::History;
 use super::operation::{Action, Content, Files, Operation, Transaction};
+use super::record::Header;
 use crate::failure::{Result, fail};
 use crate::lines::bom_length;
 
@@ -11,13 +12,13 @@ pub fn undoing(history: History<'_>, request: &[u8], caller: &str) -> Result<Tra
     let word = String::from_utf8_lossy(request[bom_length(request)..].trim_ascii());
     let id = match (&*word, word.parse()) {
         (_, Ok(id)) => id,
-        ("last", _) => match (history.latest(Some(caller), None)?, history.ids()?.first()) {
-            (Some(own), _) => own.id,
-            (None, Some(latest)) => fail!(
+        ("last", _) => match history.latest(caller, None)? {
+            Some(own) if own.caller == caller => own.id,
+            Some(Header { id: latest, .. }) => fail!(
                 NOENT,
                 "this caller has made no edit. The latest is edit {latest}, by another; write its id to undo it"
             ),
-            (None, None) => fail!(NOENT, "there is no edit to undo"),
+            None => fail!(NOENT, "there is no edit to undo"),
         },
         _ => fail!(INVAL, "write `last`, or one id from .@history"),
     };

@@ -61,16 +61,16 @@ impl Engine {
         let mut start = 0;
         for name in bytes.split_str("/") {
             let end = start + name.len();
-            let here = || {
-                self.workspace
+            let is_virtual = name.contains_str(MARKER) && {
+                let here = self
+                    .workspace
                     .resolve(as_path(&bytes[..end]), false)
-                    .unwrap_or_else(|_| as_path(name).into())
-            };
-            let is_virtual = name.contains_str(MARKER)
-                && match self.claim(&here()) {
-                    Claim::Lookalike => self.workspace.tree.lstat(&here()).is_err(),
+                    .unwrap_or_else(|_| as_path(name).into());
+                match self.claim(&here) {
+                    Claim::Lookalike => self.workspace.tree.lstat(&here).is_err(),
                     claim => claim == Claim::View,
-                };
+                }
+            };
             if is_virtual {
                 return Some((
                     as_path(&bytes[..start]),
@@ -88,8 +88,10 @@ impl Engine {
         let Some((dir, name, argument)) = self.split(path) else { return Ok(None) };
         let Some(parts) = Parts::of(name) else { return Ok(None) };
         let dir = self.workspace.resolve(dir, true)?;
-        self.workspace.tree.directory(&dir).in_file(&dir)?;
         let subject = dir.join(parts.file);
+        if parts.file.is_empty() {
+            self.workspace.tree.directory(&dir).in_file(&dir)?;
+        }
         if !parts.file.is_empty() && !self.workspace.is_file(&subject) {
             if self.workspace.tree.lstat(&subject).is_ok_and(|stat| kind_of(&stat).is_dir()) {
                 fail!(

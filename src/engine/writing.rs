@@ -1,11 +1,13 @@
 //! What a write to a view means, and keeping its receipt.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use super::Engine;
 use crate::callers::LastError;
 use crate::edit::{
-    self, Action, Content, Files, History, How, Operation, Origin, Outcome, Put, Transaction,
+    self, Action, Content, Files, History, How, Operation, Origin, Outcome, Put, Rehearsal,
+    Transaction,
 };
 use crate::failure::{Failure, Result, fail};
 use crate::limits::{MIB, REQUEST_BYTES};
@@ -13,13 +15,14 @@ use crate::name::{Name, Request, Target, View};
 use crate::views::{Receipt, place_of};
 
 /// One write to a writable view.
-#[derive(Clone)]
 pub struct Write {
     pub request: Request,
     pub origin: Origin,
     /// For `symbol` and `lines`.
     pub how: How,
     pub as_read: Option<u128>,
+    /// To be reset when the data changes.
+    pub rehearsal: RefCell<Rehearsal>,
 }
 
 impl Engine {
@@ -37,7 +40,13 @@ impl Engine {
             _ => PathBuf::new(),
         };
         let origin = Origin { dir, file: name.of_file.then(|| name.subject.clone()), caller };
-        Ok(Write { request, origin, how: How::Replace, as_read: None })
+        Ok(Write {
+            request,
+            origin,
+            how: How::Replace,
+            as_read: None,
+            rehearsal: RefCell::default(),
+        })
     }
 
     /// Whether the write would land. Only a refusal is kept.
@@ -47,7 +56,7 @@ impl Engine {
                 .map(|transaction| Transaction { dry_run: true, ..transaction })
         };
         self.editor()
-            .apply(&write.origin, dry)
+            .apply(&write.origin, dry, &mut write.rehearsal.borrow_mut())
             .map(drop)
             .map_err(|failure| self.refuse(write, failure))
     }
@@ -56,7 +65,7 @@ impl Engine {
     pub fn commit(&self, write: &Write, data: &[u8]) -> Result<(String, Vec<PathBuf>)> {
         let outcome = self
             .editor()
-            .apply(&write.origin, || self.transaction(write, data))
+            .apply(&write.origin, || self.transaction(write, data), &mut write.rehearsal.take())
             .map_err(|failure| self.refuse(write, failure))?;
         let receipt = Receipt::of(&outcome, self.workspace.secrets);
         let text = self.receipt_text(write, &receipt);

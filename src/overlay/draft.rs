@@ -27,6 +27,8 @@ pub struct Writing {
     opener: Requester,
     initial: Option<Vec<u8>>,
     has_data: bool,
+    /// The data has passed a check since it last changed.
+    is_checked: bool,
     inspected_for: Duration,
 }
 
@@ -59,6 +61,7 @@ impl Writing {
             opener: who,
             initial,
             has_data: false,
+            is_checked: false,
             inspected_for: Duration::ZERO,
         })
     }
@@ -74,6 +77,8 @@ impl Draft for Writing {
         if !std::mem::replace(&mut self.has_data, true) {
             self.write.origin.caller = caller_of(who.pid);
         }
+        self.is_checked = false;
+        self.write.rehearsal.take();
         let start = Instant::now();
         let outcome = if self.inspected_for < INSPECTION_TIME && self.write.is_decided(data) {
             self.check(data)
@@ -85,7 +90,10 @@ impl Draft for Writing {
     }
 
     fn check(&mut self, data: &[u8]) -> OsResult<()> {
-        self.engine.check(&self.write, data).map_err(|failure| failure.errno)
+        if !std::mem::replace(&mut self.is_checked, true) {
+            self.engine.check(&self.write, data).map_err(|failure| failure.errno)?;
+        }
+        Ok(())
     }
 
     fn commit(&mut self, data: &[u8]) -> OsResult<Applied> {

@@ -78,7 +78,7 @@ impl Symbol {
     pub fn signature(&self, text: &[u8]) -> String {
         let head = &text[self.signature.start
             ..self.signature.end.min(self.signature.start + 4 * LONGEST_SIGNATURE)];
-        let line = show(head).split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = show(head.trim_ascii_end()).split_whitespace().collect::<Vec<_>>().join(" ");
         let line = line.replace("( ", "(").replace(", )", ")").replace(" )", ")");
         shorten(line.trim_end_matches([' ', '{', ':', '=', ';']), LONGEST_SIGNATURE)
     }

@@ -22,11 +22,7 @@ pub(super) fn diff(reading: &Reading<'_>) -> Result<Rendered> {
         .transpose()?;
     let id = match reading.request.options.number("id") {
         Some(id) => Some(id as u64),
-        None => {
-            let caller = (reading.caller)();
-            let has_own = history.latest(Some(&caller), None)?.is_some();
-            history.latest(has_own.then_some(&caller), file.as_deref())?.map(|header| header.id)
-        }
+        None => history.latest(&(reading.caller)(), file.as_deref())?.map(|header| header.id),
     };
     let record = id.map(|id| history.record(id)).transpose()?;
     let all = record.iter().flat_map(|record| &record.changes);

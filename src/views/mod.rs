@@ -160,11 +160,8 @@ impl Source {
         let (lines, warnings) =
             (counted(document.lines().count(), "line"), counted(self.warning_count(), "warning"));
         let partial = if partial { ", partial" } else { "" };
-        let encoding = if std::str::from_utf8(document.text()).is_err() {
-            r", not UTF-8 (such bytes show as \xNN)"
-        } else {
-            ""
-        };
+        let encoding =
+            if !document.is_utf8() { r", not UTF-8 (such bytes show as \xNN)" } else { "" };
         format!(
             "{}: {}, {lines}, rev {}, {warnings}{partial}{encoding}\n",
             show_path(path),

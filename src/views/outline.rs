@@ -18,18 +18,20 @@ pub(super) fn render(reading: &Reading<'_>, source: &Source) -> Result<Rendered>
         document.language.map(|_| document.outline()).transpose().in_file(&source.path)?;
     let (symbols, partial) =
         outline.map_or((&[][..], false), |outline| (&outline.symbols, outline.partial));
-    let text = || {
-        let mut text = source.header(partial);
-        if outline.is_none() {
-            text.insert_str(text.len() - 1, "; no outline for this kind of file");
-        }
+    let rows = |label: &dyn Fn(&Symbol) -> String| {
+        let mut rows = String::new();
         for symbol in symbols {
             let (first, last) = document.lines().lines_of(&symbol.span);
-            let label =
-                if reading.has("sig") { with_signature(symbol, source) } else { label(symbol) };
-            let _ = writeln!(text, "{:1$}{first}-{last} {label}", "", symbol.depth);
+            let _ = writeln!(rows, "{:1$}{first}-{last} {2}", "", symbol.depth, label(symbol));
         }
-        text
+        rows
+    };
+    let text = || match source.header(partial) {
+        header if outline.is_none() => {
+            format!("{}; no outline for this kind of file\n", header.trim_end())
+        }
+        header if reading.has("sig") => header + &rows(&|symbol| with_signature(symbol, source)),
+        header => header + document.outline_rows.get_or_init(|| rows(&label)),
     };
     let row = |symbol: &Symbol| {
         let (start, end) = document.lines().lines_of(&symbol.span);

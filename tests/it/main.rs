@@ -2,4 +2,14 @@
 
 mod support;
 
+mod crashes;
+mod edit_properties;
+mod index;
+mod lifecycle;
+mod mcp;
+mod model;
+mod programs;
+mod stored_formats;
 mod transcripts;
+mod users;
+mod writers;

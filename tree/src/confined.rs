@@ -60,7 +60,10 @@ impl Tree {
     }
 
     pub fn lstat(&self, path: &Path) -> Result<Stat> {
-        fs::fstat(self.open(path, OFlags::PATH)?)
+        match path.file_name().filter(|name| *name == path) {
+            Some(name) => fs::statat(self.root(), name, AtFlags::SYMLINK_NOFOLLOW),
+            None => fs::fstat(self.open(path, OFlags::PATH)?),
+        }
     }
 
     pub fn read_link(&self, path: &Path) -> Result<PathBuf> {

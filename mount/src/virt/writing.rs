@@ -167,10 +167,17 @@ impl Virtual {
             (Some(bytes), _) => bytes.resize(size.ok_or(Errno::FBIG)?, 0),
             (None, Some(writing)) => {
                 let size = size.ok_or_else(|| writing.discard(Errno::FBIG))?;
-                if size != writing.data.len() && size > 0 {
+                let is_changed = size != writing.data.len();
+                if is_changed && (size > 0 || writing.closing.stage != Stage::Empty) {
                     writing.begin_change(who)?;
                 }
                 writing.data.resize(size, 0);
+                if is_changed {
+                    writing
+                        .draft
+                        .inspect(&writing.data, who)
+                        .map_err(|errno| writing.fail(errno))?;
+                }
             }
             (None, None) => return Err(self.views.refuse_change(&self.path(node.id)?, who)),
         }

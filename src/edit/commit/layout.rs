@@ -50,9 +50,10 @@ pub fn lay_out(tree: &Tree, changes: &[Change]) -> Result<Header> {
                 .unwrap_or(Path::new("")),
             None => homes[change.path()],
         };
-        let in_place = change
-            .rewrites()
-            .is_some_and(|(old, _)| old.metadata.has_other_names && !old.metadata.is_link());
+        let in_place = change.rewrites().is_some_and(|(old, _)| {
+            !old.metadata.is_link()
+                && (old.metadata.has_other_names || is_anothers(tree, &old.path))
+        });
         if let Some((old, _)) = change.rewrites().filter(|(old, _)| !old.metadata.is_link()) {
             require_writable(tree, &old.path)?;
         }
@@ -129,6 +130,14 @@ impl Layout<'_> {
         self.cleared.insert(dir.into(), mode);
         Ok(true)
     }
+}
+
+/// Only an owner, or root, may open with `O_NOATIME`. In a user namespace, ids cannot tell.
+fn is_anothers(tree: &Tree, path: &Path) -> bool {
+    matches!(
+        tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOATIME),
+        Err(rustix::io::Errno::PERM)
+    )
 }
 
 fn require_writable(tree: &Tree, path: &Path) -> Result<()> {

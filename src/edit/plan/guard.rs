@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::splice::Splice;
 use crate::document::Document;
 use crate::failure::{Failure, Result, fail};
-use crate::lines::{count_newlines, line_end, line_start};
+use crate::lines::{self, count_newlines, line_end, line_start};
 use crate::scan::show_line;
 use crate::search::Hit;
-use crate::syntax::{Family, Symbol, SyntaxError, errors, indentation_error};
+use crate::syntax::{Family, Symbol, SyntaxError, errors};
 
 pub struct Edited<'a> {
     pub old: &'a Document,
@@ -67,18 +67,24 @@ impl Edited<'_> {
     fn fault(&self, is_indented: bool) -> Result<Option<Fault>> {
         let (old_tree, new_tree) = (self.old.tree()?, self.new.tree_after(Some(self.old))?);
         if is_indented
-            && let Some((at, cause)) = indentation_error(self.new.text())
-            && indentation_error(self.old.text()).is_none()
+            && let Some((at, cause)) = self.new.indentation_error()
+            && self.old.indentation_error().is_none()
         {
             return Ok(Some((at, cause.into())));
         }
         if new_tree.root_node().has_error() {
             return Ok(self.new_error(&errors(old_tree), &errors(new_tree)));
         }
-        let may_renest = is_indented
-            || self.splices.iter().any(|splice| {
-                brace_depths(&self.old.text()[splice.span.clone()]) != brace_depths(&splice.text)
-            });
+        // Finding a file's symbols costs more than all the rest of an edit.
+        let may_renest = self.splices.iter().any(|splice| {
+            let (old, new) = (self.old.text(), self.new.text());
+            match is_indented {
+                true => {
+                    may_hold_next_line(old, &splice.span) || may_hold_next_line(new, &splice.landed)
+                }
+                false => brace_depths(&old[splice.span.clone()]) != brace_depths(&splice.text),
+            }
+        });
         if may_renest && !old_tree.root_node().has_error() {
             self.displaced_symbol()
         } else {
@@ -196,4 +202,16 @@ fn brace_depths(text: &[u8]) -> (isize, isize) {
         (lowest.min(depth), depth)
     };
     memchr::memchr2_iter(b'{', b'}', text).fold((0, 0), step)
+}
+
+/// Whether one of the span's lines is indented less than the next line of code.
+fn may_hold_next_line(text: &[u8], span: &Range<usize>) -> bool {
+    let indent = |line: &[u8]| {
+        let code = line.trim_ascii_start();
+        code.first().filter(|first| **first != b'#').map(|_| line.len() - code.len())
+    };
+    let (start, end) =
+        (line_start(text, span.start), line_end(text, span.end.saturating_sub(1).max(span.start)));
+    let next = lines::split(&text[end..]).find_map(indent).unwrap_or(0);
+    lines::split(&text[start..end]).filter_map(indent).any(|own| own < next)
 }

@@ -11,17 +11,18 @@ mod revert;
 mod splice;
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 pub use occurrences::Matcher;
 pub use put::read_span;
 
 use super::change::{Change, Metadata, Version};
-use super::operation::{Action, Files, Operation, Place};
+use super::operation::{Action, Files, Operation, Place, Put};
 use crate::document::{Document, Documents};
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::lines::{self, bom_length, without_ending};
-use crate::scan::{Encoding, show_path};
+use crate::scan::show_path;
 use crate::workspace::check_size;
 use splice::Splice;
 
@@ -31,7 +32,26 @@ pub struct Inputs {
     pub files: BTreeMap<PathBuf, Version>,
 }
 
-#[derive(Default)]
+impl Inputs {
+    /// Of all that comes from the tree, and not from the request.
+    pub fn fingerprint(&self) -> u128 {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        for (operation, paths) in &self.operations {
+            paths.hash(&mut hasher);
+            match &operation.action {
+                Action::Put(Put { content, .. }) | Action::Create { content, .. } => {
+                    content.bytes().hash(&mut hasher)
+                }
+                Action::Move { to } | Action::Copy { to, .. } => to.hash(&mut hasher),
+                _ => {}
+            }
+        }
+        self.files.values().for_each(|file| (file.document.hash, &file.metadata).hash(&mut hasher));
+        hasher.digest128()
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Plan {
     /// By path. Files that stay as they are are among them.
     pub changes: Vec<Change>,
@@ -222,8 +242,6 @@ fn same_lines(one: &[u8], other: &[u8]) -> bool {
 fn mixed_encoding(old: &Document, splices: &[Splice]) -> Option<String> {
     let is_wide =
         |splice: &Splice| !splice.text.is_ascii() && std::str::from_utf8(&splice.text).is_ok();
-    let is_mixed = old.encoding == Encoding::Plain
-        && splices.iter().any(is_wide)
-        && std::str::from_utf8(&old.bytes).is_err();
+    let is_mixed = splices.iter().any(is_wide) && !old.is_utf8();
     is_mixed.then(|| "mixed_encoding: the file is not UTF-8, but the new text is; send its own encoding as content_b64".into())
 }

@@ -46,7 +46,7 @@ pub fn apply(old: &[u8], splices: &mut [Splice]) -> Result<Vec<u8>> {
     check_size((old.len() - removed + added) as u64)?;
     let (mut new, mut at, bom) =
         (Vec::with_capacity(old.len() - removed + added + 2), 0, bom_length(old));
-    let mut lines_end = None;
+    let mut ends_in_lines = false;
     for splice in &mut *splices {
         new.extend_from_slice(&old[at..splice.span.start]);
         at = splice.span.end;
@@ -60,11 +60,11 @@ pub fn apply(old: &[u8], splices: &mut [Splice]) -> Result<Vec<u8>> {
         let start = new.len();
         new.extend_from_slice(text);
         end_line(&mut new);
-        lines_end = if splice.is_lines && !text.is_empty() { Some(new.len()) } else { lines_end };
+        ends_in_lines |= splice.is_lines && !text.is_empty() && at == old.len();
         splice.landed = start..new.len();
     }
     new.extend_from_slice(&old[at..]);
-    if lines_end == Some(new.len()) && old.len() > bom && !old.ends_with(b"\n") {
+    if ends_in_lines && old.len() > bom && !old.ends_with(b"\n") {
         new.truncate(without_ending(&new).len());
         for splice in splices {
             splice.landed = splice.landed.start.min(new.len())..splice.landed.end.min(new.len());

@@ -44,9 +44,15 @@ pub fn each_gram(text: &[u8], mut visit: impl FnMut(Gram)) {
         in_word = in_word << 1 | u32::from(class >> 8);
         if at >= 2 {
             visit(gram(window & 0xff_ffff));
-        }
-        if in_word & 31 == 31 {
-            visit(gram(window & 0xff_ffff_ffff));
+            // Outside a word this repeats the trigram, which costs less than a branch would.
+            visit(gram(
+                window
+                    & std::hint::select_unpredictable(
+                        in_word & 31 == 31,
+                        0xff_ffff_ffff,
+                        0xff_ffff,
+                    ),
+            ));
         }
     }
 }

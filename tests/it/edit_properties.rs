@@ -1,0 +1,195 @@
+//! What holds for every edit, on seeded random files and requests.
+
+use std::ffi::OsStr;
+use std::fs;
+
+use bstr::{BString, ByteSlice};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::support::{Project, contents};
+
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+
+/// Numbered lines, saved in one of the ways that people save them.
+fn some_lines(random: &mut Rng) -> Vec<Vec<u8>> {
+    let endings = random.choice([["\n", "\n"], ["\r\n", "\r\n"], ["\n", "\r\n"]]).unwrap();
+    let tails: [&[u8]; 5] = [b"", b" \xe9", b" \xc3\xa9", b"\t ", b" -- x"];
+    let line = |n| {
+        [
+            format!("<{n}>").as_bytes(),
+            random.choice(tails).unwrap(),
+            random.choice(endings).unwrap().as_bytes(),
+        ]
+        .concat()
+    };
+    let mut lines: Vec<Vec<u8>> = (1..=20).map(line).collect();
+    if random.bool() {
+        lines[19] = b"<20>".to_vec();
+    }
+    lines
+}
+
+/// Operations on lines apart from each other, and the file that they must give.
+fn some_edit(random: &mut Rng, lines: &[Vec<u8>]) -> (Vec<Value>, Vec<u8>) {
+    let (mut operations, mut expected) = (Vec::new(), Vec::new());
+    for (line, n) in lines.iter().zip(1..) {
+        let ending = |line: &[u8]| if line.ends_with(b"\r\n") { "\r\n" } else { "\n" };
+        let own = ending(if line.ends_with(b"\n") { line } else { &lines[n - 2] });
+        let (new, last) =
+            (format!("new {n}{own}more"), if line.ends_with(b"\n") { own } else { "" });
+        let content = format!("new {n}\nmore{}", random.choice(["", "\n"]).unwrap());
+        let (mut operation, result) = match random.u8(..if n == 20 { 5 } else { 14 }) {
+            0 => (
+                json!({ "range": n.to_string(), "content": content }),
+                format!("{new}{last}").into(),
+            ),
+            1 => (json!({ "range": n.to_string(), "op": "delete" }), Vec::new()),
+            2 => (
+                json!({ "after": n - 1, "content": content }),
+                [format!("{new}{own}").as_bytes(), line].concat(),
+            ),
+            3 => (
+                json!({ "old": format!("<{n}>"), "content": content.trim_end() }),
+                line.replace(format!("<{n}>"), new),
+            ),
+            _ => (Value::Null, line.clone()),
+        };
+        expected.extend(result);
+        if operation.is_object() {
+            operation["file"] = "f".into();
+            operations.push(operation);
+        }
+    }
+    (operations, expected)
+}
+
+#[test]
+fn only_spans_change_in_any_order_and_the_diff_and_undo_agree() {
+    let project = Project::new().mounted();
+    for seed in 0..120 {
+        let mut random = Rng::with_seed(seed);
+        let (lines, bom) = (some_lines(&mut random), if random.bool() { BOM } else { b"" });
+        let (mut operations, expected) = some_edit(&mut random, &lines);
+        let (old, new) = (
+            BString::new([bom, &lines.concat()].concat()),
+            BString::new([bom, &expected].concat()),
+        );
+        project.put("f", &old);
+        project.put("../copy/f", &old);
+        project.sh("chmod 640 f; setfattr -n user.a -v 1 f");
+        for _ in 0..2 * operations.len().min(1) {
+            random.shuffle(&mut operations);
+            project.write(".@edit", json!(operations).to_string()).unwrap();
+            assert_eq!(project.get("f").as_bstr(), new, "seed {seed}");
+            let diff = fs::read(project.root.join(".@diff")).unwrap();
+            project.write(".@undo", "last").unwrap();
+            assert_eq!(project.get("f").as_bstr(), old, "seed {seed}");
+            project.put("../diff", diff);
+        }
+        if !operations.is_empty() {
+            assert_eq!(project.sh("stat -c %a f; getfattr --only-values -n user.a f; cd ../copy; git apply ../diff"), "640\n1");
+            project.write(".@edit", project.get("../diff")).unwrap();
+            assert_eq!(
+                [project.get("../copy/f"), project.get("f")].map(BString::new),
+                [new.clone(), new],
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn undo_brings_back_a_removed_file_with_its_metadata() {
+    let script = r#"chmod 2750 f; setfattr -n user.a -v 1 f; echo '{"file":"f","op":"remove"}' > .@edit; [ ! -e f ]; echo last > .@undo; stat -c %a f; getfattr --only-values -n user.a f; cat f"#;
+    assert_eq!(Project::new().with("f", "x").mounted().sh(script), "2750\n1x");
+}
+
+#[test]
+fn every_listed_symbol_resolves_and_writes_back_unchanged() {
+    let project = Project::from_fixture("languages");
+    for (path, (_, text)) in contents(&project.source) {
+        project.put(&format!("windows/{}", path.display()), text.trim_end().replace("\n", "\r\n"));
+    }
+    let (before, project, mut count) = (contents(&project.source), project.mounted(), 0);
+    for path in
+        before.keys().filter(|path| *path != OsStr::new("windows")).map(|path| path.display())
+    {
+        let outline = project.json(&format!("{path}.@outline,json"));
+        let clean = project.json(&format!("{path}.@outline,json").replace("windows/", ""));
+        assert_eq!(outline["symbols"], clean["symbols"], "{path}");
+        for symbol in outline["symbols"].as_array().unwrap() {
+            let view = format!("{path}.@symbol/{}", symbol["name"].as_str().unwrap());
+            assert_eq!(
+                project.json(&view.replacen("@symbol", "@symbol,json", 1))["start"],
+                symbol["start"],
+                "{view}"
+            );
+            assert!(
+                project.write(&view, project.read(&view)).unwrap().contains(" unchanged"),
+                "{view}"
+            );
+            count += 1;
+        }
+    }
+    assert!(count > 300 && contents(&project.source) == before);
+}
+
+const REQUESTS: [&str; 5] = [
+    r#"[{"file":"f.py","symbol":"A.f","op":"append","content":"        é"},{"file":"f.py","old":"(b)\\n","regex":true,"nth":1,"content":"$1\n"},{"file":"g","range":"1-2","content_b64":"eA=="}]"#,
+    r#"{"file":"f.py","pattern":"def f","content":"    def h(): 1\n"} {"glob":"g","old":"a","all":true,"content":""} {"file":"g","op":"move","to":"d/h"}"#,
+    "diff --git a/g \"b/\\303h\"\nold mode 100644\nnew mode 100755\nrename from g\nrename to \"\\303h\"\n--- a/g\n+++ \"b/\\303h\"\n@@ -1,3 +1,2 @@\n a\n-b\n-c\n\\ No newline at end of file\n+d\n--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+n\n",
+    "*** Begin Patch\n*** Update File: f.py\n@@ class A\n-        a\n+        c\n*** Update File: g\n*** Move to: h\n b\n-c\n*** End of File\n*** Add File: n\n+n\n*** End Patch\n",
+    "g\n```\n<<<<<<< SEARCH\na\n=======\nb\n>>>>>>> REPLACE\n```\n",
+];
+
+/// `FUZZ_ROUNDS` makes it run longer.
+#[test]
+fn mangled_requests_are_refused_or_can_be_undone() {
+    let project = Project::new()
+        .with("f.py", "class A:\n    def f():\n        a\n\nb\n")
+        .with("g", "a\nb\nc")
+        .mounted();
+    let (before, mut landed) = (contents(&project.source), 0);
+    let pieces: [&[u8]; 12] = [
+        b"\n",
+        b"\r\n",
+        b"\0",
+        b"\xff",
+        BOM,
+        b"0",
+        b"18446744073709551615",
+        b"-",
+        b"@@",
+        b"\\",
+        b"\"",
+        b"../",
+    ];
+    for seed in 0..std::env::var("FUZZ_ROUNDS").map_or(2500, |rounds| rounds.parse().unwrap()) {
+        let mut random = Rng::with_seed(seed);
+        let mut request = random.choice(REQUESTS).unwrap().as_bytes().to_vec();
+        for _ in 0..random.usize(1..4) {
+            let (start, donor) =
+                (random.usize(..=request.len()), random.choice(REQUESTS).unwrap().as_bytes());
+            let end = request.len().min(start + random.choice([0, 1, 1, 2, 9, 999]).unwrap());
+            let line = random.choice(donor.lines_with_terminator().collect::<Vec<_>>()).unwrap();
+            request.splice(
+                start..end,
+                random
+                    .choice([&b""[..], line, random.clone().choice(pieces).unwrap()])
+                    .unwrap()
+                    .iter()
+                    .copied(),
+            );
+        }
+        match project.write(".@edit", &request) {
+            Ok(_) if request.is_empty() => {}
+            Ok(_) => landed += project.write(".@undo", "last").map(|_| 1).unwrap(),
+            Err(error) => {
+                assert!(!error.contains("Input/output"), "{:?}: {error}", request.as_bstr())
+            }
+        }
+        assert!(contents(&project.source) == before, "{:?}", request.as_bstr());
+    }
+    assert!(landed > 100);
+}

@@ -1,0 +1,127 @@
+//! The index only narrows a scan, whatever happens to the tree or to the index.
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use crate::support::{Project, eventually};
+
+const WORDS: [&str; 9] =
+    ["alpha_one", "AlphaTwo", "beta", "gamma_delta", "x", "日本語", "Ünï", "k(", "\r"];
+
+fn some_text(random: &mut Rng) -> String {
+    (0..random.usize(..5))
+        .map(|_| {
+            format!("{}{}", random.choice(WORDS).unwrap(), random.choice([" ", "\n", ""]).unwrap())
+        })
+        .collect()
+}
+
+fn wait_until_indexed(project: &Project) -> Value {
+    let index = || project.json(".@status,json")["index"].clone();
+    eventually(|| {
+        Some(index())
+            .is_some_and(|index| index["state"] == "ready" && index["indexed"] == index["files"])
+    });
+    index()
+}
+
+/// With no cache, `lensfs cat` reads every file.
+fn assert_as_unindexed(project: &Project, queries: &[String]) {
+    let names: String = queries.iter().map(|query| format!("'{query}' ")).collect();
+    let scanned =
+        project.sh(&format!("XDG_CACHE_HOME=$SOURCE/../none lensfs cat -C $SOURCE {names}"));
+    assert_eq!(queries.iter().map(|query| project.read(query)).collect::<String>(), scanned);
+}
+
+#[test]
+fn indexed_and_unindexed_answers_are_equal_under_random_changes() {
+    let (project, mut random) = (Project::new(), Rng::with_seed(7));
+    (0..150).for_each(|n| project.put(&format!("d{}/f{n}", n % 5), some_text(&mut random)));
+    let project = project.mounted();
+    wait_until_indexed(&project);
+    for _ in 0..80 {
+        let (n, word) = (random.usize(..150), random.choice(WORDS).unwrap());
+        let (file, dir) = (format!("d{}/f{n}", n % 5), format!("d{}", random.usize(..6)));
+        let change = match random.u8(..9) {
+            0 | 1 => format!("printf '{}' > {file}", some_text(&mut random)),
+            2 => format!("echo '{word}' >> {file}"),
+            3 => format!("echo '{word}' | lensfs edit {file}.@lines/1-"),
+            4 => format!("rm {file}"),
+            5 => format!("mkdir -p {dir}; mv {file} {dir}/moved"),
+            6 => format!("mv -T {dir} d5"),
+            7 => format!(
+                "echo '{}' > {}.gitignore",
+                random.choice(["", "d1", "f1*", "!f12"]).unwrap(),
+                random.choice(["", "d2/"]).unwrap()
+            ),
+            _ => format!("ln -f {file} {dir}/link; echo '{word}' >> {dir}/link"),
+        };
+        project.sh(&format!("cd {}; ({change}) || true", random.choice([".", "$SOURCE"]).unwrap()));
+        let (word, other) =
+            (random.choice(&WORDS[..8]).unwrap(), random.choice(&WORDS[..7]).unwrap());
+        let regex = format!("{other}|alpha.?(one|two)|gam+a_d");
+        let queries = [
+            format!("/{word}"),
+            format!(",i,word/{}", word.to_uppercase()),
+            format!(",regex/{regex}"),
+            format!(",smart/{word}"),
+            format!(",limit=3/{word}"),
+        ];
+        assert_as_unindexed(&project, &queries.map(|query| format!(".@search{query}")));
+    }
+}
+
+#[test]
+fn a_saved_index_is_checked_against_the_tree_and_rebuilt_if_damaged() {
+    let mut project = Project::new();
+    (0..50).for_each(|n| project.put(&format!("f{n}"), format!("text number {n}\n")));
+    let damages = [
+        "true",
+        "truncate -s 99 $index",
+        "head -c 999 /dev/urandom | dd of=$index conv=notrunc",
+        "dd if=/dev/zero of=$index bs=1 count=64 seek=$(($(stat -c %s $index) / 2)) conv=notrunc",
+    ];
+    for (round, damage) in damages.iter().enumerate() {
+        project = project.mounted();
+        assert_eq!(project.read(".@search,files/number 7"), "f7\n");
+        eventually(|| project.json(".@status,json")["index"]["state"] == "ready");
+        project.sh("cd /; lensfs unmount $SOURCE/../mount");
+        project.root = project.source.clone();
+        let script = format!(
+            "index=$(echo ../cache/lensfs/*/index); stat -c %a $index; {damage}; touch -r f1 ../time; echo 'other words {round}' > f1; touch -r ../time f1; lensfs cat '.@search,files/words {round}' '.@search,files/number 7'"
+        );
+        assert_eq!(project.sh(&script), "600\nf1\nf7\n");
+    }
+}
+
+#[test]
+fn the_index_spares_reads_and_two_daemons_share_a_source() {
+    let project = Project::new();
+    (0..300).for_each(|n| project.put(&format!("f{n}"), format!("identifier_{n}_here\n")));
+    let project = project.mounted();
+    project.sh("mkdir ../second; lensfs mount $SOURCE ../second");
+    assert_eq!(wait_until_indexed(&project)["files"], 300);
+    let reads = || {
+        project
+            .sh(&format!("sed -n 's/syscr: //p' /proc/{}/io; cd /", project.daemon()))
+            .trim()
+            .parse::<usize>()
+            .unwrap()
+    };
+    let before = reads();
+    assert_eq!(project.read(".@search,files/identifier_77_here"), "f77\n");
+    assert!(reads() - before < 100);
+    assert_eq!(project.sh("echo fresh > ../second/f1.@lines/1; cat .@search,files/fresh ../second/.@search,files/fresh"), "f1\nf1\n");
+}
+
+#[test]
+fn a_query_stops_when_its_reader_is_interrupted() {
+    let (project, mut random) = (Project::new(), Rng::with_seed(1));
+    let text: String = (0..20_000).map(|_| random.choice(['a', 'b']).unwrap()).collect();
+    (0..2000).for_each(|n| project.put(&format!("f{n}"), &text));
+    let script = "cat '.@search,regex/a[ab]{40}[^ab]' & sleep 0.5; echo x > f0.@lines/1; cat f0; kill $!; wait $! || cat .@error";
+    assert_eq!(
+        project.mounted().sh(script),
+        "x.@search,regex/a[ab]{40}[^ab]: the reader was interrupted\n"
+    );
+}

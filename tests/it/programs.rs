@@ -1,0 +1,69 @@
+//! What real programs do, inside a mount.
+
+use crate::support::Project;
+
+#[test]
+fn git_clones_commits_rebases_and_collects() {
+    let project = Project::from_fixture("project").mounted();
+    let script = "git init -qb main; git add -A; git commit -qm 1; git clone -q . clone; cd clone
+        git checkout -qb side; echo a > a; git add a; git commit -qm a; git checkout -q main; echo b > b; git add b; git commit -qm b
+        git rebase -q main side; git gc -q; git fsck --strict; git status --short; git log --format=%s";
+    assert_eq!(project.sh(script), "a\nb\n1\n");
+}
+
+#[test]
+fn compilers_editors_and_copiers_work() {
+    let project = Project::from_fixture("project").mounted();
+    let script = "vim -u NONE -es -c %s/guest// -c wq src/main.rs; rustc -Awarnings src/main.rs; ./main
+        ln main hard; ln -s main soft; touch -d '2001-02-03 04:05:06.123456789' main; setfattr -n user.a -v 1 main
+        mkdir in; mv main hard soft src in; cp -a in copy; rsync -aHX in/ synced; rsync -aHXni --delete copy/ synced
+        stat -c '%h %y' {copy,$SOURCE/synced}/main | cut -d ' ' -f 1,3; getfattr --only-values -n user.a synced/main; rm -r in copy synced; ls $SOURCE";
+    assert_eq!(
+        project.sh(script),
+        "valid: false\n2 04:05:06.123456789\n2 04:05:06.123456789\n1tools\n"
+    );
+}
+
+#[test]
+fn rarer_calls_reach_the_source() {
+    let script = r#"
+import fcntl, mmap, os, sqlite3, subprocess, sys
+source = os.environ["SOURCE"] + "/"
+def succeeds(code): return subprocess.run([sys.executable, "-c", code], stderr=subprocess.DEVNULL).returncode == 0
+
+gone = os.open("gone", os.O_CREAT | os.O_RDWR, 0o444); os.unlink("gone"); os.write(gone, b"kept")
+assert (os.pread(gone, 9, 0), os.fstat(gone).st_nlink, os.listdir(source)) == (b"kept", 0, [])
+unnamed = os.open(".", os.O_TMPFILE | os.O_RDWR); os.copy_file_range(gone, unnamed, 4, 0)
+os.link(f"/proc/self/fd/{unnamed}", "f", dst_dir_fd=os.open(".", os.O_RDONLY))
+os.posix_fallocate(unnamed, 0, 8192); os.pwrite(unnamed, b"x", 1 << 20); os.fsync(unnamed)
+assert os.lseek(unnamed, 9000, os.SEEK_DATA) == os.lseek(os.open(source + "f", os.O_RDONLY), 9000, os.SEEK_DATA)
+with mmap.mmap(unnamed, 8192) as pages: pages[4:7] = b"map"; pages.flush()
+assert open(source + "f", "rb").read(7) == b"keptmap"
+assert os.statvfs(".").f_blocks == os.statvfs(source).f_blocks
+os.rename("f", "g"); assert os.stat("g").st_ino == os.stat(source + "g").st_ino
+
+for lock in ("flock", "lockf"):
+    attempts = [f"import fcntl; f = open('{root}g', 'r+'); fcntl.{lock}(f, fcntl.LOCK_EX | fcntl.LOCK_NB)" for root in ("", source)]
+    with open("g", "r+") as held:
+        getattr(fcntl, lock)(held, fcntl.LOCK_EX)
+        assert not any(map(succeeds, attempts)), lock
+        waiters = [subprocess.Popen([sys.executable, "-c", attempts[0].replace(" | fcntl.LOCK_NB", "")]) for _ in range(10)]
+        assert open("g", "rb").read(4) == b"kept" if lock == "flock" else os.listdir(".")
+    assert [waiter.wait() for waiter in waiters] == [0] * 10 and all(map(succeeds, attempts)), lock
+
+database = sqlite3.connect("db"); database.executescript("pragma journal_mode=wal; create table t(n)")
+fill = "import sqlite3; d = sqlite3.connect('db', 99, isolation_level=None); [d.execute('insert into t values(1)') for _ in range(50)]"
+assert [writer.wait() for writer in [subprocess.Popen([sys.executable, "-c", fill]) for _ in range(4)]] == [0] * 4
+print(*database.execute("select count(*) from t"), *database.execute("pragma integrity_check"))
+"#;
+    assert_eq!(
+        Project::new().mounted().sh(&format!("python3 - <<'END'{script}END")),
+        "(200,) ('ok',)\n"
+    );
+}
+
+#[test]
+fn a_watcher_on_the_mount_sees_an_edit() {
+    let script = "exec 3< <(inotifywait -t 30 -e close_write --format %f . 2>&1); read <&3; read <&3; echo b > f.@lines/1; cat <&3";
+    assert_eq!(Project::new().with("f", "a\n").mounted().sh(script), "f\n");
+}

@@ -8,7 +8,7 @@ from pathlib import Path
 from common import PYTHON_LIBRARY, commit_all, mounted, scratch, sh
 from tokenizers import Tokenizer  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-TOKENIZER = Tokenizer.from_pretrained("gpt2")
+TOKENIZER = Tokenizer.from_pretrained("openai-community/gpt2")
 Costs = dict[str, list[tuple[int, int]]]
 
 

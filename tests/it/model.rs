@@ -56,9 +56,9 @@ fn a_mount_behaves_as_a_plain_directory() {
                 |root| operate(choices.clone(), root).map_err(|error| error.raw_os_error());
             let root = if is_outside { &project.source } else { &project.root };
             assert_eq!(outcome(root), outcome(&plain.root), "seed {seed}, step {step}");
-            // The promise is for the next command, so one is run.
+            // A loaded machine may run this thread before the watcher's, so that is waited for.
             if is_outside {
-                project.command("true").status().unwrap();
+                project.read(".@status");
             }
             if random.u8(..4) == 0 {
                 assert!(

@@ -14,7 +14,7 @@ fn with_nobody(project: &Project, script: &str) -> String {
 #[test]
 #[ignore = "needs root"]
 fn a_plain_user_runs_mounts_and_edits() {
-    let script = r#"mkdir state cache; chown -R 65534:65534 source m state cache; mkdir source/locked; echo a > source/locked/f; echo a > source/shared; chmod 666 source/shared source/locked/f
+    let script = r#"mkdir state cache; chown -R 65534:65534 source m state cache; mkdir source/locked; echo a > source/locked/f; echo a > source/shared; chmod 666 source/shared; chown 65534 source/locked/f
         nobody lensfs run -C source -- bash -c 'echo b > f.@lines/1; echo b > shared.@lines/1; cat f shared; id -u; chmod 444 f; echo c | tee f.@lines/1 > /dev/null; cat .@error; chmod 644 f
             echo "{\"file\":\"f\",\"content\":\"c\"} {\"file\":\"locked/f\",\"content\":\"c\"}" > .@edit; cat .@error f'
         stat -c %u source/f source/shared

@@ -5,7 +5,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -56,11 +58,17 @@ pub struct WatcherHealth {
     pub shortfall: Option<&'static str>,
 }
 
+/// Waking for each of the mount's own changes would double their cost. So while they come thick
+/// and fast, events are taken in batches.
+const STORM_PAUSE: Duration = Duration::from_millis(1);
+const STORM_LENGTH: u32 = 16;
+
 pub struct Watcher {
     inotify: Option<OwnedFd>,
     /// Held for a whole drain. Taken before `state`.
     listeners: Mutex<Vec<Weak<dyn Listener>>>,
     state: Mutex<State>,
+    own_changes: AtomicBool,
 }
 
 #[derive(Default)]
@@ -77,6 +85,7 @@ impl Watcher {
             inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok(),
             listeners: Mutex::default(),
             state: Mutex::default(),
+            own_changes: AtomicBool::new(false),
         });
         let own = watcher.clone();
         std::thread::Builder::new().name("watcher".into()).spawn(move || own.deliver())?;
@@ -138,6 +147,11 @@ impl Watcher {
         }
     }
 
+    /// The mount has changed the source itself, which its kernel knows already.
+    pub fn note_own_change(&self) {
+        self.own_changes.store(true, Relaxed);
+    }
+
     pub fn health(&self) -> WatcherHealth {
         let state = self.state.lock();
         WatcherHealth {
@@ -192,7 +206,15 @@ impl Watcher {
         let Some(inotify) = &self.inotify else { return };
         // Caches are stale until this thread runs. Only root may move it ahead of others.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -10);
+        let (mut streak, mut last) = (0, Instant::now());
         loop {
+            let is_storm =
+                self.own_changes.swap(false, Relaxed) && last.elapsed() < 2 * STORM_PAUSE;
+            (streak, last) =
+                (if is_storm { STORM_LENGTH.min(streak + 1) } else { streak / 2 }, Instant::now());
+            if streak >= STORM_LENGTH / 2 {
+                std::thread::sleep(STORM_PAUSE);
+            }
             if poll(&mut [PollFd::new(inotify, PollFlags::IN)], None).is_ok() {
                 // The panic hook has logged it; later events must still be delivered.
                 let _ = catch_unwind(AssertUnwindSafe(|| self.drain()));

@@ -44,6 +44,7 @@ impl Real {
                 *dir.expected.entry(name.into()).or_default() += 1;
             }
         }
+        self.watcher.note_own_change();
         change().inspect_err(|_| {
             for &(parent, name) in names {
                 // If it is not there, somebody else's event was taken for ours.

@@ -178,6 +178,7 @@ impl Real {
         if drop_privileges {
             self.drop_privileges(id, file.fd.as_fd())?;
         }
+        self.watcher.note_own_change();
         // Pages of a mapping are written back once, so a short write would lose the rest.
         let mut written = 0;
         while written < data.len() {

@@ -75,6 +75,10 @@ impl Virtual {
         who: Requester,
         cancelled: &AtomicBool,
     ) -> Result<()> {
+        // So that real files are never behind what a search of them has just shown.
+        if matches!(node.kind, Kind::File { slow: true, .. }) {
+            self.real.catch_up(true);
+        }
         let path = self.path(node.id)?;
         let snapshot = self.views.read(&path, who, cancelled)?;
         let mut hasher = rustc_hash::FxHasher::default();

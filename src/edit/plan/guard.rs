@@ -86,7 +86,7 @@ impl Edited<'_> {
             }
         });
         if may_renest && !old_tree.root_node().has_error() {
-            self.displaced_symbol()
+            self.displaced_symbol(is_indented)
         } else {
             Ok(None)
         }
@@ -146,7 +146,7 @@ impl Edited<'_> {
         Some(above.map_or(span.start, |splice| splice.landed.end + span.start - splice.span.end))
     }
 
-    fn displaced_symbol(&self) -> Result<Option<Fault>> {
+    fn displaced_symbol(&self, is_indented: bool) -> Result<Option<Fault>> {
         let (old, new) = (self.old.outline()?, self.new.outline()?);
         let named_at =
             |at: usize| new.enclosing(&(at..at + 1)).filter(|symbol| symbol.name_span.start == at);
@@ -162,11 +162,12 @@ impl Edited<'_> {
             };
             let stays = match (holder, self.moved(&owner.name_span).and_then(named_at)) {
                 (None, _) => false,
-                (Some(holder), Some(same)) => {
+                // Nobody writes the braces of another type by a slip.
+                (Some(holder), Some(same)) if is_indented => {
                     holder.name == same.name
                         || (holder.kind != "fn" && same.declaration.contains(&at))
                 }
-                (Some(holder), None) => (holder.kind == "fn") == (owner.kind == "fn"),
+                (Some(holder), _) => (holder.kind == "fn") == (owner.kind == "fn"),
             };
             (!stays && !matches!(owner.kind, "fn" | "key" | "table" | "test")).then(|| {
                 (

@@ -98,3 +98,13 @@ transcripts!(
 fn languages() {
     check("tests/transcripts/languages.md", Project::from_fixture("languages").mounted());
 }
+
+#[test]
+fn readme() {
+    check("README.md", Project::from_fixture("project").mounted());
+}
+
+#[test]
+fn guide() {
+    check("docs/guide.md", Project::from_fixture("project").mounted());
+}

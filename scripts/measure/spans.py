@@ -32,7 +32,7 @@ def by_ctags(path: Path) -> Iterator[Expected]:
     command = (
         f"ctags --output-format=json --fields=+ne --extras=-{{anonymous}} {shlex.quote(str(path))}"
     )
-    for tag in map(json.loads, sh(command).splitlines()):
+    for tag in map(json.loads, sh(command).split("\n")[:-1]):
         if tag.get("kind") in CTAGS_KINDS:
             yield tag["name"], tag["line"], None, tag.get("end")
 

@@ -70,7 +70,9 @@ impl<'tree> Captures<'tree> {
         // Where patterns overlap, the first in the file wins.
         found.declarations.sort_by_key(|declaration| (declaration.node.id(), declaration.pattern));
         found.declarations.dedup_by_key(|declaration| declaration.node.id());
-        found.remarks.sort_by_key(|(span, remark)| (span.start, std::cmp::Reverse(*remark)));
+        found
+            .remarks
+            .sort_by_key(|(span, remark)| (span.start, std::cmp::Reverse((span.end, *remark))));
         found.remarks.dedup_by(|later, earlier| later.0.start < earlier.0.end);
         found.comments.sort_by_key(|span| span.start);
         Ok(found)

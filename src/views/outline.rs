@@ -22,7 +22,8 @@ pub(super) fn render(reading: &Reading<'_>, source: &Source) -> Result<Rendered>
         let mut rows = String::new();
         for symbol in symbols {
             let (first, last) = document.lines().lines_of(&symbol.span);
-            let _ = writeln!(rows, "{:1$}{first}-{last} {2}", "", symbol.depth, label(symbol));
+            let lines = if first == last { first.to_string() } else { format!("{first}-{last}") };
+            let _ = writeln!(rows, "{:1$}{lines} {2}", "", symbol.depth, label(symbol));
         }
         rows
     };

@@ -21,6 +21,8 @@ use crate::syntax::Language;
 use crate::workspace::{Listing, PrivateDir, Scope, Storage};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// How many checks a tree that keeps changing may put off.
+const MOST_PUT_OFF: usize = 30;
 /// With more changed files or bytes than this, reading them at each search is worth a rebuild.
 const STALE_FILES: usize = 200;
 const STALE_BYTES: u64 = 8 << 20;
@@ -57,6 +59,8 @@ struct Pending {
     own: FxHashMap<WatchId, u32>,
     names: FxHashSet<(WatchId, OsString)>,
     overflowed: bool,
+    /// Changes since the keeper last looked.
+    recent: usize,
 }
 
 impl Watches {
@@ -74,6 +78,17 @@ impl Watches {
         drop(pending);
         self.watcher.unwatch(watch);
     }
+
+    /// Indexing in the middle of a build or a checkout would slow it, and be out of date at once.
+    fn wait_for_calm(&self) {
+        self.pending.lock().recent = 0;
+        for _ in 0..MOST_PUT_OFF {
+            std::thread::sleep(CHECK_EVERY);
+            if std::mem::take(&mut self.pending.lock().recent) < STALE_FILES {
+                return;
+            }
+        }
+    }
 }
 
 impl Listener for Watches {
@@ -84,6 +99,7 @@ impl Listener for Watches {
             Event::Gone { dir } => (dir, "".as_ref()),
             Event::Overflow => return pending.overflowed = true,
         };
+        pending.recent += 1;
         if pending.names.len() >= MOST_PENDING {
             pending.overflowed = true;
         } else if pending.own.contains_key(&dir) {
@@ -214,7 +230,8 @@ impl Keeper {
                 // Files too fresh to index the first time are worth one more try.
                 left_out = if has_index { unindexed } else { (0, 0) };
             }
-            std::thread::sleep(CHECK_EVERY.max(start.elapsed() * REST_FACTOR));
+            std::thread::sleep(start.elapsed() * REST_FACTOR);
+            self.watches.wait_for_calm();
         }
     }
 

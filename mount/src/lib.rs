@@ -12,6 +12,7 @@ mod overlay;
 mod process;
 mod real;
 mod sys;
+mod turns;
 mod views;
 mod virt;
 

@@ -14,10 +14,11 @@ use rustix::fs::{AtFlags, OFlags};
 use rustix::io::{Errno as OsError, Result as OsResult};
 
 use crate::attributes::Changes;
-use crate::jobs::{Jobs, contain};
+use crate::jobs::Jobs;
 use crate::overlay::{Overlay, SNAPSHOT_HANDLE, Sender};
 use crate::real::{Creator, LockRequest, NewNode, Real, wait_for_lock};
 use crate::sys::RangeLock;
+use crate::turns::Turns;
 use crate::views::Requester;
 use crate::virt::is_virtual;
 use replies::{Answer, answer_xattr, fuse_errno};
@@ -29,12 +30,13 @@ thread_local! {
 pub struct Adapter {
     pub overlay: Arc<Overlay>,
     pub jobs: Jobs,
+    pub turns: Arc<Turns>,
 }
 
 impl Adapter {
     /// Answers on this worker.
     fn now<T>(&self, reply: impl Answer<T>, work: impl FnOnce(&Overlay) -> OsResult<T>) {
-        contain(|| reply.answer(work(&self.overlay)));
+        self.turns.serve(|| reply.answer(work(&self.overlay)));
     }
 
     /// Answers from a thread of its own.
@@ -68,11 +70,13 @@ impl Adapter {
         attempt: impl Fn(&Real) -> OsResult<()> + Send + 'static,
     ) {
         // Nobody else can reach a virtual node, so its locks always succeed.
-        contain(|| match if is_virtual(ino.0) { Ok(()) } else { attempt(&self.overlay.real) } {
-            Err(OsError::AGAIN) => self.later(req, reply, move |fs, cancelled| {
-                wait_for_lock(|| attempt(&fs.real), block, cancelled)
-            }),
-            result => reply.answer(result),
+        self.turns.serve(|| {
+            match if is_virtual(ino.0) { Ok(()) } else { attempt(&self.overlay.real) } {
+                Err(OsError::AGAIN) => self.later(req, reply, move |fs, cancelled| {
+                    wait_for_lock(|| attempt(&fs.real), block, cancelled)
+                }),
+                result => reply.answer(result),
+            }
         });
     }
 }
@@ -130,7 +134,7 @@ impl Filesystem for Adapter {
 
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
         let fs = &self.overlay;
-        contain(|| {
+        self.turns.serve(|| {
             if is_virtual(ino.0) {
                 fs.virt.forget(ino.0, count)
             } else {
@@ -322,7 +326,7 @@ impl Filesystem for Adapter {
     ) {
         let (fs, wanted) = (&self.overlay, size as usize);
         if !is_virtual(ino.0) {
-            contain(|| {
+            self.turns.serve(|| {
                 READ_BUFFER.with_borrow_mut(|buffer| {
                     buffer.resize(buffer.len().max(wanted), 0);
                     reply.answer(
@@ -333,7 +337,7 @@ impl Filesystem for Adapter {
                 })
             });
         } else if fh.0 == SNAPSHOT_HANDLE {
-            contain(|| match fs.virt.snapshot(ino.0) {
+            self.turns.serve(|| match fs.virt.snapshot(ino.0) {
                 Ok(snapshot) => {
                     let rest = snapshot.bytes.get(offset as usize..).unwrap_or_default();
                     reply.data(&rest[..rest.len().min(wanted)]);
@@ -458,7 +462,7 @@ impl Filesystem for Adapter {
         if is_virtual(ino.0) {
             self.jobs.spawn(req.request_id(), |_| list())
         } else {
-            contain(list)
+            self.turns.serve(list)
         }
     }
 
@@ -475,7 +479,7 @@ impl Filesystem for Adapter {
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
         let real = &self.overlay.real;
-        contain(|| {
+        self.turns.serve(|| {
             answer_xattr(reply, size, |value| {
                 if is_virtual(ino.0) {
                     Err(OsError::NODATA)
@@ -488,7 +492,7 @@ impl Filesystem for Adapter {
 
     fn listxattr(&self, _: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
         let real = &self.overlay.real;
-        contain(|| {
+        self.turns.serve(|| {
             answer_xattr(reply, size, |names| {
                 if is_virtual(ino.0) { Ok(0) } else { real.listxattr(ino.0, names) }
             })
@@ -623,6 +627,6 @@ impl Filesystem for Adapter {
         _: u32,
         reply: ReplyIoctl,
     ) {
-        reply.error(fuse_errno(OsError::NOTTY));
+        self.turns.serve(|| reply.error(fuse_errno(OsError::NOTTY)));
     }
 }

@@ -23,11 +23,10 @@ use crate::echo::Echo;
 use crate::kernel_cache::KernelCache;
 use crate::overlay::Overlay;
 use crate::real::Real;
+use crate::turns::{Turns, WORKERS};
 use crate::views::Views;
 use crate::virt::Virtual;
 
-/// Enough that a few slow `fsync` calls leave workers for everyone else.
-const WORKERS: usize = 8;
 const SYNC_PATIENCE: Duration = Duration::from_secs(1);
 const BUSY_PATIENCE: Duration = Duration::from_millis(200);
 
@@ -69,7 +68,8 @@ impl Mounted {
             Echo::start(mountpoint.into())?,
         );
         let overlay = Arc::new(Overlay { real, virt, views, owner });
-        let adapter = Adapter { overlay, jobs: Default::default() };
+        let turns = Arc::new(Turns::default());
+        let adapter = Adapter { overlay, jobs: Default::default(), turns: turns.clone() };
         let session = Session::new(adapter, mountpoint, &config).map_err(explain_failure)?;
 
         let own = mounts()?.into_iter().rfind(|mount| mount.daemon == std::process::id());
@@ -77,6 +77,8 @@ impl Mounted {
             own.ok_or_else(|| io::Error::other("the new mount is not in the mount table"))?;
         let supervisor = (!options.private).then(|| Supervisor::start(&entry)).transpose()?;
         kernel.connect(session.notifier(), session.as_fd().as_raw_fd())?;
+
+        turns.connect(session.as_fd().try_clone_to_owned()?);
 
         let (ended, session_ended) = channel();
         let notify = on_end.clone();

@@ -47,7 +47,7 @@ def main() -> None:
                         sh(f"cat {home}/patch > .@edit,force", mount)
                         forced += 1
                     sh(
-                        f"diff -r ours theirs && diff <(cd ours; find -printf '%p %m\\n' | sort) <(cd theirs; find -printf '%p %m\\n' | sort)",
+                        "diff -r ours theirs && diff <(cd ours; find -printf '%p %m\\n' | sort) <(cd theirs; find -printf '%p %m\\n' | sort)",
                         home,
                     )
                     steps, files = steps + 1, files + int(sh("grep -ac '^diff --git' patch", home))

@@ -9,6 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from common import PYTHON_LIBRARY, crates, linux_tree, mounted, node_modules, scratch, sh, view
 
@@ -37,9 +38,9 @@ def by_ctags(path: Path) -> Iterator[Expected]:
             yield tag["name"], tag["line"], None, tag.get("end")
 
 
-def verdict(expected: Expected, outline: dict[str, list[dict[str, str]]]) -> str:
+def verdict(expected: Expected, outline: dict[str, Any]) -> str:
     name, line, first, last = expected
-    around = [s for s in outline["symbols"] if int(s["start"]) <= line <= int(s["end"])]
+    around = [s for s in outline["symbols"] if s["start"] <= line <= s["end"]]
     named = [s for s in around if name in s["name"] or name in s["signature"]]
     if any(first in (None, s["start"]) and last in (None, s["end"]) for s in named):
         return "right"

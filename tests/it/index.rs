@@ -1,9 +1,11 @@
 //! The index only narrows a scan, whatever happens to the tree or to the index.
 
-use fastrand::Rng;
-use serde_json::Value;
+use std::time::SystemTime;
 
-use crate::support::{Project, eventually};
+use fastrand::Rng;
+use lensfs_tree::Stamp;
+
+use crate::support::{Project, contents, eventually};
 
 const WORDS: [&str; 9] =
     ["alpha_one", "AlphaTwo", "beta", "gamma_delta", "x", "日本語", "Ünï", "k(", "\r"];
@@ -16,13 +18,17 @@ fn some_text(random: &mut Rng) -> String {
         .collect()
 }
 
-fn wait_until_indexed(project: &Project) -> Value {
+/// Mounts, with every file in the index. A file written a moment ago would be left out of it.
+fn fully_indexed(project: Project) -> Project {
+    let stamps: Vec<Stamp> = (contents(&project.source).keys())
+        .map(|path| Stamp::of(&rustix::fs::lstat(project.source.join(path)).unwrap()))
+        .collect();
+    eventually(|| stamps.iter().all(|stamp| stamp.was_settled_at(SystemTime::now())));
+    let project = project.mounted();
     let index = || project.json(".@status,json")["index"].clone();
-    eventually(|| {
-        Some(index())
-            .is_some_and(|index| index["state"] == "ready" && index["indexed"] == index["files"])
-    });
-    index()
+    eventually(|| index()["state"] == "ready");
+    assert_eq!(index()["indexed"], index()["files"]);
+    project
 }
 
 /// With no cache, `lensfs cat` reads every file.
@@ -37,8 +43,7 @@ fn assert_as_unindexed(project: &Project, queries: &[String]) {
 fn indexed_and_unindexed_answers_are_equal_under_random_changes() {
     let (project, mut random) = (Project::new(), Rng::with_seed(7));
     (0..150).for_each(|n| project.put(&format!("d{}/f{n}", n % 5), some_text(&mut random)));
-    let project = project.mounted();
-    wait_until_indexed(&project);
+    let project = fully_indexed(project);
     for _ in 0..80 {
         let (n, word) = (random.usize(..150), random.choice(WORDS).unwrap());
         let (file, dir) = (format!("d{}/f{n}", n % 5), format!("d{}", random.usize(..6)));
@@ -98,9 +103,8 @@ fn a_saved_index_is_checked_against_the_tree_and_rebuilt_if_damaged() {
 fn the_index_spares_reads_and_two_daemons_share_a_source() {
     let project = Project::new();
     (0..300).for_each(|n| project.put(&format!("f{n}"), format!("identifier_{n}_here\n")));
-    let project = project.mounted();
+    let project = fully_indexed(project);
     project.sh("mkdir ../second; lensfs mount $SOURCE ../second");
-    assert_eq!(wait_until_indexed(&project)["files"], 300);
     let reads = || {
         project
             .sh(&format!("sed -n 's/syscr: //p' /proc/{}/io; cd /", project.daemon()))

@@ -45,11 +45,15 @@ def main() -> None:
     page = (REPOSITORY / "docs/benchmarks.md").read_text()
     height = TOP + ROW_HEIGHT * len(BARS) + 6
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{height}"'
-        ' font-family="sans-serif" font-size="13">',
+        (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{height}"'
+            ' font-family="sans-serif" font-size="13">'
+        ),
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="22" font-weight="bold">'
-        "Time with lensfs / time of the peer (log scale; left of the line is faster)</text>",
+        (
+            '<text x="10" y="22" font-weight="bold">'
+            "Time with lensfs / time of the peer (log scale; left of the line is faster)</text>"
+        ),
         f'<path d="M{EQUAL_X} {TOP - 6}V{height - 6}" stroke="black"/>',
     ]
     for number, (label, row, cell) in enumerate(BARS):

@@ -1,4 +1,4 @@
-"""Outlines of real code against independent oracles: Python's ast, and universal-ctags."""
+"""Outlines of real code against independent oracles: Python's ast, ctags and acorn."""
 
 import ast
 import json
@@ -7,7 +7,7 @@ import shlex
 import statistics
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,18 @@ from common import PYTHON_LIBRARY, crates, linux_tree, mounted, node_modules, sc
 # A name, a line that must be in its span, and its first and last line where the oracle knows them.
 Expected = tuple[str, int, int | None, int | None]
 CTAGS_KINDS = {"function", "method", "struct", "enum", "class", "interface", "union"}
+ACORN = """
+const declared = ["FunctionDeclaration", "ClassDeclaration", "MethodDefinition"];
+const text = require("fs").readFileSync(0, "utf8");
+const tree = require("acorn").parse(text, {
+  ecmaVersion: "latest", locations: true, allowReturnOutsideFunction: true,
+  allowImportExportEverywhere: true, allowAwaitOutsideFunction: true });
+require("acorn-walk").full(tree, ({ type, id, key, loc }) => {
+  const name = (id ?? key)?.name;
+  if (name && declared.includes(type))
+    console.log(JSON.stringify([name, loc.start.line, null, loc.end.line]));
+});
+"""
 
 
 def by_ast(path: Path) -> Iterator[Expected]:
@@ -38,6 +50,10 @@ def by_ctags(path: Path) -> Iterator[Expected]:
             yield tag["name"], tag["line"], None, tag.get("end")
 
 
+def by_acorn(path: Path, home: Path) -> Iterator[Expected]:
+    yield from map(json.loads, sh("node oracle.js", home, path.read_bytes()).splitlines())
+
+
 def verdict(expected: Expected, outline: dict[str, Any]) -> str:
     name, line, first, last = expected
     around = [s for s in outline["symbols"] if s["start"] <= line <= s["end"]]
@@ -48,7 +64,10 @@ def verdict(expected: Expected, outline: dict[str, Any]) -> str:
     return cause + (", in a partial parse" if outline["partial"] else "")
 
 
-def check(label: str, root: Path, files: list[Path]) -> None:
+def check(
+    label: str, oracle: Callable[[Path], Iterator[Expected]], root: Path, files: list[Path]
+) -> list[float]:
+    """Prints the verdicts. Gives how much smaller than `cat -n` each mid-sized file's outline is."""
     counts: Counter[str] = Counter()
     examples: dict[str, list[str]] = {}
     savings = []
@@ -58,7 +77,7 @@ def check(label: str, root: Path, files: list[Path]) -> None:
             outline = view(Path(seen + "outline,json"))
             for symbol in outline["symbols"][:50]:
                 assert Path(f"{seen}symbol,force/{symbol['name']}").exists(), (path, symbol)
-            for expected in by_ast(path) if label == "Python" else by_ctags(path):
+            for expected in oracle(path):
                 counts[kind := verdict(expected, outline)] += 1
                 examples.setdefault(kind, []).append(f"{path.relative_to(root)}:{expected}")
             if 500 <= outline["lines"] <= 4000:
@@ -76,6 +95,7 @@ def check(label: str, root: Path, files: list[Path]) -> None:
             *random.Random(1).sample(examples[kind], min(count, 4)),
             sep="\n    ",
         )
+    return savings
 
 
 def sample(files: list[Path], count: int) -> list[Path]:
@@ -85,14 +105,17 @@ def sample(files: list[Path], count: int) -> list[Path]:
 def main() -> None:
     warnings.simplefilter("ignore")
     linux, rust = linux_tree() / "fs", crates()
-    with scratch():
+    with scratch() as home:
+        sh("npm install --silent --prefix . acorn acorn-walk", home)
+        (home / "oracle.js").write_text(ACORN)
         python = [f for f in PYTHON_LIBRARY.rglob("*.py") if "site-packages" not in f.parts]
-        check("Python", PYTHON_LIBRARY, python)
-        check(
-            "Rust", rust[0].parent, sample([f for crate in rust for f in crate.rglob("*.rs")], 500)
-        )
-        check("C", linux, sample(list(linux.rglob("*.c")), 300))
-        check("JavaScript", node_modules(), sample(list(node_modules().rglob("*.js")), 800))
+        rust_files = sample([f for crate in rust for f in crate.rglob("*.rs")], 500)
+        scripts = sample(list(node_modules().rglob("*.js")), 800)
+        savings = check("Python", by_ast, PYTHON_LIBRARY, python)
+        savings += check("Rust", by_ctags, rust[0].parent, rust_files)
+        savings += check("C", by_ctags, linux, sample(list(linux.rglob("*.c")), 300))
+        savings += check("JavaScript", lambda path: by_acorn(path, home), node_modules(), scripts)
+        print(f"All {len(savings)} outlines: {statistics.median(savings):.1f}% smaller than cat -n")
 
 
 main()

@@ -7,6 +7,7 @@ use bip39::{Language, Mnemonic};
 use rustc_hash::FxHashMap;
 
 const FEWEST_WORDS: usize = 12;
+const FEWEST_BYTES: usize = FEWEST_WORDS * "zoo ".len() - 1;
 const MOST_WORDS: usize = 24;
 /// Room for `", "` and a new line's indentation, or for `\n12. `.
 const WIDEST_GAP: usize = 24;
@@ -29,13 +30,29 @@ struct Word {
 }
 
 pub fn seed_phrases(text: &[u8]) -> Vec<Range<usize>> {
-    let (mut phrases, mut run, mut at) = (Vec::new(), Vec::<Word>::new(), 0);
-    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || *byte == b'_';
+    let is_foreign = |byte: &u8| !is_letter(byte) && !is_separating(byte);
+    let (mut phrases, mut start) = (Vec::new(), 0);
+    // Code is full of punctuation that no phrase holds: looking backwards for it skips most bytes.
+    while let Some(window) = text.get(start..start + FEWEST_BYTES) {
+        if let Some(foreign) = window.iter().rposition(is_foreign) {
+            start += foreign + 1;
+            continue;
+        }
+        let rest = &text[start + FEWEST_BYTES..];
+        let end = start + FEWEST_BYTES + rest.iter().position(is_foreign).unwrap_or(rest.len());
+        phrases.extend(phrases_from(start, &text[..end]));
+        start = end;
+    }
+    phrases
+}
+
+fn phrases_from(mut at: usize, text: &[u8]) -> Vec<Range<usize>> {
+    let (mut phrases, mut run) = (Vec::new(), Vec::<Word>::new());
     while let Some(gap) = text[at..].iter().position(is_letter) {
         let start = at + gap;
         let end = start + text[start..].iter().take_while(|byte| is_letter(byte)).count();
         let index = packed(&text[start..end]).and_then(|word| WORDS.get(&word));
-        if index.is_none() || !is_separator(&text[at..start]) {
+        if index.is_none() || gap > WIDEST_GAP {
             phrases.extend(phrases_in(&run, text));
             run.clear();
         }
@@ -46,11 +63,12 @@ pub fn seed_phrases(text: &[u8]) -> Vec<Range<usize>> {
     phrases
 }
 
-fn is_separator(gap: &[u8]) -> bool {
-    gap.len() <= WIDEST_GAP
-        && gap.iter().all(|byte| {
-            byte.is_ascii_whitespace() || byte.is_ascii_digit() || b",\"'.)".contains(byte)
-        })
+fn is_letter(byte: &u8) -> bool {
+    byte.is_ascii_alphabetic() || *byte == b'_'
+}
+
+fn is_separating(byte: &u8) -> bool {
+    byte.is_ascii_whitespace() || matches!(byte, b'0'..=b'9' | b',' | b'"' | b'\'' | b'.' | b')')
 }
 
 /// The run as a whole, or else each of its lines.
@@ -75,22 +93,65 @@ fn phrase_in(run: &[Word], text: &[u8]) -> Option<Range<usize>> {
     let mut distinct: Vec<u16> = run.iter().map(|word| word.index).collect();
     distinct.sort_unstable();
     distinct.dedup();
+    let is_varied = distinct.len() * 4 >= run.len() * 3;
     let span = run.first()?.span.start..run.last()?.span.end;
     // With a typing error the checksum fails, but the phrase is still nearly all of the secret.
     let is_spaced = |pair: &[Word]| &text[pair[0].span.end..pair[1].span.start] == b" ";
-    let is_written_out = distinct.len() * 4 >= run.len() * 3
+    let is_written_out = is_varied
         && run
             .windows(2)
             .collect::<Vec<_>>()
             .split(|pair| !is_spaced(pair))
             .any(|spaced| spaced.len() >= FEWEST_WORDS - 1);
+    // One run in 16 has a checksum by chance, such as a table of `Output 1`, `Output 2`…
     let is_exact = run.len() <= MOST_WORDS + 3
+        && (is_varied || has_no_numbers_but_ordinals(run, text))
         && (0..=run.len() % 3).any(|skip| has_checksum(&run[skip..][..run.len() / 3 * 3]));
     (distinct.len() > 1 && (is_written_out || is_exact)).then_some(span)
+}
+
+fn has_no_numbers_but_ordinals(run: &[Word], text: &[u8]) -> bool {
+    run.windows(2).zip(2..).all(|(pair, ordinal): (_, usize)| {
+        let gap = &text[pair[0].span.end..pair[1].span.start];
+        let digits: Vec<u8> = gap.iter().copied().filter(u8::is_ascii_digit).collect();
+        digits.is_empty() || digits == ordinal.to_string().as_bytes()
+    })
 }
 
 fn has_checksum(words: &[Word]) -> bool {
     let list = Language::English.word_list();
     let phrase: Vec<&str> = words.iter().map(|word| list[usize::from(word.index)]).collect();
     Mnemonic::parse_in_normalized(Language::English, &phrase.join(" ")).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(text: &str) -> Vec<&str> {
+        seed_phrases(text.as_bytes()).into_iter().map(|span| &text[span]).collect()
+    }
+
+    #[test]
+    fn a_phrase_is_found_whole_at_any_offset() {
+        let words = Language::English.word_list().iter().rev().filter(|word| word.len() == 3);
+        let shortest = words.take(FEWEST_WORDS).copied().collect::<Vec<_>>().join(" ");
+        for offset in 0..2 * FEWEST_BYTES {
+            let before = "(".repeat(offset);
+            assert_eq!(found(&format!("{before}{shortest}")), [&shortest]);
+            assert_eq!(found(&format!("{before}{shortest};{shortest};")), [&shortest; 2]);
+            assert!(found(&format!("{before}_{shortest}")).is_empty());
+        }
+    }
+
+    #[test]
+    fn repeated_words_among_numbers_are_a_table_unless_they_are_counted() {
+        let phrase = Mnemonic::from_entropy(&[0; 16]).unwrap();
+        let numbered = |step: usize| -> String {
+            phrase.words().zip(1..).map(|(word, n)| format!("{}. {word}\n", n * step)).collect()
+        };
+        assert_eq!(found(&phrase.to_string()).len(), 1);
+        assert_eq!(found(&numbered(1)).len(), 1);
+        assert!(found(&numbered(2)).is_empty());
+    }
 }

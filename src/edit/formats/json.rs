@@ -20,11 +20,11 @@ struct Keys {
     file: Option<PathBuf>,
     glob: Option<Value>,
     op: Op,
-    range: Option<Value>,
-    after: Option<Value>,
-    symbol: Option<Value>,
-    pattern: Option<String>,
-    old: Option<String>,
+    range: Position<Value>,
+    after: Position<Value>,
+    symbol: Position<Value>,
+    pattern: Position<String>,
+    old: Position<String>,
     word: bool,
     regex: bool,
     all: bool,
@@ -38,6 +38,20 @@ struct Keys {
     rev: Option<String>,
     dry_run: bool,
     force: bool,
+}
+
+/// Generated requests hold `null` for the keys they do not use, but also for a failed lookup.
+#[derive(Default, Deserialize)]
+#[serde(from = "Option<T>")]
+struct Position<T> {
+    value: Option<T>,
+    is_null: bool,
+}
+
+impl<T> From<Option<T>> for Position<T> {
+    fn from(value: Option<T>) -> Position<T> {
+        Position { is_null: value.is_none(), value }
+    }
 }
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq)]
@@ -144,11 +158,11 @@ impl Keys {
 
     fn place(&mut self) -> Result<Place> {
         let given = [
-            ("range", self.range.is_some()),
-            ("after", self.after.is_some()),
-            ("symbol", self.symbol.is_some()),
-            ("pattern", self.pattern.is_some()),
-            ("old", self.old.is_some()),
+            ("range", self.range.value.is_some()),
+            ("after", self.after.value.is_some()),
+            ("symbol", self.symbol.value.is_some()),
+            ("pattern", self.pattern.value.is_some()),
+            ("old", self.old.value.is_some()),
         ];
         if let [one, other, ..] =
             given.iter().filter(|(_, given)| *given).map(|(key, _)| key).collect::<Vec<_>>()[..]
@@ -161,26 +175,33 @@ impl Keys {
             true => fail!(INVAL, "the text to find is empty"),
             false => Ok(Needle { text, word, regex, all, nth, count }),
         };
-        Ok(if let Some(range) = self.range.take() {
+        Ok(if let Some(range) = self.range.value.take() {
             Place::Lines(LineRange::parse(&text_of("range", range)?)?)
-        } else if let Some(after) = self.after.take() {
+        } else if let Some(after) = self.after.value.take() {
             let line = text_of("after", after).ok().and_then(|line| line.parse().ok());
             Place::AfterLine(line.ok_or_else(|| {
                 Failure::invalid("`after` takes a line number that is not negative; 0 is the top")
             })?)
-        } else if let Some(symbol) = self.symbol.take() {
+        } else if let Some(symbol) = self.symbol.value.take() {
             Place::Symbol(text_of("symbol", symbol)?)
-        } else if let Some(pattern) = self.pattern.take() {
+        } else if let Some(pattern) = self.pattern.value.take() {
             Place::Pattern(needle(pattern)?)
-        } else if let Some(old) = self.old.take() {
+        } else if let Some(old) = self.old.value.take() {
             Place::Old(needle(old)?)
+        } else if self.op == Op::Replace && self.has_null_position() {
+            fail!(INVAL, "the position is null; give one, or leave it out to replace the file")
         } else {
             Place::File
         })
     }
 
+    fn has_null_position(&self) -> bool {
+        let Keys { range, after, symbol, pattern, old, .. } = self;
+        range.is_null || after.is_null || symbol.is_null || pattern.is_null || old.is_null
+    }
+
     fn check_modifiers(&self) -> Result<()> {
-        let finds = self.old.is_some() || self.pattern.is_some();
+        let finds = self.old.value.is_some() || self.pattern.value.is_some();
         let modifiers = [
             ("word", self.word),
             ("regex", self.regex),
@@ -189,7 +210,7 @@ impl Keys {
         ];
         match modifiers.iter().find(|(_, given)| *given) {
             Some((key, _)) if !finds => fail!(INVAL, "`{key}` goes with `old` or `pattern`"),
-            _ if self.all && self.old.is_none() => fail!(INVAL, "`all` goes with `old`"),
+            _ if self.all && self.old.value.is_none() => fail!(INVAL, "`all` goes with `old`"),
             _ if self.all && self.nth.is_some() => {
                 fail!(INVAL, "`all` and `nth` conflict; give one")
             }

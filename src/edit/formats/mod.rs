@@ -28,6 +28,9 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
         Some(Format::Unified) => unified::parse(request)?,
         Some(Format::Envelope) => envelope::parse(request)?,
         Some(Format::Blocks) => blocks::parse(request)?,
+        None if request.contains(&b'\r') && !request.contains(&b'\n') => {
+            fail!(INVAL, "not a request: its lines end in CR alone; send LF or CRLF")
+        }
         None => fail!(
             INVAL,
             r#"not a request; send JSON such as {{"file":"a.rs","old":"x","content":"y"}}, a unified diff, a *** Begin Patch envelope, or <<<<<<< SEARCH blocks"#

@@ -28,7 +28,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
         Some(Format::Unified) => unified::parse(request)?,
         Some(Format::Envelope) => envelope::parse(request)?,
         Some(Format::Blocks) => blocks::parse(request)?,
-        None if request.contains(&b'\r') && !request.contains(&b'\n') => {
+        None if request.trim_ascii().contains(&b'\r') && !request.trim_ascii().contains(&b'\n') => {
             fail!(INVAL, "not a request: its lines end in CR alone; send LF or CRLF")
         }
         None => fail!(

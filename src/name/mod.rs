@@ -143,6 +143,10 @@ fn unknown_view(parts: &Parts<'_>) -> Failure {
     let hint = match parts.resembles() {
         Some(spec) if spec.of_file == of_file => format!("Did you mean .@{}? ", spec.name),
         Some(spec) if spec.of_file => format!("{0} is a view of a file: FILE.@{0}. ", spec.name),
+        Some(spec) if spec.walks => format!(
+            "{0} is a view of a directory: DIR/.@{0}, with ,glob=NAME for one file. ",
+            spec.name
+        ),
         Some(spec) => format!("{0} is a view of a directory: DIR/.@{0}. ", spec.name),
         None => String::new(),
     };

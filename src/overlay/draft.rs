@@ -39,7 +39,7 @@ impl Writing {
         (path, who): (&Path, Requester),
         opening: Opening,
     ) -> Result<Writing> {
-        let Overlay { engine, spans_read } = overlay;
+        let Overlay { engine, spans_read, .. } = overlay;
         let (mut write, mut initial) = (engine.begin_write(name, caller_of(who.pid))?, None);
         match opening {
             _ if !matches!(write.request.spec.view, View::Symbol | View::Lines) => {}

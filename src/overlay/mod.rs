@@ -1,5 +1,6 @@
 //! The engine as the mount's virtual files.
 
+mod cut_queries;
 mod draft;
 mod spans_read;
 
@@ -21,6 +22,7 @@ use crate::limits::REQUEST_BYTES;
 use crate::name::{MARKER, Name, Request, Target, View, views};
 use crate::parallel::Budget;
 use crate::views::{Reading, place_of};
+use cut_queries::CutQueries;
 use spans_read::SpansRead;
 
 /// A view of a larger file is rendered off the FUSE workers.
@@ -29,11 +31,12 @@ const QUICK_BYTES: i64 = 256 * 1024;
 pub struct Overlay {
     engine: Arc<Engine>,
     spans_read: Arc<SpansRead>,
+    cut_queries: CutQueries,
 }
 
 impl Overlay {
     pub fn new(engine: Arc<Engine>) -> Overlay {
-        Overlay { engine, spans_read: Arc::default() }
+        Overlay { engine, spans_read: Arc::default(), cut_queries: CutQueries::default() }
     }
 
     /// Keeps a failure for `.@error`.
@@ -123,6 +126,12 @@ impl Overlay {
         Ok(Snapshot { bytes: answer.bytes, modified: answer.modified, on_open: Box::new(on_open) })
     }
 
+    fn is_query(&self, path: &Path) -> bool {
+        self.name(path).is_ok_and(|name| {
+            matches!(name.target, Target::View(Request { spec, .. }) if spec.walks && spec.argument.is_some())
+        })
+    }
+
     /// Whether a temporary file of this name would lie beside a writable view.
     fn is_beside_writable(&self, path: &Path) -> bool {
         match self.engine.split(path) {
@@ -161,7 +170,12 @@ impl Views for Overlay {
             || name.ends_with(b"~")
             || (name.starts_with(b".") && !name.contains_str(MARKER))
             || name.ends_with(b".swp");
+        self.cut_queries.report(&self.engine);
         match self.kind(path) {
+            Ok(kind @ Kind::File { slow: true, .. }) if self.is_query(path) => {
+                self.cut_queries.note_lookup(path, who);
+                Ok(kind)
+            }
             Err(_) if is_probe && self.is_beside_writable(path) => Err(Errno::NOENT),
             Err(failure) if failure.errno == Errno::NOENT && self.is_beside_writable(path) => {
                 Err(self.engine.note_retractable(&caller_of(who.pid), path, failure))
@@ -185,6 +199,7 @@ impl Views for Overlay {
     }
 
     fn read(&self, path: &Path, who: Requester, cancelled: &AtomicBool) -> OsResult<Snapshot> {
+        self.cut_queries.note_read(path, who);
         self.noting(path, who, self.snapshot(path, who, cancelled))
     }
 

@@ -3,7 +3,7 @@
 use crate::name::{Spec, VIEWS};
 
 const READING: &str = "lensfs: cat these unlisted names. F is a file; the rest work in any directory.
-Options follow commas: '.@search,regex,glob=*.rs/fn \\w+'. Write / in a query as %2F. ,json works on all.
+Options follow commas: '.@search,regex,glob=*.rs/fn \\w+'. Write / in a query or glob as %2F. ,json works on all.
 ";
 
 const EDITING: &str = r#"Replace a symbol or lines whole, indentation and doc comments too (>> inserts after):
@@ -13,7 +13,7 @@ END
 Write the same way to .@edit: a unified diff, *** Begin Patch, SEARCH/REPLACE blocks, or JSON lines. All land or none; paths start at the root.
 {"file":"a.rs","old":"exact text","content":"new"}
 {"glob":"*.rs","old":"Foo","word":true,"all":true,"content":"Bar"}
-Position: old (regex, nth, count), symbol, range:"3-5", after:N
+Position: old (regex with $1, nth, count), symbol, range:"3-5", after:N
 op: replace insert_before insert_after append delete create remove move (to)
 Also: rev, dry_run, force (skips the syntax check)
 "#;

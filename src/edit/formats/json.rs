@@ -113,6 +113,7 @@ fn explain(error: serde_json::Error) -> Failure {
         _ if error.is_eof() => "; the request is cut short",
         text if text.starts_with("control character") => r"; inside a string write \n and \t",
         text if text.starts_with("invalid escape") => r"; inside a string write a backslash as \\",
+        text if text.starts_with("unknown key `new") => "; the new text is `content`",
         _ => "",
     };
     Failure::invalid(format!("bad JSON: {text}{hint}"))

@@ -75,6 +75,9 @@ impl Edited<'_> {
         if new_tree.root_node().has_error() {
             return Ok(self.new_error(&errors(old_tree), &errors(new_tree)));
         }
+        if is_indented && let Some(fault) = self.reindented_symbol()? {
+            return Ok(Some(fault));
+        }
         // Finding a file's symbols costs more than all the rest of an edit.
         let may_renest = self.splices.iter().any(|splice| {
             let (old, new) = (self.old.text(), self.new.text());
@@ -182,6 +185,30 @@ impl Edited<'_> {
         Ok(old.symbols.iter().find_map(is_displaced))
     }
 
+    /// A symbol that is written back at another indentation can parse well, in another holder.
+    fn reindented_symbol(&self) -> Result<Option<Fault>> {
+        let first_indent = |text: &[u8]| lines::split(text).find_map(code_indent);
+        for splice in self.splices.iter().filter(|splice| splice.replaces_symbol) {
+            let was = first_indent(&self.old.text()[splice.span.clone()]);
+            if first_indent(&splice.text) == was {
+                continue;
+            }
+            let (Some((_, old_holder)), Some((symbol, holder))) =
+                (first_symbol(self.old, &splice.span)?, first_symbol(self.new, &splice.landed)?)
+            else {
+                continue;
+            };
+            if holder != old_holder {
+                let place = old_holder
+                    .map_or("at the top level".into(), |name| format!("directly in `{name}`"));
+                let cause =
+                    format!("`{}` would not be {place}; check the indentation", symbol.name);
+                return Ok(Some((symbol.name_span.start, cause)));
+            }
+        }
+        Ok(None)
+    }
+
     fn refusal(&self, (at, cause): Fault, mask_secrets: bool) -> Failure {
         let text = self.new.shown(mask_secrets);
         let at = at.min(text.len().saturating_sub(1));
@@ -196,6 +223,16 @@ impl Edited<'_> {
     }
 }
 
+/// The first symbol that is named in a span, and the name of what holds it.
+fn first_symbol<'a>(
+    document: &'a Document,
+    span: &Range<usize>,
+) -> Result<Option<(&'a Symbol, Option<&'a str>)>> {
+    let symbols = &document.outline()?.symbols;
+    let first = symbols.iter().find(|symbol| span.contains(&symbol.name_span.start));
+    Ok(first.map(|symbol| (symbol, symbol.parent.map(|parent| symbols[parent].name.as_str()))))
+}
+
 /// The lowest and the last depth of braces. While both stay the same, so does the nesting around.
 fn brace_depths(text: &[u8]) -> (isize, isize) {
     let step = |(lowest, depth): (isize, isize), at: usize| {
@@ -207,12 +244,13 @@ fn brace_depths(text: &[u8]) -> (isize, isize) {
 
 /// Whether one of the span's lines is indented less than the next line of code.
 fn may_hold_next_line(text: &[u8], span: &Range<usize>) -> bool {
-    let indent = |line: &[u8]| {
-        let code = line.trim_ascii_start();
-        code.first().filter(|first| **first != b'#').map(|_| line.len() - code.len())
-    };
     let (start, end) =
         (line_start(text, span.start), line_end(text, span.end.saturating_sub(1).max(span.start)));
-    let next = lines::split(&text[end..]).find_map(indent).unwrap_or(0);
-    lines::split(&text[start..end]).filter_map(indent).any(|own| own < next)
+    let next = lines::split(&text[end..]).find_map(code_indent).unwrap_or(0);
+    lines::split(&text[start..end]).filter_map(code_indent).any(|own| own < next)
+}
+
+fn code_indent(line: &[u8]) -> Option<usize> {
+    let code = line.trim_ascii_start();
+    code.first().filter(|first| **first != b'#').map(|_| line.len() - code.len())
 }

@@ -66,6 +66,7 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
     let mut splice = at_site(document, &site, put)?;
     if put.how == How::Replace {
         placed.warning = site.symbol.and_then(|symbol| dropped_remarks(document, symbol, content));
+        splice.replaces_symbol = site.symbol.is_some();
         splice.must_declare = matches!(put.place, Place::Pattern(_)) && site.symbol.is_some();
         if matches!(put.place, Place::Pattern(_))
             && site.symbol.is_none()
@@ -146,7 +147,13 @@ fn at_old(
         let text = endings::fit(text, &span, found.expanded.as_deref().unwrap_or(content));
         Splice { rank, ..Splice::new(span, text) }
     };
-    Ok(Placed { splices: found.into_iter().map(splice).collect(), matches, warning: None })
+    let warning = (needle.regex && needle.text.contains('(') && has_sed_group(content))
+        .then(|| r"literal_backslash: \1 and the like went in as they are; a group is $1".into());
+    Ok(Placed { splices: found.into_iter().map(splice).collect(), matches, warning })
+}
+
+fn has_sed_group(content: &[u8]) -> bool {
+    content.windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']))
 }
 
 /// The matches that `nth` leaves, and how many there are in all.

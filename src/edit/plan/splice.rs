@@ -15,6 +15,7 @@ pub struct Splice {
     pub is_lines: bool,
     pub rank: Rank,
     pub must_declare: bool,
+    pub replaces_symbol: bool,
     /// Where the text is in the new file, once it is applied.
     pub landed: Range<usize>,
 }

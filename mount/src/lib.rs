@@ -7,6 +7,7 @@ mod attributes;
 mod echo;
 mod jobs;
 mod kernel_cache;
+mod leaving;
 mod life;
 mod overlay;
 mod process;

@@ -11,6 +11,7 @@ use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
 use crate::attributes::Entry;
+use crate::leaving::Leaving;
 use crate::real::{Creator, NewNode, Real};
 use crate::views::{Claim, Requester, Views};
 use crate::virt::{Virtual, is_virtual};
@@ -26,6 +27,7 @@ pub struct Overlay {
     pub views: Arc<dyn Views>,
     /// The only user who gets views.
     pub owner: u32,
+    pub leaving: Leaving,
 }
 
 /// Who sent a request.
@@ -147,7 +149,12 @@ impl Overlay {
             return Err(self.refuse(from, sender));
         }
         match self.claim(to, sender)? {
-            Claim::View if flags.is_empty() => self.virt.rename_over(from, to, sender.who),
+            Claim::View if flags.is_empty() => {
+                if !temporary {
+                    self.leaving.require_uncached(from.1, sender.who.pid)?;
+                }
+                self.virt.rename_over(from, to, sender.who)
+            }
             Claim::Real if !temporary => self.real.rename(from, to, flags),
             // Saving over a real file that already has such a name creates nothing.
             Claim::Lookalike if !temporary && self.real.exists(to.0, to.1) => {
@@ -179,7 +186,8 @@ impl Overlay {
 
     /// A marked name can turn into a view at any time, so the kernel must ask each time.
     fn with_ttl(&self, name: &OsStr, entry: Entry) -> Entry {
-        if self.is_marked(name) { Entry { ttl: Duration::ZERO, ..entry } } else { entry }
+        let is_fleeting = self.leaving.note_entry(name) || self.is_marked(name);
+        if is_fleeting { Entry { ttl: Duration::ZERO, ..entry } } else { entry }
     }
 
     fn real_only(&self, name: Name<'_>, sender: Sender) -> Result<()> {

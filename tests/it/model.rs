@@ -70,3 +70,23 @@ fn a_mount_behaves_as_a_plain_directory() {
         assert!(contents(&project.source) == contents(&plain.root), "seed {seed}");
     }
 }
+
+/// With no wait for the watcher. The new file takes the number that the replaced one gave up.
+#[test]
+fn a_name_replaced_outside_never_reaches_another_file() {
+    let project = Project::new().mounted();
+    let names = || (0..1000).map(|number| format!("old{number}"));
+    for name in names() {
+        project.put(&name, "old");
+        assert_eq!(project.read(&name), "old");
+    }
+    // Birth times are only as fine as the clock's tick.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    for name in names() {
+        project.put("saved", "new");
+        fs::rename(project.source.join("saved"), project.source.join(&name)).unwrap();
+        project.put(&format!("{name}.other"), "other");
+        fs::metadata(project.root.join(format!("{name}.other"))).unwrap();
+        assert_eq!(project.read(&name), "new");
+    }
+}

@@ -67,7 +67,7 @@ impl Mounted {
             kernel.clone(),
             Echo::start(mountpoint.into())?,
         );
-        let overlay = Arc::new(Overlay { real, virt, views, owner });
+        let overlay = Arc::new(Overlay { real, virt, views, leaving: Default::default(), owner });
         let turns = Arc::new(Turns::default());
         let adapter = Adapter { overlay, jobs: Default::default(), turns: turns.clone() };
         let session = Session::new(adapter, mountpoint, &config).map_err(explain_failure)?;

@@ -1,12 +1,15 @@
 //! Keeps the kernel's caches true to changes made outside the mount.
 
 use std::ffi::OsStr;
+use std::os::fd::AsFd;
 
 use fuser::FileType;
 use lensfs_tree::{Event, Listener};
+use rustix::fs::OFlags;
 use rustix::io::Result;
 
 use super::Real;
+use super::locate::birth_of;
 
 impl Listener for Real {
     fn notice(&self, event: Event<'_>) {
@@ -82,7 +85,13 @@ impl Real {
         self.kernel.drop_pages(parent);
         let before = self.nodes.lock().child(parent, name);
         let _paths_hold = self.renames.read();
-        let now = self.lstat(parent, name).ok().map(|stat| self.id_of(&stat));
+        let stat = self.lstat(parent, name).ok();
+        let now = stat.as_ref().map(|stat| self.id_of(stat));
+        let is_known = now.is_some_and(|id| self.nodes.lock().get(id).is_some());
+        let birth = stat.filter(|_| is_known).and_then(|stat| {
+            let file = self.tree.open(&self.path(parent).ok()?.join(name), OFlags::PATH).ok()?;
+            birth_of(file.as_fd(), OsStr::new(""), &stat)
+        });
         for id in before.into_iter().chain(now) {
             let mut nodes = self.nodes.lock();
             let Some(node) = nodes.get(id) else { continue };
@@ -90,9 +99,10 @@ impl Real {
             node.pages = None;
             let cached_without_open = node.kind != FileType::RegularFile;
             // Follows a move, so that a working directory keeps working.
-            if Some(id) == now {
+            if Some(id) == now && (before == now || !node.predates(birth)) {
+                node.birth = birth;
                 nodes.link(parent, name, id);
-            } else if node.names.len() > 1 {
+            } else if Some(id) == before && node.names.len() > 1 {
                 nodes.unlink(parent, name);
             }
             drop(nodes);
@@ -154,7 +164,7 @@ impl Real {
         drop(nodes);
         for id in directories {
             if let Ok(dir) = self.directory(id) {
-                self.watch(id, std::os::fd::AsFd::as_fd(&dir));
+                self.watch(id, dir.as_fd());
             }
         }
         unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
-use super::locate::{Located, reopen};
+use super::locate::{Located, birth_of, reopen};
 use super::{Creator, Real};
 use crate::attributes::Entry;
 use crate::sys::errno_of;
@@ -110,7 +110,8 @@ impl Real {
             },
         };
         let stat = fs::fstat(&fd)?;
-        self.register(&stat, name.map(|name| (parent, name)));
+        let birth = birth_of(fd.as_fd(), OsStr::new(""), &stat);
+        self.register(&stat, birth, name.map(|name| (parent, name)));
         let (handle, caching) = self.adopt(fd, flags, &stat);
         Ok((self.entry(parent, &stat), handle, caching))
     }

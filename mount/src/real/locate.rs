@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use fuser::FileType;
 use lensfs_tree::fd_path;
-use rustix::fs::{self, AtFlags, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, Mode, OFlags, Stat, StatxFlags};
 use rustix::io::{Errno, Result};
 
+use super::nodes::Birth;
 use super::{ROOT, Real};
 use crate::attributes::{Attributes, Entry, LONG, from_stat, kind_of};
 
@@ -100,7 +101,10 @@ impl Real {
         if id == ROOT {
             return Err(Errno::LOOP);
         }
-        self.register(&stat, Some((parent, name)));
+        // The kernel may still hold an old name for this number, which must not reach a new file.
+        let is_known = self.nodes.lock().is_known_as(parent, name, id);
+        let birth = if is_known { None } else { birth_of(dir, name, &stat) };
+        self.register(&stat, birth, Some((parent, name)));
         if kind_of(&stat) == FileType::Directory && !self.nodes.lock().is_watched(id) {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let same = |fd: &OwnedFd| fs::fstat(fd).is_ok_and(|now| self.id_of(&now) == id);
@@ -114,10 +118,10 @@ impl Real {
     }
 
     /// Counts one lookup of a file, under a name if it has one.
-    pub(super) fn register(&self, stat: &Stat, name: Option<(u64, &OsStr)>) {
+    pub(super) fn register(&self, stat: &Stat, birth: Option<Birth>, name: Option<(u64, &OsStr)>) {
         let id = self.id_of(stat);
         let mut nodes = self.nodes.lock();
-        let unused = nodes.look_up(id, kind_of(stat));
+        let unused = nodes.look_up(id, kind_of(stat), birth);
         if let Some((parent, name)) = name {
             nodes.link(parent, name, id);
         }
@@ -168,6 +172,14 @@ impl Real {
     pub(super) fn lstat(&self, parent: u64, name: &OsStr) -> Result<Stat> {
         self.tree.lstat(&self.path(parent)?.join(Path::new(name)))
     }
+}
+
+/// Of `name` in `dir`, or with no name of `dir` itself, if that is still the file of `stat`.
+pub(super) fn birth_of(dir: BorrowedFd<'_>, name: &OsStr, stat: &Stat) -> Option<Birth> {
+    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+    let found = fs::statx(dir, name, flags, StatxFlags::BTIME | StatxFlags::INO).ok()?;
+    (found.stx_mask & StatxFlags::BTIME.bits() != 0 && found.stx_ino == stat.st_ino)
+        .then_some((found.stx_btime.tv_sec, found.stx_btime.tv_nsec))
 }
 
 /// A new open file description for the same file.

@@ -63,12 +63,10 @@ impl Real {
         Ok(())
     }
 
-    /// Removes a file that was renamed over a view. The kernel will think that it lives on under
-    /// the view's name, so it is left with no attributes, and its next use is a new lookup.
+    /// Removes a file that was renamed over a view, where the kernel counts no link as lost.
     pub fn consume(&self, parent: u64, name: &OsStr) -> Result<()> {
-        let dir = self.directory(parent)?;
-        self.own_change(&[(parent, name)], || fs::unlinkat(&dir, name, AtFlags::empty()))?;
-        let id = self.nodes.lock().unlink(parent, name);
+        let id = self.nodes.lock().child(parent, name);
+        self.remove(parent, name, AtFlags::empty())?;
         id.into_iter().for_each(|id| self.kernel.drop_attributes(id));
         Ok(())
     }

@@ -20,10 +20,14 @@ pub struct Nodes {
     by_watch: FxHashMap<WatchId, u64>,
 }
 
+/// When a file was made, which tells it from an earlier one that had its inode number.
+pub type Birth = (i64, u32);
+
 pub struct Node {
     pub kind: FileType,
     /// Rises when the source reuses the inode number for another file.
     pub generation: u64,
+    pub birth: Option<Birth>,
     lookups: u64,
     /// More than one for hard links; none once removed.
     pub names: Vec<(u64, Arc<OsStr>)>,
@@ -52,6 +56,7 @@ impl Node {
         Node {
             kind,
             generation: 0,
+            birth: None,
             lookups: 0,
             names: Vec::new(),
             open: Vec::new(),
@@ -61,6 +66,11 @@ impl Node {
             retrying: None,
             directory: (kind == FileType::Directory).then(Box::default),
         }
+    }
+
+    /// Whether a file with this node's number is surely another one.
+    pub fn predates(&self, birth: Option<Birth>) -> bool {
+        self.open.is_empty() && self.birth.zip(birth).is_some_and(|(own, other)| own != other)
     }
 }
 
@@ -80,6 +90,11 @@ impl Nodes {
 
     pub fn child(&mut self, parent: u64, name: &OsStr) -> Option<u64> {
         self.directory(parent)?.children.get(name).copied()
+    }
+
+    pub fn is_known_as(&mut self, parent: u64, name: &OsStr, id: u64) -> bool {
+        self.child(parent, name) == Some(id)
+            && self.get(id).is_some_and(|node| node.birth.is_some())
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = (u64, &mut Node)> {
@@ -107,16 +122,18 @@ impl Nodes {
     }
 
     /// Counts one lookup. Gives back the watch of a directory that had this number before.
-    pub fn look_up(&mut self, id: u64, kind: FileType) -> Option<WatchId> {
+    pub fn look_up(&mut self, id: u64, kind: FileType, birth: Option<Birth>) -> Option<WatchId> {
         let node = self.by_id.entry(id).or_insert_with(|| Node::new(kind));
         node.lookups += 1;
         // An open file keeps its inode number to itself.
-        if node.kind == kind && (node.removed.take().is_none() || !node.open.is_empty()) {
+        let is_kept = node.removed.take().is_none() || !node.open.is_empty();
+        if node.kind == kind && is_kept && !node.predates(birth) {
+            node.birth = birth.or(node.birth);
             return None;
         }
         let (lookups, generation) = (node.lookups, node.generation + 1);
         let watch = self.remove(id);
-        self.by_id.insert(id, Node { lookups, generation, ..Node::new(kind) });
+        self.by_id.insert(id, Node { lookups, generation, birth, ..Node::new(kind) });
         watch
     }
 

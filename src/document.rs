@@ -1,6 +1,6 @@
 //! One version of a file's bytes, with all that is worked out from them, and their cache.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
@@ -15,6 +15,9 @@ use crate::scan::{self, Encoding, Finding};
 use crate::syntax::{Language, Outline};
 
 const CACHE_BYTES: u64 = 256 * MIB as u64;
+/// The file as it is, as an edit would leave it, and as an undo would.
+const VERSIONS_PER_PATH: usize = 3;
+const TRACKED_PATHS: usize = 4096;
 /// About what a syntax tree and its symbols take for each byte of source.
 const PARSED_WEIGHT: u64 = 30;
 
@@ -162,7 +165,11 @@ type Key = (u128, Option<&'static str>);
 
 /// Keyed by content, so no entry can be stale: a file is read again at each use, and only the
 /// work on its bytes is saved.
-pub struct Documents(Cache<Key, Arc<Document>, Weight, FxBuildHasher>);
+pub struct Documents {
+    by_content: Cache<Key, Arc<Document>, Weight, FxBuildHasher>,
+    /// Each path's latest versions, newest first. Older ones would only fill the cache.
+    versions: Cache<PathBuf, [Key; VERSIONS_PER_PATH]>,
+}
 
 #[derive(Clone)]
 struct Weight;
@@ -179,7 +186,9 @@ impl Default for Documents {
         let mut options = OptionsBuilder::new();
         options.shards(1).estimated_items_capacity(2048).weight_capacity(CACHE_BYTES);
         let options = options.build().expect("the options are constants");
-        Documents(Cache::with_options(options, Weight, FxBuildHasher, DefaultLifecycle::default()))
+        let by_content =
+            Cache::with_options(options, Weight, FxBuildHasher, DefaultLifecycle::default());
+        Documents { by_content, versions: Cache::new(TRACKED_PATHS) }
     }
 }
 
@@ -187,10 +196,42 @@ impl Documents {
     pub fn get(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
         let fresh = Document::new(path, bytes);
         let key = (fresh.hash, fresh.language.map(|language| language.name));
-        self.0.get(&key).filter(|cached| cached.bytes == fresh.bytes).unwrap_or_else(|| {
-            let fresh = Arc::new(fresh);
-            self.0.insert(key, fresh.clone());
-            fresh
-        })
+        self.note_version(path, key);
+        self.by_content.get(&key).filter(|cached| cached.bytes == fresh.bytes).unwrap_or_else(
+            || {
+                let fresh = Arc::new(fresh);
+                self.by_content.insert(key, fresh.clone());
+                fresh
+            },
+        )
+    }
+
+    fn note_version(&self, path: &Path, key: Key) {
+        let mut versions = self.versions.get(path).unwrap_or([key; VERSIONS_PER_PATH]);
+        let place = versions.iter().position(|known| *known == key).unwrap_or(versions.len() - 1);
+        versions[..=place].rotate_right(1);
+        let displaced = std::mem::replace(&mut versions[0], key);
+        if !versions.contains(&displaced) {
+            self.by_content.remove(&displaced);
+        }
+        self.versions.insert(path.into(), versions);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_versions_of_a_path_are_kept() {
+        let documents = Documents::default();
+        let get = |path: &str, text: String| documents.get(Path::new(path), text.into());
+        let (other, on_disk) = (get("b.py", "other".into()), get("a.py", "on disk".into()));
+        for number in 0..100 {
+            get("a.py", format!("dry run {number}"));
+            assert!(Arc::ptr_eq(&on_disk, &get("a.py", "on disk".into())));
+        }
+        assert!(Arc::ptr_eq(&other, &get("b.py", "other".into())));
+        assert_eq!(documents.by_content.len(), 1 + VERSIONS_PER_PATH);
     }
 }

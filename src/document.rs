@@ -207,7 +207,10 @@ impl Documents {
     }
 
     fn note_version(&self, path: &Path, key: Key) {
-        let mut versions = self.versions.get(path).unwrap_or([key; VERSIONS_PER_PATH]);
+        let mut versions = match self.versions.get(path) {
+            Some([newest, ..]) if newest == key => return,
+            known => known.unwrap_or([key; VERSIONS_PER_PATH]),
+        };
         let place = versions.iter().position(|known| *known == key).unwrap_or(versions.len() - 1);
         versions[..=place].rotate_right(1);
         let displaced = std::mem::replace(&mut versions[0], key);

@@ -37,8 +37,11 @@ impl Leaving {
 
     /// Whether the entry that is about to be sent for this name must not be cached.
     pub fn note_entry(&self, name: &OsStr) -> bool {
-        let mut names = self.0.lock();
-        let same = names.iter_mut().filter(|known| known.name == name);
-        same.map(|known| known.is_uncached = true).count() > 0
+        let mut is_leaving = false;
+        for known in self.0.lock().iter_mut().filter(|known| known.name == name) {
+            known.is_uncached = true;
+            is_leaving = true;
+        }
+        is_leaving
     }
 }

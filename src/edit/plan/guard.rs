@@ -25,13 +25,7 @@ impl Edited<'_> {
     pub fn check_declarations(&self) -> Result<()> {
         for splice in self.splices.iter().filter(|splice| splice.must_declare) {
             self.new.tree_after(Some(self.old))?;
-            if !self
-                .new
-                .outline()?
-                .symbols
-                .iter()
-                .any(|symbol| splice.landed.contains(&symbol.name_span.start))
-            {
+            if first_symbol(self.new, &splice.landed)?.is_none() {
                 let (first, last) = self.old.lines().lines_of(&splice.span);
                 fail!(
                     INVAL,

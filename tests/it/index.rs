@@ -105,6 +105,7 @@ fn the_index_spares_reads_and_two_daemons_share_a_source() {
     (0..300).for_each(|n| project.put(&format!("f{n}"), format!("identifier_{n}_here\n")));
     let project = fully_indexed(project);
     project.sh("mkdir ../second; lensfs mount $SOURCE ../second");
+    assert_eq!(project.json(".@status,json")["index"]["files"], 300);
     let reads = || {
         project
             .sh(&format!("sed -n 's/syscr: //p' /proc/{}/io; cd /", project.daemon()))

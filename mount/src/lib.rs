@@ -1,26 +1,27 @@
 //! The FUSE overlay: real files passed through, and virtual files from one [`Views`] object.
+//! Every change to a real file passes one [`Hook`].
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 
 mod adapter;
 mod attributes;
-mod echo;
-mod jobs;
+mod event_relay;
+mod hook;
 mod kernel_cache;
-mod leaving;
-mod life;
-mod overlay;
+mod lifecycle;
 mod process;
 mod real;
+mod rename_sources;
+mod router;
 mod sys;
-mod turns;
 mod views;
 mod virt;
 
-pub use life::mounted::{MountOptions, Mounted};
-pub use life::namespace::enter_private_namespace;
-pub use life::table::{MountEntry, mounts};
-pub use life::unmount::{clear_dead_mount, unmount};
+pub use hook::{Aspect, Change, Hook, Writer};
+pub use lifecycle::mounted::{MountOptions, Mounted};
+pub use lifecycle::namespace::enter_private_namespace;
+pub use lifecycle::table::{MountEntry, mounts};
+pub use lifecycle::unmount::{clear_dead_mount, unmount};
 pub use process::{process_of, session_of, variable_of};
 pub use sys::{close_inherited_descriptors, hang_up_with_parent};
-pub use views::{Applied, Claim, Draft, Kind, Opening, Requester, Snapshot, Views};
+pub use views::{Applied, Call, Claim, Cost, Draft, Kind, Opening, Snapshot, Views};

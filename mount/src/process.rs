@@ -6,9 +6,14 @@ use rustix::fs::{AtFlags, CWD, StatxFlags};
 
 /// The process that a thread belongs to.
 pub fn process_of(thread: u32) -> Option<u32> {
-    let status = read(thread, "status")?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
+    status_field(thread, "Tgid:")?.parse().ok()
+}
+
+/// Whether a thread will die as soon as its request is answered. The kernel turns every fatal
+/// signal into a pending `SIGKILL`.
+pub fn has_fatal_signal(thread: u32) -> bool {
+    let pending = || u64::from_str_radix(&status_field(thread, "SigPnd:")?, 16).ok();
+    pending().is_some_and(|signals| signals & 1 << (libc::SIGKILL - 1) != 0)
 }
 
 pub fn session_of(thread: u32) -> Option<u32> {
@@ -41,6 +46,13 @@ pub fn holds_file(process: u32, inode: u64, access_nanos: u32) -> bool {
         rustix::fs::statx(CWD, descriptor.path(), AtFlags::STATX_DONT_SYNC, wanted)
             .is_ok_and(|file| file.stx_ino == inode && file.stx_atime.tv_nsec == access_nanos)
     })
+}
+
+fn status_field(thread: u32, name: &str) -> Option<String> {
+    let status = read(thread, "status")?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
 /// The fields of `stat` after the command name, which may itself hold spaces and brackets.

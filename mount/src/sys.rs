@@ -1,18 +1,13 @@
-//! The system calls that need `unsafe`, each wrapped once.
+//! The system calls that need `unsafe` or a conversion, each wrapped once.
 
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use rustix::io::{Errno, Result};
 use rustix::process::Signal;
 use rustix::thread::UnshareFlags;
-
-/// `unshare`, for anything but the descriptor table.
-pub fn unshare(flags: UnshareFlags) -> Result<()> {
-    // SAFETY: only `FILES` can make a descriptor invalid for some thread, and it is masked out.
-    unsafe { rustix::thread::unshare_unsafe(flags - UnshareFlags::FILES) }
-}
 
 /// Gives this thread its own descriptor table, with only `keep` in it.
 ///
@@ -49,15 +44,6 @@ pub fn hang_up_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(arm) };
 }
 
-/// Sets whose files this thread creates.
-pub fn set_file_owner(uid: u32, gid: u32) {
-    // SAFETY: both take plain integers and affect this thread alone.
-    unsafe {
-        libc::setfsgid(gid);
-        libc::setfsuid(uid);
-    }
-}
-
 /// A byte-range lock. `end` is inclusive, and `i64::MAX` is the end of the file.
 #[derive(Clone, Copy)]
 pub struct RangeLock {
@@ -67,24 +53,37 @@ pub struct RangeLock {
     pub pid: i32,
 }
 
-/// Runs `F_OFD_SETLK` or `F_OFD_GETLK`, and gives the lock as the kernel left it.
-pub fn range_lock(fd: BorrowedFd<'_>, command: i32, lock: RangeLock) -> Result<RangeLock> {
-    const OPEN_END: u64 = i64::MAX as u64;
-    let length = if lock.end >= OPEN_END { 0 } else { lock.end.saturating_sub(lock.start) + 1 };
-    let mut raw = libc::flock {
-        l_type: lock.kind as i16,
-        l_whence: libc::SEEK_SET as i16,
-        l_start: lock.start as i64,
-        l_len: length as i64,
-        l_pid: 0,
-    };
-    // SAFETY: both commands read and write one `flock`, which outlives the call.
-    if unsafe { libc::fcntl(fd.as_raw_fd(), command, &raw mut raw) } < 0 {
-        return Err(errno_of(&std::io::Error::last_os_error()));
+const OPEN_END: u64 = i64::MAX as u64;
+
+impl RangeLock {
+    /// Takes or releases it for the open file description, without waiting.
+    pub fn set(self, fd: BorrowedFd<'_>) -> Result<()> {
+        fcntl(fd, FcntlArg::F_OFD_SETLK(&self.raw())).map(drop).map_err(from_nix)
     }
-    let start = raw.l_start as u64;
-    let end = if raw.l_len == 0 { OPEN_END } else { start + raw.l_len as u64 - 1 };
-    Ok(RangeLock { kind: raw.l_type.into(), start, end, pid: raw.l_pid })
+
+    /// A lock that is in its way, or else one of the kind `F_UNLCK`.
+    pub fn conflict(self, fd: BorrowedFd<'_>) -> Result<RangeLock> {
+        let mut raw = self.raw();
+        fcntl(fd, FcntlArg::F_OFD_GETLK(&mut raw)).map_err(from_nix)?;
+        let start = raw.l_start as u64;
+        let end = if raw.l_len == 0 { OPEN_END } else { start + raw.l_len as u64 - 1 };
+        Ok(RangeLock { kind: raw.l_type.into(), start, end, pid: raw.l_pid })
+    }
+
+    fn raw(self) -> libc::flock {
+        let length = if self.end >= OPEN_END { 0 } else { self.end.saturating_sub(self.start) + 1 };
+        libc::flock {
+            l_type: self.kind as i16,
+            l_whence: libc::SEEK_SET as i16,
+            l_start: self.start as i64,
+            l_len: length as i64,
+            l_pid: 0,
+        }
+    }
+}
+
+fn from_nix(errno: nix::Error) -> Errno {
+    Errno::from_raw_os_error(errno as i32)
 }
 
 pub fn errno_of(error: &std::io::Error) -> Errno {

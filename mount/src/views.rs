@@ -2,15 +2,46 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::io::{Errno, Result};
 
-/// The thread behind a request; 0 if it is in a process namespace that the daemon cannot see.
-#[derive(Clone, Copy, Debug)]
-pub struct Requester {
+/// One request from the kernel.
+#[derive(Debug)]
+pub struct Call {
+    /// The thread behind it; 0 if that is in a process namespace that the daemon cannot see.
     pub pid: u32,
+    pub arrived: Instant,
+    pub(crate) uid: u32,
+    cancelled: AtomicBool,
+}
+
+impl Call {
+    pub(crate) fn new(pid: u32, uid: u32) -> Call {
+        Call { pid, uid, arrived: Instant::now(), cancelled: AtomicBool::new(false) }
+    }
+
+    /// Whether nobody wants the result any more.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+}
+
+/// What it takes to answer, which decides on which thread that is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// Sure to be short.
+    Instant,
+    Files,
+    /// Real files must not be behind what it shows, so the kernel is brought up to date first.
+    Directory,
+    /// As `Directory`, and it may read the whole tree.
+    Walk,
 }
 
 /// What a name in a real directory stands for.
@@ -25,13 +56,19 @@ pub enum Claim {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Directory,
+    /// With what it costs to look up or list the names in it.
+    Directory(Cost),
     Link(PathBuf),
-    /// A `slow` file is rendered off the FUSE workers.
     File {
         writable: bool,
-        slow: bool,
+        cost: Cost,
     },
+}
+
+impl Kind {
+    pub(crate) fn is_directory(&self) -> bool {
+        matches!(self, Kind::Directory(_))
+    }
 }
 
 /// A virtual file's content at one moment.
@@ -63,13 +100,16 @@ pub struct Applied {
 pub trait Draft: Send {
     /// The bytes that writes land on, by offset; `None` if writes form a stream.
     fn initial(&mut self) -> Option<Vec<u8>>;
-    /// Sees all the data after each change to it, and may refuse it early.
-    fn inspect(&mut self, data: &[u8], who: Requester) -> Result<()>;
+    /// Sees all the data after each change to it, and says whether to check it already.
+    fn receive(&mut self, data: &[u8], call: &Call) -> bool;
+
     /// Says whether `commit` would succeed, changing nothing.
-    fn check(&mut self, data: &[u8]) -> Result<()>;
-    fn commit(&mut self, data: &[u8]) -> Result<Applied>;
-    /// The overlay dropped the request: `EFBIG` for its size, `EINTR` for a killed writer,
-    /// `EBADF` for a write that came after the request was applied.
+    fn check(&mut self, data: &[u8], call: &Call) -> Result<()>;
+
+    fn commit(&mut self, data: &[u8], call: &Call) -> Result<Applied>;
+
+    /// The overlay dropped the request: `EFBIG` for its size, `ENOMEM` for that of all requests,
+    /// `EINTR` for a killed writer, `EBADF` for a write that came after the request was applied.
     fn dropped(&mut self, cause: Errno);
 }
 
@@ -79,16 +119,23 @@ pub trait Views: Send + Sync {
     fn marker(&self) -> &'static [u8];
     /// The most bytes that one write may hold.
     fn max_request(&self) -> usize;
+    /// How long a reader may be kept waiting.
+    fn time_limit(&self) -> Duration;
+
     fn claim(&self, path: &Path) -> Claim;
     /// Checks that a virtual path exists, without rendering it.
-    fn lookup(&self, path: &Path, who: Requester) -> Result<Kind>;
-    fn list(&self, path: &Path, who: Requester) -> Result<Vec<(OsString, Kind)>>;
-    fn read(&self, path: &Path, who: Requester, cancelled: &AtomicBool) -> Result<Snapshot>;
-    fn write(&self, path: &Path, who: Requester, opening: Opening) -> Result<Box<dyn Draft>>;
+    fn lookup(&self, path: &Path, call: &Call) -> Result<Kind>;
+    fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, Kind)>>;
+    fn read(&self, path: &Path, call: &Call) -> Result<Snapshot>;
+    fn write(&self, path: &Path, call: &Call, opening: Opening) -> Result<Box<dyn Draft>>;
     /// Allows or refuses a new virtual name as a temporary file, to be renamed over a view.
-    fn admit_temporary(&self, path: &Path, who: Requester, exclusive: bool) -> Result<()>;
+    fn admit_temporary(&self, path: &Path, call: &Call, exclusive: bool) -> Result<()>;
     /// Refuses to remove, move or link a view, or to make anything else under such a name.
-    fn refuse_change(&self, path: &Path, who: Requester) -> Errno;
+    fn refuse_change(&self, path: &Path, call: &Call) -> Errno;
+    /// A read was given up: `EINTR` for a signal, `ETIMEDOUT` past the time limit, or `EBUSY` for
+    /// a full queue.
+    fn abandoned(&self, path: &Path, call: &Call, cause: Errno);
+
     /// A real file was opened.
-    fn note_open(&self, path: &Path, who: Requester);
+    fn note_open(&self, path: &Path, call: &Call);
 }

@@ -7,25 +7,29 @@ use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
+use anyhow::Context;
 use bstr::ByteSlice;
+use lensfs_engine::{
+    Engine, Failure, MARKER, Opening, Progress, Request, Result, Settings, Storage, is_view_name,
+};
+use lensfs_text::scan::show_path;
 use lensfs_tree::{Tree, Watcher};
 use rustix::io::Errno;
 
 use super::arguments::Place;
-use super::{directory, mounts, serve, tell};
-use crate::callers::caller_of;
-use crate::engine::{Engine, Settings};
-use crate::failure::{Failure, InFile, Result, fail};
-use crate::name::{Parts, Target};
-use crate::parallel::Budget;
-use crate::scan::show_path;
-use crate::views::Reading;
-use crate::workspace::Storage;
+use super::{directory, mounts, parser, serve, tell};
+use crate::caller::caller_of;
+
+/// How a front end follows a request. Only an engine of its own can be followed.
+#[derive(Clone, Copy)]
+pub struct Follower<'a> {
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
+    pub progress: Option<&'a Progress>,
+}
 
 pub enum Client {
-    Direct { engine: Box<Engine>, caller: String },
+    Direct(Engine),
     Mounted { dir: PathBuf, root: PathBuf },
 }
 
@@ -52,20 +56,29 @@ impl Client {
             watcher: keeps_index.then(Watcher::start).transpose()?,
             ..Settings::default()
         };
-        let engine =
-            Engine::new(Arc::new(Tree::new(&dir).in_file(&dir)?), Storage::of(&dir), settings)?;
-        engine.notices.iter().for_each(tell);
-        Ok(Client::Direct { engine: Box::new(engine), caller: caller_of(std::process::id()) })
+        let tree = Arc::new(Tree::new(&dir).with_context(|| show_path(&dir))?);
+        let engine = Engine::open(tree, Storage::of(&dir), parser::workers(), settings)?;
+        engine.notices().iter().for_each(tell);
+        Ok(Client::Direct(engine))
     }
 
-    pub fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        self.read_until(path, &AtomicBool::new(false))
+    /// Waits for the edit in progress, and lets no other begin.
+    pub fn stop_editing(&self) {
+        if let Client::Direct(engine) = self {
+            engine.stop_editing();
+        }
     }
 
-    pub fn read_until(&self, path: &Path, cancelled: &AtomicBool) -> Result<Vec<u8>> {
+    pub fn read(&self, path: &Path, follower: Follower<'_>) -> Result<Vec<u8>> {
         match self {
-            Client::Direct { engine, caller } => read_directly(engine, caller, path, cancelled)
-                .map_err(|failure| engine.note_failure(caller, path, failure)),
+            Client::Direct(engine) => {
+                let request = follower.request();
+                let answer = engine.read(path, &request)?;
+                match answer.withheld {
+                    Some(failure) => Err(engine.note_failure(path, &request, failure)),
+                    None => Ok(answer.bytes),
+                }
+            }
             Client::Mounted { dir, root } => {
                 let (full, is_view) = in_mount(dir, root, path)?;
                 read_through_mount(&full).map_err(|failure| explained(root, path, failure, is_view))
@@ -74,26 +87,23 @@ impl Client {
     }
 
     /// Gives the receipt.
-    pub fn write(&self, path: &Path, request: &[u8]) -> Result<Vec<u8>> {
+    pub fn write(&self, path: &Path, data: &[u8], follower: Follower<'_>) -> Result<Vec<u8>> {
         match self {
-            Client::Direct { engine, caller } => {
-                let begin = || {
-                    engine.begin_write(&engine.name(path)?.ok_or_else(not_a_view)?, caller.clone())
-                };
-                let write =
-                    begin().map_err(|failure| engine.note_failure(caller, path, failure))?;
-                Ok(engine.commit(&write, request)?.0.into())
+            Client::Direct(engine) => {
+                let request = follower.request();
+                let mut draft = engine.write(path, Opening::Truncate, &request)?;
+                Ok(draft.commit(data, &request)?.receipt.into())
             }
             Client::Mounted { dir, root } => {
                 let (full, true) = in_mount(dir, root, path)? else {
-                    return Err(not_a_view()).in_file(path);
+                    return Err(Failure::not_a_view().in_file(path));
                 };
                 let exchange = || {
                     let (mut view, mut receipt) = (
                         File::options().read(true).write(true).truncate(true).open(full)?,
                         Vec::new(),
                     );
-                    view.write_all(request)?;
+                    view.write_all(data)?;
                     view.read_to_end(&mut receipt).map(|_| receipt)
                 };
                 exchange().map_err(|error| explained(root, path, error.into(), true))
@@ -102,49 +112,10 @@ impl Client {
     }
 }
 
-fn not_a_view() -> Failure {
-    Failure::invalid(
-        "not a view; write to .@edit, FILE.@edit, FILE.@symbol/NAME, FILE.@lines/A-B or .@undo",
-    )
-}
-
-fn read_directly(
-    engine: &Engine,
-    caller: &str,
-    path: &Path,
-    cancelled: &AtomicBool,
-) -> Result<Vec<u8>> {
-    let Some(name) = engine.name(path)? else {
-        return Ok(engine
-            .workspace
-            .passing_document(&engine.workspace.resolve(path, true)?)?
-            .bytes);
-    };
-    match &name.target {
-        Target::View(request) => {
-            let reading = Reading {
-                engine,
-                subject: &name.subject,
-                request,
-                caller: &|| caller.into(),
-                budget: &Budget::new(cancelled),
-            };
-            let answer = reading.answer()?;
-            answer.refusal.map_or(Ok(answer.bytes), Err)
-        }
-        Target::MenuItem(spec) => {
-            let dir = if name.of_file {
-                name.subject.parent().unwrap_or(Path::new(""))
-            } else {
-                &name.subject
-            };
-            read_directly(engine, caller, &dir.join(name.sibling(spec)), cancelled)
-        }
-        Target::Menu | Target::Arguments(_) => Ok(engine
-            .entries(&name)?
-            .into_iter()
-            .flat_map(|entry| (entry + "\n").into_bytes())
-            .collect()),
+impl<'a> Follower<'a> {
+    fn request(self) -> Request<'a> {
+        let Follower { is_cancelled, progress } = self;
+        Request { is_cancelled, progress, ..Request::new(&|| caller_of(std::process::id())) }
     }
 }
 
@@ -153,8 +124,7 @@ fn in_mount(dir: &Path, root: &Path, path: &Path) -> Result<(PathBuf, bool)> {
     let (bytes, mut end) = (path.as_os_str().as_bytes(), 0);
     let is_view = bytes.split_str("/").any(|name| {
         end += name.len() + 1;
-        Parts::of(OsStr::from_bytes(name))
-            .is_some_and(|parts| parts.spec().is_some() || parts.is_menu())
+        is_view_name(OsStr::from_bytes(name))
     });
     let (head, query) = bytes.split_at(end.min(bytes.len()));
     let query = if query == b"." || query == b".." {
@@ -170,7 +140,10 @@ fn in_mount(dir: &Path, root: &Path, path: &Path) -> Result<(PathBuf, bool)> {
         Some(full.canonicalize())
     };
     if real.is_some_and(|real| real.is_ok_and(|real| !real.starts_with(root))) {
-        fail!(ACCESS, "{} leads outside the workspace", show_path(path));
+        return Err(Failure::new(
+            Errno::ACCESS,
+            format!("{} leads outside the workspace", show_path(path)),
+        ));
     }
     Ok((full, is_view))
 }
@@ -190,7 +163,7 @@ fn read_through_mount(path: &Path) -> Result<Vec<u8>> {
 
 /// `.@error` has the words for an errno that a view gave.
 fn explained(root: &Path, path: &Path, failure: Failure, is_view: bool) -> Failure {
-    let is_marked = is_view || path.as_os_str().as_bytes().contains_str(crate::name::MARKER);
+    let is_marked = is_view || path.as_os_str().as_bytes().contains_str(MARKER);
     let last = || {
         serde_json::from_slice::<serde_json::Value>(&std::fs::read(root.join(".@error,json")).ok()?)
             .ok()

@@ -1,41 +1,28 @@
-//! Where a long-lived process says what went wrong.
+//! Where lensfs says what went wrong, and with `LENSFS_LOG=debug` what each request did.
 
 use std::fs::File;
-use std::path::PathBuf;
 
-use crate::limits::MIB;
-use crate::scan;
-use crate::workspace::Storage;
+use lensfs_text::scan;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::prelude::*;
 
-pub const FILE_NAME: &str = "log";
-
-pub struct LogFile {
-    pub file: File,
-    pub shown: PathBuf,
-}
-
-/// `None` if there is no state directory.
-pub fn open(storage: &Storage) -> Option<LogFile> {
-    let state = storage.state().ok()?;
-    let file = state.open(FILE_NAME, File::options().append(true)).ok()?;
-    if file.metadata().ok()?.len() > MIB as u64 {
-        file.set_len(0).ok()?;
-    }
-    Some(LogFile { file, shown: state.shown.join(FILE_NAME) })
-}
-
-/// To standard error if there is no file. `LENSFS_LOG` sets the level.
+/// To standard error if there is no file.
 pub fn start(file: Option<File>) {
-    let mut logger = env_logger::Builder::from_env(
-        env_logger::Env::new().filter_or("LENSFS_LOG", "warn,fuser=error"),
-    );
-    if let Some(file) = file {
-        logger.target(env_logger::Target::Pipe(Box::new(file)));
-    }
-    logger.init();
+    let chosen = std::env::var("LENSFS_LOG").ok().filter(|levels| !levels.is_empty());
+    let chosen = chosen.and_then(|levels| levels.parse::<Targets>().ok());
+    let chosen = chosen.unwrap_or_else(|| Targets::new().with_default(Level::WARN));
+    // Unless it is asked for by name, fuser would tell of each request a second time.
+    let levels = Targets::new().with_target("fuser", Level::ERROR).with_targets(chosen.clone());
+    let levels =
+        levels.with_default(chosen.default_level().map_or(LevelFilter::OFF, LevelFilter::from));
+    let writer = file.map_or_else(|| BoxMakeWriter::new(std::io::stderr), BoxMakeWriter::new);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(writer);
+    tracing_subscriber::registry().with(lines).with(levels).init();
     // A panic's message may quote a file.
     std::panic::set_hook(Box::new(|panic| {
         let message = panic.to_string().into_bytes();
-        log::error!("{}", scan::show_line(&scan::mask(&message, &scan::secrets(&message))));
+        tracing::error!("{}", scan::show_line(&scan::mask(&message, &scan::secrets(&message))));
     }));
 }

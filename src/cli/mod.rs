@@ -6,6 +6,7 @@ mod logging;
 mod mcp;
 mod mount;
 mod mounts;
+mod parser;
 mod progress;
 mod run;
 mod serve;
@@ -16,16 +17,24 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
+use lensfs_engine::limits::REQUEST_BYTES;
+use lensfs_text::scan::show_path;
 
-use crate::limits::REQUEST_BYTES;
-use crate::scan::show_path;
 use arguments::{Arguments, Command, Place};
 use client::Client;
 use progress::while_waiting;
 
 /// Runs the `lensfs` command.
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|word| word == parser::COMMAND) {
+        return parser::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let command = Arguments::parse().command;
+    if matches!(command, Command::Cat { .. } | Command::Edit { .. })
+        && std::env::var_os("LENSFS_LOG").is_some()
+    {
+        logging::start(None);
+    }
     let own_failure = if matches!(command, Command::Run { .. }) {
         ExitCode::from(125)
     } else {
@@ -72,7 +81,7 @@ fn execute(command: Command) -> Result<ExitCode> {
 fn cat(place: &Place, paths: &[PathBuf]) -> Result<ExitCode> {
     let (client, mut status) = (Client::for_one_command(place)?, ExitCode::SUCCESS);
     for path in paths {
-        match while_waiting(show_path(path), || client.read(path)) {
+        match while_waiting(show_path(path), |follower| client.read(path, follower)) {
             Ok(bytes) => print(&bytes)?,
             Err(failure) => {
                 tell(failure);
@@ -90,7 +99,7 @@ fn edit(place: &Place, path: &Path) -> Result<()> {
         .read_to_end(&mut request)
         .context("standard input")?;
     ensure!(!request.is_empty(), "standard input is empty, so nothing was changed");
-    print(&while_waiting("editing".into(), || client.write(path, &request))?)
+    print(&while_waiting("editing".into(), |follower| client.write(path, &request, follower))?)
 }
 
 fn print(bytes: &[u8]) -> Result<()> {

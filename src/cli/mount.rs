@@ -7,12 +7,12 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, bail};
 use lensfs_mount::MountOptions;
+use lensfs_text::scan::show_path;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::arguments::Mount;
 use super::{directory, mounts, serve, tell};
-use crate::scan::show_path;
 
 const READY: &[u8] = b"ready";
 

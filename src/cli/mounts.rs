@@ -1,16 +1,15 @@
 //! Finding mounts by path, and the commands that tidy up: `unmount`, `list` and `forget`.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lensfs_text::scan::show_path;
 
 use anyhow::{Context, Result, bail};
 use lensfs_mount::{MountEntry, mounts};
 use lensfs_tree::Tree;
 
-use super::{directory, logging, print, tell};
-use crate::callers::SAVED_NAME;
-use crate::edit;
-use crate::scan::show_path;
-use crate::workspace::Storage;
+use super::{directory, print, tell};
 
 /// The innermost mount that a real path lies in.
 pub fn holding(path: &Path) -> Result<Option<MountEntry>> {
@@ -74,7 +73,7 @@ pub fn unmount(named: Option<&Path>) -> Result<()> {
         tell(r#"your shell is still in the old mount; run: cd "$PWD""#);
     }
     match Tree::new(&mount.source) {
-        Ok(tree) if mount.owner == rustix::process::geteuid().as_raw() => recover(&tree).map(drop),
+        Ok(tree) if mount.owner == rustix::process::geteuid().as_raw() => recover(Arc::new(tree)),
         _ => Ok(()),
     }
 }
@@ -97,16 +96,15 @@ pub fn list() -> Result<()> {
 pub fn forget(dir: &Path) -> Result<()> {
     let dir = directory(dir)?;
     let source = holding(&dir)?.map_or(dir, |mount| mount.source);
-    let tree = Tree::new(&source).with_context(|| show_path(&source))?;
+    let tree = Arc::new(Tree::new(&source).with_context(|| show_path(&source))?);
     // Seen through a mount in place, a commit in progress would be taken for a crashed one.
-    let storage = if holding(&source)?.is_some() { Storage::of(&source) } else { recover(&tree)? };
-    edit::erase_history(&tree, &storage)?;
-    storage.state()?.clear(|name| name != SAVED_NAME && name != logging::FILE_NAME)?;
-    Ok(storage.cache?.clear(|_| false)?)
+    if holding(&source)?.is_none() {
+        recover(tree.clone())?;
+    }
+    Ok(lensfs_engine::forget(tree)?)
 }
 
-fn recover(tree: &Tree) -> Result<Storage> {
-    let storage = Storage::of(tree.path());
-    edit::recover(tree, &storage)?.iter().for_each(tell);
-    Ok(storage)
+fn recover(tree: Arc<Tree>) -> Result<()> {
+    lensfs_engine::recover(tree)?.iter().for_each(tell);
+    Ok(())
 }

@@ -5,11 +5,16 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use lensfs_engine::Progress;
+
+use super::client::Follower;
 
 const QUIET_FOR: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
 
-pub fn while_waiting<T>(label: String, work: impl FnOnce() -> T) -> T {
+pub fn while_waiting<T>(label: String, work: impl FnOnce(Follower<'_>) -> T) -> T {
+    let progress = &Progress::default();
+    let work = || work(Follower { is_cancelled: &|| false, progress: Some(progress) });
     if !std::io::stderr().is_terminal() {
         return work();
     }
@@ -21,7 +26,7 @@ pub fn while_waiting<T>(label: String, work: impl FnOnce() -> T) -> T {
             QUIET_FOR,
         );
         while done.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
-            if let Some((begun, all)) = crate::parallel::progress() {
+            if let Some((begun, all)) = progress.files() {
                 bar.set_style(style("{bar:30} {pos}/{len} files {elapsed} {wide_msg}"));
                 bar.set_length(all as u64);
                 bar.set_position(begun as u64);

@@ -14,7 +14,7 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::arguments::Place;
 use super::{directory, mounts, serve, tell};
-use crate::callers::{CALLER_VARIABLE, new_caller};
+use crate::caller::{CALLER_VARIABLE, new_caller};
 
 pub fn run(place: &Place, read_only: bool, words: &[OsString]) -> Result<ExitCode> {
     mounts::clear_dead(&place.dir)?;

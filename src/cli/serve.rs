@@ -5,17 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lensfs_engine::{Engine, Settings, Storage};
+use lensfs_text::scan::show_path;
+
 use anyhow::{Context, Result, bail};
 use lensfs_mount::{MountOptions, Mounted};
 use lensfs_tree::{Tree, Watcher};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{logging, tell};
-use crate::engine::{Engine, Settings};
-use crate::overlay::Overlay;
-use crate::parallel::Budget;
-use crate::scan::show_path;
-use crate::workspace::Storage;
+use super::{logging, parser, tell};
+use crate::mounted::MountedEngine;
 
 const SYSTEM_ROOTS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// How long a mount looks for hidden real files before it serves. `.@status` looks everywhere.
@@ -31,6 +30,7 @@ pub struct Plan<'a> {
 
 pub struct Serving {
     mounted: Mounted,
+    engine: Engine,
     pub log: Option<File>,
 }
 
@@ -51,12 +51,7 @@ pub fn refuse_system_root(source: &Path) -> Result<()> {
 pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
     let tree = Arc::new(Tree::new(plan.source).with_context(|| show_path(plan.source))?);
     let storage = Storage::of(tree.path());
-    let (log, shown) = plan
-        .logs_to_file
-        .then(|| logging::open(&storage))
-        .flatten()
-        .map(|log| (log.file, log.shown))
-        .unzip();
+    let (log, shown) = plan.logs_to_file.then(|| storage.open_log()).flatten().unzip();
     logging::start(log.as_ref().map(File::try_clone).transpose()?);
     let watcher = Watcher::start()?;
     let settings = Settings {
@@ -66,15 +61,16 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         watcher: Some(watcher.clone()),
         log: shown,
     };
-    let engine = Arc::new(Engine::new(tree.clone(), storage, settings)?);
-    engine.notices.iter().for_each(tell);
-    for path in engine.shadowed(&Budget::of(SHADOW_SEARCH)) {
+    let engine = Engine::open(tree.clone(), storage, parser::workers(), settings)?;
+    engine.notices().iter().for_each(tell);
+    for path in engine.shadowed(SHADOW_SEARCH) {
         tell(format!("the real file {} is hidden by a view of the same name", show_path(&path)));
     }
+    let adapter = Arc::new(MountedEngine::new(engine.clone()));
     let mounted = Mounted::new(
         tree,
         watcher,
-        Arc::new(Overlay::new(engine)),
+        (adapter.clone(), adapter),
         plan.mountpoint,
         plan.options,
         on_end,
@@ -82,6 +78,7 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
     Ok(Serving {
         mounted: mounted
             .with_context(|| format!("cannot mount at {}", show_path(plan.mountpoint)))?,
+        engine,
         log,
     })
 }
@@ -95,7 +92,7 @@ pub fn raise_file_limit() {
 
 impl Serving {
     pub fn end(self) -> Result<()> {
-        crate::edit::stop_editing();
+        self.engine.stop_editing();
         self.mounted.end().context("cannot unmount")
     }
 }

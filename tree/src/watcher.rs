@@ -106,7 +106,10 @@ impl Watcher {
             }
             Err(reason) => {
                 if reason.is_some() && state.shortfall != reason {
-                    log::warn!("some directories are not watched: {}", reason.unwrap_or_default());
+                    tracing::warn!(
+                        "some directories are not watched: {}",
+                        reason.unwrap_or_default()
+                    );
                     state.shortfall = reason;
                 }
                 None
@@ -190,7 +193,7 @@ impl Watcher {
         let entry =
             ReadFlags::CREATE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO;
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-            log::warn!("the inotify queue overflowed; dropping every cache");
+            tracing::warn!("the inotify queue overflowed; dropping every cache");
             self.state.lock().overflows += 1;
             Some(Event::Overflow)
         } else if flags.contains(ReadFlags::IGNORED) {

@@ -1,92 +1,85 @@
 //! The FUSE protocol: each method converts, calls and replies.
 
+mod leader_followers;
+mod monitor;
+mod pool;
 mod replies;
+mod task;
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use fuser::*;
 use rustix::fs::{AtFlags, OFlags};
 use rustix::io::{Errno as OsError, Result as OsResult};
 
+pub use leader_followers::{LeaderFollowers, WORKERS};
+
 use crate::attributes::Changes;
-use crate::jobs::Jobs;
-use crate::overlay::{Overlay, SNAPSHOT_HANDLE, Sender};
-use crate::real::{Creator, LockRequest, NewNode, Real, wait_for_lock};
+use crate::real::{Creator, LockRequest, NewNode, Real};
+use crate::router::{Router, SNAPSHOT_HANDLE};
 use crate::sys::RangeLock;
-use crate::turns::Turns;
-use crate::views::Requester;
+use crate::views::{Call, Cost};
 use crate::virt::is_virtual;
-use replies::{Answer, answer_xattr, fuse_errno};
+use pool::Lane;
+use replies::{Answer, add_entry, answer_xattr, fuse_errno};
+use task::{Dispatcher, Task};
+
+const MAX_WRITE: u32 = 1 << 20;
 
 thread_local! {
     static READ_BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
-pub struct Adapter {
-    pub overlay: Arc<Overlay>,
-    pub jobs: Jobs,
-    pub turns: Arc<Turns>,
-}
+pub struct Adapter(Dispatcher);
 
 impl Adapter {
-    /// Answers on this worker.
-    fn now<T>(&self, reply: impl Answer<T>, work: impl FnOnce(&Overlay) -> OsResult<T>) {
-        self.turns.serve(|| reply.answer(work(&self.overlay)));
+    pub fn new(router: Router, workers: Arc<LeaderFollowers>) -> Adapter {
+        Adapter(Dispatcher {
+            router: Arc::new(router),
+            workers,
+            pool: Default::default(),
+            monitor: Default::default(),
+        })
     }
 
-    /// Answers from a thread of its own.
-    fn later<T>(
+    fn task(&self, req: &Request, op: &'static str) -> Task<'_> {
+        let (id, pid) = (req.request_id().0, req.pid());
+        let span = tracing::debug_span!("request", id, op, pid);
+        Task { dispatcher: &self.0, id, call: Call::new(pid, req.uid().unwrap_or(u32::MAX)), span }
+    }
+
+    /// For short work on a node. A virtual one may be held up by an edit that it carries.
+    fn on_node<T>(
         &self,
-        req: &Request,
+        task: Task<'_>,
+        ino: INodeNo,
         reply: impl Answer<T> + Send + 'static,
-        work: impl FnOnce(&Overlay, &AtomicBool) -> OsResult<T> + Send + 'static,
+        work: impl FnOnce(&Router, &Call) -> OsResult<T> + Send + 'static,
     ) {
-        let overlay = self.overlay.clone();
-        self.jobs.spawn(req.request_id(), move |cancelled| reply.answer(work(&overlay, cancelled)));
+        if is_virtual(ino.0) && self.0.router.virt.is_busy(ino.0) {
+            task.queued(Lane::Edits, reply, work)
+        } else {
+            task.inline(reply, work)
+        }
     }
 
-    /// Answers for a real file, and with `errno` for a virtual one.
-    fn real<T>(
-        &self,
-        ino: INodeNo,
-        errno: OsError,
-        reply: impl Answer<T>,
-        work: impl FnOnce(&Real) -> OsResult<T>,
-    ) {
-        self.now(reply, |fs| if is_virtual(ino.0) { Err(errno) } else { work(&fs.real) });
-    }
-
-    fn lock(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        block: bool,
-        reply: ReplyEmpty,
-        attempt: impl Fn(&Real) -> OsResult<()> + Send + 'static,
-    ) {
-        // Nobody else can reach a virtual node, so its locks always succeed.
-        self.turns.serve(|| {
-            match if is_virtual(ino.0) { Ok(()) } else { attempt(&self.overlay.real) } {
-                Err(OsError::AGAIN) => self.later(req, reply, move |fs, cancelled| {
-                    wait_for_lock(|| attempt(&fs.real), block, cancelled)
-                }),
-                result => reply.answer(result),
-            }
-        });
+    /// A virtual node, with what it costs to read.
+    fn with_cost(&self, ino: INodeNo) -> (u64, Cost) {
+        (ino.0, self.0.router.virt.cost(ino.0))
     }
 }
 
-fn sender(req: &Request) -> Sender {
-    Sender { who: Requester { pid: req.pid() }, uid: req.uid().unwrap_or(u32::MAX) }
+/// The real side, or `errno` for a virtual node.
+fn real_only(fs: &Router, ino: INodeNo, errno: OsError) -> OsResult<&Real> {
+    if is_virtual(ino.0) { Err(errno) } else { Ok(&fs.real) }
 }
 
-fn creator(owner: Owner, mode: u32, umask: u32) -> Creator {
-    Creator { uid: owner.uid, gid: owner.gid, mode, umask }
+fn creator(req: &Request, owner: Owner, mode: u32, umask: u32) -> Creator {
+    Creator { thread: req.pid(), uid: owner.uid, gid: owner.gid, mode, umask }
 }
 
 fn open_flags(flags: i32) -> OFlags {
@@ -108,33 +101,37 @@ impl Filesystem for Adapter {
             InitFlags::FUSE_POSIX_LOCKS,
         ] {
             if config.add_capabilities(wanted).is_err() {
-                log::warn!("the kernel does not offer {wanted:?}");
+                tracing::warn!("the kernel does not offer {wanted:?}");
             }
         }
         // Both are within what fuser accepts.
-        let _ = config.set_max_write(1 << 20);
+        let _ = config.set_max_write(MAX_WRITE);
         let _ = config.set_max_background(64);
         Ok(())
     }
 
     fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
-        self.jobs.interrupt(request);
+        self.0.monitor.interrupt(request.0);
         Ok(())
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let sender = sender(req);
-        if is_virtual(parent.0) {
-            let name = name.to_owned();
-            self.later(req, reply, move |fs, _| fs.lookup((parent.0, &name), sender));
-        } else {
-            self.now(reply, |fs| fs.lookup((parent.0, name), sender));
+        if !is_virtual(parent.0) {
+            return self
+                .task(req, "lookup")
+                .inline(reply, |fs, call| fs.lookup((parent.0, name), call));
         }
+        let name = name.to_owned();
+        self.task(req, "lookup").reading(
+            self.with_cost(parent),
+            reply,
+            move |fs, call| fs.lookup((parent.0, &name), call),
+            |fs, entry| fs.virt.forget(entry.id(), 1),
+        );
     }
 
-    fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
-        let fs = &self.overlay;
-        self.turns.serve(|| {
+    fn forget(&self, req: &Request, ino: INodeNo, count: u64) {
+        self.task(req, "forget").run(|fs, _| {
             if is_virtual(ino.0) {
                 fs.virt.forget(ino.0, count)
             } else {
@@ -144,13 +141,13 @@ impl Filesystem for Adapter {
     }
 
     fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        let who = sender(req).who;
         if !is_virtual(ino.0) {
-            self.now(reply, |fs| fs.real.getattr(ino.0));
-        } else if self.overlay.virt.is_slow(ino.0) {
-            self.later(req, reply, move |fs, cancelled| fs.virt.getattr(ino.0, who, cancelled));
-        } else {
-            self.now(reply, |fs| fs.virt.getattr(ino.0, who, &AtomicBool::new(false)));
+            return self.task(req, "getattr").inline(reply, |fs, _| fs.real.getattr(ino.0));
+        }
+        let work = move |fs: &Router, call: &Call| fs.virt.getattr(ino.0, call);
+        match self.0.router.virt.is_directory(ino.0) {
+            true => self.task(req, "getattr").inline(reply, work),
+            false => self.task(req, "getattr").reading(self.with_cost(ino), reply, work, |_, _| {}),
         }
     }
 
@@ -173,19 +170,25 @@ impl Filesystem for Adapter {
         drop_privileges: bool,
         reply: ReplyAttr,
     ) {
-        let changes = Changes { mode, uid, gid, size, atime, mtime, drop_privileges };
-        let who = sender(req).who;
+        let (task, changes) = (
+            self.task(req, "setattr"),
+            Changes { mode, uid, gid, size, atime, mtime, drop_privileges },
+        );
         if is_virtual(ino.0) {
-            self.later(req, reply, move |fs, _| fs.virt.setattr(ino.0, &changes, who));
-        } else if self.overlay.virt.echo.is_sender(who.pid) {
-            self.now(reply, |fs| fs.real.getattr(ino.0));
+            task.writing(reply, move |fs, call, patience| {
+                fs.virt.setattr(ino.0, &changes, call, patience)
+            });
+        } else if self.0.router.virt.relay.is_sender(req.pid()) {
+            task.inline(reply, |fs, _| fs.real.getattr(ino.0));
         } else {
-            self.now(reply, |fs| fs.real.setattr(ino.0, fh.map(|fh| fh.0), &changes));
+            task.inline(reply, |fs, call| {
+                fs.real.setattr(ino.0, fh.map(|fh| fh.0), &changes, call.pid)
+            });
         }
     }
 
-    fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.now(reply, |fs| {
+    fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {
+        self.task(req, "readlink").inline(reply, |fs, _| {
             if is_virtual(ino.0) { fs.virt.readlink(ino.0) } else { fs.real.readlink(ino.0) }
         });
     }
@@ -201,8 +204,9 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let (new, creator) = (NewNode::Special { device }, creator(owner, mode, umask));
-        self.now(reply, |fs| fs.make((parent.0, name), new, creator, sender(req)));
+        let (new, creator) = (NewNode::Special { device }, creator(req, owner, mode, umask));
+        self.task(req, "mknod")
+            .inline(reply, |fs, call| fs.make((parent.0, name), new, creator, call));
     }
 
     fn mkdir(
@@ -215,8 +219,9 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let creator = creator(owner, mode, umask);
-        self.now(reply, |fs| fs.make((parent.0, name), NewNode::Directory, creator, sender(req)));
+        let (new, creator) = (NewNode::Directory, creator(req, owner, mode, umask));
+        self.task(req, "mkdir")
+            .inline(reply, |fs, call| fs.make((parent.0, name), new, creator, call));
     }
 
     fn symlink(
@@ -228,20 +233,23 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let (new, creator) = (NewNode::Symlink(target), creator(owner, 0, 0));
-        self.now(reply, |fs| fs.make((parent.0, name), new, creator, sender(req)));
+        let (new, creator) = (NewNode::Symlink(target), creator(req, owner, 0, 0));
+        self.task(req, "symlink")
+            .inline(reply, |fs, call| fs.make((parent.0, name), new, creator, call));
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.now(reply, |fs| fs.link(ino.0, (parent.0, name), sender(req)));
+        self.task(req, "link").inline(reply, |fs, call| fs.link(ino.0, (parent.0, name), call));
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.now(reply, |fs| fs.remove((parent.0, name), AtFlags::empty(), sender(req)));
+        self.task(req, "unlink")
+            .inline(reply, |fs, call| fs.remove((parent.0, name), AtFlags::empty(), call));
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.now(reply, |fs| fs.remove((parent.0, name), AtFlags::REMOVEDIR, sender(req)));
+        self.task(req, "rmdir")
+            .inline(reply, |fs, call| fs.remove((parent.0, name), AtFlags::REMOVEDIR, call));
     }
 
     fn rename(
@@ -255,18 +263,14 @@ impl Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let (sender, flags) =
-            (sender(req), rustix::fs::RenameFlags::from_bits_retain(flags.bits()));
-        if self.overlay.is_special((new_parent.0, new_name)) {
-            let (name, new_name) = (name.to_owned(), new_name.to_owned());
-            self.later(req, reply, move |fs, _| {
-                fs.rename((parent.0, &name), (new_parent.0, &new_name), flags, sender)
-            });
-        } else {
-            self.now(reply, |fs| {
-                fs.rename((parent.0, name), (new_parent.0, new_name), flags, sender)
-            });
-        }
+        let (task, flags) =
+            (self.task(req, "rename"), rustix::fs::RenameFlags::from_bits_retain(flags.bits()));
+        let is_special = self.0.router.is_special((new_parent.0, new_name));
+        let (name, new_name) = (name.to_owned(), new_name.to_owned());
+        let work = move |fs: &Router, call: &Call| {
+            fs.rename((parent.0, &name), (new_parent.0, &new_name), flags, call)
+        };
+        if is_special { task.queued(Lane::Edits, reply, work) } else { task.inline(reply, work) }
     }
 
     fn open(
@@ -277,7 +281,16 @@ impl Filesystem for Adapter {
         drop_privileges: bool,
         reply: ReplyOpen,
     ) {
-        self.now(reply, |fs| fs.open(ino.0, open_flags(flags.0), sender(req), drop_privileges));
+        let (task, flags) = (self.task(req, "open"), open_flags(flags.0));
+        let work = move |fs: &Router, call: &Call| fs.open(ino.0, flags, call, drop_privileges);
+        // Writes then land on a copy of the span, which takes a parse to find.
+        let modifies = flags & OFlags::RWMODE != OFlags::RDONLY
+            && !flags.intersects(OFlags::TRUNC | OFlags::APPEND);
+        if is_virtual(ino.0) && modifies {
+            task.queued(Lane::Views, reply, work)
+        } else {
+            self.on_node(task, ino, reply, work)
+        }
     }
 
     fn create(
@@ -292,13 +305,14 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let creator = creator(owner, mode, umask);
-        self.now(reply, |fs| fs.create((parent.0, name), open_flags(flags), creator, sender(req)));
+        let (flags, creator) = (open_flags(flags), creator(req, owner, mode, umask));
+        self.task(req, "create")
+            .inline(reply, |fs, call| fs.create((parent.0, name), flags, creator, call));
     }
 
     fn tmpfile(
         &self,
-        _: &Request,
+        req: &Request,
         parent: INodeNo,
         mode: u32,
         umask: u32,
@@ -307,9 +321,9 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let creator = creator(owner, mode, umask);
-        self.real(parent, OsError::NOTSUP, reply, |real| {
-            real.create(parent.0, None, open_flags(flags), creator)
+        let (flags, creator) = (open_flags(flags), creator(req, owner, mode, umask));
+        self.task(req, "tmpfile").inline(reply, |fs, _| {
+            real_only(fs, parent, OsError::NOTSUP)?.create(parent.0, None, flags, creator)
         });
     }
 
@@ -324,28 +338,22 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let (fs, wanted) = (&self.overlay, size as usize);
+        let (task, wanted) = (self.task(req, "read"), size as usize);
         if !is_virtual(ino.0) {
-            self.turns.serve(|| {
+            task.run(|fs, _| {
                 READ_BUFFER.with_borrow_mut(|buffer| {
                     buffer.resize(buffer.len().max(wanted), 0);
-                    reply.answer(
-                        fs.real
-                            .read(fh.0, offset, &mut buffer[..wanted])
-                            .map(|count| &buffer[..count]),
-                    );
+                    let count = fs.real.read(fh.0, offset, &mut buffer[..wanted]);
+                    reply.answer(count.map(|count| &buffer[..count]));
                 })
             });
         } else if fh.0 == SNAPSHOT_HANDLE {
-            self.turns.serve(|| match fs.virt.snapshot(ino.0) {
-                Ok(snapshot) => {
-                    let rest = snapshot.bytes.get(offset as usize..).unwrap_or_default();
-                    reply.data(&rest[..rest.len().min(wanted)]);
-                }
-                Err(errno) => reply.error(fuse_errno(errno)),
-            });
+            let range = offset as usize..offset as usize + wanted;
+            self.on_node(task, ino, reply, move |fs, _| Ok((fs.virt.snapshot(ino.0)?, range)));
         } else {
-            self.later(req, reply, move |fs, _| fs.virt.read_back(ino.0, offset, size));
+            task.writing(reply, move |fs, call, patience| {
+                fs.virt.read_back(ino.0, offset, size, call, patience)
+            });
         }
     }
 
@@ -361,18 +369,22 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let appending =
-            flags.0 & libc::O_APPEND != 0 && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
-        let offset = (!appending).then_some(offset);
-        if is_virtual(ino.0) {
-            let (data, who) = (data.to_vec(), sender(req).who);
-            self.later(req, reply, move |fs, _| {
-                fs.virt.write(ino.0, offset, &data, who).map(|()| data.len())
-            });
-        } else {
+        let is_mapped = how.contains(WriteFlags::FUSE_WRITE_CACHE);
+        let offset = (flags.0 & libc::O_APPEND == 0 || is_mapped).then_some(offset);
+        if !is_virtual(ino.0) {
             let drop_privileges = how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID);
-            self.now(reply, |fs| fs.real.write(ino.0, fh.0, offset, data, drop_privileges));
+            return self.task(req, "write").inline(reply, |fs, call| {
+                fs.real.write(fh.0, offset, data, (!is_mapped).then_some(call.pid), drop_privileges)
+            });
         }
+        let (data, mut is_stored) = (data.to_vec(), false);
+        self.task(req, "write").writing(reply, move |fs, call, patience| {
+            if !is_stored {
+                fs.virt.write(ino.0, offset, &data, call, patience)?;
+                is_stored = true;
+            }
+            fs.virt.check_early(ino.0, call, patience).map(|()| data.len())
+        });
     }
 
     fn flush(
@@ -383,15 +395,15 @@ impl Filesystem for Adapter {
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
+        let task = self.task(req, "flush");
         if is_virtual(ino.0) {
-            let who = sender(req).who;
-            self.later(req, reply, move |fs, _| fs.virt.flush(ino.0, who));
-        } else {
-            self.now(reply, |fs| {
-                fs.real.flush(ino.0, owner.0);
-                Ok(())
-            });
+            return task
+                .writing(reply, move |fs, call, patience| fs.virt.flush(ino.0, call, patience));
         }
+        task.inline(reply, |fs, _| {
+            fs.real.flush(ino.0, owner.0);
+            Ok(())
+        });
     }
 
     fn release(
@@ -404,13 +416,13 @@ impl Filesystem for Adapter {
         _: bool,
         reply: ReplyEmpty,
     ) {
+        let task = self.task(req, "release");
         if is_virtual(ino.0) && fh.0 != SNAPSHOT_HANDLE {
-            return self.later(req, reply, move |fs, _| {
-                fs.virt.release_writer(ino.0);
-                Ok(())
+            return task.writing(reply, move |fs, call, patience| {
+                fs.virt.release_writer(ino.0, call, patience)
             });
         }
-        self.now(reply, |fs| {
+        self.on_node(task, ino, reply, move |fs, _| {
             if is_virtual(ino.0) {
                 fs.virt.release_reader(ino.0)
             } else {
@@ -420,11 +432,17 @@ impl Filesystem for Adapter {
         });
     }
 
-    fn fsync(&self, _: &Request, ino: INodeNo, fh: FileHandle, data_only: bool, reply: ReplyEmpty) {
-        self.now(
-            reply,
-            |fs| if is_virtual(ino.0) { Ok(()) } else { fs.real.fsync(fh.0, data_only) },
-        );
+    fn fsync(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        fh: FileHandle,
+        data_only: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.task(req, "fsync").queued(Lane::Disk, reply, move |fs, _| {
+            if is_virtual(ino.0) { Ok(()) } else { fs.real.fsync(fh.0, data_only) }
+        });
     }
 
     /// Declining makes the kernel open directories by itself and cache their listings.
@@ -440,68 +458,50 @@ impl Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        let (fs, sender) = (self.overlay.clone(), sender(req));
-        let list = move || {
-            let result = fs.list(ino.0, offset, sender, |name, next, entry| {
-                let (found, generation) = (entry.attributes, Generation(entry.generation));
-                reply.add_with_ttls(
-                    found.attr.ino,
-                    next,
-                    name,
-                    &found.ttl,
-                    &entry.ttl,
-                    &found.attr,
-                    generation,
-                )
-            });
-            match result {
+        let task = self.task(req, "readdirplus");
+        if is_virtual(ino.0) {
+            let work = move |fs: &Router, call: &Call| fs.list_virtual(ino.0, offset, call);
+            return task.reading(self.with_cost(ino), reply, work, |_, _| {});
+        }
+        task.run(|fs, _| {
+            match fs.list_real(ino.0, offset, |name, next, entry| {
+                add_entry(&mut reply, name, next, entry)
+            }) {
                 Ok(()) => reply.ok(),
                 Err(errno) => reply.error(fuse_errno(errno)),
             }
-        };
-        if is_virtual(ino.0) {
-            self.jobs.spawn(req.request_id(), |_| list())
-        } else {
-            self.turns.serve(list)
-        }
+        });
     }
 
-    fn fsyncdir(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.now(
-            reply,
-            |fs| if is_virtual(ino.0) { Ok(()) } else { fs.real.sync_directory(ino.0) },
-        );
+    fn fsyncdir(&self, req: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.task(req, "fsyncdir").queued(Lane::Disk, reply, move |fs, _| {
+            if is_virtual(ino.0) { Ok(()) } else { fs.real.sync_directory(ino.0) }
+        });
     }
 
-    fn statfs(&self, _: &Request, ino: INodeNo, reply: ReplyStatfs) {
-        self.now(reply, |fs| fs.real.statfs(ino.0));
+    fn statfs(&self, req: &Request, ino: INodeNo, reply: ReplyStatfs) {
+        self.task(req, "statfs").inline(reply, |fs, _| fs.real.statfs(ino.0));
     }
 
-    fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
-        let real = &self.overlay.real;
-        self.turns.serve(|| {
+    fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
+        self.task(req, "getxattr").run(|fs, _| {
             answer_xattr(reply, size, |value| {
-                if is_virtual(ino.0) {
-                    Err(OsError::NODATA)
-                } else {
-                    real.getxattr(ino.0, name, value)
-                }
+                real_only(fs, ino, OsError::NODATA)?.getxattr(ino.0, name, value)
             })
         });
     }
 
-    fn listxattr(&self, _: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
-        let real = &self.overlay.real;
-        self.turns.serve(|| {
+    fn listxattr(&self, req: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
+        self.task(req, "listxattr").run(|fs, _| {
             answer_xattr(reply, size, |names| {
-                if is_virtual(ino.0) { Ok(0) } else { real.listxattr(ino.0, names) }
+                if is_virtual(ino.0) { Ok(0) } else { fs.real.listxattr(ino.0, names) }
             })
         });
     }
 
     fn setxattr(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         name: &OsStr,
         value: &[u8],
@@ -509,16 +509,20 @@ impl Filesystem for Adapter {
         _: u32,
         reply: ReplyEmpty,
     ) {
-        self.real(ino, OsError::NOTSUP, reply, |real| real.setxattr(ino.0, name, value, flags));
+        self.task(req, "setxattr").inline(reply, |fs, call| {
+            real_only(fs, ino, OsError::NOTSUP)?.setxattr(ino.0, name, value, flags, call.pid)
+        });
     }
 
-    fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.real(ino, OsError::NODATA, reply, |real| real.removexattr(ino.0, name));
+    fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.task(req, "removexattr").inline(reply, |fs, call| {
+            real_only(fs, ino, OsError::NODATA)?.removexattr(ino.0, name, call.pid)
+        });
     }
 
     fn getlk(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         fh: FileHandle,
         owner: LockOwner,
@@ -529,11 +533,10 @@ impl Filesystem for Adapter {
         reply: ReplyLock,
     ) {
         let lock = RangeLock { kind, start, end, pid: 0 };
-        self.now(reply, |fs| match is_virtual(ino.0) {
+        let request = LockRequest { node: ino.0, handle: fh.0, owner: owner.0, lock };
+        self.task(req, "getlk").inline(reply, |fs, _| match is_virtual(ino.0) {
             true => Ok(RangeLock { kind: libc::F_UNLCK, ..lock }),
-            false => {
-                fs.real.test_lock(LockRequest { node: ino.0, handle: fh.0, owner: owner.0, lock })
-            }
+            false => fs.real.test_lock(request),
         });
     }
 
@@ -552,7 +555,10 @@ impl Filesystem for Adapter {
     ) {
         let lock = RangeLock { kind, start, end, pid: pid as i32 };
         let request = LockRequest { node: ino.0, handle: fh.0, owner: owner.0, lock };
-        self.lock(req, ino, block, reply, move |real| real.try_lock(request));
+        // Nobody else can reach a virtual node, so its locks always succeed.
+        self.task(req, "setlk").locking(block, reply, move |fs| {
+            if is_virtual(ino.0) { Ok(()) } else { fs.real.try_lock(request) }
+        });
     }
 
     fn flock(
@@ -566,12 +572,14 @@ impl Filesystem for Adapter {
         block: bool,
         reply: ReplyEmpty,
     ) {
-        self.lock(req, ino, block, reply, move |real| real.try_flock(fh.0, kind));
+        self.task(req, "flock").locking(block, reply, move |fs| {
+            if is_virtual(ino.0) { Ok(()) } else { fs.real.try_flock(fh.0, kind) }
+        });
     }
 
     fn fallocate(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         fh: FileHandle,
         offset: u64,
@@ -579,19 +587,21 @@ impl Filesystem for Adapter {
         mode: i32,
         reply: ReplyEmpty,
     ) {
-        self.real(ino, OsError::NOTSUP, reply, |real| real.fallocate(fh.0, offset, length, mode));
+        self.task(req, "fallocate").queued(Lane::Disk, reply, move |fs, call| {
+            real_only(fs, ino, OsError::NOTSUP)?.fallocate(fh.0, offset, length, mode, call.pid)
+        });
     }
 
     fn lseek(
         &self,
-        _: &Request,
+        req: &Request,
         ino: INodeNo,
         fh: FileHandle,
         offset: i64,
         whence: i32,
         reply: ReplyLseek,
     ) {
-        self.now(reply, |fs| match is_virtual(ino.0) {
+        self.on_node(self.task(req, "lseek"), ino, reply, move |fs, _| match is_virtual(ino.0) {
             true => fs.virt.seek(ino.0, offset, whence),
             false => fs.real.seek(fh.0, offset, whence),
         });
@@ -599,7 +609,7 @@ impl Filesystem for Adapter {
 
     fn copy_file_range(
         &self,
-        _: &Request,
+        req: &Request,
         from: INodeNo,
         from_handle: FileHandle,
         from_offset: u64,
@@ -610,15 +620,31 @@ impl Filesystem for Adapter {
         _: CopyFileRangeFlags,
         reply: ReplyWrite,
     ) {
-        // For a virtual file on either side, the kernel falls back to reading and writing.
-        self.real(INodeNo(from.0 | to.0), OsError::NOTSUP, reply, |real| {
-            real.copy_range((from_handle.0, from_offset), (to_handle.0, to_offset), length)
-        });
+        let task = self.task(req, "copy_file_range");
+        let work = move |fs: &Router, call: &Call| {
+            // For a virtual file on either side, the kernel falls back to reading and writing.
+            let real =
+                real_only(fs, from, OsError::NOTSUP).and(real_only(fs, to, OsError::NOTSUP))?;
+            real.copy_range(
+                (from_handle.0, from_offset),
+                (to_handle.0, to_offset),
+                length,
+                call.pid,
+            )
+        };
+        // `cp` asks for all there may be, so it is the source's size that tells a long copy.
+        let is_short = self
+            .0
+            .router
+            .real
+            .size(from_handle.0)
+            .is_ok_and(|size| size.min(length) <= MAX_WRITE.into());
+        if is_short { task.inline(reply, work) } else { task.queued(Lane::Disk, reply, work) }
     }
 
     fn ioctl(
         &self,
-        _: &Request,
+        req: &Request,
         _: INodeNo,
         _: FileHandle,
         _: IoctlFlags,
@@ -627,6 +653,6 @@ impl Filesystem for Adapter {
         _: u32,
         reply: ReplyIoctl,
     ) {
-        self.turns.serve(|| reply.error(fuse_errno(OsError::NOTTY)));
+        self.task(req, "ioctl").run(|_, _| reply.error(fuse_errno(OsError::NOTTY)));
     }
 }

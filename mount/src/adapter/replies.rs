@@ -1,14 +1,19 @@
 //! Turning results into FUSE replies.
 
+use std::ffi::{OsStr, OsString};
+use std::ops::Range;
+use std::sync::Arc;
+
 use fuser::{
-    FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyEmpty, ReplyEntry,
-    ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+    FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
 };
 use rustix::fs::StatVfs;
 use rustix::io::{Errno, Result};
 
 use crate::attributes::{Attributes, Entry};
 use crate::sys::RangeLock;
+use crate::views::Snapshot;
 
 pub trait Answer<T> {
     fn answer(self, result: Result<T>);
@@ -36,6 +41,15 @@ answers! {
     ReplyEmpty, (): |reply, ()| reply.ok();
     ReplyData, &[u8]: |reply, bytes| reply.data(bytes);
     ReplyData, Vec<u8>: |reply, bytes| reply.data(&bytes);
+    ReplyData, (Arc<Snapshot>, Range<usize>): |reply, (snapshot, wanted)| {
+        let size = snapshot.bytes.len();
+        reply.data(&snapshot.bytes[wanted.start.min(size)..wanted.end.min(size)])
+    };
+    ReplyDirectoryPlus, Vec<(OsString, u64, Entry)>: |reply, entries| {
+        let mut reply = reply;
+        entries.into_iter().any(|(name, next, entry)| add_entry(&mut reply, &name, next, entry));
+        reply.ok()
+    };
     ReplyWrite, usize: |reply, count| reply.written(count as u32);
     ReplyLseek, u64: |reply, offset| reply.offset(offset as i64);
     ReplyAttr, Attributes: |reply, found| reply.attr(&found.ttl, &found.attr);
@@ -62,4 +76,10 @@ pub fn answer_xattr(reply: ReplyXattr, size: u32, fill: impl FnOnce(&mut [u8]) -
         Ok(length) => reply.data(&buffer[..length]),
         Err(errno) => reply.error(fuse_errno(errno)),
     }
+}
+
+/// True if the reply is full, and the entry was left out.
+pub fn add_entry(reply: &mut ReplyDirectoryPlus, name: &OsStr, next: u64, entry: Entry) -> bool {
+    let (found, generation) = (entry.attributes, Generation(entry.generation));
+    reply.add_with_ttls(found.attr.ino, next, name, &found.ttl, &entry.ttl, &found.attr, generation)
 }

@@ -36,7 +36,7 @@ impl Listener for Real {
 impl Real {
     /// Runs a change of the mount's own, which raises one event for each of `names`. The kernel
     /// has seen the change, so those events are passed over.
-    pub(super) fn own_change<T>(
+    pub(super) fn expecting_events<T>(
         &self,
         names: &[(u64, &OsStr)],
         change: impl FnOnce() -> Result<T>,

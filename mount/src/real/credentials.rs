@@ -1,18 +1,19 @@
 //! Creating files as the process that asked for them.
 
+use nix::sched::{CloneFlags, unshare};
+use nix::unistd::{setfsgid, setfsuid};
 use rustix::fs::Mode;
 use rustix::io::{Errno, Result};
 use rustix::process::{getegid, geteuid, umask};
-use rustix::thread::{UnshareFlags, capabilities, set_capabilities};
-
-use crate::sys;
+use rustix::thread::{capabilities, set_capabilities};
 
 thread_local! {
-    static HAS_OWN_UMASK: bool = sys::unshare(UnshareFlags::FS).is_ok();
+    static HAS_OWN_UMASK: bool = unshare(CloneFlags::CLONE_FS).is_ok();
 }
 
 #[derive(Clone, Copy)]
 pub struct Creator {
+    pub thread: u32,
     pub uid: u32,
     pub gid: u32,
     pub mode: u32,
@@ -44,9 +45,15 @@ impl Creator {
         // The kernel has checked the caller's rights, with groups that this thread lacks. So it
         // keeps its capabilities, which a change of owner would drop.
         let kept = capabilities(None)?;
-        sys::set_file_owner(self.uid, self.gid);
+        set_file_owner(self.uid, self.gid);
         let result = set_capabilities(None, kept).and_then(|()| create());
-        sys::set_file_owner(uid, gid);
+        set_file_owner(uid, gid);
         result
     }
+}
+
+/// Sets whose files this thread creates.
+fn set_file_owner(uid: u32, gid: u32) {
+    setfsgid(gid.into());
+    setfsuid(uid.into());
 }

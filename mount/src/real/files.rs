@@ -8,32 +8,36 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
+use dashmap::DashMap;
 use fuser::FopenFlags;
 use lensfs_tree::Stamp;
-use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
 use super::locate::{Located, birth_of, reopen};
 use super::{Creator, Real};
 use crate::attributes::Entry;
+use crate::hook::{Aspect, Writer};
 use crate::sys::errno_of;
 
 pub struct OpenFile {
     pub fd: OwnedFd,
     pub writable: bool,
+    node: u64,
+    /// The thread that opened it.
+    opener: u32,
 }
 
 #[derive(Default)]
 pub struct OpenFiles {
-    by_handle: RwLock<FxHashMap<u64, Arc<OpenFile>>>,
+    by_handle: DashMap<u64, Arc<OpenFile>, FxBuildHasher>,
     last_handle: AtomicU64,
 }
 
 impl OpenFiles {
     pub fn get(&self, handle: u64) -> Result<Arc<OpenFile>> {
-        self.by_handle.read().get(&handle).cloned().ok_or(Errno::BADF)
+        self.by_handle.get(&handle).map(|file| file.clone()).ok_or(Errno::BADF)
     }
 }
 
@@ -57,16 +61,18 @@ impl Real {
             located => located?,
         };
         if flags.contains(OFlags::TRUNC) {
-            match flags & OFlags::RWMODE {
-                OFlags::RDONLY => fs::ftruncate(reopen(fd.as_fd(), OFlags::WRONLY)?, 0)?,
-                _ => fs::ftruncate(&fd, 0)?,
-            }
+            self.change_node(Aspect::Content { from: 0 }, (id, fd.as_fd()), pid, || {
+                match flags & OFlags::RWMODE {
+                    OFlags::RDONLY => fs::ftruncate(reopen(fd.as_fd(), OFlags::WRONLY)?, 0),
+                    _ => fs::ftruncate(&fd, 0),
+                }
+            })?;
             stat = fs::fstat(&fd)?;
         }
         if drop_privileges {
-            self.drop_privileges(id, fd.as_fd())?;
+            self.drop_privileges(id, fd.as_fd(), pid)?;
         }
-        let (handle, caching) = self.adopt(fd, flags, &stat);
+        let (handle, caching) = self.adopt(fd, flags, &stat, pid);
         // The watcher may not have caught up, or cannot see this change.
         if !caching.contains(FopenFlags::FOPEN_KEEP_CACHE) {
             self.kernel.drop_attributes(id);
@@ -101,9 +107,9 @@ impl Real {
         };
         let fd = match name {
             None => open(".".as_ref(), OFlags::TMPFILE | (flags & OFlags::EXCL))?,
-            Some(name) => match self
-                .own_change(&[(parent, name)], || open(name, OFlags::CREATE | OFlags::EXCL))
-            {
+            Some(name) => match self.create_name((parent, name), creator.thread, || {
+                open(name, OFlags::CREATE | OFlags::EXCL)
+            }) {
                 // It appeared outside. The kernel must find it and check the caller's rights.
                 Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => return Err(Errno::STALE),
                 result => result?,
@@ -112,13 +118,21 @@ impl Real {
         let stat = fs::fstat(&fd)?;
         let birth = birth_of(fd.as_fd(), OsStr::new(""), &stat);
         self.register(&stat, birth, name.map(|name| (parent, name)));
-        let (handle, caching) = self.adopt(fd, flags, &stat);
+        let (handle, caching) = self.adopt(fd, flags, &stat, creator.thread);
         Ok((self.entry(parent, &stat), handle, caching))
     }
 
-    fn adopt(&self, fd: OwnedFd, flags: OFlags, stat: &Stat) -> (u64, FopenFlags) {
+    fn adopt(&self, fd: OwnedFd, flags: OFlags, stat: &Stat, opener: u32) -> (u64, FopenFlags) {
         let (id, stamp) = (self.id_of(stat), Stamp::of(stat));
-        let file = Arc::new(OpenFile { fd, writable: flags & OFlags::RWMODE != OFlags::RDONLY });
+        let file = Arc::new(OpenFile {
+            fd,
+            writable: flags & OFlags::RWMODE != OFlags::RDONLY,
+            node: id,
+            opener,
+        });
+        if flags & OFlags::RWMODE == OFlags::RDWR {
+            self.hook.may_map(opener);
+        }
         let mut caching = FopenFlags::empty();
         // A close needs an answer only to release the closer's byte-range locks.
         caching.set(FopenFlags::FOPEN_NOFLUSH, !file.writable && !self.locks.any_on(id));
@@ -129,13 +143,13 @@ impl Real {
             node.open.push(file.clone());
         }
         let handle = self.files.last_handle.fetch_add(1, Ordering::Relaxed) + 1;
-        self.files.by_handle.write().insert(handle, file);
+        self.files.by_handle.insert(handle, file);
         (handle, caching)
     }
 
     pub fn release(&self, id: u64, handle: u64) {
         self.locks.release_handle(id, handle);
-        let Some(file) = self.files.by_handle.write().remove(&handle) else { return };
+        let Some((_, file)) = self.files.by_handle.remove(&handle) else { return };
         if let Some(node) = self.nodes.lock().get(id) {
             node.open.retain(|other| !Arc::ptr_eq(other, &file));
             node.open.shrink_to_fit();
@@ -166,35 +180,43 @@ impl Real {
         read.map(|_| bytes).map_err(|error| errno_of(&error))
     }
 
-    /// Writes at `offset`, or with `None` at the source's end, which may have moved outside.
+    /// Writes at `offset`, or with `None` at the source's end, which may have moved outside. No
+    /// `thread` is behind a page of a mapping.
     pub fn write(
         &self,
-        id: u64,
         handle: u64,
         offset: Option<u64>,
         data: &[u8],
+        thread: Option<u32>,
         drop_privileges: bool,
     ) -> Result<usize> {
         let file = self.files.get(handle)?;
+        let writer = Writer {
+            thread: thread.unwrap_or(file.opener),
+            handle: Some(handle),
+            is_mapped: thread.is_none(),
+        };
         if drop_privileges {
-            self.drop_privileges(id, file.fd.as_fd())?;
+            self.drop_privileges(file.node, file.fd.as_fd(), writer.thread)?;
         }
         self.watcher.note_own_change();
-        // Pages of a mapping are written back once, so a short write would lose the rest.
-        let mut written = 0;
-        while written < data.len() {
-            let rest = &data[written..];
-            let result = match offset {
-                Some(offset) => io::pwrite(&file.fd, rest, offset + written as u64),
-                None => io::pwritev2(&file.fd, &[IoSlice::new(rest)], 0, ReadWriteFlags::APPEND),
-            };
-            match result {
-                Ok(count @ 1..) => written += count,
-                Err(error) if written == 0 => return Err(error),
-                _ => break,
-            }
-        }
-        Ok(written)
+        self.change_content(&file, offset.unwrap_or(u64::MAX), writer, || {
+            write_all(&file.fd, offset, data)
+        })
+    }
+
+    fn change_content<T>(
+        &self,
+        file: &OpenFile,
+        from: u64,
+        writer: Writer,
+        apply: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.change_node(Aspect::Content { from }, (file.node, file.fd.as_fd()), writer, apply)
+    }
+
+    pub fn size(&self, handle: u64) -> Result<u64> {
+        Ok(fs::fstat(&self.files.get(handle)?.fd)?.st_size as u64)
     }
 
     pub fn fsync(&self, handle: u64, data_only: bool) -> Result<()> {
@@ -202,9 +224,20 @@ impl Real {
         if data_only { fs::fdatasync(&file.fd) } else { fs::fsync(&file.fd) }
     }
 
-    pub fn fallocate(&self, handle: u64, offset: u64, length: u64, mode: i32) -> Result<()> {
-        let mode = FallocateFlags::from_bits_retain(mode as u32);
-        fs::fallocate(&self.files.get(handle)?.fd, mode, offset, length)
+    pub fn fallocate(
+        &self,
+        handle: u64,
+        offset: u64,
+        length: u64,
+        mode: i32,
+        thread: u32,
+    ) -> Result<()> {
+        let (file, mode) = (self.files.get(handle)?, FallocateFlags::from_bits_retain(mode as u32));
+        // Plain allocation leaves every byte as it is.
+        let from = if (mode - FallocateFlags::KEEP_SIZE).is_empty() { u64::MAX } else { offset };
+        self.change_content(&file, from, Writer { handle: Some(handle), ..thread.into() }, || {
+            fs::fallocate(&file.fd, mode, offset, length)
+        })
     }
 
     /// Finds data or a hole. The kernel does every other kind of seek itself.
@@ -224,9 +257,30 @@ impl Real {
         mut from: (u64, u64),
         mut to: (u64, u64),
         length: u64,
+        thread: u32,
     ) -> Result<usize> {
         let (source, target) = (self.files.get(from.0)?, self.files.get(to.0)?);
         let length = length.min(1 << 30) as usize;
-        fs::copy_file_range(&source.fd, Some(&mut from.1), &target.fd, Some(&mut to.1), length)
+        self.change_content(&target, to.1, Writer { handle: Some(to.0), ..thread.into() }, || {
+            fs::copy_file_range(&source.fd, Some(&mut from.1), &target.fd, Some(&mut to.1), length)
+        })
     }
+}
+
+/// Pages of a mapping are written back once, so a short write would lose the rest.
+fn write_all(fd: &OwnedFd, offset: Option<u64>, data: &[u8]) -> Result<usize> {
+    let mut written = 0;
+    while written < data.len() {
+        let rest = &data[written..];
+        let result = match offset {
+            Some(offset) => io::pwrite(fd, rest, offset + written as u64),
+            None => io::pwritev2(fd, &[IoSlice::new(rest)], 0, ReadWriteFlags::APPEND),
+        };
+        match result {
+            Ok(count @ 1..) => written += count,
+            Err(error) if written == 0 => return Err(error),
+            _ => break,
+        }
+    }
+    Ok(written)
 }

@@ -2,20 +2,15 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use rustix::fs::{self, FlockOperation, OFlags};
-use rustix::io::{Errno, Result};
+use rustix::io::Result;
 
 use super::Real;
 use super::locate::reopen;
-use crate::sys::{RangeLock, range_lock};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+use crate::sys::RangeLock;
 
 #[derive(Clone, Copy)]
 pub struct LockRequest {
@@ -64,12 +59,11 @@ impl Real {
     }
 
     pub fn try_lock(&self, request: LockRequest) -> Result<()> {
-        range_lock(self.description_of(request)?.as_fd(), libc::F_OFD_SETLK, request.lock).map(drop)
+        request.lock.set(self.description_of(request)?.as_fd())
     }
 
     pub fn test_lock(&self, request: LockRequest) -> Result<RangeLock> {
-        let mut found =
-            range_lock(self.description_of(request)?.as_fd(), libc::F_OFD_GETLK, request.lock)?;
+        let mut found = request.lock.conflict(self.description_of(request)?.as_fd())?;
         // The source knows no process for our own locks. With one other holder, it is that one.
         if found.pid < 0 {
             let locks = self.locks.0.lock();
@@ -104,26 +98,5 @@ impl Real {
         let fd = Arc::new(fd);
         locks.entry(request.node).or_default().push(Holder { request, fd: fd.clone() });
         Ok(fd)
-    }
-}
-
-/// Retries a lock that was busy. Polling, unlike a blocking call, can be interrupted. A caller
-/// that will not wait still gets one more try: the kernel reports a last close late, so the
-/// holder may already be gone.
-pub fn wait_for_lock(
-    attempt: impl Fn() -> Result<()>,
-    block: bool,
-    cancelled: &AtomicBool,
-) -> Result<()> {
-    let mut pause = FIRST_PAUSE;
-    loop {
-        std::thread::sleep(pause);
-        match attempt() {
-            Err(Errno::AGAIN) if block && cancelled.load(Ordering::Relaxed) => {
-                return Err(Errno::INTR);
-            }
-            Err(Errno::AGAIN) if block => pause = (pause * 2).min(LONGEST_PAUSE),
-            result => return result,
-        }
     }
 }

@@ -14,6 +14,7 @@ use rustix::io::{Errno, Result};
 use super::Real;
 use super::locate::reopen;
 use crate::attributes::{Attributes, Changes};
+use crate::hook::{Aspect, Writer};
 
 impl Real {
     pub fn getattr(&self, id: u64) -> Result<Attributes> {
@@ -23,31 +24,49 @@ impl Real {
         Ok(self.attributes(&stat))
     }
 
-    pub fn setattr(&self, id: u64, handle: Option<u64>, changes: &Changes) -> Result<Attributes> {
+    pub fn setattr(
+        &self,
+        id: u64,
+        handle: Option<u64>,
+        changes: &Changes,
+        thread: u32,
+    ) -> Result<Attributes> {
         let writer =
             handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
         let stat = self.with_node(id, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {
                 let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
-                fs::chownat(fd, "", uid, gid, AtFlags::EMPTY_PATH)?;
+                self.change_node(Aspect::OtherMetadata, (id, fd), thread, || {
+                    fs::chownat(fd, "", uid, gid, AtFlags::EMPTY_PATH)
+                })?;
             }
             if let Some(mode) = changes.mode {
-                fs::chmod(fd_path(fd), Mode::from_raw_mode(mode))?;
+                self.change_node(Aspect::Mode, (id, fd), thread, || {
+                    fs::chmod(fd_path(fd), Mode::from_raw_mode(mode))
+                })?;
             }
-            match (changes.size, &writer) {
-                (Some(size), Some(file)) => fs::ftruncate(&file.fd, size)?,
-                (Some(size), None) => fs::ftruncate(reopen(fd, OFlags::WRONLY)?, size)?,
-                (None, _) => {}
+            if let Some(size) = changes.size {
+                self.change_node(
+                    Aspect::Content { from: size },
+                    (id, fd),
+                    Writer { handle, ..thread.into() },
+                    || match &writer {
+                        Some(file) => fs::ftruncate(&file.fd, size),
+                        None => fs::ftruncate(reopen(fd, OFlags::WRONLY)?, size),
+                    },
+                )?;
             }
             if changes.drop_privileges {
-                self.drop_privileges(id, fd)?;
+                self.drop_privileges(id, fd, thread)?;
             }
             if changes.atime.is_some() || changes.mtime.is_some() {
                 let times = Timestamps {
                     last_access: timespec(changes.atime),
                     last_modification: timespec(changes.mtime),
                 };
-                fs::utimensat(CWD, fd_path(fd), &times, AtFlags::empty())?;
+                self.change_node(Aspect::OtherMetadata, (id, fd), thread, || {
+                    fs::utimensat(CWD, fd_path(fd), &times, AtFlags::empty())
+                })?;
             }
             fs::fstat(fd)
         })?;
@@ -56,13 +75,13 @@ impl Real {
 
     /// Clears set-user-id and set-group-id for an unprivileged writer. The source would not: it
     /// sees the daemon, which may be root.
-    pub(super) fn drop_privileges(&self, id: u64, fd: BorrowedFd<'_>) -> Result<()> {
+    pub(super) fn drop_privileges(&self, id: u64, fd: BorrowedFd<'_>, thread: u32) -> Result<()> {
         let mode = Mode::from_raw_mode(fs::fstat(fd)?.st_mode);
         let group_bit = if mode.contains(Mode::XGRP) { Mode::SGID } else { Mode::empty() };
         let plain = mode - Mode::SUID - group_bit;
         if plain != mode {
             if rustix::process::geteuid().is_root() {
-                fs::chmod(fd_path(fd), plain)?;
+                self.change_node(Aspect::Mode, (id, fd), thread, || fs::chmod(fd_path(fd), plain))?;
             }
             self.kernel.drop_attributes(id);
         }
@@ -101,13 +120,33 @@ impl Real {
         })
     }
 
-    pub fn setxattr(&self, id: u64, name: &OsStr, value: &[u8], flags: i32) -> Result<()> {
+    pub fn setxattr(
+        &self,
+        id: u64,
+        name: &OsStr,
+        value: &[u8],
+        flags: i32,
+        thread: u32,
+    ) -> Result<()> {
         let flags = XattrFlags::from_bits_retain(flags as u32);
-        self.with_node(id, |fd| fs::setxattr(fd_path(fd), name, value, flags))
+        self.change_xattr(id, name, thread, |fd| fs::setxattr(fd_path(fd), name, value, flags))
     }
 
-    pub fn removexattr(&self, id: u64, name: &OsStr) -> Result<()> {
-        self.with_node(id, |fd| fs::removexattr(fd_path(fd), name))
+    pub fn removexattr(&self, id: u64, name: &OsStr, thread: u32) -> Result<()> {
+        self.change_xattr(id, name, thread, |fd| fs::removexattr(fd_path(fd), name))
+    }
+
+    fn change_xattr(
+        &self,
+        id: u64,
+        name: &OsStr,
+        thread: u32,
+        apply: impl FnOnce(BorrowedFd<'_>) -> Result<()>,
+    ) -> Result<()> {
+        // Setting an ACL sets the mode too, and is how `cp -p` and `install` do that.
+        let aspect =
+            if name == "system.posix_acl_access" { Aspect::Mode } else { Aspect::OtherMetadata };
+        self.with_node(id, |fd| self.change_node(aspect, (id, fd), thread, || apply(fd)))
     }
 }
 

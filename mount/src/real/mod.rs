@@ -3,6 +3,7 @@
 mod coherence;
 mod credentials;
 mod files;
+mod gateway;
 mod listing;
 mod locate;
 mod locks;
@@ -17,9 +18,10 @@ use parking_lot::{Mutex, RwLock};
 use rustix::io::Result;
 
 pub use credentials::Creator;
-pub use locks::{LockRequest, wait_for_lock};
+pub use locks::LockRequest;
 pub use names::NewNode;
 
+use crate::hook::Hook;
 use crate::kernel_cache::KernelCache;
 
 pub const ROOT: u64 = 1;
@@ -29,6 +31,7 @@ pub struct Real {
     tree: Arc<Tree>,
     watcher: Arc<Watcher>,
     kernel: Arc<KernelCache>,
+    hook: Arc<dyn Hook>,
     /// The device and inode number of the source's root.
     root: (u64, u64),
     /// In a user namespace: our user and group, the only ids that the kernel can represent.
@@ -46,6 +49,7 @@ impl Real {
         tree: Arc<Tree>,
         watcher: Arc<Watcher>,
         kernel: Arc<KernelCache>,
+        hook: Arc<dyn Hook>,
         only_ids: Option<(u32, u32)>,
     ) -> Result<Arc<Real>> {
         let root = rustix::fs::fstat(tree.root())?;
@@ -53,6 +57,7 @@ impl Real {
             tree,
             watcher,
             kernel,
+            hook,
             root: (root.st_dev, root.st_ino),
             only_ids,
             renames: RwLock::default(),

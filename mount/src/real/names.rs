@@ -10,6 +10,7 @@ use rustix::io::Result;
 
 use super::{Creator, Real};
 use crate::attributes::Entry;
+use crate::hook::{Aspect, Change};
 
 pub enum NewNode<'a> {
     Directory,
@@ -29,7 +30,7 @@ impl Real {
         creator: Creator,
     ) -> Result<Entry> {
         let dir = self.directory(parent)?;
-        self.own_change(&[(parent, name)], || {
+        self.create_name((parent, name), creator.thread, || {
             creator.create(|mode| match new {
                 NewNode::Directory => fs::mkdirat(&dir, name, mode),
                 NewNode::Symlink(target) => fs::symlinkat(target, &dir, name),
@@ -45,40 +46,69 @@ impl Real {
         self.enter(parent, dir.as_fd(), name)
     }
 
-    pub fn link(&self, id: u64, parent: u64, name: &OsStr) -> Result<Entry> {
+    pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
         let dir = self.directory(parent)?;
-        self.own_change(&[(parent, name)], || {
-            self.with_node(id, |fd| {
-                fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW)
-            })
+        self.with_node(id, |fd| {
+            let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
+            // The hook is never entered twice at once, so the count of links is announced first.
+            self.change_node(Aspect::OtherMetadata, (id, fd), thread, || Ok(()))?;
+            self.create_name((parent, name), thread, link)
         })?;
         self.enter(parent, dir.as_fd(), name)
     }
 
-    pub fn remove(&self, parent: u64, name: &OsStr, flags: AtFlags) -> Result<()> {
+    pub fn remove(&self, parent: u64, name: &OsStr, flags: AtFlags, thread: u32) -> Result<()> {
         let dir = self.directory(parent)?;
         let stat = fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
-        self.own_change(&[(parent, name)], || fs::unlinkat(&dir, name, flags))?;
+        self.change(Change::Remove(&self.path(parent)?.join(name)), thread, || {
+            self.expecting_events(&[(parent, name)], || fs::unlinkat(&dir, name, flags))
+        })?;
         self.unlinked(parent, name, stat);
         Ok(())
     }
 
     /// Removes a file that was renamed over a view, where the kernel counts no link as lost.
-    pub fn consume(&self, parent: u64, name: &OsStr) -> Result<()> {
+    pub fn consume(&self, parent: u64, name: &OsStr, thread: u32) -> Result<()> {
         let id = self.nodes.lock().child(parent, name);
-        self.remove(parent, name, AtFlags::empty())?;
+        self.remove(parent, name, AtFlags::empty(), thread)?;
         id.into_iter().for_each(|id| self.kernel.drop_attributes(id));
         Ok(())
     }
 
-    pub fn rename(&self, from: (u64, &OsStr), to: (u64, &OsStr), flags: RenameFlags) -> Result<()> {
+    pub fn rename(
+        &self,
+        from: (u64, &OsStr),
+        to: (u64, &OsStr),
+        flags: RenameFlags,
+        thread: u32,
+    ) -> Result<()> {
+        let (old, new) = (self.path(from.0)?.join(from.1), self.path(to.0)?.join(to.1));
+        let change = match flags.contains(RenameFlags::EXCHANGE) {
+            true => Change::Exchange(&old, &new),
+            false => Change::Rename { from: &old, to: &new },
+        };
+        self.change(change, thread, || self.move_name(from, to, flags))
+    }
+
+    pub(super) fn create_name<T>(
+        &self,
+        (parent, name): (u64, &OsStr),
+        thread: u32,
+        create: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.change(Change::Create(&self.path(parent)?.join(name)), thread, || {
+            self.expecting_events(&[(parent, name)], create)
+        })
+    }
+
+    fn move_name(&self, from: (u64, &OsStr), to: (u64, &OsStr), flags: RenameFlags) -> Result<()> {
         let (from_dir, to_dir) = (self.directory(from.0)?, self.directory(to.0)?);
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         let events = [from, to, from, to];
         let _paths_change = self.renames.write();
         let moved = fs::statat(&from_dir, from.1, AtFlags::SYMLINK_NOFOLLOW)?;
         let replaced = fs::statat(&to_dir, to.1, AtFlags::SYMLINK_NOFOLLOW).ok();
-        self.own_change(&events[..if exchange { 4 } else { 2 }], || {
+        self.expecting_events(&events[..if exchange { 4 } else { 2 }], || {
             fs::renameat_with(&from_dir, from.1, &to_dir, to.1, flags)
         })?;
         self.nodes.lock().unlink(from.0, from.1);

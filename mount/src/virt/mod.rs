@@ -4,6 +4,7 @@
 //! own. A lookup holds its directory's lock and so renders nothing. The kernel then asks for
 //! attributes to check permissions, with no lock held, and that takes the snapshot.
 
+mod buffer;
 mod closing;
 mod reading;
 mod table;
@@ -16,11 +17,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::io::{Errno, Result};
 
-use crate::echo::Echo;
+use crate::event_relay::EventRelay;
 use crate::kernel_cache::KernelCache;
 use crate::real::Real;
 use crate::views::{Applied, Views};
+use buffer::Buffers;
 use table::{Node, Table};
+
+pub use writing::{MUST_WAIT, Patience};
 
 /// Set in the id of every virtual node.
 const VIRTUAL: u64 = 1 << 63;
@@ -34,7 +38,8 @@ pub struct Virtual {
     views: Arc<dyn Views>,
     real: Arc<Real>,
     kernel: Arc<KernelCache>,
-    pub echo: Echo,
+    pub relay: EventRelay,
+    buffers: Buffers,
     table: Mutex<Table>,
 }
 
@@ -43,9 +48,10 @@ impl Virtual {
         views: Arc<dyn Views>,
         real: Arc<Real>,
         kernel: Arc<KernelCache>,
-        echo: Echo,
+        relay: EventRelay,
     ) -> Virtual {
-        Virtual { views, real, kernel, echo, table: Mutex::new(Table::new()) }
+        let buffers = Buffers::new(views.max_request());
+        Virtual { views, real, kernel, relay, buffers, table: Mutex::new(Table::new()) }
     }
 
     /// The path of any node, from the root of the mount.
@@ -68,7 +74,7 @@ impl Virtual {
     /// Shows an edit to the kernel and to watchers of the mount, and gives its receipt.
     fn publish(&self, applied: Applied, wait: bool) -> Vec<u8> {
         self.real.catch_up(wait);
-        applied.changed.into_iter().for_each(|path| self.echo.announce(path));
+        applied.changed.into_iter().for_each(|path| self.relay.announce(path));
         applied.receipt
     }
 }

@@ -1,10 +1,10 @@
 //! Looking up, listing and reading virtual files.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fuser::FileType;
@@ -14,20 +14,20 @@ use rustix::process::{getegid, geteuid};
 use super::table::{Node, Shape, State};
 use super::{VIRTUAL, Virtual};
 use crate::attributes::{Attributes, Entry, LONG, blank};
-use crate::views::{Kind, Requester, Snapshot};
+use crate::views::{Call, Cost, Kind, Snapshot};
 
 impl Virtual {
-    pub fn lookup(&self, parent: u64, name: &OsStr, who: Requester) -> Result<Entry> {
+    pub fn lookup(&self, parent: u64, name: &OsStr, call: &Call) -> Result<Entry> {
         if let Some(entry) = self.lookup_temporary(parent, name) {
             return Ok(entry);
         }
-        let kind = self.views.lookup(&self.path(parent)?.join(name), who)?;
+        let kind = self.views.lookup(&self.path(parent)?.join(name), call)?;
         Ok(self.enter(parent, name, kind, State::default()))
     }
 
     pub(super) fn enter(&self, parent: u64, name: &OsStr, kind: Kind, state: State) -> Entry {
         let mut table = self.table.lock();
-        let same = |node: &Arc<Node>| node.kind == Kind::Directory && kind == Kind::Directory;
+        let same = |node: &Arc<Node>| node.kind == kind && kind.is_directory();
         let node = match table.lasting(parent, name).filter(same) {
             Some(node) => {
                 table.count_lookup(node.id);
@@ -38,49 +38,52 @@ impl Virtual {
         let overdue = table.overdue();
         drop(table);
         // Dropping a directory would drop the temporary files in it.
-        if let Some(old) =
-            overdue.filter(|old| old.kind != Kind::Directory || self.is_vacant(old.id))
+        if let Some(old) = overdue.filter(|old| !old.kind.is_directory() || self.is_vacant(old.id))
         {
             self.kernel.evict(old.parent, &old.name);
         }
         entry(&node)
     }
 
-    /// Whether `getattr` would have to wait or render at length.
-    pub fn is_slow(&self, id: u64) -> bool {
-        self.node(id).is_ok_and(|node| match node.state.try_lock() {
-            Some(state) => {
-                matches!(node.kind, Kind::File { slow: true, .. }) && state.shape.is_none()
-            }
-            None => true,
-        })
+    /// Of the next `getattr` on a file, or of a lookup or listing in a directory.
+    pub fn cost(&self, id: u64) -> Cost {
+        let Ok(node) = self.node(id) else { return Cost::Instant };
+        match (&node.kind, node.state.try_lock()) {
+            (Kind::Directory(cost), _) => *cost,
+            (_, None) => Cost::Files,
+            (Kind::File { cost, .. }, Some(state)) if state.shape.is_none() => *cost,
+            _ => Cost::Instant,
+        }
     }
 
-    pub fn getattr(&self, id: u64, who: Requester, cancelled: &AtomicBool) -> Result<Attributes> {
+    /// Whether a request on the node would have to wait for another, such as an edit.
+    pub fn is_busy(&self, id: u64) -> bool {
+        self.node(id).is_ok_and(|node| node.state.is_locked())
+    }
+
+    pub fn is_directory(&self, id: u64) -> bool {
+        self.node(id).is_ok_and(|node| node.kind.is_directory())
+    }
+
+    pub fn getattr(&self, id: u64, call: &Call) -> Result<Attributes> {
         let node = self.node(id)?;
         let mut state = node.state.lock();
         if matches!(node.kind, Kind::File { .. })
             && state.shape.is_none()
             && state.temporary.is_none()
         {
-            self.take_snapshot(&node, &mut state, who, cancelled)?;
+            self.take_snapshot(&node, &mut state, call)?;
         }
         Ok(attributes(&node, &state))
     }
 
-    fn take_snapshot(
-        &self,
-        node: &Node,
-        state: &mut State,
-        who: Requester,
-        cancelled: &AtomicBool,
-    ) -> Result<()> {
+    fn take_snapshot(&self, node: &Node, state: &mut State, call: &Call) -> Result<()> {
         // So that real files are never behind what a search of them has just shown.
-        if matches!(node.kind, Kind::File { slow: true, .. }) {
+        if matches!(node.kind, Kind::File { cost: Cost::Directory | Cost::Walk, .. }) {
             self.real.catch_up(true);
         }
         let path = self.path(node.id)?;
-        let snapshot = self.views.read(&path, who, cancelled)?;
+        let snapshot = self.views.read(&path, call)?;
         let mut hasher = rustc_hash::FxHasher::default();
         (&path, &snapshot.bytes).hash(&mut hasher);
         let size = snapshot.bytes.len();
@@ -137,25 +140,17 @@ impl Virtual {
         }
     }
 
-    /// As [`crate::real::Real::list`].
-    pub fn list(
-        &self,
-        id: u64,
-        offset: u64,
-        who: Requester,
-        mut add: impl FnMut(&OsStr, u64, Entry) -> bool,
-    ) -> Result<()> {
-        let dots = [".", ".."].map(|name| (name.into(), Kind::Directory));
-        let names = dots.into_iter().chain(self.views.list(&self.path(id)?, who)?);
-        for (index, (name, kind)) in names.enumerate().skip(offset as usize) {
+    /// The entries after `offset`, each with its own offset.
+    pub fn list(&self, id: u64, offset: u64, call: &Call) -> Result<Vec<(OsString, u64, Entry)>> {
+        let dots = [".", ".."].map(|name| (name.into(), Kind::Directory(Cost::Instant)));
+        let names = dots.into_iter().chain(self.views.list(&self.path(id)?, call)?);
+        let listed = |((name, kind), next): ((OsString, Kind), u64)| {
             // An id that no node has, so that listing renders and keeps nothing.
             let mut entry = Entry::absent(Duration::ZERO);
-            entry.attributes.attr = blank(u64::MAX - index as u64 - 1, file_type(&kind));
-            if add(&name, index as u64 + 1, entry) {
-                break;
-            }
-        }
-        Ok(())
+            entry.attributes.attr = blank(u64::MAX - next, file_type(&kind));
+            (name, next, entry)
+        };
+        Ok(names.zip(1..).skip(offset as usize).map(listed).collect())
     }
 }
 
@@ -176,10 +171,10 @@ pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
     let shape =
         state.shape.unwrap_or(Shape { size: 0, inode: node.id, modified: SystemTime::now() });
     let written = state.writing.as_ref().map(|writing| writing.len());
-    let changing = written.or(state.temporary.as_ref().map(Vec::len));
+    let changing = written.or(state.temporary.as_ref().map(|bytes| bytes.len()));
     let mut attr = blank(shape.inode, file_type(&node.kind));
     (attr.perm, attr.size) = match &node.kind {
-        Kind::Directory => (0o755, 0),
+        Kind::Directory(_) => (0o755, 0),
         Kind::Link(target) => (0o777, target.as_os_str().len() as u64),
         Kind::File { writable, .. } => {
             (if *writable { 0o644 } else { 0o444 }, changing.map_or(shape.size, |size| size as u64))
@@ -196,7 +191,7 @@ pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
 
 fn file_type(kind: &Kind) -> FileType {
     match kind {
-        Kind::Directory => FileType::Directory,
+        Kind::Directory(_) => FileType::Directory,
         Kind::Link(_) => FileType::Symlink,
         Kind::File { .. } => FileType::RegularFile,
     }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::VIRTUAL;
+use super::buffer::Buffer;
 use super::writing::Writing;
 use crate::views::{Kind, Snapshot};
 
@@ -32,7 +33,7 @@ pub struct State {
     pub readers: u32,
     pub writing: Option<Writing>,
     /// The bytes of a temporary file, which stays in memory until it is renamed over a view.
-    pub temporary: Option<Vec<u8>>,
+    pub temporary: Option<Buffer>,
 }
 
 /// What `stat` shows of a snapshot. It outlives the bytes.
@@ -91,7 +92,7 @@ impl Table {
     pub fn insert(&mut self, parent: u64, name: &OsStr, kind: Kind, state: State) -> Arc<Node> {
         self.last_id += 1;
         let id = self.last_id;
-        if kind == Kind::Directory || state.temporary.is_some() {
+        if kind.is_directory() || state.temporary.is_some() {
             self.lasting.insert((parent, name.into()), id);
         }
         let node = Arc::new(Node { id, parent, name: name.into(), kind, state: Mutex::new(state) });

@@ -10,7 +10,7 @@ use super::Virtual;
 use super::reading::entry;
 use super::table::{Node, State};
 use crate::attributes::Entry;
-use crate::views::{Kind, Opening, Requester};
+use crate::views::{Call, Cost, Kind, Opening};
 
 impl Virtual {
     pub fn create_temporary(
@@ -18,12 +18,12 @@ impl Virtual {
         parent: u64,
         name: &OsStr,
         flags: OFlags,
-        who: Requester,
+        call: &Call,
     ) -> Result<Entry> {
         let path = self.path(parent)?.join(name);
-        self.views.admit_temporary(&path, who, flags.contains(OFlags::EXCL))?;
-        let state = State { temporary: Some(Vec::new()), ..State::default() };
-        Ok(self.enter(parent, name, Kind::File { writable: true, slow: false }, state))
+        self.views.admit_temporary(&path, call, flags.contains(OFlags::EXCL))?;
+        let state = State { temporary: Some(self.buffers.holding(Vec::new())), ..State::default() };
+        Ok(self.enter(parent, name, Kind::File { writable: true, cost: Cost::Instant }, state))
     }
 
     pub fn lookup_temporary(&self, parent: u64, name: &OsStr) -> Option<Entry> {
@@ -49,31 +49,34 @@ impl Virtual {
     }
 
     /// Applies a temporary or real file as a write to a view, and removes it if that succeeds.
-    pub fn rename_over(
-        &self,
-        from: (u64, &OsStr),
-        to: (u64, &OsStr),
-        who: Requester,
-    ) -> Result<()> {
+    pub fn rename_over(&self, from: (u64, &OsStr), to: (u64, &OsStr), call: &Call) -> Result<()> {
         let limit = self.views.max_request();
         let temporary = self.temporary(from.0, from.1);
-        let data = match &temporary {
-            Some(node) => node.state.lock().temporary.clone().unwrap_or_default(),
-            None => self.real.read_whole(from.0, from.1, limit + 1)?,
+        let (data, overflow) = match &temporary {
+            Some(node) => {
+                let state = node.state.lock();
+                let buffer = state.temporary.as_ref().ok_or(Errno::STALE)?;
+                (buffer.to_vec(), buffer.overflow)
+            }
+            None => {
+                let data = self.real.read_whole(from.0, from.1, limit + 1)?;
+                let overflow = (data.len() > limit).then_some(Errno::FBIG);
+                (data, overflow)
+            }
         };
-        let mut draft = self.views.write(&self.path(to.0)?.join(to.1), who, Opening::Rename)?;
-        if data.len() > limit {
-            draft.dropped(Errno::FBIG);
-            return Err(Errno::FBIG);
+        let mut draft = self.views.write(&self.path(to.0)?.join(to.1), call, Opening::Rename)?;
+        if let Some(cause) = overflow {
+            draft.dropped(cause);
+            return Err(cause);
         }
-        let applied = draft.commit(&data)?;
+        let applied = draft.commit(&data, call)?;
         // A rename holds its directories' locks, which dropping a name in them would wait for.
         self.publish(applied, super::is_virtual(from.0) && super::is_virtual(to.0));
         match temporary {
             Some(node) => self.table.lock().end_name(&node),
             // The edit has landed, so the rename has succeeded whatever becomes of the file.
-            None => self.real.consume(from.0, from.1).unwrap_or_else(|errno| {
-                log::warn!("cannot remove a file that was renamed over a view: {errno}");
+            None => self.real.consume(from.0, from.1, call.pid).unwrap_or_else(|errno| {
+                tracing::warn!("cannot remove a file that was renamed over a view: {errno}");
             }),
         }
         Ok(())
@@ -84,6 +87,6 @@ impl Virtual {
     }
 
     fn temporary(&self, parent: u64, name: &OsStr) -> Option<Arc<Node>> {
-        self.table.lock().lasting(parent, name).filter(|node| node.kind != Kind::Directory)
+        self.table.lock().lasting(parent, name).filter(|node| !node.kind.is_directory())
     }
 }

@@ -1,19 +1,46 @@
 //! Collecting what is written to a view, and applying it once.
 
+use parking_lot::MutexGuard;
 use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 
 use super::Virtual;
+use super::buffer::Buffer;
 use super::closing::{Closing, Processes, Stage, Verdict};
 use super::reading::{attributes, mark};
 use super::table::{Node, State};
 use crate::attributes::{Attributes, Changes};
 use crate::process;
-use crate::views::{Draft, Kind, Opening, Requester};
+use crate::views::{Call, Draft, Kind, Opening};
+
+/// What a step gives if it has no patience and would have to wait. It may then be run again.
+pub const MUST_WAIT: Errno = Errno::WOULDBLOCK;
+
+/// Whether a step may wait for the edit lock, or for another step that does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    None,
+    Full,
+}
+
+impl Patience {
+    fn require(self) -> Result<()> {
+        if self == Patience::Full { Ok(()) } else { Err(MUST_WAIT) }
+    }
+
+    fn lock(self, node: &Node) -> Result<MutexGuard<'_, State>> {
+        match self {
+            Patience::None => node.state.try_lock().ok_or(MUST_WAIT),
+            Patience::Full => Ok(node.state.lock()),
+        }
+    }
+}
 
 pub struct Writing {
     draft: Box<dyn Draft>,
-    data: Vec<u8>,
+    data: Buffer,
+    /// The data is to be checked before the write that brought it returns.
+    is_check_due: bool,
     /// Whether writes go by offset, not one after another.
     by_offset: bool,
     closing: Closing,
@@ -51,7 +78,7 @@ impl Writing {
 
     fn fail(&mut self, errno: Errno) -> Errno {
         self.closing.stage = Stage::Failed(errno);
-        self.data = Vec::new();
+        self.data.clear();
         errno
     }
 
@@ -60,7 +87,7 @@ impl Writing {
         self.fail(cause)
     }
 
-    fn begin_change(&mut self, who: Requester) -> Result<()> {
+    fn begin_change(&mut self, call: &Call) -> Result<()> {
         match self.closing.stage {
             Stage::Failed(errno) => return Err(errno),
             Stage::Applied => {
@@ -69,27 +96,13 @@ impl Writing {
             }
             _ => self.closing.stage = Stage::Written,
         }
-        self.closing.note_writer(who.pid, &self.handle);
+        self.closing.note_writer(call.pid, &self.handle);
         Ok(())
     }
 }
 
-/// Writes into a buffer as into a file, at its end if there is no offset.
-pub(super) fn put(
-    buffer: &mut Vec<u8>,
-    offset: Option<u64>,
-    data: &[u8],
-    limit: usize,
-) -> Result<()> {
-    let start = offset.map_or(buffer.len(), |offset| offset as usize);
-    let end = start.checked_add(data.len()).filter(|&end| end <= limit).ok_or(Errno::FBIG)?;
-    buffer.resize(buffer.len().max(end), 0);
-    buffer[start..end].copy_from_slice(data);
-    Ok(())
-}
-
 impl Virtual {
-    pub fn open_for_writing(&self, id: u64, flags: OFlags, who: Requester) -> Result<()> {
+    pub fn open_for_writing(&self, id: u64, flags: OFlags, call: &Call) -> Result<()> {
         let node = self.node(id)?;
         let mut state = node.state.lock();
         if let Some(bytes) = &mut state.temporary {
@@ -101,7 +114,7 @@ impl Virtual {
         // Opened again through `/dev/stdout` or the like: it is still the one request.
         if let Some(writing) = &mut state.writing {
             writing.opens += 1;
-            writing.closing.note_writer(who.pid, &writing.handle);
+            writing.closing.note_writer(call.pid, &writing.handle);
             return Ok(());
         }
         let opening = if flags.contains(OFlags::TRUNC) {
@@ -111,16 +124,17 @@ impl Virtual {
         } else {
             Opening::Modify
         };
-        let mut draft = self.views.write(&self.path(id)?, who, opening)?;
+        let mut draft = self.views.write(&self.path(id)?, call, opening)?;
         let initial = draft.initial();
         let handle =
             ProcHandle { inode: state.shape.map_or(id, |shape| shape.inode), mark: mark(&node) };
         let mut closing = Closing::default();
-        closing.note_writer(who.pid, &handle);
+        closing.note_writer(call.pid, &handle);
         state.writing = Some(Writing {
             draft,
             by_offset: initial.is_some(),
-            data: initial.unwrap_or_default(),
+            data: self.buffers.holding(initial.unwrap_or_default()),
+            is_check_due: false,
             closing,
             handle,
             receipt: Vec::new(),
@@ -131,63 +145,86 @@ impl Virtual {
         Ok(())
     }
 
-    /// Writes at `offset`, or with `None` at the end.
-    pub fn write(&self, id: u64, offset: Option<u64>, data: &[u8], who: Requester) -> Result<()> {
+    /// Writes at `offset`, or with `None` at the end. [`Virtual::check_early`] comes next.
+    pub fn write(
+        &self,
+        id: u64,
+        offset: Option<u64>,
+        data: &[u8],
+        call: &Call,
+        patience: Patience,
+    ) -> Result<()> {
         let node = self.node(id)?;
-        let mut state = node.state.lock();
-        if let Some(bytes) = &mut state.temporary {
-            // A byte past the limit is kept, so that renaming what is left is refused too.
-            let limit = self.views.max_request();
-            return put(bytes, offset, data, limit).inspect_err(|_| bytes.resize(limit + 1, 0));
+        let mut state = patience.lock(&node)?;
+        if let Some(buffer) = &mut state.temporary {
+            return buffer.put(offset, data);
         }
         let writing = state.writing.as_mut().ok_or(Errno::BADF)?;
-        writing.begin_change(who)?;
+        writing.begin_change(call)?;
         let offset = offset.filter(|_| writing.by_offset);
-        put(&mut writing.data, offset, data, self.views.max_request())
-            .map_err(|errno| writing.discard(errno))?;
-        writing.draft.inspect(&writing.data, who).map_err(|errno| writing.fail(errno))
-    }
-
-    /// Only a size has an effect. Editors also copy modes and times, which views do not keep.
-    pub fn setattr(&self, id: u64, changes: &Changes, who: Requester) -> Result<Attributes> {
-        let node = self.node(id)?;
-        if !matches!(node.kind, Kind::File { writable: true, .. }) {
-            return Err(self.views.refuse_change(&self.path(id)?, who));
-        }
-        let mut state = node.state.lock();
-        if let Some(size) = changes.size {
-            self.resize(&node, &mut state, size, who)?;
-        }
-        Ok(attributes(&node, &state))
-    }
-
-    fn resize(&self, node: &Node, state: &mut State, size: u64, who: Requester) -> Result<()> {
-        let size = usize::try_from(size).ok().filter(|&size| size <= self.views.max_request());
-        match (&mut state.temporary, &mut state.writing) {
-            (Some(bytes), _) => bytes.resize(size.ok_or(Errno::FBIG)?, 0),
-            (None, Some(writing)) => {
-                let size = size.ok_or_else(|| writing.discard(Errno::FBIG))?;
-                let is_changed = size != writing.data.len();
-                if is_changed && (size > 0 || writing.closing.stage != Stage::Empty) {
-                    writing.begin_change(who)?;
-                }
-                writing.data.resize(size, 0);
-                if is_changed {
-                    writing
-                        .draft
-                        .inspect(&writing.data, who)
-                        .map_err(|errno| writing.fail(errno))?;
-                }
-            }
-            (None, None) => return Err(self.views.refuse_change(&self.path(node.id)?, who)),
-        }
+        writing.data.put(offset, data).map_err(|errno| writing.discard(errno))?;
+        writing.is_check_due = writing.draft.receive(&writing.data, call);
         Ok(())
     }
 
-    /// Reads on a handle that is not a snapshot's. After a write, that applies the request.
-    pub fn read_back(&self, id: u64, offset: u64, size: u32) -> Result<Vec<u8>> {
+    /// Shell builtins ignore a failed `close`, so a whole request is also checked by its `write`.
+    pub fn check_early(&self, id: u64, call: &Call, patience: Patience) -> Result<()> {
         let node = self.node(id)?;
-        let state = &mut *node.state.lock();
+        let mut state = patience.lock(&node)?;
+        let Some(writing) = state.writing.as_mut().filter(|writing| writing.is_check_due) else {
+            return Ok(());
+        };
+        patience.require()?;
+        writing.is_check_due = false;
+        writing.draft.check(&writing.data, call).map_err(|errno| writing.fail(errno))
+    }
+
+    /// Only a size has an effect. Editors also copy modes and times, which views do not keep.
+    pub fn setattr(
+        &self,
+        id: u64,
+        changes: &Changes,
+        call: &Call,
+        patience: Patience,
+    ) -> Result<Attributes> {
+        let node = self.node(id)?;
+        if !matches!(node.kind, Kind::File { writable: true, .. }) {
+            return Err(self.views.refuse_change(&self.path(id)?, call));
+        }
+        if let Some(size) = changes.size {
+            self.resize(&node, &mut *patience.lock(&node)?, size, call)?;
+            self.check_early(id, call, patience)?;
+        }
+        Ok(attributes(&node, &*patience.lock(&node)?))
+    }
+
+    fn resize(&self, node: &Node, state: &mut State, size: u64, call: &Call) -> Result<()> {
+        match (&mut state.temporary, &mut state.writing) {
+            (Some(buffer), _) => buffer.resize(size),
+            (None, Some(writing)) if size == writing.data.len() as u64 => Ok(()),
+            (None, Some(writing)) => {
+                if size > 0 || writing.closing.stage != Stage::Empty {
+                    writing.begin_change(call)?;
+                }
+                writing.data.resize(size).map_err(|errno| writing.discard(errno))?;
+                writing.is_check_due = writing.draft.receive(&writing.data, call);
+                Ok(())
+            }
+            (None, None) => Err(self.views.refuse_change(&self.path(node.id)?, call)),
+        }
+    }
+
+    /// Reads on a handle that is not a snapshot's. After a write, that applies the request.
+    pub fn read_back(
+        &self,
+        id: u64,
+        offset: u64,
+        size: u32,
+        call: &Call,
+        patience: Patience,
+    ) -> Result<Vec<u8>> {
+        let node = self.node(id)?;
+        let state = &mut *patience.lock(&node)?;
         let part = |bytes: &[u8], offset: u64| {
             bytes.iter().skip(offset as usize).take(size as usize).copied().collect()
         };
@@ -202,11 +239,11 @@ impl Virtual {
                 let snapshot = state.snapshot.as_ref().ok_or(Errno::STALE)?;
                 (snapshot.on_open)()?;
                 return Ok(part(
-                    if writing.by_offset { &writing.data } else { &snapshot.bytes },
+                    if writing.by_offset { &writing.data[..] } else { &snapshot.bytes },
                     offset,
                 ));
             }
-            Stage::Written | Stage::Checked(_) => self.commit(writing)?,
+            Stage::Written | Stage::Checked(_) => self.commit(writing, call, patience)?,
             Stage::Applied => {}
         }
         let start = writing.receipt_start.map_or(offset, |start| start.min(offset));
@@ -214,45 +251,50 @@ impl Virtual {
         Ok(part(&writing.receipt, offset - start))
     }
 
-    pub fn flush(&self, id: u64, who: Requester) -> Result<()> {
+    pub fn flush(&self, id: u64, call: &Call, patience: Patience) -> Result<()> {
         let node = self.node(id)?;
-        let mut state = node.state.lock();
+        let mut state = patience.lock(&node)?;
         let Some(writing) = &mut state.writing else { return Ok(()) };
-        match writing.closing.at_flush(who.pid, &writing.handle) {
+        match writing.closing.at_flush(call.pid, &writing.handle) {
             Verdict::Nothing => Ok(()),
             Verdict::Repeat(errno) => Err(errno),
             Verdict::Discard => Err(writing.discard(Errno::INTR)),
-            Verdict::Commit => self.commit(writing),
+            Verdict::Commit => self.commit(writing, call, patience),
             Verdict::Check => {
-                let outcome = writing.draft.check(&writing.data);
+                patience.require()?;
+                let outcome = writing.draft.check(&writing.data, call);
                 writing.closing.stage = Stage::Checked(outcome.err());
                 outcome
             }
         }
     }
 
-    pub fn release_writer(&self, id: u64) {
-        let Ok(node) = self.node(id) else { return };
-        let mut state = node.state.lock();
-        let Some(writing) = &mut state.writing else { return };
-        writing.opens -= 1;
-        if writing.opens > 0 {
-            return;
+    pub fn release_writer(&self, id: u64, call: &Call, patience: Patience) -> Result<()> {
+        let Ok(node) = self.node(id) else { return Ok(()) };
+        let mut state = patience.lock(&node)?;
+        let Some(writing) = &mut state.writing else { return Ok(()) };
+        if writing.opens > 1 {
+            writing.opens -= 1;
+            return Ok(());
         }
         // No close was seen to be the last. Late is better than lost; a refusal is on record.
         if matches!(writing.closing.stage, Stage::Written | Stage::Checked(None)) {
-            let _ = self.commit(writing);
+            patience.require()?;
+            let _ = self.commit(writing, call, patience);
         }
         state.writing = None;
         if state.readers == 0 {
             state.snapshot = None;
         }
+        Ok(())
     }
 
-    fn commit(&self, writing: &mut Writing) -> Result<()> {
+    fn commit(&self, writing: &mut Writing, call: &Call, patience: Patience) -> Result<()> {
+        patience.require()?;
         // Stays so if the commit panics.
         writing.closing.stage = Stage::Failed(Errno::IO);
-        let applied = writing.draft.commit(&writing.data).map_err(|errno| writing.fail(errno))?;
+        let applied =
+            writing.draft.commit(&writing.data, call).map_err(|errno| writing.fail(errno))?;
         writing.closing.stage = Stage::Applied;
         writing.receipt = self.publish(applied, true);
         Ok(())

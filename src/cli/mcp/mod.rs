@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use lensfs_engine::{Failure, Result};
+use lensfs_text::scan::{show, show_path};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
@@ -17,10 +19,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::arguments::Place;
-use super::client::Client;
+use super::client::{Client, Follower};
 use super::logging;
-use crate::failure::{Failure, Result};
-use crate::scan::{show, show_path};
+
+const CALLS_AT_ONCE: usize = 16;
 
 const READ: &str = "Read views of the project, several at once. F.@outline, F.@symbol/NAME, F.@lines/A-B, F.@full for a file F; \
 .@search/TEXT (or .@search,regex,glob=*.rs/RE), .@def/NAME, .@refs/NAME, .@find/NAME, .@tree, .@outline, .@diff; .@help lists all.";
@@ -43,8 +45,12 @@ struct Server(Arc<Client>);
 
 pub fn serve(place: &Place) -> anyhow::Result<()> {
     logging::start(None);
-    let server = Server(Arc::new(Client::keeping_an_index(place)?));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let client = Arc::new(Client::keeping_an_index(place)?);
+    let server = Server(client.clone());
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(CALLS_AT_ONCE)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(async {
         match server.serve(transport::Stdio::start()?).await {
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
@@ -52,7 +58,7 @@ pub fn serve(place: &Place) -> anyhow::Result<()> {
         }
         Ok(())
     });
-    crate::edit::stop_editing();
+    client.stop_editing();
     runtime.shutdown_background();
     outcome
 }
@@ -108,7 +114,13 @@ impl ServerHandler for Server {
         let (client, cancelled) = (self.0.clone(), Arc::new(AtomicBool::new(false)));
         let (arguments, flag) =
             (Value::Object(call.arguments.unwrap_or_default()), cancelled.clone());
-        let work = tokio::task::spawn_blocking(move || tool(&client, arguments, &flag));
+        let work = tokio::task::spawn_blocking(move || {
+            tool(
+                &client,
+                arguments,
+                Follower { is_cancelled: &|| flag.load(Relaxed), progress: None },
+            )
+        });
         let Some(done) = context.ct.run_until_cancelled(work).await else {
             cancelled.store(true, Relaxed);
             return Err(ErrorData::internal_error("cancelled", None));
@@ -129,12 +141,12 @@ impl ServerHandler for Server {
     }
 }
 
-fn read(client: &Client, arguments: Value, cancelled: &AtomicBool) -> Result<Vec<Result<String>>> {
+fn read(client: &Client, arguments: Value, follower: Follower<'_>) -> Result<Vec<Result<String>>> {
     let ReadArguments { paths } = serde_json::from_value(arguments).map_err(Failure::invalid)?;
     let one = |path: &PathBuf| {
         let title =
             if paths.len() > 1 { format!("==> {} <==\n", show_path(path)) } else { String::new() };
-        Ok(title + &text(client.read_until(path, cancelled)?))
+        Ok(title + &text(client.read(path, follower)?))
     };
     if paths.is_empty() {
         Err(Failure::invalid("`paths` is empty"))
@@ -143,7 +155,7 @@ fn read(client: &Client, arguments: Value, cancelled: &AtomicBool) -> Result<Vec
     }
 }
 
-fn edit(client: &Client, arguments: Value, _: &AtomicBool) -> Result<Vec<Result<String>>> {
+fn edit(client: &Client, arguments: Value, follower: Follower<'_>) -> Result<Vec<Result<String>>> {
     let EditArguments { request, path } =
         serde_json::from_value(arguments).map_err(Failure::invalid)?;
     // Models also send JSON operations as they are, not as a string.
@@ -151,7 +163,7 @@ fn edit(client: &Client, arguments: Value, _: &AtomicBool) -> Result<Vec<Result<
     if request.is_empty() {
         return Err(Failure::invalid("`request` is empty, so nothing was changed"));
     }
-    Ok(vec![client.write(&path.unwrap_or(".@edit".into()), request.as_bytes()).map(text)])
+    Ok(vec![client.write(&path.unwrap_or(".@edit".into()), request.as_bytes(), follower).map(text)])
 }
 
 /// The protocol carries only Unicode.

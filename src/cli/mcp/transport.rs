@@ -3,13 +3,12 @@
 
 use std::io::{self, BufRead, Read, Write};
 
+use lensfs_engine::limits::{MIB, REQUEST_BYTES};
 use rmcp::RoleServer;
 use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
-
-use crate::limits::{MIB, REQUEST_BYTES};
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
@@ -23,7 +22,7 @@ impl Stdio {
         let (sender, receiver) = channel(1);
         std::thread::Builder::new().name("mcp-input".into()).spawn(move || {
             if let Err(error) = forward(&sender) {
-                log::error!("the client's connection failed: {error}");
+                tracing::error!("the client's connection failed: {error}");
             }
         })?;
         Ok(Stdio(receiver))

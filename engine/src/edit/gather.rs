@@ -1,0 +1,221 @@
+//! Resolving a request's paths and reading its files, so that planning needs nothing else.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lensfs_tree::Tree;
+
+use super::Origin;
+use super::change::Version;
+use super::operation::{Action, Content, Files, Needle, Operation, Place, Put};
+use super::plan::{Inputs, Matcher};
+use crate::budget::Budget;
+use crate::failure::{Failure, InFile, Result, fail};
+use crate::limits::{MIB, QUERY_TIME, TRANSACTION_BYTES};
+use crate::parallel::find_in_order;
+use crate::scan::{Encoding, show_line, show_path};
+use crate::search::{Finder, Query};
+use crate::source::{Globs, Scope, Skip, Workspace, read_file};
+
+pub struct Gatherer<'a> {
+    tree: &'a Tree,
+    workspace: &'a Workspace,
+    finder: &'a Finder,
+    origin: &'a Origin,
+    warnings: &'a mut Vec<String>,
+    files: BTreeMap<PathBuf, Version>,
+    bytes: usize,
+}
+
+pub fn gather(
+    tree: &Tree,
+    workspace: &Workspace,
+    finder: &Finder,
+    origin: &Origin,
+    operations: Vec<Operation>,
+    warnings: &mut Vec<String>,
+) -> Result<Inputs> {
+    let mut gatherer =
+        Gatherer { tree, workspace, finder, origin, warnings, files: BTreeMap::new(), bytes: 0 };
+    let operations =
+        operations.into_iter().map(|operation| gatherer.add(operation)).collect::<Result<_>>()?;
+    Ok(Inputs { operations, files: gatherer.files })
+}
+
+impl Gatherer<'_> {
+    fn add(&mut self, mut operation: Operation) -> Result<(Operation, Vec<PathBuf>)> {
+        let is_whole_file = matches!(
+            operation.action,
+            Action::Create { .. } | Action::Remove { .. } | Action::Move { .. }
+        );
+        let paths = match (&operation.files, &self.origin.file, &operation.action) {
+            (Files::Implied, Some(file), _) => {
+                vec![self.workspace.resolve(file, !is_whole_file)?]
+            }
+            (Files::Implied, None, _) => {
+                fail!(INVAL, "no file is named; name one in the request, or write to FILE.@edit")
+            }
+            (Files::Named(path), ..) => vec![self.confine(path, !is_whole_file)?],
+            (Files::Unfollowed(path), ..) => vec![self.confine(path, false)?],
+            (Files::Globs(globs), None, Action::Put(Put { place: Place::Old(needle), .. })) => {
+                self.matching(globs, needle)?
+            }
+            (Files::Globs(_), ..) => fail!(INVAL, "`glob` goes to a directory's .@edit"),
+        };
+        match &mut operation.action {
+            Action::Put(Put { content, .. }) | Action::Create { content, .. } => {
+                self.load(content)?
+            }
+            Action::Move { to } | Action::Copy { to, .. } => *to = self.destination(to)?,
+            _ => {}
+        }
+        if !matches!(operation.action, Action::Create { .. }) {
+            paths.iter().try_for_each(|path| self.read(path))?;
+        }
+        Ok((operation, paths))
+    }
+
+    /// The rule is about the path as it is named; a link there may lead anywhere in the workspace.
+    fn confine(&self, path: &Path, follow: bool) -> Result<PathBuf> {
+        let (workspace, dir) = (self.workspace, &self.origin.dir);
+        let named = workspace.resolve(path, false)?;
+        if let Some(file) = self.origin.file.as_ref().filter(|file| **file != named) {
+            fail!(
+                INVAL,
+                "the request names {}, but was written to {}.@edit; write it to .@edit",
+                show_path(path),
+                show_path(file)
+            );
+        }
+        if !named.starts_with(dir) {
+            fail!(
+                ACCESS,
+                "{} is not below {}; paths start at the workspace root, as in {}",
+                show_path(path),
+                show_path(dir),
+                show_path(&dir.join(path))
+            );
+        }
+        if follow { workspace.resolve(&named, true) } else { Ok(named) }
+    }
+
+    fn destination(&self, to: &Path) -> Result<PathBuf> {
+        if self.origin.file.is_some() {
+            self.workspace.resolve(to, false)
+        } else {
+            self.confine(to, false)
+        }
+    }
+
+    fn load(&mut self, content: &mut Content) -> Result<()> {
+        if let Content::File(path) = content {
+            let mut bytes = Vec::new();
+            let read = |path: PathBuf| read_file(self.tree, &path, &mut bytes).in_file(&path);
+            self.workspace
+                .resolve(path, true)
+                .and_then(read)
+                .map_err(|failure| failure.within("content_file"))?;
+            self.count(bytes.len())?;
+            *content = Content::Bytes(bytes);
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, path: &Path) -> Result<()> {
+        if !self.files.contains_key(path) {
+            let hint = |failure: Failure| match failure.errno {
+                rustix::io::Errno::NOENT => Failure {
+                    message: format!(
+                        r#"{failure}; paths start at the workspace root, and "op":"create" makes a file"#
+                    ),
+                    ..failure
+                },
+                _ => failure,
+            };
+            let version =
+                Version::read(self.tree, &self.workspace.documents, path).map_err(hint)?;
+            self.count(2 * version.bytes().len())?;
+            self.files.insert(path.into(), version);
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > TRANSACTION_BYTES {
+            fail!(
+                FBIG,
+                "the old and new files of one edit are limited to {} MiB; split it",
+                TRANSACTION_BYTES / MIB
+            );
+        }
+        Ok(())
+    }
+
+    /// Reads every file that fits. The index is not asked, as it can lag behind a mapped write.
+    fn matching(&mut self, globs: &[String], needle: &Needle) -> Result<Vec<PathBuf>> {
+        let (matcher, budget) = (Matcher::new(needle)?, Budget::of(QUERY_TIME));
+        let scope = Scope {
+            dir: self.origin.dir.clone(),
+            globs: Globs::new(globs.iter().map(String::as_str))?,
+            ..Scope::default()
+        };
+        let (tree, mut listing) = (
+            self.tree,
+            Query {
+                workspace: self.workspace,
+                finder: Some(self.finder),
+                scope: &scope,
+                budget: &budget,
+            }
+            .files(),
+        );
+        let examine = |bytes: &mut Vec<u8>, path: &Arc<Path>| {
+            let skip = match read_file(tree, path, bytes).map(|_| Encoding::of(bytes)) {
+                Err(failure) => {
+                    Some(self.workspace.skip_for(path, &failure).filter(|skip| skip.is_cut())?)
+                }
+                Ok(encoding)
+                    if !matcher.occurs_in(encoding.decode(bytes).as_deref().unwrap_or(bytes)) =>
+                {
+                    return None;
+                }
+                Ok(encoding) => (encoding == Encoding::Binary).then_some(Skip::Binary),
+            };
+            Some((path.clone(), skip))
+        };
+        let found = find_in_order(&listing.files, &budget, || false, examine);
+        if budget.cut().is_some() {
+            fail!(
+                FBIG,
+                "looking for the files took over {} s; narrow the glob",
+                QUERY_TIME.as_secs()
+            );
+        }
+        listing.skipped.retain(|(_, skip)| skip.is_cut());
+        listing
+            .skipped
+            .extend(found.iter().filter_map(|(path, skip)| Some((path.clone(), (*skip)?))));
+        self.warnings.extend(
+            listing
+                .skipped
+                .iter()
+                .map(|(path, skip)| format!("skipped: {} ({})", show_path(path), skip.reason())),
+        );
+        let paths: Vec<PathBuf> = found
+            .iter()
+            .filter(|(_, skip)| skip.is_none())
+            .map(|(path, _)| path.to_path_buf())
+            .collect();
+        if paths.is_empty() {
+            let globs = show_line(globs.join(" ").as_bytes());
+            fail!(
+                NOENT,
+                "`old` is in none of the {} files that fit {globs}; ignored and binary files are left out",
+                listing.files.len()
+            );
+        }
+        Ok(paths)
+    }
+}

@@ -1,0 +1,169 @@
+//! What every request format is turned into.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::change::Metadata;
+use crate::document::Document;
+use crate::line_range::LineRange;
+
+/// All that one write asks for.
+#[derive(Clone, Default)]
+pub struct Transaction {
+    pub operations: Vec<Operation>,
+    pub dry_run: bool,
+    /// Directories to remove if they end up empty.
+    pub prune: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    pub undoes: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Operation {
+    pub files: Files,
+    pub action: Action,
+    pub rev: Option<String>,
+    pub force: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Files {
+    /// The file of `F.@edit`.
+    Implied,
+    Named(PathBuf),
+    /// A symbolic link there is itself the file.
+    Unfollowed(PathBuf),
+    Globs(Vec<String>),
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Put(Put),
+    Patch(Vec<Hunk>),
+    /// Takes back the change from `before` to `after`, and keeps later ones.
+    Revert {
+        before: Arc<Document>,
+        after: Arc<Document>,
+    },
+    Create {
+        content: Content,
+        metadata: Metadata,
+    },
+    /// If `expected` is given, the file must hold just that.
+    Remove {
+        expected: Option<Vec<u8>>,
+    },
+    Move {
+        to: PathBuf,
+    },
+    /// A new file made from this one by the hunks.
+    Copy {
+        to: PathBuf,
+        hunks: Vec<Hunk>,
+        executable: Option<bool>,
+    },
+    SetExecutable(bool),
+    SetMode(u32),
+}
+
+#[derive(Clone)]
+pub struct Put {
+    pub place: Place,
+    pub how: How,
+    pub content: Content,
+    /// The hash of the span as the writer read it.
+    pub as_read: Option<u128>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum How {
+    Replace,
+    Before,
+    After,
+    Append,
+    Delete,
+}
+
+#[derive(Clone, Debug)]
+pub enum Place {
+    File,
+    Lines(LineRange),
+    AfterLine(usize),
+    Symbol(String),
+    /// The declaration around this text.
+    Pattern(Needle),
+    Old(Needle),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needle {
+    pub text: String,
+    pub word: bool,
+    pub regex: bool,
+    pub all: bool,
+    pub nth: Option<usize>,
+    pub count: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Content {
+    Bytes(Vec<u8>),
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Hunk {
+    pub lines: Vec<(Sign, Vec<u8>)>,
+    pub hint: Hint,
+    /// Lines that come before the hunk, in order, such as a class's and then a method's first.
+    pub anchors: Vec<Vec<u8>>,
+    pub at_end: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    Same,
+    Removed,
+    Added,
+}
+
+/// Which to take of several places that fit a hunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hint {
+    /// There must be only one.
+    #[default]
+    None,
+    /// The only one after the hunk before.
+    InOrder,
+    /// The one nearest to having this many lines above it.
+    Near(usize),
+}
+
+impl Operation {
+    pub fn new(files: Files, action: Action) -> Operation {
+        Operation { files, action, rev: None, force: false }
+    }
+}
+
+impl Action {
+    pub fn create(bytes: Vec<u8>, mode: u32) -> Action {
+        Action::Create { content: Content::Bytes(bytes), metadata: Metadata::new(mode) }
+    }
+}
+
+impl Content {
+    /// Empty for a file that has not been read yet.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Content::Bytes(bytes) => bytes,
+            Content::File(_) => &[],
+        }
+    }
+}
+
+impl Hunk {
+    /// The lines before or after the change: all but those with the `other` sign.
+    pub fn without(&self, other: Sign) -> impl Iterator<Item = &[u8]> {
+        self.lines.iter().filter(move |(sign, _)| *sign != other).map(|(_, line)| &line[..])
+    }
+}

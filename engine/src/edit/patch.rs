@@ -1,0 +1,126 @@
+//! Changes as a patch that `git apply` takes.
+
+use std::io::Write;
+
+use super::change::{Change, Version};
+use super::line_diff::Run;
+use super::quoting::quote;
+use crate::lines;
+use crate::scan::Encoding;
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub context: usize,
+    pub mask_secrets: bool,
+    /// Whether a binary file gets hunks too.
+    pub binary: bool,
+    /// Whether to leave out the `diff --git` lines where a plain diff says all.
+    pub terse: bool,
+}
+
+pub fn patch(changes: &[&Change], style: Style) -> Vec<u8> {
+    let is_plain = |change: &&Change| {
+        change.rewrites().is_some_and(|(old, new)| {
+            old.path == new.path
+                && old.metadata.mode == new.metadata.mode
+                && !old.metadata.is_link()
+        })
+    };
+    let (mut out, is_git) = (Vec::new(), !style.terse || !changes.iter().all(is_plain));
+    // A file that gives way to a link or a directory must go before those come.
+    let (removed, others): (Vec<&Change>, Vec<&Change>) =
+        changes.iter().partition(|change| change.after.is_none());
+    for change in removed.into_iter().chain(others) {
+        if is_git {
+            git_header(&mut out, change);
+        }
+        if !change.runs().is_empty() {
+            body(&mut out, change, style);
+        }
+    }
+    out
+}
+
+fn git_header(out: &mut Vec<u8>, change: &Change) {
+    let old_path = change.before.as_ref().map_or(change.path(), |old| &old.path);
+    let mode = |side: &Option<Version>| side.as_ref().map(|version| version.metadata.git_mode());
+    let modes = match (mode(&change.before), mode(&change.after)) {
+        (None, Some(new)) => format!("new file mode {new:o}\n"),
+        (Some(old), None) => format!("deleted file mode {old:o}\n"),
+        (Some(old), Some(new)) if old != new => format!("old mode {old:o}\nnew mode {new:o}\n"),
+        _ => String::new(),
+    };
+    let _ =
+        write!(out, "diff --git {} {}\n{modes}", quote("a/", old_path), quote("b/", change.path()));
+    if old_path != change.path() {
+        let _ = write!(
+            out,
+            "rename from {}\nrename to {}\n",
+            quote("", old_path),
+            quote("", change.path())
+        );
+    }
+}
+
+fn body(out: &mut Vec<u8>, change: &Change, style: Style) {
+    let name = |prefix, side: &Option<Version>| {
+        side.as_ref().map_or("/dev/null".into(), |version| quote(prefix, &version.path))
+    };
+    let (old_name, new_name) = (name("a/", &change.before), name("b/", &change.after));
+    let is_text = |version: &Version| version.document.encoding == Encoding::Plain;
+    if !style.binary && !change.before.iter().chain(&change.after).all(is_text) {
+        let _ = writeln!(out, "Binary files {old_name} and {new_name} differ");
+        return;
+    }
+    // A tab tells `patch` where a name with spaces ends.
+    let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
+    let _ = write!(out, "--- {old_name}{}\n+++ {new_name}{}\n", end(&old_name), end(&new_name));
+    let [old, new] = [&change.before, &change.after].map(|side| {
+        let text = side.as_ref().map(|version| {
+            if is_text(version) {
+                version.document.shown(style.mask_secrets)
+            } else {
+                version.bytes()
+            }
+        });
+        lines::split(text.unwrap_or_default()).collect::<Vec<&[u8]>>()
+    });
+    for runs in
+        change.runs().chunk_by(|(one, _), (next, _)| next.start - one.end <= 2 * style.context)
+    {
+        hunk(out, runs, (&old, &new), style.context);
+    }
+}
+
+fn hunk(out: &mut Vec<u8>, runs: &[Run], (old, new): (&[&[u8]], &[&[u8]]), context: usize) {
+    let (first, last) = (&runs[0], &runs[runs.len() - 1]);
+    let (above, below) = (context.min(first.0.start), context.min(old.len() - last.0.end));
+    let range = |start: usize, end: usize| match end + below + above - start {
+        0 => format!("{start},0"),
+        1 => format!("{}", start - above + 1),
+        count => format!("{},{count}", start - above + 1),
+    };
+    let _ = writeln!(
+        out,
+        "@@ -{} +{} @@",
+        range(first.0.start, last.0.end),
+        range(first.1.start, last.1.end)
+    );
+    let mut put = |sign: u8, lines: &[&[u8]]| {
+        for line in lines {
+            out.push(sign);
+            out.extend_from_slice(line);
+            if !line.ends_with(b"\n") {
+                out.extend_from_slice(b"\n\\ No newline at end of file\n");
+            }
+        }
+    };
+    let mut at = first.0.start - above;
+    for (removed, added) in runs {
+        put(b' ', &old[at..removed.start]);
+        put(b'-', &old[removed.clone()]);
+        put(b'+', &new[added.clone()]);
+        at = removed.end;
+    }
+    put(b' ', &old[at..at + below]);
+}

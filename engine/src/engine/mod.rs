@@ -1,0 +1,86 @@
+//! The ways into a workspace: reading a name, and writing one.
+
+mod failures;
+mod reading;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod writing;
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lensfs_syntax::Parser;
+use lensfs_tree::Tree;
+
+pub use reading::{Answer, Node};
+pub use upkeep::{forget, recover};
+pub use writing::{Applied, Draft, Opening};
+
+use crate::budget::Budget;
+use crate::failure::Result;
+use crate::name::{Claim, Namespace, Parts};
+use crate::search::Query;
+use crate::source::Scope;
+use crate::state::{Settings, State};
+use crate::storage::Storage;
+use crate::views::SPECS;
+
+/// One workspace. Paths start at its root. A method that fails has kept why for `.@error`.
+#[derive(Clone)]
+pub struct Engine {
+    state: Arc<State>,
+}
+
+/// Whether a file name has the form of a view's, whatever files exist.
+pub fn is_view_name(name: &OsStr) -> bool {
+    Parts::of(name, SPECS).is_some_and(|parts| parts.is_view())
+}
+
+impl Engine {
+    /// Also rolls back an edit that a crash left.
+    pub fn open(
+        tree: Arc<Tree>,
+        storage: Storage,
+        parser: Arc<dyn Parser>,
+        settings: Settings,
+    ) -> Result<Engine> {
+        Ok(Engine { state: Arc::new(State::new(tree, storage, parser, SPECS, settings)?) })
+    }
+
+    /// What recovery did when the workspace was opened.
+    pub fn notices(&self) -> &[String] {
+        &self.state.notices
+    }
+
+    /// What the last name of a path is, in a real directory.
+    pub fn claim(&self, path: &Path) -> Claim {
+        self.namespace().claim(path)
+    }
+
+    /// The real files that a view hides, as far as they can be found in that time.
+    pub fn shadowed(&self, within: Duration) -> Vec<Arc<Path>> {
+        let (State { workspace, finder, .. }, budget) = (&*self.state, &Budget::of(within));
+        let mut files = Query { workspace, finder: Some(finder), scope: &Scope::default(), budget }
+            .files()
+            .files;
+        files.retain(|path| self.namespace().is_shadowed(path));
+        files
+    }
+
+    /// A thread has opened a real file, which `.@find` then ranks higher.
+    pub fn note_open(&self, path: &Path, thread: u32) {
+        self.state.frecency.note_open(path, thread);
+    }
+
+    /// Waits for the edit in progress, and lets no other begin.
+    pub fn stop_editing(&self) {
+        self.state.editor.close();
+    }
+
+    fn namespace(&self) -> Namespace<'_> {
+        Namespace { workspace: &self.state.workspace, specs: SPECS }
+    }
+}

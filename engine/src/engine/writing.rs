@@ -1,0 +1,252 @@
+//! Writing a name: what the bytes mean, applying them, and keeping the receipt.
+
+use std::path::{Path, PathBuf};
+
+use rustix::io::Errno;
+
+use super::Engine;
+use crate::budget::{Budget, Request};
+use crate::callers::LastError;
+use crate::document::hash;
+use crate::edit::{
+    self, Action, CheckedPlan, Content, Files, How, Operation, Origin, Outcome, Place, Put,
+    Transaction, read_span,
+};
+use crate::failure::{Failure, Result, fail};
+use crate::limits::{LOCK_TIME, MIB, REQUEST_BYTES};
+use crate::name::{Subject, Target};
+use crate::receipt::Receipt;
+use crate::views::{self, Accepts, Writing};
+
+/// How the bytes of a write arrive. It matters only for a span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    Truncate,
+    Append,
+    /// Writes land on a copy of the content.
+    Modify,
+    /// A finished file was renamed over the name, by a program that may have read the span first.
+    Rename {
+        as_read: Option<u128>,
+    },
+}
+
+/// One write to a writable view, from its open until it is applied.
+pub struct Draft {
+    engine: Engine,
+    writing: Writing,
+    is_json: bool,
+    origin: Origin,
+    /// For a span: where the text goes, and how.
+    put: Option<Put>,
+    initial: Option<Vec<u8>>,
+    checked: CheckedPlan,
+    span: tracing::Span,
+}
+
+pub struct Applied {
+    /// As the view shows it.
+    pub receipt: String,
+    /// The real files that changed.
+    pub changed: Vec<PathBuf>,
+}
+
+impl Engine {
+    /// Begins a write. Nothing changes before [`Draft::commit`].
+    pub fn write(&self, path: &Path, opening: Opening, request: &Request<'_>) -> Result<Draft> {
+        let _span = self.span("write", path).entered();
+        self.draft(path, opening, request)
+            .map_err(|failure| self.note_failure(path, request, failure))
+    }
+
+    fn draft(&self, path: &Path, opening: Opening, request: &Request<'_>) -> Result<Draft> {
+        let Some(name) = self.namespace().name(path)? else { return Err(Failure::not_a_view()) };
+        if self.state.settings.read_only {
+            fail!(ROFS, "this workspace is read-only");
+        }
+        let writable = match &name.target {
+            Target::View(spec, argument) => {
+                let view = views::parse(spec, &name.options)?;
+                view.writing().map(|writing| (writing, view.is_json, argument))
+            }
+            _ => None,
+        };
+        let Some((writing, is_json, argument)) = writable else {
+            fail!(
+                ACCESS,
+                "this view cannot be written; write to .@edit, FILE.@symbol/NAME or FILE.@lines/A-B"
+            );
+        };
+        let (dir, file) = match (name.subject, writing.accepts) {
+            (Subject::File, _) => (PathBuf::new(), Some(name.path.clone())),
+            (Subject::Directory, Accepts::Request) => (name.path.clone(), None),
+            (Subject::Directory, _) => (PathBuf::new(), None),
+        };
+        let (put, initial) = match writing.accepts {
+            Accepts::Span(place) => {
+                let place = place(&String::from_utf8_lossy(argument))?;
+                self.open_span(&name.path, place, opening, request)
+                    .map(|(put, initial)| (Some(put), initial))?
+            }
+            Accepts::Request | Accepts::Undo => (None, None),
+        };
+        let origin = Origin { dir, file, caller: (request.caller)() };
+        let (engine, span) = (self.clone(), self.span("write", path));
+        Ok(Draft {
+            engine,
+            writing,
+            is_json,
+            origin,
+            put,
+            initial,
+            checked: CheckedPlan::default(),
+            span,
+        })
+    }
+
+    /// Gives the operation, and the bytes that writes land on.
+    fn open_span(
+        &self,
+        file: &Path,
+        place: Place,
+        opening: Opening,
+        request: &Request<'_>,
+    ) -> Result<(Put, Option<Vec<u8>>)> {
+        let put =
+            Put { place, how: How::Replace, content: Content::Bytes(Vec::new()), as_read: None };
+        Ok(match opening {
+            Opening::Truncate => (put, Some(Vec::new())),
+            Opening::Append => (Put { how: How::After, ..put }, None),
+            Opening::Rename { as_read } => (Put { as_read, ..put }, None),
+            Opening::Modify => {
+                let workspace = &self.state.workspace;
+                let file =
+                    workspace.load(&workspace.resolve(file, true)?, &self.budget(request))?;
+                let text = &file.document.text()[read_span(&file.document, &put.place)?];
+                (Put { as_read: Some(hash(text)), ..put }, Some(text.to_vec()))
+            }
+        })
+    }
+}
+
+impl Draft {
+    /// The bytes that writes land on, by offset; `None` if writes form a stream.
+    pub fn take_initial(&mut self) -> Option<Vec<u8>> {
+        self.initial.take()
+    }
+
+    /// For bytes that come from another process than the one that opened the view.
+    pub fn set_caller(&mut self, caller: String) {
+        self.origin.caller = caller;
+    }
+
+    /// Whether the data so far is a whole request, or can no longer become one.
+    pub fn is_decided(&self, data: &[u8]) -> bool {
+        match self.writing.accepts {
+            Accepts::Request => edit::is_decided(data),
+            Accepts::Undo => !b"las".starts_with(data.trim_ascii_start()),
+            Accepts::Span(_) => false,
+        }
+    }
+
+    /// Says whether the write would land. Only a refusal is kept.
+    pub fn check(&mut self, data: &[u8], request: &Request<'_>) -> Result<()> {
+        self.apply(data, true, request).map(drop)
+    }
+
+    pub fn commit(&mut self, data: &[u8], request: &Request<'_>) -> Result<Applied> {
+        let (outcome, state) = (self.apply(data, false, request)?, &self.engine.state);
+        let receipt = Receipt::of(&outcome, state.workspace.secrets);
+        let text = match self.is_json {
+            true => state.redactor.json(serde_json::json!(receipt)),
+            false => state.redactor.text(receipt.text()),
+        };
+        state.callers.update(&self.origin.caller, |caller| {
+            (caller.receipt, caller.error) = (Some(receipt), None)
+        });
+        let landed = outcome.changes.iter().filter(|_| outcome.id.is_some());
+        let changed: Vec<PathBuf> =
+            landed.flat_map(|change| change.paths()).map(Path::to_owned).collect();
+        // A rename across a tree is a sweep, not use.
+        if let [path] = &changed[..] {
+            state.frecency.note_use(path);
+        }
+        Ok(Applied { receipt: text, changed })
+    }
+
+    /// Keeps a refusal as the receipt and in `.@error`, and gives it as it may be shown.
+    pub fn refuse(&self, failure: Failure) -> Failure {
+        let failure = self.engine.state.redactor.failure(failure);
+        tracing::debug!("refused: {failure}");
+        let receipt = Receipt::refusal(failure.message.clone(), self.writing.dry_run);
+        self.engine.state.callers.update(&self.origin.caller, |caller| {
+            (caller.receipt, caller.error) = (Some(receipt), Some(LastError::from(&failure)))
+        });
+        failure
+    }
+
+    fn apply(&mut self, data: &[u8], is_check: bool, request: &Request<'_>) -> Result<Outcome> {
+        let _span = self.span.clone().entered();
+        let (state, patience) = (&self.engine.state, Budget::for_request(request, LOCK_TIME));
+        let mut checked = std::mem::take(&mut self.checked).for_data(data);
+        let transaction = || self.transaction(data, is_check);
+        let outcome = state.editor.apply(
+            (&state.workspace, &state.finder),
+            &self.origin,
+            &patience,
+            transaction,
+            &mut checked,
+        );
+        self.checked = checked;
+        outcome.map_err(|failure| self.refuse(failure))
+    }
+
+    fn transaction(&self, data: &[u8], is_check: bool) -> Result<Transaction> {
+        if data.len() > REQUEST_BYTES {
+            return Err(Failure::request_too_large());
+        }
+        let mut transaction = match (&self.put, self.writing.accepts) {
+            (Some(put), _) => {
+                let put = Put { content: Content::Bytes(data.into()), ..put.clone() };
+                Transaction {
+                    operations: vec![Operation::new(Files::Implied, Action::Put(put))],
+                    ..Transaction::default()
+                }
+            }
+            (None, Accepts::Undo) => {
+                edit::undoing(self.engine.state.editor.history()?, data, &self.origin.caller)?
+            }
+            (None, _) => edit::parse(data)?,
+        };
+        transaction.dry_run |= is_check || self.writing.dry_run;
+        for operation in &mut transaction.operations {
+            operation.force |= self.writing.force;
+            match (&self.writing.rev, &operation.rev) {
+                (Some(one), Some(other)) if one != other => {
+                    fail!(INVAL, "the name and the request give different revs")
+                }
+                (Some(rev), None) => operation.rev = Some(rev.clone()),
+                _ => {}
+            }
+        }
+        Ok(transaction)
+    }
+}
+
+impl Failure {
+    pub fn not_a_view() -> Failure {
+        Failure::invalid(
+            "not a view; write to .@edit, FILE.@edit, FILE.@symbol/NAME, FILE.@lines/A-B or .@undo",
+        )
+    }
+
+    pub fn request_too_large() -> Failure {
+        let limit = REQUEST_BYTES / MIB;
+        Failure::new(
+            Errno::FBIG,
+            format!(
+                "the request is over {limit} MiB, which is the limit; split it, or use content_file"
+            ),
+        )
+    }
+}

@@ -1,0 +1,36 @@
+//! The views and edits of one workspace, by name. It knows no protocol.
+//!
+//! There are two ways in: [`Engine::read`] a name, and [`Engine::write`] a name. This crate is a
+//! part of lensfs and has no stable interface of its own.
+
+mod budget;
+mod callers;
+mod document;
+mod edit;
+mod engine;
+mod failure;
+pub mod limits;
+mod line_range;
+mod memory;
+mod name;
+mod outline;
+mod parallel;
+mod receipt;
+mod redact;
+mod search;
+mod source;
+mod state;
+mod storage;
+#[cfg(test)]
+mod testing;
+mod views;
+
+use lensfs_text::{lines, scan};
+
+pub use budget::{Progress, Request};
+pub use engine::{Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, recover};
+pub use failure::{Failure, Result};
+pub use memory::Reservation;
+pub use name::{Claim, Cost, MARKER};
+pub use state::Settings;
+pub use storage::Storage;

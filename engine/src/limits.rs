@@ -1,0 +1,26 @@
+//! The stated limits. Past one comes a quick refusal or an announced cut.
+
+use std::time::Duration;
+
+pub const MIB: usize = 1 << 20;
+
+pub const FILE_BYTES: usize = 256 * MIB;
+pub const PARSE_BYTES: usize = 16 * MIB;
+/// On a processor.
+pub const PARSE_TIME: Duration = Duration::from_secs(5);
+pub const PARSE_MEMORY: usize = 1024 * MIB;
+/// For the files that views are working on, what they have found, and answers that are open.
+pub const VIEW_MEMORY: usize = 512 * MIB;
+pub const REQUEST_BYTES: usize = 64 * MIB;
+pub const WALK_DEPTH: usize = 64;
+pub const QUERY_TIME: Duration = Duration::from_secs(15);
+pub const SEARCH_LINE_BYTES: usize = 300;
+/// The old and new bytes of all files in one transaction, which are held in memory together.
+pub const TRANSACTION_BYTES: usize = 1024 * MIB;
+pub const FINDINGS_PER_FILE: usize = 10_000;
+pub const MATCHES_PER_FILE: usize = 1_000_000;
+/// How long an edit waits for others to finish, and then for a parser on a busy machine.
+pub const LOCK_TIME: Duration = Duration::from_secs(60);
+pub const HISTORY_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+pub const HISTORY_BYTES: u64 = 256 * MIB as u64;
+pub const HISTORY_EDITS: usize = 500;

@@ -1,0 +1,46 @@
+//! What is known of a view from its name alone.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    File,
+    Directory,
+}
+
+/// What answering takes, which decides on which threads a mount does it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// It is in memory, and short.
+    Instant,
+    /// It reads or parses a few files.
+    Files,
+    /// It shows a directory as it is now, so the mount first catches up with outside changes.
+    Directory,
+    /// As `Directory`, and it may read the whole tree.
+    Walk,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    pub name: &'static str,
+    pub subject: Subject,
+    /// What follows the `/`, if anything does, as `.@help` calls it.
+    pub argument: Option<&'static str>,
+    pub cost: Cost,
+    pub writable: bool,
+    /// Its line in `.@help`. If that is empty, it is only named there.
+    pub help: &'static str,
+}
+
+/// Every view, in the order of listings.
+#[derive(Clone, Copy)]
+pub struct Specs(pub &'static [Spec]);
+
+impl Specs {
+    pub fn all(self) -> impl Iterator<Item = &'static Spec> {
+        self.0.iter()
+    }
+
+    pub fn of(self, subject: Subject) -> impl Iterator<Item = &'static Spec> {
+        self.all().filter(move |spec| spec.subject == subject)
+    }
+}

@@ -1,0 +1,247 @@
+//! A file's symbols by name: from a name to one symbol, and from each to a name that reaches it.
+
+use std::ops::{Deref, Range};
+
+use lensfs_syntax::SymbolKind;
+use rustc_hash::FxHashMap;
+
+use crate::failure::{Failure, Result, fail};
+use crate::lines::LineIndex;
+use crate::name::encode;
+
+/// Leaves room in a file name for escapes and for an editor's temporary suffix.
+const LONGEST_ADDRESS: usize = 160;
+const MOST_CANDIDATES: usize = 20;
+
+pub struct Outline {
+    /// By position; a parent comes before its children.
+    pub symbols: Vec<Symbol>,
+    pub comments: Vec<Range<usize>>,
+    /// The parse had errors.
+    pub partial: bool,
+    names: Names,
+}
+
+pub struct Symbol {
+    declared: lensfs_syntax::Symbol,
+    /// The name that reaches this symbol and no other.
+    pub address: String,
+}
+
+impl Deref for Symbol {
+    type Target = lensfs_syntax::Symbol;
+
+    fn deref(&self) -> &Self::Target {
+        &self.declared
+    }
+}
+
+/// Every tail of every full name (`a.b.c`, `b.c`, `c`), with the symbols that it fits.
+struct Names(FxHashMap<String, Matches>);
+
+#[derive(Default)]
+struct Matches {
+    all: Vec<usize>,
+    /// The best rank among them, the first symbol with it, and how many have it.
+    best: (Rank, usize, usize),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    /// A prototype or a constructor: the name means the definition, or the type.
+    #[default]
+    Secondary,
+    Ordinary,
+    /// The full name of anything but a function. A function's may be a method's short name.
+    Full,
+}
+
+impl Matches {
+    fn only(&self) -> Option<usize> {
+        (self.best.2 == 1).then_some(self.best.1)
+    }
+}
+
+impl Names {
+    /// Sets every symbol's address.
+    fn assign(symbols: &mut [Symbol]) -> Names {
+        let mut table: FxHashMap<String, Matches> = FxHashMap::default();
+        let (mut prefixes, mut places): (Vec<String>, Vec<(String, usize)>) =
+            (Vec::new(), Vec::new());
+        for (index, symbol) in symbols.iter().enumerate() {
+            let qualify = |name: &str| {
+                symbol
+                    .parent
+                    .map_or(name.to_owned(), |parent| format!("{}.{name}", prefixes[parent]))
+            };
+            let (full, prefix) =
+                (qualify(&symbol.name), qualify(symbol.prefix.as_ref().unwrap_or(&symbol.name)));
+            let leaf_start = full.len() - symbol.leaf().len();
+            let owner = full[..leaf_start].trim_end_matches('.').rsplit('.').next();
+            let is_secondary = symbol.kind == SymbolKind::Decl
+                || (symbol.kind == SymbolKind::Fn && owner == Some(symbol.leaf()));
+            for start in std::iter::once(0)
+                .chain(full[..leaf_start].match_indices('.').map(|(dot, _)| dot + 1))
+            {
+                let rank = match start {
+                    _ if is_secondary => Rank::Secondary,
+                    0 if symbol.kind != SymbolKind::Fn => Rank::Full,
+                    _ => Rank::Ordinary,
+                };
+                let matches = table.entry(full[start..].to_owned()).or_default();
+                if matches.all.is_empty() || rank > matches.best.0 {
+                    matches.best = (rank, index, 0);
+                }
+                matches.best.2 += usize::from(rank == matches.best.0);
+                matches.all.push(index);
+            }
+            places.push((full, table.get(symbol.leaf()).map_or(1, |matches| matches.all.len())));
+            prefixes.push(prefix);
+        }
+        for (index, (symbol, (full, nth))) in symbols.iter_mut().zip(places).enumerate() {
+            let reaches = |name: &&str| {
+                is_plain(name) && table.get(*name).and_then(Matches::only) == Some(index)
+            };
+            let choices = if symbol.kind == SymbolKind::Section {
+                [symbol.leaf(), &full]
+            } else {
+                [&full, symbol.leaf()]
+            };
+            let address = choices.into_iter().find(reaches).map(str::to_owned);
+            symbol.address = address.unwrap_or_else(|| format!("{}@{nth}", symbol.leaf()));
+        }
+        Names(table)
+    }
+
+    fn get(&self, name: &str) -> Option<&Matches> {
+        self.0.get(name).or_else(|| self.0.get(&name.replace("::", ".")))
+    }
+}
+
+/// Whether a name can stand alone: it is not taken for a line, a count or a directory.
+fn is_plain(name: &str) -> bool {
+    name.len() <= LONGEST_ADDRESS
+        && name.parse::<usize>().is_err()
+        && counted(name).is_none()
+        && name != "."
+        && name != ".."
+}
+
+fn counted(name: &str) -> Option<(&str, usize)> {
+    let (name, nth) = name.rsplit_once('@')?;
+    Some((name, nth.parse().ok()?))
+}
+
+impl Outline {
+    pub fn new(
+        symbols: Vec<lensfs_syntax::Symbol>,
+        comments: Vec<Range<usize>>,
+        partial: bool,
+    ) -> Outline {
+        let unnamed = |declared| Symbol { declared, address: String::new() };
+        let mut symbols: Vec<Symbol> = symbols.into_iter().map(unnamed).collect();
+        let names = Names::assign(&mut symbols);
+        Outline { symbols, comments, partial, names }
+    }
+
+    /// The innermost symbol whose span holds `span`.
+    pub fn enclosing(&self, span: &Range<usize>) -> Option<&Symbol> {
+        let last =
+            self.symbols.partition_point(|symbol| symbol.span.start <= span.start).checked_sub(1);
+        let mut outward = std::iter::successors(last, |&index| self.symbols[index].parent)
+            .map(|index| &self.symbols[index]);
+        outward.find(|symbol| symbol.span.start <= span.start && span.end <= symbol.span.end)
+    }
+
+    pub fn resolve(&self, name: &str, lines: &LineIndex) -> Result<&Symbol> {
+        if let Ok(line) = name.parse() {
+            return self.at_line(line, lines);
+        }
+        let (name, nth) = counted(name).map_or((name, None), |(name, nth)| (name, Some(nth)));
+        let Some(matches) = self.names.get(name) else { return Err(self.unknown(name, lines)) };
+        let all = || self.candidates(matches.all.iter().map(|&index| &self.symbols[index]), lines);
+        let count = matches.all.len();
+        match (nth.map(|nth| matches.all.get(nth.wrapping_sub(1))), matches.only()) {
+            (Some(Some(&index)), _) | (None, Some(index)) => Ok(&self.symbols[index]),
+            (Some(None), _) => {
+                fail!(NOENT, "there are {count} of `{name}`, counted from 1:{}", all())
+            }
+            (None, None) => fail!(
+                INVAL,
+                "`{name}` is ambiguous: {count} symbols have that name. Use one of:{}",
+                all()
+            ),
+        }
+    }
+
+    /// The symbols that a name fits, however many.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Symbol> {
+        self.names
+            .get(name)
+            .into_iter()
+            .flat_map(|matches| &matches.all)
+            .map(|&index| &self.symbols[index])
+    }
+
+    /// One symbol a line, each by a name that resolves.
+    pub fn candidates<'a>(
+        &self,
+        mut symbols: impl Iterator<Item = &'a Symbol>,
+        lines: &LineIndex,
+    ) -> String {
+        let row = |symbol: &Symbol| {
+            let (first, last) = lines.lines_of(&symbol.span);
+            format!("\n  {}  ({} at {first}-{last})", encode(&symbol.address), symbol.kind)
+        };
+        let rows: String = symbols.by_ref().take(MOST_CANDIDATES).map(row).collect();
+        match symbols.count() {
+            0 => rows,
+            more => format!("{rows}\n  +{more} more in .@outline"),
+        }
+    }
+
+    fn at_line(&self, line: usize, lines: &LineIndex) -> Result<&Symbol> {
+        if !(1..=lines.count()).contains(&line) {
+            fail!(NOENT, "there is no line {line}; the file has lines 1 to {}", lines.count());
+        }
+        let span = lines.span(line, line);
+        let there = self
+            .symbols
+            .iter()
+            .filter(|symbol| symbol.span.start < span.end && span.start < symbol.span.end);
+        match there.min_by_key(|symbol| std::cmp::Reverse(symbol.depth)) {
+            Some(symbol) => Ok(symbol),
+            None => {
+                let mut near: Vec<&Symbol> = self.symbols.iter().collect();
+                near.sort_by_key(|symbol| {
+                    symbol.span.start.abs_diff(span.start).min(symbol.span.end.abs_diff(span.start))
+                });
+                fail!(
+                    NOENT,
+                    "line {line} is in no symbol; use .@lines/{line}, or one of:{}",
+                    self.candidates(near.into_iter().take(3), lines)
+                )
+            }
+        }
+    }
+
+    fn unknown(&self, name: &str, lines: &LineIndex) -> Failure {
+        let wanted: String =
+            name.replace("::", ".").to_lowercase().chars().take(LONGEST_ADDRESS).collect();
+        let leaf = wanted.rsplit(['.', ' ']).next().unwrap_or(&wanted);
+        let likeness = |symbol: &Symbol| {
+            strsim::jaro_winkler(leaf, &symbol.leaf().to_lowercase())
+                + strsim::jaro_winkler(&wanted, &symbol.address.to_lowercase()) / 4.0
+        };
+        let mut scored: Vec<(f64, &Symbol)> =
+            self.symbols.iter().map(|symbol| (likeness(symbol), symbol)).collect();
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let message = match self
+            .candidates(scored.into_iter().take(8).map(|(_, symbol)| symbol), lines)
+        {
+            nearest if nearest.is_empty() => format!("no symbol `{name}`; the file has no symbols"),
+            nearest => format!("no symbol `{name}`. The nearest:{nearest}"),
+        };
+        Failure::new(rustix::io::Errno::NOENT, message)
+    }
+}

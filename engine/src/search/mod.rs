@@ -1,0 +1,48 @@
+//! Finding things across a tree. Nothing here prints.
+
+mod find;
+mod frecency;
+mod grep;
+mod index;
+mod map;
+mod pattern;
+mod smart;
+mod symbols;
+
+pub use find::{find_paths, is_glob};
+pub use frecency::Frecency;
+pub use grep::{FileHits, Found, Hit, Shape};
+pub use index::Finder;
+pub use map::{MappedFile, MappedSymbol, rank_code};
+pub use pattern::{Pattern, Syntax};
+pub use smart::smart_patterns;
+
+use crate::budget::Budget;
+use crate::source::{Listing, Scope, Workspace};
+use index::Prefilter;
+
+/// Where a query looks, and for how long.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub workspace: &'a Workspace,
+    /// Only the live tree has an index.
+    pub finder: Option<&'a Finder>,
+    pub scope: &'a Scope,
+    pub budget: &'a Budget<'a>,
+}
+
+impl Query<'_> {
+    /// The regular files in the scope, in path order.
+    pub fn files(&self) -> Listing {
+        self.candidates(&Prefilter::None)
+    }
+
+    fn candidates(&self, prefilter: &Prefilter) -> Listing {
+        let indexed = self.finder.and_then(|finder| finder.candidates(self.scope, prefilter));
+        let was_indexed = indexed.is_some();
+        let listing = indexed
+            .unwrap_or_else(|| Listing::walked(&*self.workspace.source, self.scope, self.budget));
+        tracing::debug!(files = listing.files.len(), was_indexed, "listed candidates");
+        listing
+    }
+}

@@ -1,0 +1,85 @@
+//! Where a name is declared, and where it is used.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{FileHits, Found, Hit, Pattern, Query, Shape, Syntax};
+use crate::document::Document;
+use crate::failure::Result;
+use crate::limits::PARSE_BYTES;
+use crate::lines::without_ending;
+use crate::outline::Symbol;
+use crate::source::Skip;
+
+impl Query<'_> {
+    pub fn definitions(&self, name: &str, shape: Shape) -> Result<Found> {
+        self.in_code(name, shape, |document, _| {
+            let row = |symbol: &Symbol| {
+                let (line, last) = document.lines().lines_of(&symbol.span);
+                let text = symbol.signature(document.text()).into_bytes();
+                Hit {
+                    line,
+                    text,
+                    is_match: true,
+                    last_line: Some(last),
+                    scope: Some(symbol.address.clone()),
+                }
+            };
+            Ok(document.outline_within(self.budget)?.named(name).map(row).collect())
+        })
+    }
+
+    /// Every use but the name in a declaration. Comments and strings are no use.
+    pub fn references(&self, name: &str, shape: Shape) -> Result<Found> {
+        self.in_code(name, shape, |document, pattern| {
+            let (text, lines, mut hits) = (document.text(), document.lines(), Vec::<Hit>::new());
+            let (uses, outline) =
+                (document.uses_within(self.budget)?, document.outline_within(self.budget)?);
+            for span in pattern.matcher.find_iter(text).map(|found| found.range()) {
+                let (line, around) = (lines.line_at(span.start), outline.enclosing(&span));
+                let declares = around.is_some_and(|symbol| {
+                    !symbol.is_block()
+                        && symbol.name_span.start <= span.start
+                        && symbol.name_span.end == span.end
+                });
+                if declares
+                    || hits.last().is_some_and(|last| last.line == line)
+                    || !uses.contains(&span)
+                {
+                    continue;
+                }
+                let whole = lines.span(line, line);
+                let code = without_ending(&text[whole.clone()]);
+                let start =
+                    (whole.start + code.len() - code.trim_ascii_start().len()).min(span.start);
+                let hit =
+                    Hit::at(line, &text[start..whole.end], span.start - start..span.end - start);
+                hits.push(Hit { scope: around.map(|symbol| symbol.address.clone()), ..hit });
+            }
+            Ok(hits)
+        })
+    }
+
+    /// Parses the files in which the last part of `name` occurs as a word.
+    fn in_code(
+        &self,
+        name: &str,
+        shape: Shape,
+        find: impl Fn(&Document, &Pattern) -> Result<Vec<Hit>> + Sync,
+    ) -> Result<Found> {
+        let word = name.rsplit(['.', ':', ' ']).next().unwrap_or(name);
+        let pattern = Pattern::new(word.as_bytes(), Syntax { word: true, ..Syntax::default() })?;
+        Ok(self.each_matching_file(&pattern, shape, |path: &Arc<Path>, text| {
+            let document = self.workspace.documents.get(path, text.to_vec());
+            if !document.language.is_some_and(|language| language.is_code()) {
+                return Err(Skip::NoLanguage);
+            }
+            let mut hits = find(&document, &pattern).map_err(|_| {
+                if text.len() > PARSE_BYTES { Skip::TooLarge } else { Skip::Unparsed }
+            })?;
+            let matches = hits.len();
+            hits.truncate(shape.per_file);
+            Ok(FileHits { path: path.clone(), hits, matches })
+        }))
+    }
+}

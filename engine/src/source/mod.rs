@@ -1,0 +1,69 @@
+//! The files that views read: the [`Source`] interface, and resolving and walking on top of it.
+
+mod listing;
+mod live;
+mod resolve;
+mod rules;
+mod walk;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use rustix::fs::{FileType, Stat};
+
+pub use listing::{Listed, ListedTree};
+pub use live::read_file;
+pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules};
+pub use walk::{CACHE_TAG, Listing, STAGING_PREFIX, Scope, Seen, Skip, Visitor, Walk};
+pub use workspace::{Loaded, Workspace};
+
+use crate::failure::{Result, fail};
+use crate::limits::{FILE_BYTES, MIB};
+
+/// A tree of files: the live one, or one as it was.
+///
+/// Paths start at its root, which is the empty path. No method follows a symbolic link.
+pub trait Source: Send + Sync {
+    fn stat(&self, path: &Path) -> Result<FileInfo>;
+
+    /// `EINVAL` if it is no link.
+    fn link_target(&self, path: &Path) -> Result<PathBuf>;
+
+    /// A directory's entries by name, without `.` and `..`.
+    fn list(&self, dir: &Path) -> Result<Vec<(OsString, FileType)>>;
+
+    /// Reads a regular file into `bytes`, once `admit` has accepted its size.
+    fn read(
+        &self,
+        path: &Path,
+        bytes: &mut Vec<u8>,
+        admit: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<FileInfo>;
+
+    /// The start of a regular file of any size.
+    fn read_head(&self, path: &Path, length: usize) -> Result<Vec<u8>>;
+}
+
+#[derive(Clone, Copy)]
+pub struct FileInfo {
+    pub kind: FileType,
+    pub size: u64,
+    pub modified: SystemTime,
+}
+
+pub fn kind_of(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+pub fn check_size(size: u64) -> Result<()> {
+    if size > FILE_BYTES as u64 {
+        fail!(
+            FBIG,
+            "over {} MiB, the limit for views and edits; plain reads and writes have none",
+            FILE_BYTES / MIB
+        );
+    }
+    Ok(())
+}

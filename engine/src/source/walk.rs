@@ -1,0 +1,194 @@
+//! Walking a source in path order, following no link.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::{Globs, IGNORE_FILES, Ignoring, Rules, Source};
+use crate::budget::Budget;
+use crate::failure::Failure;
+use crate::limits::WALK_DEPTH;
+
+pub const CACHE_TAG: &str = "CACHEDIR.TAG";
+/// What the files of a commit in progress are called.
+pub const STAGING_PREFIX: &str = ".lensfs-staged-";
+const NEVER_SOURCE: [&str; 2] = ["node_modules", "zig-pkg"];
+
+/// Why something was left out. The later ones are cuts, which every answer announces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Skip {
+    Ignored,
+    NeverSource,
+    Link,
+    Binary,
+    NoLanguage,
+    TooDeep,
+    TooLarge,
+    Unparsed,
+    Unreadable,
+}
+
+impl Skip {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Skip::Ignored => "ignored",
+            Skip::NeverSource => "dependency or cache",
+            Skip::Link => "symlink",
+            Skip::Binary => "binary",
+            Skip::NoLanguage => "not code",
+            Skip::TooDeep => "past depth 64",
+            Skip::TooLarge => "too large",
+            Skip::Unparsed => "not parsed",
+            Skip::Unreadable => "unreadable",
+        }
+    }
+
+    pub fn is_cut(self) -> bool {
+        self >= Skip::TooDeep
+    }
+
+    /// For a file that could not be read; `None` if it is simply gone.
+    pub fn of(failure: &Failure) -> Option<Skip> {
+        match failure.errno {
+            Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR => None,
+            Errno::FBIG => Some(Skip::TooLarge),
+            _ => Some(Skip::Unreadable),
+        }
+    }
+}
+
+/// What a query covers.
+#[derive(Clone, Default)]
+pub struct Scope {
+    pub dir: PathBuf,
+    pub ignoring: Ignoring,
+    pub globs: Globs,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<Arc<Path>>,
+    pub skipped: Vec<(Arc<Path>, Skip)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Seen {
+    Entry(FileType),
+    Skipped(Skip),
+}
+
+pub trait Visitor {
+    /// Before a directory is read.
+    fn opening(&mut self, _dir: &Path) {}
+    /// Once a directory is known to be walked, with the rules in force in it.
+    fn entering(&mut self, _dir: &Path, _rules: &Rules) {}
+    /// Says whether to go into it, if it is a directory.
+    fn visit(&mut self, path: &Path, seen: Seen) -> bool;
+}
+
+pub struct Walk<'a> {
+    pub source: &'a dyn Source,
+    pub ignoring: Ignoring,
+    pub budget: &'a Budget<'a>,
+}
+
+impl Walk<'_> {
+    /// Visits all below `dir`, which is walked even if the rules above would leave it out.
+    pub fn below(&self, dir: &Path, visitor: &mut impl Visitor) {
+        if let Some(skip) = self.directory(dir, &Rules::above(self.source, dir), 0, visitor) {
+            visitor.visit(dir, Seen::Skipped(skip));
+        }
+    }
+
+    /// Visits one entry, `depth` levels down, and all below it.
+    pub fn entry(
+        &self,
+        path: &Path,
+        kind: FileType,
+
+        rules: &Rules,
+        depth: usize,
+        visitor: &mut impl Visitor,
+    ) {
+        let name = path.file_name().unwrap_or_default();
+        if name == ".git" || name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
+            return;
+        }
+        let is_dir = kind.is_dir();
+        let skip = if is_dir
+            && self.ignoring != Ignoring::Nothing
+            && NEVER_SOURCE.iter().any(|never| name == *never)
+        {
+            Some(Skip::NeverSource)
+        } else if self.ignoring == Ignoring::Everything && rules.ignores(path, is_dir) {
+            Some(Skip::Ignored)
+        } else if !visitor.visit(path, Seen::Entry(kind)) || !is_dir {
+            None
+        } else if depth > WALK_DEPTH {
+            Some(Skip::TooDeep)
+        } else {
+            self.directory(path, rules, depth, visitor)
+        };
+        if let Some(skip) = skip {
+            visitor.visit(path, Seen::Skipped(skip));
+        }
+    }
+
+    fn directory(
+        &self,
+        dir: &Path,
+        outer: &Rules,
+        depth: usize,
+        visitor: &mut impl Visitor,
+    ) -> Option<Skip> {
+        visitor.opening(dir);
+        let entries = match self.source.list(dir) {
+            Ok(entries) => entries,
+            Err(failure) => return Skip::of(&failure),
+        };
+        let has = |wanted: &str| {
+            entries.binary_search_by(|(name, _)| name.as_os_str().cmp(wanted.as_ref())).is_ok()
+        };
+        if depth > 0 && self.ignoring != Ignoring::Nothing && has(CACHE_TAG) {
+            return Some(Skip::NeverSource);
+        }
+        let has_rules = self.ignoring == Ignoring::Everything && IGNORE_FILES.into_iter().any(has);
+        let rules = if has_rules { outer.within(self.source, dir) } else { outer.clone() };
+        visitor.entering(dir, &rules);
+        for (name, kind) in entries.iter().take_while(|_| !self.budget.is_spent()) {
+            self.entry(&dir.join(name), *kind, &rules, depth + 1, visitor);
+        }
+        None
+    }
+}
+
+impl Listing {
+    /// The regular files in a scope, by a walk.
+    pub fn walked(source: &dyn Source, scope: &Scope, budget: &Budget<'_>) -> Listing {
+        let mut collector = Collector { globs: &scope.globs, listing: Listing::default() };
+        Walk { source, ignoring: scope.ignoring, budget }.below(&scope.dir, &mut collector);
+        collector.listing
+    }
+}
+
+struct Collector<'a> {
+    globs: &'a Globs,
+    listing: Listing,
+}
+
+impl Visitor for Collector<'_> {
+    fn visit(&mut self, path: &Path, seen: Seen) -> bool {
+        match seen {
+            Seen::Entry(FileType::RegularFile) if self.globs.admit(path, false) => {
+                self.listing.files.push(path.into())
+            }
+            Seen::Entry(FileType::Symlink) => self.listing.skipped.push((path.into(), Skip::Link)),
+            Seen::Skipped(skip) => self.listing.skipped.push((path.into(), skip)),
+            Seen::Entry(_) => {}
+        }
+        true
+    }
+}

@@ -1,0 +1,64 @@
+//! What the unit tests share: an engine on a scratch tree, and seeded property tests.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use lensfs_syntax::{InProcess, Parser};
+use lensfs_tree::Tree;
+use proptest::test_runner::{Config, RngSeed};
+use tempfile::TempDir;
+
+use crate::{Engine, Opening, Request, Result, Settings, Storage};
+
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn request() -> Request<'static> {
+    Request::new(&|| "test".into())
+}
+
+pub struct Scratch {
+    pub engine: Engine,
+    pub tree: Arc<Tree>,
+    _home: TempDir,
+}
+
+impl Scratch {
+    pub fn new(files: &[(&str, &str)]) -> Scratch {
+        Scratch::with_parser(files, Arc::new(InProcess::default()))
+    }
+
+    pub fn with_parser(files: &[(&str, &str)], parser: Arc<dyn Parser>) -> Scratch {
+        let home = tempfile::tempdir().unwrap();
+        let root = home.path().join("source");
+        std::fs::create_dir(&root).unwrap();
+        for (path, text) in files {
+            std::fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
+            std::fs::write(root.join(path), text).unwrap();
+        }
+        let (tree, storage) =
+            (Arc::new(Tree::new(&root).unwrap()), Storage::under(home.path(), &root));
+        let engine = Engine::open(tree.clone(), storage, parser, Settings::default()).unwrap();
+        Scratch { engine, tree, _home: home }
+    }
+
+    pub fn read(&self, path: &str) -> Result<String> {
+        self.read_as(path, &request())
+    }
+
+    pub fn read_as(&self, path: &str, request: &Request<'_>) -> Result<String> {
+        let answer = self.engine.read(Path::new(path), request)?;
+        answer.withheld.map_or(Ok(String::from_utf8(answer.bytes).unwrap()), Err)
+    }
+
+    /// Gives the receipt.
+    pub fn write(&self, path: &str, data: &str) -> Result<String> {
+        self.write_as(path, data, &request())
+    }
+
+    pub fn write_as(&self, path: &str, data: &str, request: &Request<'_>) -> Result<String> {
+        let mut draft = self.engine.write(Path::new(path), Opening::Truncate, request)?;
+        Ok(draft.commit(data.as_bytes(), request)?.receipt)
+    }
+}

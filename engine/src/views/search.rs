@@ -1,0 +1,152 @@
+//! `.@search/TEXT`: matching lines, or the files that hold them.
+
+use std::os::unix::ffi::OsStrExt;
+
+use bstr::ByteSlice;
+use serde_json::Value;
+
+use super::shared::matches::{Matches, capped, json_lines};
+use super::shared::walking::WalkOptions;
+use super::{Context, Output, View};
+use crate::failure::{Result, fail};
+use crate::name::{Cost, Options, Spec, Subject};
+use crate::redact::Redactor;
+use crate::scan::{hidden, show_line, show_path};
+use crate::search::{FileHits, Pattern, Shape, Syntax, smart_patterns};
+
+pub struct Searched {
+    matches: Matches,
+    redactor: Redactor,
+}
+
+pub struct Search {
+    syntax: Syntax,
+    smart: bool,
+    context: Option<usize>,
+    scope: bool,
+    files: bool,
+    count: bool,
+    limit: Option<usize>,
+    per_file: Option<usize>,
+    walk: WalkOptions,
+}
+
+impl View for Search {
+    const SPEC: Spec = Spec {
+        name: "search",
+        subject: Subject::Directory,
+        argument: Some("TEXT"),
+        cost: Cost::Walk,
+        writable: false,
+        help: "literal; options regex i word smart context=N scope files count limit=N glob=G no-ignore",
+    };
+
+    type Found = Searched;
+
+    fn parse(options: &mut Options) -> Search {
+        options.conflict("count", &["limit"]);
+        options.conflict("files", &["count", "context", "scope", "per-file"]);
+        options.conflict("count", &["context", "scope", "per-file"]);
+        options.conflict("smart", &["regex", "i", "word"]);
+        Search {
+            syntax: Syntax {
+                regex: options.flag("regex"),
+                any_case: options.flag("i"),
+                word: options.flag("word"),
+            },
+            smart: options.flag("smart"),
+            context: options.number("context"),
+            scope: options.flag("scope"),
+            files: options.flag("files"),
+            count: options.flag("count"),
+            limit: options.cap("limit"),
+            per_file: options.cap("per-file"),
+            walk: WalkOptions::parse(options),
+        }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<Searched> {
+        let (scope, shape, text) = (self.walk.scope(context)?, self.shape(), context.argument);
+        let found = match self.smart {
+            true => context.query(&scope).grep_best_first(&smart_patterns(text)?, shape),
+            false => context.query(&scope).grep(&Pattern::new(text, self.syntax)?, shape),
+        };
+        let matches = Matches::new(found, shape, context);
+        if self.files {
+            self.require_whole(&matches)?;
+        }
+        Ok(Searched { matches, redactor: context.state.redactor })
+    }
+
+    fn text(&self, found: &Searched) -> Result<Output> {
+        let Searched { matches, redactor } = found;
+        let advice = self.advice(&matches.query);
+        Ok(if self.files {
+            Output::Exact(
+                matches.files.iter().flat_map(|file| bare_path(file, *redactor)).collect(),
+            )
+        } else if self.count {
+            let row = |file: &FileHits| format!("{}:{}\n", show_path(&file.path), file.matches);
+            Output::Text(
+                matches.files.iter().map(row).collect::<String>()
+                    + &matches.totals("match", advice),
+            )
+        } else {
+            Output::Text(matches.text("match", advice))
+        })
+    }
+
+    fn json(&self, found: &Searched) -> Value {
+        found.matches.json(|file, row| {
+            if self.context.is_some() {
+                row["context"] = json_lines(file, false);
+            }
+            if self.count {
+                row["count"] = file.matches.into();
+            }
+        })
+    }
+}
+
+impl Search {
+    fn shape(&self) -> Shape {
+        match (self.files, self.count) {
+            (true, _) => Shape::FILES,
+            (_, true) => Shape { first_only: false, ..Shape::FILES },
+            _ => Shape {
+                context: self.context.unwrap_or(0),
+                scope: self.scope,
+                ..capped(self.limit, self.per_file)
+            },
+        }
+    }
+
+    /// Scripts act on a list of files, so it is whole or it is a failure.
+    fn require_whole(&self, matches: &Matches) -> Result<()> {
+        let cuts = matches.omissions.clauses(false);
+        if !cuts.is_empty() {
+            fail!(FBIG, "the list would not be whole{cuts}; leave those out with ,glob=!PATH");
+        }
+        if self.limit.is_some_and(|limit| matches.files.len() > limit) {
+            fail!(FBIG, "{} files match, which is over the limit given", matches.files.len());
+        }
+        Ok(())
+    }
+
+    fn advice(&self, query: &[u8]) -> &'static str {
+        let looks_like_regex = [".*", "|", r"\"].iter().any(|mark| query.contains_str(mark))
+            || query.starts_with(b"^");
+        match looks_like_regex && !self.syntax.regex && !self.smart {
+            true => "; this was literal text, and .@search,regex takes a pattern",
+            false => "",
+        }
+    }
+}
+
+/// The path's very bytes, unless they could break a line or hide something.
+fn bare_path(file: &FileHits, redactor: Redactor) -> Vec<u8> {
+    let path = file.path.as_os_str().as_bytes();
+    let is_safe =
+        !path.contains(&b'\n') && hidden(path).next().is_none() && !redactor.masks_secrets;
+    if is_safe { [path, b"\n"].concat() } else { (redactor.text(show_line(path)) + "\n").into() }
+}

@@ -1,0 +1,108 @@
+//! A span of a file: its very bytes, unless they are not to be trusted.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use super::file::ViewedFile;
+use super::findings;
+use super::numbered::Numbered;
+use crate::edit::{Place, read_span};
+use crate::failure::{InFile, Result, fail};
+use crate::name::Options;
+use crate::scan::{self, Encoding, Finding, show};
+use crate::views::{Accepts, Context, Output, Writing};
+
+pub struct SpanOptions {
+    place: fn(&str) -> Result<Place>,
+    numbered: bool,
+    writing: Writing,
+}
+
+pub struct Span {
+    file: ViewedFile,
+    bytes: Range<usize>,
+}
+
+impl SpanOptions {
+    /// `place` reads the view's argument.
+    pub fn parse(place: fn(&str) -> Result<Place>, options: &mut Options) -> SpanOptions {
+        options.conflict("n", &["dry-run"]);
+        SpanOptions {
+            place,
+            numbered: options.flag("n"),
+            writing: Writing::parse(Accepts::Span(place), options),
+        }
+    }
+
+    pub fn writing(&self) -> Option<Writing> {
+        (!self.numbered).then(|| self.writing.clone())
+    }
+
+    pub fn locate(&self, file: &mut ViewedFile, context: &Context<'_>) -> Result<Range<usize>> {
+        let place = (self.place)(&context.argument_text())?;
+        if matches!(place, Place::Symbol(_)) {
+            file.parse(context)?;
+        }
+        read_span(file.document(), &place).in_file(&file.path)
+    }
+
+    pub fn find(&self, context: &Context<'_>) -> Result<Span> {
+        let mut file = ViewedFile::read(context)?;
+        if file.document().encoding == Encoding::Binary {
+            file.document().require_plain().in_file(&file.path)?;
+        }
+        let bytes = self.locate(&mut file, context)?;
+        match self.writing.rev.as_ref().filter(|rev| **rev != file.document().rev()) {
+            Some(rev) => Err(file.document().stale(rev).in_file(&file.path)),
+            None => Ok(Span { file, bytes }),
+        }
+    }
+
+    pub fn text(&self, Span { file, bytes }: &Span) -> Result<Output> {
+        if self.numbered {
+            return Ok(Numbered::span(file, bytes.clone()).text(file.header(false)).into());
+        }
+        file.document().require_plain().in_file(&file.path)?;
+        if !self.writing.force {
+            check_trusted(file, bytes).in_file(&file.path)?;
+        }
+        Ok(Output::Exact(file.document().bytes[bytes.clone()].to_vec()))
+    }
+
+    pub fn json(&self, Span { file, bytes }: &Span) -> Value {
+        if self.numbered {
+            return Numbered::span(file, bytes.clone()).json(file);
+        }
+        let (start, end) = file.document().lines().lines_of(bytes);
+        let (warnings, text) =
+            (findings::within(file, bytes.clone()), show(&file.shown()[bytes.clone()]));
+        file.json(json!({ "start": start, "end": end, "warnings": warnings, "text": text }))
+    }
+}
+
+fn check_trusted(file: &ViewedFile, span: &Range<usize>) -> Result<()> {
+    let document = file.document();
+    let is_inside = |finding: &Finding| {
+        finding.withheld && finding.span.start < span.end && span.start < finding.span.end
+    };
+    let secret = file
+        .mask_secrets
+        .then(|| document.secrets().iter().find(|finding| is_inside(finding)).cloned());
+    // The document's own list of findings is capped, so the span is scanned afresh.
+    let shift = |finding: Finding| Finding {
+        span: finding.span.start + span.start..finding.span.end + span.start,
+        ..finding
+    };
+    let hidden = (!document.hidden().is_empty())
+        .then(|| scan::hidden(&document.bytes[span.clone()]).map(shift).find(is_inside));
+    if let Some(finding) = secret.flatten().or(hidden.flatten()) {
+        let (line, kind) = (document.lines().line_at(finding.span.start), finding.kind.name());
+        fail!(
+            ILSEQ,
+            "line {line} holds hidden or secret text ({kind}: {}). Add ,n to the view's name to see it marked, or ,force for the exact bytes",
+            finding.message(&document.bytes)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! `.@status`: the source, the settings, and how the index and the watcher are doing.
+
+use serde_json::{Value, json};
+
+use super::{Context, Output, View};
+use crate::failure::Result;
+use crate::limits::*;
+use crate::name::{Cost, Options, Spec, Subject};
+use crate::scan::show_path;
+use crate::source::Scope;
+use crate::state::Settings;
+
+pub struct Status;
+
+impl View for Status {
+    const SPEC: Spec = Spec {
+        name: "status",
+        subject: Subject::Directory,
+        argument: None,
+        cost: Cost::Directory,
+        writable: false,
+        help: "",
+    };
+
+    type Found = Value;
+
+    fn parse(_: &mut Options) -> Status {
+        Status
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<Value> {
+        let (state, settings) = (context.state, &context.state.settings);
+        let mut files = context.query(&Scope::default()).files().files;
+        files.retain(|path| context.namespace().is_shadowed(path));
+        let shadowed: Value = files.iter().map(|path| show_path(path)).collect();
+        Ok(json!({
+            "source": show_path(state.tree.path()),
+            "version": env!("CARGO_PKG_VERSION"),
+            "pid": std::process::id(),
+            "read_only": settings.read_only,
+            "secrets": settings.secrets,
+            "log": settings.log.as_deref().map_or("standard error".into(), show_path),
+            "history": state.storage.state().map_or_else(|failure| failure.message, |dir| show_path(&dir.shown)),
+            "index": state.finder.status(),
+            "watcher": watcher(settings),
+            "limits": {
+                "file_mib": FILE_BYTES / MIB,
+                "parse_mib": PARSE_BYTES / MIB,
+                "parse_seconds": PARSE_TIME.as_secs(),
+                "parse_memory_mib": PARSE_MEMORY / MIB,
+                "view_memory_mib": VIEW_MEMORY / MIB,
+                "request_mib": REQUEST_BYTES / MIB,
+                "walk_depth": WALK_DEPTH,
+                "query_seconds": QUERY_TIME.as_secs(),
+                "search_line_bytes": SEARCH_LINE_BYTES,
+            },
+            "shadowed": shadowed,
+            "notices": state.notices,
+        }))
+    }
+
+    fn text(&self, status: &Value) -> Result<Output> {
+        let rows = status.as_object().into_iter().flatten().map(|(key, value)| (key, words(value)));
+        let rows = rows.filter(|(_, words)| !words.is_empty());
+        Ok(rows.map(|(key, words)| format!("{key}: {words}\n")).collect::<String>().into())
+    }
+
+    fn json(&self, status: &Value) -> Value {
+        status.clone()
+    }
+}
+
+fn watcher(settings: &Settings) -> Value {
+    let Some(health) = settings.watcher.as_ref().map(|watcher| watcher.health()) else {
+        return json!({ "state": "off" });
+    };
+    let note = match health.shortfall {
+        Some(why) => Some(format!(
+            "{why}; where there is no watch, nothing is cached, which is slower and still right"
+        )),
+        None if health.overflows > 0 => {
+            Some("the event queue overflowed, so all that was cached was looked at again".into())
+        }
+        None => None,
+    };
+    let state = if health.shortfall.is_some() { "degraded" } else { "ok" };
+    json!({ "state": state, "watches": health.watches, "overflows": health.overflows, "note": note })
+}
+
+fn words(value: &Value) -> String {
+    let pair = |(key, value): (&String, &Value)| match key.as_str() {
+        _ if value.is_null() => None,
+        "state" | "note" => Some(words(value)),
+        _ => Some(format!("{key} {value}")),
+    };
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join("; "),
+        Value::Object(keys) => keys.iter().filter_map(pair).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,45 @@
+//! `.@undo`: takes what to undo.
+
+use serde_json::Value;
+
+use super::shared::receipts::LastReceipt;
+use super::{Accepts, Context, Output, View, Writing};
+use crate::failure::Result;
+use crate::name::{Cost, Options, Spec, Subject};
+
+pub struct Undo {
+    writing: Writing,
+}
+
+impl View for Undo {
+    const SPEC: Spec = Spec {
+        name: "undo",
+        subject: Subject::Directory,
+        argument: None,
+        cost: Cost::Instant,
+        writable: true,
+        help: "write last or an id",
+    };
+
+    type Found = LastReceipt;
+
+    fn parse(options: &mut Options) -> Undo {
+        Undo { writing: Writing::parse(Accepts::Undo, options) }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<LastReceipt> {
+        Ok(LastReceipt::find(context))
+    }
+
+    fn text(&self, receipt: &LastReceipt) -> Result<Output> {
+        Ok(receipt.text())
+    }
+
+    fn json(&self, receipt: &LastReceipt) -> Value {
+        receipt.json()
+    }
+
+    fn writing(&self) -> Option<Writing> {
+        Some(self.writing.clone())
+    }
+}

@@ -1,0 +1,183 @@
+//! What a view is, and what it has to work with.
+
+use std::borrow::Cow;
+use std::cell::Cell;
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde_json::Value;
+
+use crate::budget::Budget;
+use crate::edit::Place;
+use crate::failure::Result;
+use crate::name::{Namespace, Options, Spec};
+use crate::search::{Finder, Query};
+use crate::source::{Scope, Workspace};
+use crate::state::State;
+
+/// A value of the type is the view's options. Only [`View::find`] can reach the files.
+pub trait View: Sized + Send + 'static {
+    const SPEC: Spec;
+
+    /// All that the text and the JSON are made from.
+    type Found;
+
+    /// Asks for each option but `json`, which every view has.
+    fn parse(options: &mut Options) -> Self;
+
+    /// `ESTALE` and `EILSEQ`, here or from `text`, mean that the view exists but is not to be read.
+    fn find(&self, context: &Context<'_>) -> Result<Self::Found>;
+
+    fn text(&self, found: &Self::Found) -> Result<Output>;
+
+    fn json(&self, found: &Self::Found) -> Value;
+
+    /// For a view whose argument may name nothing. A lookup asks this, and finds no more.
+    fn check_argument(&self, _context: &Context<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a view whose argument is one of a few names, which `ls` shows.
+    fn arguments(&self, _context: &Context<'_>) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// For a view whose spec says that it is writable.
+    fn writing(&self) -> Option<Writing> {
+        None
+    }
+}
+
+pub enum Output {
+    /// Secrets in it are still to be masked.
+    Text(String),
+    Json(Value),
+    Exact(Vec<u8>),
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Output {
+        Output::Text(text)
+    }
+}
+
+/// What a write to a view means.
+#[derive(Clone)]
+pub struct Writing {
+    pub accepts: Accepts,
+    pub rev: Option<String>,
+    pub dry_run: bool,
+    pub force: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Accepts {
+    /// A request, in any of the formats.
+    Request,
+    /// What to undo.
+    Undo,
+    /// New text for the span that the argument names.
+    Span(fn(&str) -> Result<Place>),
+}
+
+impl Writing {
+    /// Asks for the options that every writable view has.
+    pub fn parse(accepts: Accepts, options: &mut Options) -> Writing {
+        Writing {
+            accepts,
+            rev: options.text("rev"),
+            dry_run: options.flag("dry-run"),
+            force: options.flag("force"),
+        }
+    }
+}
+
+/// One read of a view.
+pub struct Context<'a> {
+    /// The files, which need not be the live ones.
+    pub workspace: &'a Workspace,
+    pub finder: Option<&'a Finder>,
+    /// The file or directory that the view is of.
+    pub path: &'a Path,
+    pub argument: &'a [u8],
+    pub caller: &'a dyn Fn() -> String,
+    pub budget: &'a Budget<'a>,
+    /// History, receipts and settings. A view reads no file through it.
+    pub state: &'a State,
+    /// The time of the file that the view is of, once that has been read.
+    pub modified: Cell<Option<SystemTime>>,
+}
+
+impl Context<'_> {
+    pub fn argument_text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.argument)
+    }
+
+    pub fn query<'q>(&'q self, scope: &'q Scope) -> Query<'q> {
+        Query { workspace: self.workspace, finder: self.finder, scope, budget: self.budget }
+    }
+
+    pub fn namespace(&self) -> Namespace<'_> {
+        Namespace { workspace: self.workspace, specs: super::SPECS }
+    }
+}
+
+/// Any view, with its options.
+pub struct ParsedView {
+    view: Box<dyn AnyView>,
+    pub is_json: bool,
+}
+
+impl ParsedView {
+    pub(super) fn new<V: View>(options: &[u8]) -> Result<ParsedView> {
+        let mut options = Options::new(options);
+        let (view, is_json) = (Box::new(V::parse(&mut options)), options.flag("json"));
+        options.check(V::SPEC.name).map(|()| ParsedView { view, is_json })
+    }
+
+    pub fn render(&self, context: &Context<'_>) -> Result<Output> {
+        self.view.render(context, self.is_json)
+    }
+
+    pub fn check_argument(&self, context: &Context<'_>) -> Result<()> {
+        self.view.check_argument(context)
+    }
+
+    pub fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
+        self.view.arguments(context)
+    }
+
+    /// A span is writable only in its exact form.
+    pub fn writing(&self) -> Option<Writing> {
+        self.view
+            .writing()
+            .filter(|writing| !(self.is_json && matches!(writing.accepts, Accepts::Span(_))))
+    }
+}
+
+/// [`View`] as a trait object.
+trait AnyView: Send {
+    fn render(&self, context: &Context<'_>, is_json: bool) -> Result<Output>;
+    fn check_argument(&self, context: &Context<'_>) -> Result<()>;
+    fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>>;
+    fn writing(&self) -> Option<Writing>;
+}
+
+impl<V: View> AnyView for V {
+    fn render(&self, context: &Context<'_>, is_json: bool) -> Result<Output> {
+        let found = self.find(context)?;
+        if is_json { Ok(Output::Json(self.json(&found))) } else { self.text(&found) }
+    }
+
+    fn check_argument(&self, context: &Context<'_>) -> Result<()> {
+        View::check_argument(self, context)
+    }
+
+    fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
+        View::arguments(self, context)
+    }
+
+    fn writing(&self) -> Option<Writing> {
+        View::writing(self)
+    }
+}

@@ -1,0 +1,77 @@
+//! Which FUSE workers listen for requests: one leader, while the followers stand by.
+//!
+//! Waking a processor costs several times as much as a small request, above all in a virtual
+//! machine, and the kernel wakes another listener for each. So one worker listens, and stays awake
+//! for a moment after each answer. The others stand by, and join it when requests queue up.
+
+use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::pool::contain;
+
+/// Enough that a few reads from a slow disk leave workers for everyone else.
+pub const WORKERS: usize = 8;
+/// How long the leader spins after an answer: enough for a program to send its next request.
+const AWAKE: Duration = Duration::from_micros(50);
+/// How often a follower checks, and so the longest that a request waits behind a slow one.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+const AT_ONCE: Option<&Timespec> = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
+
+#[derive(Default)]
+pub struct LeaderFollowers {
+    device: OnceLock<OwnedFd>,
+    /// Workers that are answering or standing by.
+    away: AtomicUsize,
+    answered: AtomicUsize,
+    /// Held by the one follower that checks whether requests are queueing up.
+    lookout: Mutex<()>,
+}
+
+impl LeaderFollowers {
+    pub fn connect(&self, device: OwnedFd) {
+        self.device.get_or_init(|| device);
+    }
+
+    /// Runs a request's handler, and returns when this worker should take another.
+    pub fn serve(&self, handler: impl FnOnce()) {
+        self.away.fetch_add(1, Relaxed);
+        contain(handler);
+        self.answered.fetch_add(1, Relaxed);
+        // If some other worker is listening and no request waits, this one is not needed.
+        let is_spare = self.away.load(Relaxed) < WORKERS && !self.has_request(AT_ONCE);
+        if is_spare {
+            self.stand_by();
+        }
+        self.away.fetch_sub(1, Relaxed);
+        let start = Instant::now();
+        while !is_spare && start.elapsed() < AWAKE && !self.has_request(AT_ONCE) {
+            std::hint::spin_loop();
+        }
+    }
+
+    fn stand_by(&self) {
+        let _lookout = self.lookout.lock();
+        loop {
+            let answered = self.answered.load(Relaxed);
+            std::thread::sleep(LOOK_EVERY);
+            if self.has_request(AT_ONCE) {
+                return;
+            }
+            // While nothing is being answered, it sleeps until the next request and does not poll.
+            if self.answered.load(Relaxed) == answered {
+                self.has_request(None);
+            }
+        }
+    }
+
+    /// Also true once the mount has ended, which each worker must find out for itself.
+    fn has_request(&self, patience: Option<&Timespec>) -> bool {
+        let waiting = |device| poll(&mut [PollFd::new(device, PollFlags::IN)], patience) != Ok(0);
+        self.device.get().is_none_or(waiting)
+    }
+}

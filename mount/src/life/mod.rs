@@ -1,7 +1,0 @@
-//! The life of a mount: making it, finding it, and leaving nothing behind.
-
-pub mod mounted;
-pub mod namespace;
-mod supervisor;
-pub mod table;
-pub mod unmount;

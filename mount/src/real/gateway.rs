@@ -1,0 +1,38 @@
+//! Passing changes through the hook. Nothing else in `real` changes the source.
+
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+
+use rustix::io::{Errno, Result};
+
+use super::Real;
+use crate::hook::{Aspect, Change, Writer};
+
+impl Real {
+    pub(super) fn change<T>(
+        &self,
+        change: Change<'_>,
+        writer: impl Into<Writer>,
+        apply: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        tracing::debug!(?change);
+        let (mut apply, mut value) = (Some(apply), None);
+        self.hook.around(change, writer.into(), &mut || {
+            apply.take().ok_or(Errno::IO)?().map(|done| value = Some(done))
+        })?;
+        value.ok_or(Errno::IO)
+    }
+
+    pub(super) fn change_node<T>(
+        &self,
+        aspect: Aspect,
+        (id, fd): (u64, BorrowedFd<'_>),
+        writer: impl Into<Writer>,
+        apply: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let nodes = self.nodes.lock();
+        let paths: Vec<PathBuf> = (0..).map_while(|nth| nodes.path(id, nth)).collect();
+        drop(nodes);
+        self.change(Change::Node { aspect, paths: &paths, fd }, writer, apply)
+    }
+}

@@ -1,0 +1,47 @@
+//! Real files on their way to being renamed over a view.
+//!
+//! After such a rename the kernel keeps the file under the view's name for as long as it would
+//! have kept the old name, and a write to the view would reach whichever file has that inode
+//! number by then. So the first attempt gets `ESTALE`, at which the kernel looks the old name up
+//! again and retries, and that lookup is not cached.
+
+use std::ffi::{OsStr, OsString};
+
+use parking_lot::Mutex;
+use rustix::io::{Errno, Result};
+
+const MOST: usize = 256;
+
+struct Name {
+    name: OsString,
+    thread: u32,
+    is_uncached: bool,
+}
+
+#[derive(Default)]
+pub struct RenameSources(Mutex<Vec<Name>>);
+
+impl RenameSources {
+    /// Fails until the kernel has been told not to cache the name.
+    pub fn require_uncached(&self, name: &OsStr, thread: u32) -> Result<()> {
+        let is_own = |known: &Name| known.thread == thread && known.name == name;
+        let mut names = self.0.lock();
+        if !names.iter().any(|known| is_own(known) && known.is_uncached) {
+            names.truncate(MOST);
+            names.insert(0, Name { name: name.into(), thread, is_uncached: false });
+            return Err(Errno::STALE);
+        }
+        names.retain(|known| !is_own(known));
+        Ok(())
+    }
+
+    /// Whether the entry that is about to be sent for this name must not be cached.
+    pub fn note_entry(&self, name: &OsStr) -> bool {
+        let mut is_source = false;
+        for known in self.0.lock().iter_mut().filter(|known| known.name == name) {
+            known.is_uncached = true;
+            is_source = true;
+        }
+        is_source
+    }
+}

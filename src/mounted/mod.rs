@@ -1,0 +1,168 @@
+//! The engine as a mount sees it: its virtual files, and its hook on real ones.
+
+mod cut_queries;
+mod spans_read;
+mod writing;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lensfs_engine::limits::{QUERY_TIME, REQUEST_BYTES};
+use lensfs_engine::{self as engine, Answer, Engine, Failure, MARKER, Node, Request};
+use lensfs_mount::{
+    Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Snapshot, Views, Writer,
+};
+use rustix::io::{Errno, Result};
+
+use crate::caller::caller_of;
+use cut_queries::CutQueries;
+use spans_read::SpansRead;
+use writing::Writing;
+
+/// After its own limit, a view has this long to print what it has found.
+const TIME_TO_PRINT: Duration = Duration::from_secs(5);
+
+pub struct MountedEngine {
+    engine: Engine,
+    spans_read: Arc<SpansRead>,
+    cut_queries: CutQueries,
+}
+
+impl MountedEngine {
+    pub fn new(engine: Engine) -> MountedEngine {
+        MountedEngine { engine, spans_read: Arc::default(), cut_queries: CutQueries::default() }
+    }
+}
+
+/// Runs a method of the engine for a call. The engine keeps the words of a failure.
+fn ask<T>(call: &Call, method: impl FnOnce(&Request<'_>) -> engine::Result<T>) -> Result<T> {
+    let (caller, is_cancelled) = (|| caller_of(call.pid), || call.is_cancelled());
+    let request =
+        Request { arrived: call.arrived, is_cancelled: &is_cancelled, ..Request::new(&caller) };
+    method(&request).map_err(|failure| failure.errno)
+}
+
+fn note_failure(engine: &Engine, path: &Path, thread: u32, failure: Failure) -> Errno {
+    engine.note_failure(path, &Request::new(&|| caller_of(thread)), failure).errno
+}
+
+fn kind_of(node: Node) -> Kind {
+    let convert = |cost| match cost {
+        engine::Cost::Instant => Cost::Instant,
+        engine::Cost::Files => Cost::Files,
+        engine::Cost::Directory => Cost::Directory,
+        engine::Cost::Walk => Cost::Walk,
+    };
+    match node {
+        Node::Directory(cost) => Kind::Directory(convert(cost)),
+        Node::Link(target) => Kind::Link(target),
+        Node::File { cost, writable, .. } => Kind::File { writable, cost: convert(cost) },
+    }
+}
+
+impl Views for MountedEngine {
+    fn marker(&self) -> &'static [u8] {
+        MARKER
+    }
+
+    fn max_request(&self) -> usize {
+        REQUEST_BYTES
+    }
+
+    fn time_limit(&self) -> Duration {
+        QUERY_TIME + TIME_TO_PRINT
+    }
+
+    fn claim(&self, path: &Path) -> Claim {
+        match self.engine.claim(path) {
+            engine::Claim::Real => Claim::Real,
+            engine::Claim::View => Claim::View,
+            engine::Claim::Lookalike => Claim::Lookalike,
+        }
+    }
+
+    fn lookup(&self, path: &Path, call: &Call) -> Result<Kind> {
+        self.cut_queries.report(&self.engine);
+        let node = ask(call, |request| self.engine.lookup(path, request))?;
+        if matches!(node, Node::File { is_query: true, .. }) {
+            self.cut_queries.note_lookup(path, call.pid);
+        }
+        Ok(kind_of(node))
+    }
+
+    fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, Kind)>> {
+        let entries = ask(call, |request| self.engine.list(path, request))?;
+        Ok(entries.into_iter().map(|(name, node)| (name.into(), kind_of(node))).collect())
+    }
+
+    fn read(&self, path: &Path, call: &Call) -> Result<Snapshot> {
+        self.cut_queries.note_read(path, call.pid);
+        let Answer { bytes, modified, withheld, span_hash, reservation } =
+            ask(call, |request| self.engine.read(path, request))?;
+        let (engine, spans_read, path, thread) =
+            (self.engine.clone(), self.spans_read.clone(), path.to_owned(), call.pid);
+        let on_open = move || {
+            // The memory counts for as long as the snapshot lives.
+            let _held = &reservation;
+            if let Some(failure) = &withheld {
+                return Err(note_failure(&engine, &path, thread, failure.clone()));
+            }
+            span_hash.into_iter().for_each(|hash| spans_read.note(thread, &path, hash));
+            Ok(())
+        };
+        Ok(Snapshot { bytes, modified, on_open: Box::new(on_open) })
+    }
+
+    fn write(&self, path: &Path, call: &Call, opening: Opening) -> Result<Box<dyn Draft>> {
+        let opening = match opening {
+            Opening::Truncate => engine::Opening::Truncate,
+            Opening::Append => engine::Opening::Append,
+            Opening::Modify => engine::Opening::Modify,
+            Opening::Rename => {
+                engine::Opening::Rename { as_read: self.spans_read.hash(call.pid, path) }
+            }
+        };
+        let draft = ask(call, |request| self.engine.write(path, opening, request))?;
+        Ok(Box::new(Writing::new(draft, self.spans_read.clone(), path, call.pid)))
+    }
+
+    fn admit_temporary(&self, path: &Path, call: &Call, exclusive: bool) -> Result<()> {
+        ask(call, |request| self.engine.admit_temporary(path, exclusive, request))
+    }
+
+    fn refuse_change(&self, path: &Path, call: &Call) -> Errno {
+        self.engine.refuse_change(path, &Request::new(&|| caller_of(call.pid))).errno
+    }
+
+    fn abandoned(&self, path: &Path, call: &Call, cause: Errno) {
+        self.cut_queries.note_read(path, call.pid);
+        let message = match cause {
+            Errno::INTR => "the reader was interrupted".into(),
+            Errno::BUSY => "too many views are waiting already; try again".into(),
+            _ => format!(
+                "it had no answer after {} s; ask for less, or try again",
+                self.time_limit().as_secs()
+            ),
+        };
+        note_failure(&self.engine, path, call.pid, Failure::new(cause, message));
+    }
+
+    fn note_open(&self, path: &Path, call: &Call) {
+        self.engine.note_open(path, call.pid);
+    }
+}
+
+impl Hook for MountedEngine {
+    fn may_map(&self, _: u32) {}
+
+    fn around(
+        &self,
+        _: Change<'_>,
+        _: Writer,
+        apply: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        apply()
+    }
+}

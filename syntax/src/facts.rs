@@ -1,0 +1,149 @@
+//! All that a parse tells of a text. It is plain data, the same whichever parser made it.
+
+use std::fmt;
+use std::ops::Range;
+
+use lensfs_text::scan::show;
+use serde::{Deserialize, Serialize};
+
+pub(crate) const LONGEST_SIGNATURE: usize = 200;
+
+/// How much to find out. Each level includes those before it, and costs more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Detail {
+    Validity,
+    Symbols,
+    Uses,
+}
+
+/// What lies past the [`Detail`] that was asked for is empty.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub validity: Validity,
+    /// By position; a parent comes before its children.
+    pub symbols: Vec<Symbol>,
+    pub comments: Vec<Range<usize>>,
+    pub uses: Uses,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Validity {
+    /// Inner errors come before those that hold them.
+    pub errors: Vec<SyntaxError>,
+    /// The offset and cause of the first break of an indented language's rules.
+    pub misindented: Option<(usize, String)>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct SyntaxError {
+    pub span: Range<usize>,
+    /// The token that the parser had to supply, if it was that.
+    pub missing: Option<String>,
+}
+
+/// The words that are code, and not part of a comment or a string. Both lists are in order.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Uses {
+    pub(crate) words: Vec<(u32, u32)>,
+    /// Code that the parser keeps as one token, such as the body of a C macro.
+    pub(crate) unparsed: Vec<(u32, u32)>,
+}
+
+impl Uses {
+    pub fn contains(&self, span: &Range<usize>) -> bool {
+        let (start, end) = (span.start as u32, span.end as u32);
+        let around = self.unparsed.get(self.unparsed.partition_point(|token| token.1 < end));
+        self.words.binary_search(&(start, end)).is_ok()
+            || around.is_some_and(|token| token.0 <= start)
+    }
+}
+
+macro_rules! symbol_kinds {
+    ($($kind:ident $name:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum SymbolKind { $($kind),* }
+
+        impl SymbolKind {
+            /// As outlines show it.
+            pub fn name(self) -> &'static str {
+                match self { $(SymbolKind::$kind => $name),* }
+            }
+
+            pub(crate) fn named(name: &str) -> Option<SymbolKind> {
+                match name { $($name => Some(SymbolKind::$kind),)* _ => None }
+            }
+        }
+    };
+}
+
+symbol_kinds! {
+    Class "class" Concept "concept" Const "const" Decl "decl" Enum "enum" Extension "extension"
+    Fn "fn" Impl "impl" Interface "interface" Key "key" Macro "macro" Mod "mod" Module "module"
+    Namespace "namespace" Object "object" Property "property" Protocol "protocol" Record "record"
+    Section "section" Struct "struct" Table "table" Test "test" Trait "trait" Type "type"
+    Union "union" Var "var"
+}
+
+impl fmt::Display for SymbolKind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+/// A declaration. It has one span, which outlines show, reads give and edits replace.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Symbol {
+    pub kind: SymbolKind,
+    /// As it is declared: `parse`, `Parser.parse` for a method defined apart, `Drop for Parser`.
+    pub name: String,
+    pub parent: Option<usize>,
+    pub depth: usize,
+    /// With its doc comments and attributes, and its lines whole if it has them to itself.
+    pub span: Range<usize>,
+    pub is_whole_lines: bool,
+    /// The declaration proper, after its doc comments and attributes.
+    pub declaration: Range<usize>,
+    pub name_span: Range<usize>,
+    pub(crate) signature: Range<usize>,
+    /// What its children's names start with: `Parser` for `impl Parser`.
+    pub prefix: Option<String>,
+}
+
+impl Symbol {
+    /// The declaration up to its body, on one line.
+    pub fn signature(&self, text: &[u8]) -> String {
+        let head = &text[self.signature.start
+            ..self.signature.end.min(self.signature.start + 4 * LONGEST_SIGNATURE)];
+        let line = show(head.trim_ascii_end()).split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = line.replace("( ", "(").replace(", )", ")").replace(" )", ")");
+        shorten(line.trim_end_matches([' ', '{', ':', '=', ';']), LONGEST_SIGNATURE)
+    }
+
+    /// The name without what it belongs to.
+    pub fn leaf(&self) -> &str {
+        if self.is_free_text() {
+            &self.name
+        } else {
+            self.name.rsplit('.').next().unwrap_or(&self.name)
+        }
+    }
+
+    /// Whether a dot in its name is only a dot.
+    fn is_free_text(&self) -> bool {
+        use SymbolKind::*;
+        matches!(self.kind, Section | Key | Test | Impl | Extension)
+    }
+
+    /// Whether it adds to a type that is declared elsewhere.
+    pub fn is_block(&self) -> bool {
+        self.prefix.is_some()
+    }
+}
+
+pub(crate) fn shorten(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit)])
+    }
+}

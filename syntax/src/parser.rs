@@ -1,0 +1,121 @@
+//! What is asked of a parser, and how it can fail.
+
+use std::fmt;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::facts::{Detail, Facts};
+use crate::grammar::RecentTrees;
+use crate::indentation::indentation_error;
+use crate::languages::{Family, Language};
+
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub language: &'static Language,
+    pub text: &'a [u8],
+    pub detail: Detail,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ParseError {
+    TooDeep,
+    TooSlow {
+        seconds: u64,
+    },
+    TooHungry {
+        mebibytes: usize,
+    },
+    Crashed,
+    /// The caller gave up waiting.
+    Abandoned,
+    /// No worker could be started, or something else ended it.
+    Unavailable(String),
+}
+
+impl ParseError {
+    /// Whether the same text would fail again. Only such a failure may be cached.
+    pub fn is_lasting(&self) -> bool {
+        !matches!(self, ParseError::Abandoned | ParseError::Unavailable(_))
+    }
+}
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            ParseError::TooDeep => write!(out, "it is nested too deeply to parse"),
+            ParseError::TooSlow { seconds } => write!(out, "parsing took over {seconds} s"),
+            ParseError::TooHungry { mebibytes } => {
+                write!(out, "parsing took over {mebibytes} MiB of memory")
+            }
+            ParseError::Crashed => write!(out, "the parser crashed on it"),
+            ParseError::Abandoned => write!(out, "the machine is too busy to parse it in time"),
+            ParseError::Unavailable(why) => write!(out, "no parser is running ({why})"),
+        }
+    }
+}
+
+pub trait Parser: Send + Sync {
+    /// Asks `give_up` from time to time while it waits.
+    fn parse(&self, job: Job<'_>, give_up: &dyn Fn() -> bool) -> Result<Facts, ParseError>;
+
+    /// Starts the slow set-up that the language's first outline would otherwise wait for.
+    fn prepare(&self, _language: &'static Language) {}
+}
+
+/// Parses on the calling thread, with no caps: for a worker itself, and for tests.
+#[derive(Default)]
+pub struct InProcess(Mutex<RecentTrees>);
+
+impl Parser for InProcess {
+    fn parse(&self, job: Job<'_>, _: &dyn Fn() -> bool) -> Result<Facts, ParseError> {
+        let mut facts = self.0.lock().facts(job)?;
+        if job.language.family == Family::Indented {
+            facts.validity.misindented =
+                indentation_error(job.text).map(|(at, cause)| (at, cause.into()));
+        }
+        Ok(facts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn facts(parser: &InProcess, file: &str, text: &str) -> Facts {
+        let language = Language::by_name(Path::new(file)).unwrap();
+        let job = Job { language, text: text.as_bytes(), detail: Detail::Uses };
+        parser.parse(job, &|| false).unwrap()
+    }
+
+    #[test]
+    fn uses_are_code_and_not_comments_or_strings() {
+        let text = "#define M x + 1\nint f() { /* x */ return g(\"x\", x); }\n";
+        let uses = facts(&InProcess::default(), "a.c", text).uses;
+        let is_use = text.match_indices('x').map(|(at, _)| uses.contains(&(at..at + 1)));
+        assert_eq!(is_use.collect::<Vec<_>>(), [true, false, false, true]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn facts_do_not_depend_on_what_was_parsed_before(
+            at in 0..60usize,
+            removed in 0..9usize,
+            added in prop::sample::select(vec!["", "}", "{", "func g() {}\n", "//", "\"", "x"]),
+        ) {
+            let old = "package a\n\n// Doc.\nfunc f(x int) int {\n\treturn x\n}\n\ntype T struct{ a int }\n";
+            let (new, used) = ([&old[..at], added, &old[at + removed..]].concat(), InProcess::default());
+            facts(&used, "a.go", old);
+            prop_assert_eq!(facts(&used, "a.go", &new), facts(&InProcess::default(), "a.go", &new));
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Bytes as text: their lines, what hides in them, and how to show them safely.
+//!
+//! This crate is a part of lensfs and has no stable interface of its own.
+
+pub mod lines;
+pub mod scan;

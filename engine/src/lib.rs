@@ -8,6 +8,7 @@ mod callers;
 mod document;
 mod edit;
 mod engine;
+mod escapes;
 mod failure;
 pub mod limits;
 mod line_range;

@@ -5,9 +5,9 @@ use std::ops::{Deref, Range};
 use lensfs_syntax::SymbolKind;
 use rustc_hash::FxHashMap;
 
+use crate::escapes::encode;
 use crate::failure::{Failure, Result, fail};
 use crate::lines::LineIndex;
-use crate::name::encode;
 
 /// Leaves room in a file name for escapes and for an editor's temporary suffix.
 const LONGEST_ADDRESS: usize = 160;

@@ -5,6 +5,8 @@ mod support;
 mod crashes;
 mod edit_properties;
 mod index;
+mod isolation;
+mod layers;
 mod lifecycle;
 mod mcp;
 mod model;

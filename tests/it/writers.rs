@@ -43,18 +43,31 @@ fn a_refusal_reaches_every_kind_of_writer() {
     let bad = r#"'{"file":"f","old":"absent","content":""}'"#;
     let project = Project::new().with("f", "old\n").mounted();
     for shell in ["bash", "dash", "zsh"] {
-        for way in [
-            format!("echo {bad} > .@edit"),
-            format!("printf %s {bad} > .@edit"),
-            format!("echo {bad} | cat > .@edit"),
-            "echo '{\"half' | tee .@edit".into(),
-            r"printf '*** Begin Patch\n*** Delete File: absent\n*** End Patch\n' > .@edit".into(),
-            r"printf '@@\n-absent\n' | cat > f.@edit".into(),
-            "echo 7 > .@undo".into(),
-            r#"python3 -c 'from pathlib import Path; Path(".@edit").write_text("half")'"#.into(),
-            r#"node -e 'fs.writeFileSync(".@edit", "half")'"#.into(),
+        for (way, cause) in [
+            (format!("echo {bad} > .@edit"), "`old` is not in the file"),
+            (format!("printf %s {bad} > .@edit"), "`old` is not in the file"),
+            (format!("echo {bad} | cat > .@edit"), "`old` is not in the file"),
+            ("echo '{\"half' | tee .@edit > /dev/null".into(), "bad JSON"),
+            (
+                r"printf '*** Begin Patch\n*** Delete File: absent\n*** End Patch\n' > .@edit"
+                    .into(),
+                "absent: No such file",
+            ),
+            (r"printf '@@\n-absent\n' | cat > f.@edit".into(), "its lines are not in the file"),
+            ("echo 7 > .@undo".into(), " 7"),
+            (
+                r#"python3 -c 'from pathlib import Path; Path(".@edit").write_text("half")'"#
+                    .into(),
+                "not a request",
+            ),
+            (r#"node -e 'fs.writeFileSync(".@edit", "half")'"#.into(), "not a request"),
         ] {
-            project.shell(shell, &format!("if {way}; then exit 1; fi; [ -s .@error ]"));
+            // A dry run that passes clears the error of the case before.
+            let script = format!(
+                "echo x > f.@lines,dry-run/1; [ ! -s .@error ]; if {way}; then exit 1; fi; cat .@error"
+            );
+            let error = project.shell(shell, &script);
+            assert!(error.contains(cause), "{shell}: {way}: {error}");
         }
     }
     assert_eq!(project.read(".@history"), "");

@@ -41,7 +41,7 @@ pub struct Draft {
     put: Option<Put>,
     initial: Option<Vec<u8>>,
     checked: CheckedPlan,
-    span: tracing::Span,
+    path: PathBuf,
 }
 
 pub struct Applied {
@@ -91,7 +91,7 @@ impl Engine {
             Accepts::Request | Accepts::Undo => (None, None),
         };
         let origin = Origin { dir, file, caller: (request.caller)() };
-        let (engine, span) = (self.clone(), self.span("write", path));
+        let (engine, path) = (self.clone(), path.to_owned());
         Ok(Draft {
             engine,
             writing,
@@ -100,7 +100,7 @@ impl Engine {
             put,
             initial,
             checked: CheckedPlan::default(),
-            span,
+            path,
         })
     }
 
@@ -186,7 +186,7 @@ impl Draft {
     }
 
     fn apply(&mut self, data: &[u8], is_check: bool, request: &Request<'_>) -> Result<Outcome> {
-        let _span = self.span.clone().entered();
+        let _span = self.engine.span("write", &self.path).entered();
         let (state, patience) = (&self.engine.state, Budget::for_request(request, LOCK_TIME));
         let mut checked = std::mem::take(&mut self.checked).for_data(data);
         let transaction = || self.transaction(data, is_check);

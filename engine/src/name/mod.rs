@@ -14,6 +14,7 @@ pub use classify::{Claim, Namespace, Split};
 pub use options::Options;
 pub use spec::{Cost, Spec, Specs, Subject};
 
+pub use crate::escapes::{decode, encode};
 use crate::failure::{Failure, Result, fail};
 use crate::scan::show_line;
 
@@ -153,36 +154,6 @@ fn unknown_view(parts: &Parts<'_>) -> Failure {
         offered.join(" ")
     );
     Failure::new(rustix::io::Errno::NOENT, message)
-}
-
-const ESCAPES: [(&str, u8); 4] = [("%2F", b'/'), ("%2C", b','), ("%2E", b'.'), ("%25", b'%')];
-
-fn escape_at(text: &[u8]) -> Option<u8> {
-    let head = text.get(..3)?;
-    ESCAPES
-        .iter()
-        .find(|(escape, _)| head.eq_ignore_ascii_case(escape.as_bytes()))
-        .map(|(_, byte)| *byte)
-}
-
-pub fn decode(mut text: &[u8]) -> Vec<u8> {
-    let mut decoded = Vec::with_capacity(text.len());
-    while let Some(&first) = text.first() {
-        let escaped = escape_at(text);
-        decoded.push(escaped.unwrap_or(first));
-        text = &text[if escaped.is_some() { 3 } else { 1 }..];
-    }
-    decoded
-}
-
-/// An argument as a file name.
-pub fn encode(text: &str) -> String {
-    let one = |(at, c): (usize, char)| match c {
-        '/' => "%2F".to_owned(),
-        '%' if escape_at(&text.as_bytes()[at..]).is_some() => "%25".to_owned(),
-        _ => c.to_string(),
-    };
-    text.char_indices().map(one).collect()
 }
 
 #[cfg(test)]

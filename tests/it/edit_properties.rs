@@ -1,45 +1,52 @@
 //! What holds for every edit, on seeded random files and requests.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs;
 
 use bstr::{BString, ByteSlice};
-use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::support::{Project, contents};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
 /// Numbered lines, saved in one of the ways that people save them.
-fn some_lines(random: &mut Rng) -> Vec<Vec<u8>> {
-    let endings = random.choice([["\n", "\n"], ["\r\n", "\r\n"], ["\n", "\r\n"]]).unwrap();
-    let tails: [&[u8]; 5] = [b"", b" \xe9", b" \xc3\xa9", b"\t ", b" -- x"];
-    let line = |n| {
-        [
-            format!("<{n}>").as_bytes(),
-            random.choice(tails).unwrap(),
-            random.choice(endings).unwrap().as_bytes(),
-        ]
-        .concat()
-    };
-    let mut lines: Vec<Vec<u8>> = (1..=20).map(line).collect();
-    if random.bool() {
-        lines[19] = b"<20>".to_vec();
-    }
-    lines
+fn some_lines() -> impl Strategy<Value = Vec<BString>> {
+    const TAILS: &[&[u8]] = &[b"", b" \xe9", b" \xc3\xa9", b"\t ", b" -- x"];
+    let endings = select(&[["\n", "\n"], ["\r\n", "\r\n"], ["\n", "\r\n"]][..]);
+    let lines = prop::collection::vec((select(TAILS), 0..2usize), 20);
+    (endings, lines, any::<bool>()).prop_map(|(endings, lines, lacks_last_newline)| {
+        let line = |((tail, ending), n): ((&[u8], usize), usize)| {
+            BString::new([format!("<{n}>").as_bytes(), tail, endings[ending].as_bytes()].concat())
+        };
+        let mut lines: Vec<BString> = lines.into_iter().zip(1..).map(line).collect();
+        if lacks_last_newline {
+            lines[19] = "<20>".into();
+        }
+        lines
+    })
 }
 
 /// Operations on lines apart from each other, and the file that they must give.
-fn some_edit(random: &mut Rng, lines: &[Vec<u8>]) -> (Vec<Value>, Vec<u8>) {
+/// Each line has a kind of operation, which shrinks to none, and an end for its content.
+fn some_edit(choices: &[(u8, &str)], lines: &[BString]) -> (Vec<Value>, Vec<u8>) {
     let (mut operations, mut expected) = (Vec::new(), Vec::new());
-    for (line, n) in lines.iter().zip(1..) {
+    for (line, n) in lines.iter().map(|line| line.as_slice()).zip(1..) {
         let ending = |line: &[u8]| if line.ends_with(b"\r\n") { "\r\n" } else { "\n" };
         let own = ending(if line.ends_with(b"\n") { line } else { &lines[n - 2] });
         let (new, last) =
             (format!("new {n}{own}more"), if line.ends_with(b"\n") { own } else { "" });
-        let content = format!("new {n}\nmore{}", random.choice(["", "\n"]).unwrap());
-        let (mut operation, result) = match random.u8(..if n == 20 { 5 } else { 14 }) {
+        let (kind, end) = choices[n - 1];
+        let content = format!("new {n}\nmore{end}");
+        let (mut operation, result) = match (13 - kind) % if n == 20 { 7 } else { 14 } {
             0 => (
                 json!({ "range": n.to_string(), "content": content }),
                 format!("{new}{last}").into(),
@@ -53,7 +60,7 @@ fn some_edit(random: &mut Rng, lines: &[Vec<u8>]) -> (Vec<Value>, Vec<u8>) {
                 json!({ "old": format!("<{n}>"), "content": content.trim_end() }),
                 line.replace(format!("<{n}>"), new),
             ),
-            _ => (Value::Null, line.clone()),
+            _ => (Value::Null, line.to_vec()),
         };
         expected.extend(result);
         if operation.is_object() {
@@ -67,24 +74,23 @@ fn some_edit(random: &mut Rng, lines: &[Vec<u8>]) -> (Vec<Value>, Vec<u8>) {
 #[test]
 fn only_spans_change_in_any_order_and_the_diff_and_undo_agree() {
     let project = Project::new().mounted();
-    for seed in 0..120 {
-        let mut random = Rng::with_seed(seed);
-        let (lines, bom) = (some_lines(&mut random), if random.bool() { BOM } else { b"" });
-        let (mut operations, expected) = some_edit(&mut random, &lines);
-        let (old, new) = (
-            BString::new([bom, &lines.concat()].concat()),
-            BString::new([bom, &expected].concat()),
-        );
+    let choices = prop::collection::vec((0..14u8, select(&["", "\n"][..])), 20);
+    let order = || Just(Vec::from_iter(0..20usize)).prop_shuffle();
+    let case = (some_lines(), any::<bool>(), choices, [order(), order()]);
+    let outcome = TestRunner::new(seeded(120)).run(&case, |(lines, has_bom, choices, orders)| {
+        let (operations, expected) = some_edit(&choices, &lines);
+        let bom = if has_bom { BOM } else { b"" };
+        let [old, new] = [bstr::concat(&lines), expected].map(|text| BString::new([bom, &text].concat()));
         project.put("f", &old);
         project.put("../copy/f", &old);
         project.sh("chmod 640 f; setfattr -n user.a -v 1 f");
-        for _ in 0..2 * operations.len().min(1) {
-            random.shuffle(&mut operations);
+        for order in orders.iter().filter(|_| !operations.is_empty()) {
+            let operations: Vec<_> = order.iter().filter_map(|at| operations.get(*at)).collect();
             project.write(".@edit", json!(operations).to_string()).unwrap();
-            assert_eq!(project.get("f").as_bstr(), new, "seed {seed}");
+            assert_eq!(project.get("f").as_bstr(), new);
             let diff = fs::read(project.root.join(".@diff")).unwrap();
             project.write(".@undo", "last").unwrap();
-            assert_eq!(project.get("f").as_bstr(), old, "seed {seed}");
+            assert_eq!(project.get("f").as_bstr(), old);
             project.put("../diff", diff);
         }
         if !operations.is_empty() {
@@ -92,11 +98,12 @@ fn only_spans_change_in_any_order_and_the_diff_and_undo_agree() {
             project.write(".@edit", project.get("../diff")).unwrap();
             assert_eq!(
                 [project.get("../copy/f"), project.get("f")].map(BString::new),
-                [new.clone(), new],
-                "seed {seed}"
+                [new.clone(), new]
             );
         }
-    }
+        Ok(())
+    });
+    outcome.unwrap();
 }
 
 #[test]
@@ -150,7 +157,7 @@ fn mangled_requests_are_refused_or_can_be_undone() {
         .with("f.py", "class A:\n    def f():\n        a\n\nb\n")
         .with("g", "a\nb\nc")
         .mounted();
-    let (before, mut landed) = (contents(&project.source), 0);
+    let (before, landed) = (contents(&project.source), Cell::new(0));
     let pieces: [&[u8]; 12] = [
         b"\n",
         b"\r\n",
@@ -165,31 +172,29 @@ fn mangled_requests_are_refused_or_can_be_undone() {
         b"\"",
         b"../",
     ];
-    for seed in 0..std::env::var("FUZZ_ROUNDS").map_or(2500, |rounds| rounds.parse().unwrap()) {
-        let mut random = Rng::with_seed(seed);
-        let mut request = random.choice(REQUESTS).unwrap().as_bytes().to_vec();
-        for _ in 0..random.usize(1..4) {
-            let (start, donor) =
-                (random.usize(..=request.len()), random.choice(REQUESTS).unwrap().as_bytes());
-            let end = request.len().min(start + random.choice([0, 1, 1, 2, 9, 999]).unwrap());
-            let line = random.choice(donor.lines_with_terminator().collect::<Vec<_>>()).unwrap();
-            request.splice(
-                start..end,
-                random
-                    .choice([&b""[..], line, random.clone().choice(pieces).unwrap()])
-                    .unwrap()
-                    .iter()
-                    .copied(),
-            );
+    let lines = REQUESTS.iter().flat_map(|request| request.as_bytes().lines_with_terminator());
+    let [lines, pieces] = [lines.collect(), pieces.to_vec()]
+        .map(|texts: Vec<&[u8]>| select(Vec::from_iter(texts.into_iter().map(BString::from))));
+    let text = prop_oneof![Just(BString::default()), lines, pieces];
+    let mangling = (any::<Index>(), select(&[0, 1, 1, 2, 9, 999][..]), text);
+    let case = (select(&REQUESTS[..]), prop::collection::vec(mangling, 1..4));
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(2500, |rounds| rounds.parse().unwrap());
+    let outcome = TestRunner::new(seeded(rounds)).run(&case, |(request, manglings)| {
+        let mut request = request.as_bytes().to_vec();
+        for (start, length, text) in manglings {
+            let start = start.index(request.len() + 1);
+            request.splice(start..request.len().min(start + length), text.iter().copied());
         }
         match project.write(".@edit", &request) {
             Ok(_) if request.is_empty() => {}
-            Ok(_) => landed += project.write(".@undo", "last").map(|_| 1).unwrap(),
+            Ok(_) => landed.set(landed.get() + project.write(".@undo", "last").map(|_| 1).unwrap()),
             Err(error) => {
                 assert!(!error.contains("Input/output"), "{:?}: {error}", request.as_bstr())
             }
         }
         assert!(contents(&project.source) == before, "{:?}", request.as_bstr());
-    }
-    assert!(landed > 100);
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(landed.get() > 100);
 }

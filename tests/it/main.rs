@@ -4,6 +4,7 @@ mod support;
 
 mod crashes;
 mod edit_properties;
+mod git_patches;
 mod index;
 mod isolation;
 mod layers;

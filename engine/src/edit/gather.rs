@@ -1,6 +1,6 @@
 //! Resolving a request's paths and reading its files, so that planning needs nothing else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,8 +8,9 @@ use lensfs_tree::Tree;
 
 use super::Origin;
 use super::change::Version;
-use super::operation::{Action, Content, Files, Needle, Operation, Place, Put};
+use super::operation::{Action, Content, Files, Needle, Operation, Order, Place, Put};
 use super::plan::{Inputs, Matcher};
+use super::repository::is_in_git_dir;
 use crate::budget::Budget;
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::{MIB, QUERY_TIME, TRANSACTION_BYTES};
@@ -26,6 +27,13 @@ pub struct Gatherer<'a> {
     warnings: &'a mut Vec<String>,
     files: BTreeMap<PathBuf, Version>,
     bytes: usize,
+    /// Where `.git` leads, if it is a link.
+    git_dir: Option<PathBuf>,
+    /// Whether operations may work on what earlier ones made.
+    has_steps: bool,
+    /// The paths that operations so far give to a file, and those that they take one from.
+    made: BTreeSet<PathBuf>,
+    vacated: BTreeSet<PathBuf>,
 }
 
 pub fn gather(
@@ -36,8 +44,22 @@ pub fn gather(
     operations: Vec<Operation>,
     warnings: &mut Vec<String>,
 ) -> Result<Inputs> {
-    let mut gatherer =
-        Gatherer { tree, workspace, finder, origin, warnings, files: BTreeMap::new(), bytes: 0 };
+    let mut gatherer = Gatherer {
+        tree,
+        workspace,
+        finder,
+        origin,
+        warnings,
+        files: BTreeMap::new(),
+        bytes: 0,
+        git_dir: workspace
+            .resolve(Path::new(".git"), true)
+            .ok()
+            .filter(|dir| dir.file_name().is_some()),
+        has_steps: operations.iter().any(|operation| operation.order != Order::Together),
+        made: BTreeSet::new(),
+        vacated: BTreeSet::new(),
+    };
     let operations =
         operations.into_iter().map(|operation| gatherer.add(operation)).collect::<Result<_>>()?;
     Ok(Inputs { operations, files: gatherer.files })
@@ -57,12 +79,19 @@ impl Gatherer<'_> {
                 fail!(INVAL, "no file is named; name one in the request, or write to FILE.@edit")
             }
             (Files::Named(path), ..) => vec![self.confine(path, !is_whole_file)?],
+            (Files::Previous { path, mentioned }, ..) => {
+                self.check_mentions(path, mentioned)?;
+                vec![self.confine(path, !is_whole_file)?]
+            }
             (Files::Unfollowed(path), ..) => vec![self.confine(path, false)?],
             (Files::Globs(globs), None, Action::Put(Put { place: Place::Old(needle), .. })) => {
                 self.matching(globs, needle)?
             }
             (Files::Globs(_), ..) => fail!(INVAL, "`glob` goes to a directory's .@edit"),
         };
+        if !matches!(operation.action, Action::Copy { .. }) {
+            paths.iter().try_for_each(|path| self.keep_out_of_git(path, path))?;
+        }
         match &mut operation.action {
             Action::Put(Put { content, .. }) | Action::Create { content, .. } => {
                 self.load(content)?
@@ -73,7 +102,57 @@ impl Gatherer<'_> {
         if !matches!(operation.action, Action::Create { .. }) {
             paths.iter().try_for_each(|path| self.read(path))?;
         }
+        if self.has_steps {
+            self.note_names(&operation.action, &paths);
+        }
         Ok((operation, paths))
+    }
+
+    fn note_names(&mut self, action: &Action, paths: &[PathBuf]) {
+        match action {
+            Action::Create { .. } => self.made.extend(paths.iter().cloned()),
+            Action::Move { to } | Action::Copy { to, .. } => drop(self.made.insert(to.clone())),
+            _ => {}
+        }
+        if matches!(action, Action::Move { .. } | Action::Remove { .. }) {
+            self.vacated.extend(paths.iter().cloned());
+        }
+    }
+
+    /// A hook or a setting there runs code, and nothing in it shows in `git status`.
+    fn keep_out_of_git(&self, named: &Path, resolved: &Path) -> Result<()> {
+        if is_in_git_dir(named)
+            || is_in_git_dir(resolved)
+            || self.git_dir.as_ref().is_some_and(|dir| resolved.starts_with(dir))
+        {
+            fail!(
+                ACCESS,
+                "{}: a request cannot write into .git; use git, or a plain write",
+                show_path(named)
+            );
+        }
+        Ok(())
+    }
+
+    fn check_mentions(&self, previous: &Path, mentioned: &[PathBuf]) -> Result<()> {
+        let is_file = |word: &&PathBuf| {
+            self.workspace.resolve(word, false).is_ok_and(|path| self.workspace.is_file(&path))
+        };
+        match mentioned.iter().find(is_file) {
+            Some(other)
+                if !mentioned
+                    .iter()
+                    .any(|word| previous.ends_with(word) && word.file_name().is_some()) =>
+            {
+                fail!(
+                    INVAL,
+                    "a block could be for {}, as the one before is, or for {}; put its file's name alone on a line above it",
+                    show_path(previous),
+                    show_path(other)
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The rule is about the path as it is named; a link there may lead anywhere in the workspace.
@@ -97,12 +176,26 @@ impl Gatherer<'_> {
                 show_path(&dir.join(path))
             );
         }
+        if let Some(link) = path.ancestors().skip(1).find(|above| self.vacated.contains(*above))
+            && !named.starts_with(link)
+        {
+            fail!(
+                INVAL,
+                "{} is beyond the link {}, which the request removes; send the two apart",
+                show_path(path),
+                show_path(link)
+            );
+        }
+        self.keep_out_of_git(path, &named)?;
+        // A link that an earlier step has replaced leads nowhere.
+        let follow = follow && !self.made.contains(&named);
         if follow { workspace.resolve(&named, true) } else { Ok(named) }
     }
 
     fn destination(&self, to: &Path) -> Result<PathBuf> {
         if self.origin.file.is_some() {
-            self.workspace.resolve(to, false)
+            let resolved = self.workspace.resolve(to, false)?;
+            self.keep_out_of_git(to, &resolved).map(|()| resolved)
         } else {
             self.confine(to, false)
         }
@@ -123,7 +216,8 @@ impl Gatherer<'_> {
     }
 
     fn read(&mut self, path: &Path) -> Result<()> {
-        if !self.files.contains_key(path) {
+        let is_only_planned = self.made.contains(path) && !self.workspace.is_file(path);
+        if !self.files.contains_key(path) && !is_only_planned {
             let hint = |failure: Failure| match failure.errno {
                 rustix::io::Errno::NOENT => Failure {
                     message: format!(

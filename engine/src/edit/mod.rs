@@ -13,6 +13,7 @@ pub mod patch;
 mod plan;
 mod quoting;
 mod record;
+pub mod repository;
 mod undo;
 
 use std::path::PathBuf;
@@ -111,7 +112,10 @@ impl Editor {
         tracing::debug!("took the edit lock");
         let mut warnings = commit::recover(tree, history)?;
         warnings.iter().for_each(|note| tracing::warn!("{note}"));
-        let Transaction { operations, dry_run, mut prune, undoes, warnings: noted } = request()?;
+        let mut transaction = request()?;
+        repository::make_relative(tree, workspace, &mut transaction)?;
+        let Transaction { operations, dry_run, mut prune, undoes, warnings: noted, .. } =
+            transaction;
         warnings.extend(noted);
 
         let inputs = gather::gather(tree, workspace, finder, origin, operations, &mut warnings)?;

@@ -16,6 +16,8 @@ pub struct Transaction {
     pub prune: Vec<PathBuf>,
     pub warnings: Vec<String>,
     pub undoes: Option<u64>,
+    /// Its paths may start at the top of a repository, as `git diff` writes them.
+    pub is_from_git: bool,
 }
 
 #[derive(Clone)]
@@ -24,6 +26,21 @@ pub struct Operation {
     pub action: Action,
     pub rev: Option<String>,
     pub force: bool,
+    pub order: Order,
+}
+
+/// Whether an operation sees what those before it did. Those of one step do not see each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// It is in the step of the operation before.
+    #[default]
+    Together,
+    /// It begins a step if the lines that it replaces are not in its file yet.
+    AfterIfAbsent,
+    /// It begins a step if the current one works on its file.
+    AfterSameFile,
+    /// It begins a step, as a commit of a series does.
+    AfterAll,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +48,11 @@ pub enum Files {
     /// The file of `F.@edit`.
     Implied,
     Named(PathBuf),
+    /// The file of the block before, unless the words above this block name another.
+    Previous {
+        path: PathBuf,
+        mentioned: Vec<PathBuf>,
+    },
     /// A symbolic link there is itself the file.
     Unfollowed(PathBuf),
     Globs(Vec<String>),
@@ -118,6 +140,10 @@ pub struct Hunk {
     /// Lines that come before the hunk, in order, such as a class's and then a method's first.
     pub anchors: Vec<Vec<u8>>,
     pub at_end: bool,
+    /// Whether it is a unified diff's, where a side with no context suggests the file's edge.
+    pub is_unified: bool,
+    /// What else the request may mean, if these lines are not in the file.
+    pub other_reading: Option<Box<Hunk>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +167,19 @@ pub enum Hint {
 
 impl Operation {
     pub fn new(files: Files, action: Action) -> Operation {
-        Operation { files, action, rev: None, force: false }
+        Operation { files, action, rev: None, force: false, order: Order::Together }
+    }
+
+    /// The actions of one file's section of a patch. They are in one step.
+    pub fn section(
+        files: Files,
+        actions: impl IntoIterator<Item = Action>,
+        mut order: Order,
+    ) -> impl Iterator<Item = Operation> {
+        actions.into_iter().map(move |action| Operation {
+            order: std::mem::take(&mut order),
+            ..Operation::new(files.clone(), action)
+        })
     }
 }
 

@@ -1,8 +1,9 @@
 //! Changes as a patch that `git apply` takes.
 
 use std::io::Write;
+use std::path::Path;
 
-use super::change::{Change, Version};
+use super::change::{Change, REGULAR, Version};
 use super::line_diff::Run;
 use super::quoting::quote;
 use crate::lines;
@@ -18,6 +19,29 @@ pub struct Style {
     pub terse: bool,
 }
 
+/// For a workspace that is `prefix` in a repository.
+///
+/// There, `git apply` reads the paths of a plain diff from the working directory, as `patch` does.
+/// Those under `diff --git` it reads from the top, and it skips in silence what is not below.
+pub fn patch_below(prefix: &Path, changes: &[&Change], style: Style) -> Vec<u8> {
+    let is_plain = |change: &&Change| {
+        let keeps_name_and_mode = match (&change.before, &change.after) {
+            (Some(old), Some(new)) => {
+                old.path == new.path && old.metadata.git_mode() == new.metadata.git_mode()
+            }
+            (_, new) => new.as_ref().is_none_or(|new| new.metadata.git_mode() == REGULAR),
+        };
+        let has_link = change.before.iter().any(|old| old.metadata.is_link());
+        // git would take such a path to start at the top.
+        let repeats_prefix = change.path().starts_with(prefix);
+        keeps_name_and_mode && !has_link && !repeats_prefix && !change.runs().is_empty()
+    };
+    match changes.iter().all(is_plain) {
+        true => write(changes, style, Path::new(""), false),
+        false => write(changes, style, prefix, true),
+    }
+}
+
 pub fn patch(changes: &[&Change], style: Style) -> Vec<u8> {
     let is_plain = |change: &&Change| {
         change.rewrites().is_some_and(|(old, new)| {
@@ -26,23 +50,28 @@ pub fn patch(changes: &[&Change], style: Style) -> Vec<u8> {
                 && !old.metadata.is_link()
         })
     };
-    let (mut out, is_git) = (Vec::new(), !style.terse || !changes.iter().all(is_plain));
+    write(changes, style, Path::new(""), !style.terse || !changes.iter().all(is_plain))
+}
+
+fn write(changes: &[&Change], style: Style, root: &Path, is_git: bool) -> Vec<u8> {
+    let mut out = Vec::new();
     // A file that gives way to a link or a directory must go before those come.
     let (removed, others): (Vec<&Change>, Vec<&Change>) =
         changes.iter().partition(|change| change.after.is_none());
     for change in removed.into_iter().chain(others) {
         if is_git {
-            git_header(&mut out, change);
+            git_header(&mut out, change, root);
         }
         if !change.runs().is_empty() {
-            body(&mut out, change, style);
+            body(&mut out, change, style, root);
         }
     }
     out
 }
 
-fn git_header(out: &mut Vec<u8>, change: &Change) {
-    let old_path = change.before.as_ref().map_or(change.path(), |old| &old.path);
+fn git_header(out: &mut Vec<u8>, change: &Change, root: &Path) {
+    let old_path = &root.join(change.before.as_ref().map_or(change.path(), |old| &old.path));
+    let new_path = &root.join(change.path());
     let mode = |side: &Option<Version>| side.as_ref().map(|version| version.metadata.git_mode());
     let modes = match (mode(&change.before), mode(&change.after)) {
         (None, Some(new)) => format!("new file mode {new:o}\n"),
@@ -50,21 +79,16 @@ fn git_header(out: &mut Vec<u8>, change: &Change) {
         (Some(old), Some(new)) if old != new => format!("old mode {old:o}\nnew mode {new:o}\n"),
         _ => String::new(),
     };
-    let _ =
-        write!(out, "diff --git {} {}\n{modes}", quote("a/", old_path), quote("b/", change.path()));
-    if old_path != change.path() {
-        let _ = write!(
-            out,
-            "rename from {}\nrename to {}\n",
-            quote("", old_path),
-            quote("", change.path())
-        );
+    let _ = write!(out, "diff --git {} {}\n{modes}", quote("a/", old_path), quote("b/", new_path));
+    if old_path != new_path {
+        let _ =
+            write!(out, "rename from {}\nrename to {}\n", quote("", old_path), quote("", new_path));
     }
 }
 
-fn body(out: &mut Vec<u8>, change: &Change, style: Style) {
+fn body(out: &mut Vec<u8>, change: &Change, style: Style, root: &Path) {
     let name = |prefix, side: &Option<Version>| {
-        side.as_ref().map_or("/dev/null".into(), |version| quote(prefix, &version.path))
+        side.as_ref().map_or("/dev/null".into(), |version| quote(prefix, &root.join(&version.path)))
     };
     let (old_name, new_name) = (name("a/", &change.before), name("b/", &change.after));
     let is_text = |version: &Version| version.document.encoding == Encoding::Plain;

@@ -1,79 +1,255 @@
 //! `<<<<<<< SEARCH` blocks, each under the name of its file.
 
-use bstr::ByteSlice;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
-use super::{Reader, is_fence};
+use bstr::ByteSlice;
+use regex::bytes::Regex;
+
+use super::{Reader, is_fence, starts_a_change};
 use crate::edit::change::REGULAR;
-use crate::edit::operation::{Action, Files, Hunk, Operation, Sign, Transaction};
+use crate::edit::operation::{Action, Files, Hunk, Operation, Order, Sign, Transaction};
 use crate::edit::quoting::unquote;
 use crate::failure::{Result, fail};
 
-/// The length of the line's run of `mark`, if `word` alone follows it.
-fn marker(line: &[u8], mark: u8, word: &str) -> Option<usize> {
-    let length = line.iter().take_while(|byte| **byte == mark).count();
-    ((5..=9).contains(&length) && line[length..].trim_ascii() == word.as_bytes()).then_some(length)
+#[derive(Clone, Copy)]
+pub struct Marker<'a> {
+    indent: &'a [u8],
+    length: usize,
 }
 
-pub fn opening(line: &[u8]) -> Option<usize> {
-    marker(line, b'<', "SEARCH")
+/// A run of one of the `marks`, with `word` alone after it. A run of 3 would be a diff's header.
+fn marker<'a>(line: &'a [u8], marks: &[u8], word: &str) -> Option<Marker<'a>> {
+    let text = line.trim_ascii_start();
+    let mark = text.first().filter(|mark| marks.contains(mark))?;
+    let length = text.iter().take_while(|byte| *byte == mark).count();
+    let rest = text[length..].trim_ascii();
+    let is_marker = match word {
+        "" => (4..=9).contains(&length) && rest.is_empty(),
+        _ => length >= 4 && rest.strip_suffix(b">").unwrap_or(rest) == word.as_bytes(),
+    };
+    is_marker.then_some(Marker { indent: &line[..line.len() - text.len()], length })
+}
+
+pub fn opening(line: &[u8]) -> Option<Marker<'_>> {
+    marker(line, b"<-", "SEARCH")
+}
+
+/// Whether the line may be meant as a block's first or last, however it is misspelt.
+pub fn resembles_marker(line: &[u8]) -> bool {
+    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
+        let words = r"(<<|---)\s*(search|original|find)|(>>|\+\+\+)\s*(replace|updated)";
+        let pattern = format!(r"(?i-u)^\s*(<{{5}}|>{{5}})|^[\s<>+-]*({words})\b|({words})\W*$");
+        Regex::new(&pattern).expect("a constant pattern")
+    });
+    line.find_byteset(b"<>+-").is_some() && MARKER.is_match(line)
 }
 
 pub fn parse(request: &[u8]) -> Result<Transaction> {
-    let (mut reader, mut operations, mut files) =
-        (Reader::new(request), Vec::new(), Files::Implied);
+    let (mut reader, mut operations) = (Reader::new(request), Vec::new());
+    let (mut heading, mut previous) = (Heading::default(), None);
     while let Some(line) = reader.ahead(0) {
-        if marker(line, b'>', "REPLACE").is_some()
-            || line.starts_with(b"<<<<<") && opening(line).is_none()
-        {
+        if let Some(marker) = opening(line) {
+            reader.take();
+            let Heading { name, mentioned } = std::mem::take(&mut heading);
+            let files = match (&name, previous.clone()) {
+                (Some(name), _) => Files::Named(name.clone()),
+                (None, Some(path)) => Files::Previous { path, mentioned },
+                (None, None) => Files::Implied,
+            };
+            previous = name.or(previous);
+            let operation = Operation::new(files, block(&mut reader, marker)?);
+            operations.push(Operation { order: Order::AfterIfAbsent, ..operation });
+        } else if starts_a_change(line) || marker(line, b"=", "").is_some_and(|m| m.length == 7) {
             return Err(reader.unexpected("<<<<<<< SEARCH"));
-        }
-        reader.take();
-        match opening(line) {
-            Some(length) => {
-                operations.push(Operation::new(files.clone(), block(&mut reader, length)?))
-            }
-            None => files = file_name(line).unwrap_or(files),
+        } else {
+            heading.read(line.trim_ascii());
+            reader.take();
         }
     }
     Ok(Transaction { operations, ..Transaction::default() })
 }
 
-/// A line between blocks names a file, unless it is a fence or reads as a sentence.
-fn file_name(line: &[u8]) -> Option<Files> {
-    let line = line.trim_ascii();
-    let name = line.strip_suffix(b":").unwrap_or(line);
-    let name = name.trim_start_with(|c| c == '#').trim_with(|c| matches!(c, '`' | '*' | ' '));
-    let is_sentence = name.contains(&b' ') && (line.ends_with(b":") || line.ends_with(b"."));
-    (!name.is_empty() && !is_fence(line) && !is_sentence).then(|| Files::Named(unquote(name)))
+/// What the lines since the last block say of the next one's file.
+#[derive(Default)]
+struct Heading {
+    name: Option<PathBuf>,
+    /// The words of its sentences, any of which may be a file's name.
+    mentioned: Vec<PathBuf>,
 }
 
-fn block(reader: &mut Reader<'_>, marker_length: usize) -> Result<Action> {
-    let (first, mut texts, mut dividers) = (reader.next, Vec::new(), Vec::new());
-    loop {
-        match reader.ahead(0).filter(|line| opening(line).is_none()) {
-            None => return Err(reader.unexpected(">>>>>>> REPLACE")),
-            Some(line) if marker(line, b'>', "REPLACE").is_some() => break,
-            Some(line) => {
-                dividers.extend(marker(line, b'=', "").map(|length| (texts.len(), length)))
-            }
+impl Heading {
+    fn read(&mut self, line: &[u8]) {
+        if is_fence(line) {
+            return self.read_fence(line.trim_with(|c| c == '`' || c == '~'));
         }
+        let name = plain(line.strip_suffix(b":").unwrap_or(line));
+        let name = match name.split_once_str(":") {
+            Some((label, rest)) if is_label(plain(label)) && plain(rest) != rest => plain(rest),
+            _ => name,
+        };
+        if name.contains(&b' ') && (line.ends_with(b":") || line.ends_with(b".")) {
+            let words = name.fields_with(|c| c.is_whitespace() || "`*\"'(),:;".contains(c));
+            let words = words.chain([name]).map(|word| word.trim_end_with(|c| c == '.'));
+            self.mentioned.extend(words.map(unquote));
+        } else if name.iter().any(|byte| !b".-_".contains(byte)) {
+            self.name = Some(unquote(name));
+        }
+    }
+
+    /// As in `a.py`, `python a.py`, `python:a.py` or `python title="a.py"`.
+    fn read_fence(&mut self, info: &[u8]) {
+        let is_path = |text: &[u8]| text.find_byteset(b"./").is_some();
+        let info = info.trim_ascii();
+        let (first, rest) = info.split_at(info.find_byteset(b" \t:").unwrap_or(info.len()));
+        let rest = plain(rest.strip_prefix(b":").unwrap_or(rest));
+        let labelled = rest.find_iter("=").find_map(|at| {
+            let value = &rest[at + 1..];
+            let value = match value.first()? {
+                quote @ (b'"' | b'\'') => value[1..].split(|byte| byte == quote).next()?,
+                _ => value.split(|byte| b" }".contains(byte)).next()?,
+            };
+            is_label(rest[..at].rsplit(|byte| b" {".contains(byte)).next()?).then_some(value)
+        });
+        let is_bare = |text: &[u8]| !text.is_empty() && text.find_byteset(b"={").is_none();
+        match labelled {
+            Some(name) => self.name = Some(unquote(name)),
+            None if is_bare(first) && is_path(first) => self.name = Some(unquote(first)),
+            None if is_bare(rest) && is_path(rest) => self.name = Some(unquote(rest)),
+            // `Makefile` may be a language or a file.
+            None => self.mentioned.extend([first, rest].map(unquote)),
+        }
+    }
+}
+
+fn is_label(word: &[u8]) -> bool {
+    ["file", "filename", "path", "title"]
+        .iter()
+        .any(|own| word.eq_ignore_ascii_case(own.as_bytes()))
+}
+
+/// Without Markdown's heading, code and emphasis marks.
+fn plain(text: &[u8]) -> &[u8] {
+    text.trim_start_with(|c| c == '#').trim_with(|c| matches!(c, '`' | '*' | ' '))
+}
+
+fn block(reader: &mut Reader<'_>, start: Marker<'_>) -> Result<Action> {
+    let (first, mut texts, mut dividers) = (reader.next, Vec::new(), Vec::new());
+    // A whole block at another indentation is text, such as an example in a document.
+    let mut in_example = false;
+    loop {
+        let is_own = |marker: Marker<'_>| marker.indent == start.indent;
+        let Some(line) = reader.ahead(0).filter(|line| !opening(line).is_some_and(is_own)) else {
+            return Err(reader.unexpected(">>>>>>> REPLACE"));
+        };
+        match marker(line, b">+", "REPLACE") {
+            Some(end) if is_own(end) || !in_example => break,
+            Some(_) => in_example = false,
+            None => in_example |= opening(line).is_some(),
+        }
+        let divider = marker(line, b"=", "").filter(|marker| is_own(*marker) || !in_example);
+        let divider = divider.filter(|marker| marker.length >= start.length.min(5));
+        let likeness = |marker: Marker<'_>| (is_own(marker), marker.length == start.length);
+        dividers.extend(divider.map(|marker| (texts.len(), likeness(marker))));
         texts.push(reader.take_text(0));
     }
     reader.take();
-    if dividers.len() > 1 {
-        dividers.retain(|(_, length)| *length == marker_length);
-    }
+    let best = dividers.iter().map(|(_, likeness)| *likeness).max();
+    dividers.retain(|(_, likeness)| Some(*likeness) == best);
     let [(divider, _)] = dividers[..] else {
         fail!(
             INVAL,
             "request line {first}: the block needs exactly one ======= line; if the text itself has one, send JSON or a diff"
         );
     };
-    let added = texts.split_off(divider).split_off(1);
-    if texts.is_empty() {
-        return Ok(Action::create(added.concat(), REGULAR));
+    texts.remove(divider);
+    let sign = |index| if index < divider { Sign::Removed } else { Sign::Added };
+    let lines = texts.into_iter().enumerate().map(|(index, text)| (sign(index), text)).collect();
+    let mut hunk = Hunk { lines, ..Hunk::default() };
+    // The indentation of the markers may be that of the whole block, as in a Markdown list.
+    if let Some(outdented) = outdented(&hunk, start.indent) {
+        hunk = Hunk { other_reading: Some(Box::new(hunk)), ..outdented };
     }
-    let removed = texts.into_iter().map(|text| (Sign::Removed, text));
-    let lines = removed.chain(added.into_iter().map(|text| (Sign::Added, text))).collect();
-    Ok(Action::Patch(vec![Hunk { lines, ..Hunk::default() }]))
+    Ok(match divider {
+        0 => Action::create(hunk.without(Sign::Removed).flatten().copied().collect(), REGULAR),
+        _ => Action::Patch(vec![hunk]),
+    })
+}
+
+fn outdented(hunk: &Hunk, indent: &[u8]) -> Option<Hunk> {
+    let outdent = |(sign, text): &(Sign, Vec<u8>)| {
+        let blank = text.trim_ascii().is_empty().then_some(&b"\n"[..]);
+        Some((*sign, text.strip_prefix(indent).or(blank)?.to_vec()))
+    };
+    if indent.is_empty() {
+        return None;
+    }
+    Some(Hunk { lines: hunk.lines.iter().map(outdent).collect::<Option<_>>()?, ..Hunk::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::edit::formats::testing::check;
+
+    const BLOCK: &str = "<<<<<<< SEARCH\na\n=======\nb\n>>>>>>> REPLACE\n";
+
+    #[test]
+    fn every_spelling_of_the_markers_is_a_block_first_or_later() {
+        for block in [
+            "------- SEARCH\na\n=======\nb\n+++++++ REPLACE\n",
+            "<<<<<<< SEARCH>\na\n======= \nb\n>>>>>>> REPLACE \n",
+            "<<<< SEARCH\na\n====\nb\n>>>> REPLACE\n",
+            "  <<<<<<< SEARCH\na\n  =======\nb\n  >>>>>>> REPLACE\n",
+            "\t<<<<<<< SEARCH\n\ta\n\t=======\n\tb\n\t>>>>>>> REPLACE\n",
+            "<<<<<<< SEARCH\na\n =======\nb\n >>>>>>> REPLACE",
+        ] {
+            check(&format!("f\n{block}"), "f: [-a|+b]");
+            check(&format!("f\n{BLOCK}g\n{block}"), "f: [-a|+b]\ng: [-a|+b]");
+        }
+    }
+
+    #[test]
+    fn nothing_like_a_change_is_passed_over() {
+        for rest in [
+            "<<< search\na\n===\nb\n>>> replace\n",
+            "g <<<<<<< SEARCH\n",
+            "> <<<<<<< SEARCH\n",
+            "--- SEARCH\n",
+            "<<<<<<< ORIGINAL\n",
+            "a\n=======\nb\n",
+            "  +++++++ REPLACE\n",
+            "--- g\n+++ g\n@@\n-a\n",
+            "*** Delete File: g\n",
+            "{\"file\":\"g\",\"op\":\"remove\"}\n",
+        ] {
+            check(&format!("f\n{BLOCK}{rest}"), "refused: expected <<<<<<< SEARCH");
+        }
+    }
+
+    #[test]
+    fn a_name_may_stand_above_on_or_below_the_fence() {
+        for heading in [
+            "d/g.py\n```python",
+            "```python\nd/g.py",
+            "```d/g.py",
+            "```python d/g.py",
+            "```python:d/g.py",
+            "  ~~~py title=\"d/g.py\"",
+            "### `d/g.py`:\n```js showLineNumbers",
+            "**File:** `d/g.py`",
+        ] {
+            check(&format!("f\n{BLOCK}{heading}\n{BLOCK}```\n"), "f: [-a|+b]\nd/g.py: [-a|+b]");
+        }
+        check(&format!("f\n{BLOCK}And then:\n```c++\n{BLOCK}"), "f: [-a|+b]\nf: [-a|+b]");
+    }
+
+    #[test]
+    fn markers_that_are_text_stay_text() {
+        check("<<<<<<< SEARCH\na\n=====\n=======\n>>>>>>> REPLACE\n", "Implied: [-a|-=====]");
+        check(
+            "f\n<<<<<<< SEARCH\n=======\n <<<<<<< SEARCH\n =======\n >>>>>>> REPLACE\n>>>>>>> REPLACE\n",
+            r#"f: create " <<<<<<< SEARCH\n =======\n >>>>>>> REPLACE\n""#,
+        );
+        check("<<<<<<< SEARCH\n=======\n=======\n>>>>>>> REPLACE\n", "refused: exactly one");
+    }
 }

@@ -1,8 +1,10 @@
 //! What stands above one file's hunks in a unified diff, plain or git's.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use bstr::ByteSlice;
+use regex::bytes::{Captures, Regex};
 
 use super::Reader;
 use crate::edit::quoting::{split_quoted, unquote};
@@ -132,13 +134,34 @@ fn git_names(text: &[u8]) -> Option<(PathBuf, PathBuf)> {
 
 /// After a tab comes a time, and `diff -N` gives the start of 1970 for a missing file.
 fn name_and_absence(text: &[u8]) -> (PathBuf, bool) {
-    let (name, time) = text.split_once_str("\t").unwrap_or((text, b""));
-    let name =
-        unquote(if time.is_empty() && !text.ends_with(b"\t") { name.trim_ascii() } else { name });
-    let is_epoch = [b"1970-01-01", b"1969-12-31"].iter().any(|day| time.starts_with(*day))
-        && time.contains_str(":00.000000000 ");
-    let is_absent = name == Path::new(NO_FILE) || is_epoch;
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"(?-u)\s+(\d{4}-\d\d-\d\d) (\d\d):(\d\d):([\d.]+)(?: ([-+])(\d\d):?(\d\d))?$";
+        Regex::new(pattern).expect("a constant pattern")
+    });
+    let time = TIME.captures(text);
+    let name = match text.split_once_str("\t") {
+        Some((name, _)) => name,
+        // A terminal or a mailer has made spaces of the tab.
+        None => {
+            text[..time.as_ref().map_or(text.len(), |time| time.get_match().start())].trim_ascii()
+        }
+    };
+    let name = unquote(name);
+    let is_absent = name == Path::new(NO_FILE) || time.is_some_and(|time| is_epoch(&time));
     (name, is_absent)
+}
+
+fn is_epoch(time: &Captures<'_>) -> bool {
+    let number = |group: usize| time.get(group)?.as_bytes().to_str().ok()?.parse::<i32>().ok();
+    let minutes = |group: usize| Some(60 * number(group)? + number(group + 1)?);
+    let (Some(local), Some(zone)) = (minutes(2), minutes(6)) else { return false };
+    let is_midnight = match (&time[1], &time[5]) {
+        (b"1970-01-01", sign) => local == zone && (sign == b"+" || zone == 0),
+        (b"1969-12-31", b"-") => local + zone == 24 * 60,
+        _ => false,
+    };
+    is_midnight && time[4].iter().all(|digit| b"0.".contains(digit))
 }
 
 fn below_first(path: &Path) -> Option<PathBuf> {
@@ -147,23 +170,62 @@ fn below_first(path: &Path) -> Option<PathBuf> {
 }
 
 /// The one file that two names stand for: `a/x b/x`, `old/x new/x`, `x.orig x` or `/dev/null b/x`.
+/// As in git, that is the new name, unless it is the old one with something added: `x x.fixed`.
 fn without_prefixes(old: &Path, new: &Path) -> PathBuf {
     let stripped = |path: &Path, prefix| path.strip_prefix(prefix).unwrap_or(path).to_owned();
-    match below_first(new) {
-        _ if old == Path::new(NO_FILE) => stripped(new, "b"),
-        _ if new == Path::new(NO_FILE) => stripped(old, "a"),
-        Some(rest)
-            if old != new
-                && (below_first(old).as_ref() == Some(&rest)
+    let extends = |long: &Path, short: &Path| {
+        long.parent() == short.parent()
+            && long.as_os_str().as_encoded_bytes().starts_with(short.as_os_str().as_encoded_bytes())
+    };
+    let (old, new) = match (below_first(old), below_first(new)) {
+        _ if old == Path::new(NO_FILE) => return stripped(new, "b"),
+        _ if new == Path::new(NO_FILE) => return stripped(old, "a"),
+        (Some(old_rest), Some(new_rest))
+            if old.iter().next() != new.iter().next()
+                && (extends(&old_rest, &new_rest)
+                    || extends(&new_rest, &old_rest)
                     || (old.starts_with("a") && new.starts_with("b"))) =>
         {
-            rest
+            (old_rest, new_rest)
         }
-        _ if new.extension().is_some_and(|extension| extension == "new")
-            && new.with_extension("") == old =>
-        {
-            old.into()
+        _ => (old.to_owned(), new.to_owned()),
+    };
+    if extends(&new, &old) { old } else { new }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::edit::formats::testing::check;
+
+    #[test]
+    fn two_names_stand_for_one_file() {
+        for (old, new, file) in [
+            ("a.txt", "a.txt.fixed", "a.txt"),
+            ("a/d/f", "b/d/f~", "d/f"),
+            ("d/f", "d/f.new", "d/f"),
+            ("old/f.orig", "new/f", "f"),
+            ("f.orig", "f", "f"),
+            ("f", "g", "g"),
+            ("a/f g\t", "b/f g\t", "f g"),
+            ("f   2020-01-02 03:04:05 +0100", "f   2020-01-02 03:04:06 +0100", "f"),
+            ("f\t1970-01-01 00:01:00.000000000 +0000", "f", "f"),
+        ] {
+            check(&format!("--- {old}\n+++ {new}\n@@\n-a\n"), &format!("{file}: [-a]"));
         }
-        _ => new.into(),
+    }
+
+    #[test]
+    fn the_start_of_1970_is_no_file() {
+        for time in ["1970-01-01 01:00:00 +0100", "1969-12-31 19:00:00.000000000 -0500"] {
+            check(&format!("--- a/f\n+++ b/f\t{time}\n@@\n-a\n"), "f: remove");
+        }
+    }
+
+    #[test]
+    fn extended_headers() {
+        let rest = "old mode 100644\nnew mode 100755\nrename from f\nrename to g\n";
+        check(&format!("diff --git a/f b/g\n{rest}"), "f: move g\nf: executable true");
+        check("diff --git a/f b/g\ncopy from f\ncopy to g\n", "f: copy g");
+        check("diff --git a/f b/f\nnew file mode 160000\n", "refused: submodule");
     }
 }

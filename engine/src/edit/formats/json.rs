@@ -154,7 +154,7 @@ impl Keys {
             (op, Some(_)) if op != Op::Move => fail!(INVAL, r#"`to` goes with "op":"move""#),
             (op, to) => action(op, place, content, to.unwrap_or_default())?,
         };
-        Ok(Operation { files, action, rev: self.rev, force: self.force })
+        Ok(Operation { rev: self.rev, force: self.force, ..Operation::new(files, action) })
     }
 
     fn place(&mut self) -> Result<Place> {
@@ -274,4 +274,26 @@ fn action(op: Op, place: Place, content: Option<Content>, to: PathBuf) -> Result
         (Op::InsertAfter, _) => How::After,
     };
     Ok(Action::Put(Put { place, how, content, as_read: None }))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::edit::formats::testing::check;
+
+    #[test]
+    fn one_operation_a_list_or_one_a_line() {
+        let (one, other) = (r#"{"file":"f","op":"remove"}"#, r#"{"after":0,"content_b64":"eA=="}"#);
+        check(&format!("```json\n{one}\n```\n"), "f: remove");
+        check(&format!("[{one},\n{other}]"), "f: remove\nImplied: After \"x\"");
+        check(&format!("{one}\n{other}\n"), "f: remove\nImplied: After \"x\"");
+    }
+
+    #[test]
+    fn keys_that_do_not_go_together() {
+        check(r#"{"old":"a","range":1,"content":""}"#, "refused: two positions");
+        check(r#"{"old":"a","all":true,"nth":1,"content":""}"#, "refused: conflict");
+        check(r#"{"old":null,"content":""}"#, "refused: the position is null");
+        check(r#"[{"op":"remove"},{"op":"move"}]"#, "refused: operation 2: `move` needs `to`");
+        check(r#"{"old":"a"#, "refused: cut short");
+    }
 }

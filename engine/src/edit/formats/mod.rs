@@ -4,7 +4,11 @@ mod blocks;
 mod envelope;
 mod file_header;
 mod json;
+#[cfg(test)]
+mod testing;
 mod unified;
+
+use bstr::ByteSlice;
 
 use super::operation::{Sign, Transaction};
 use crate::failure::{Failure, Result, fail};
@@ -58,9 +62,9 @@ pub fn is_decided(request: &[u8]) -> bool {
 
 /// The first marker line decides. No line of valid JSON can be one.
 fn detect(request: &[u8]) -> Option<Format> {
-    let marker = |line: &[u8]| match line.first()? {
-        b'*' if line.trim_ascii_end() == envelope::BEGIN => Some(Format::Envelope),
-        b'<' if blocks::opening(line).is_some() => Some(Format::Blocks),
+    let marker = |line: &[u8]| match line {
+        _ if line.trim_ascii() == envelope::BEGIN => Some(Format::Envelope),
+        _ if blocks::opening(line).is_some() => Some(Format::Blocks),
         _ => [&b"diff --git "[..], b"+++ ", b"@@"]
             .iter()
             .any(|start| line.starts_with(start))
@@ -68,6 +72,19 @@ fn detect(request: &[u8]) -> Option<Format> {
     };
     let is_json = matches!(unfenced(request).trim_ascii().first(), Some(b'{' | b'['));
     lines::split(request.trim_ascii_start()).find_map(marker).or(is_json.then_some(Format::Json))
+}
+
+/// Whether a line looks like part of a change in any format, and so may not be passed over.
+fn starts_a_change(line: &[u8]) -> bool {
+    let text = line.trim_ascii();
+    let starts = ["diff --git ", "+++ ", "@@", "*** Begin Patch", "*** End Patch"];
+    let is_file_marker = text.starts_with(b"*** ") && text.contains_str(" File:");
+    let is_json = matches!(text.first(), Some(b'{' | b'['))
+        && (text.contains_str(r#""file":"#) || text.contains_str(r#""glob":"#));
+    starts.iter().any(|start| text.starts_with(start.as_bytes()))
+        || is_file_marker
+        || is_json
+        || blocks::resembles_marker(line)
 }
 
 fn is_fence(line: &[u8]) -> bool {
@@ -107,6 +124,11 @@ impl<'a> Reader<'a> {
 
     fn take_after(&mut self, prefix: &str) -> Option<&'a [u8]> {
         self.ahead(0)?.strip_prefix(prefix.as_bytes()).inspect(|_| self.next += 1)
+    }
+
+    /// As [`Reader::take_after`], for a line that may be indented.
+    fn take_marked(&mut self, marker: &str) -> Option<&'a [u8]> {
+        self.ahead(0)?.trim_ascii().strip_prefix(marker.as_bytes()).inspect(|_| self.next += 1)
     }
 
     /// The next line as a file's text, past `skip` bytes, and ending in a newline.

@@ -4,22 +4,25 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
+use super::blocks::resembles_marker;
 use super::file_header::{self, Fate, FileHeader};
-use super::{Reader, sign_of};
+use super::{Reader, sign_of, starts_a_change};
 use crate::edit::change::{LINK, REGULAR};
-use crate::edit::operation::{Action, Files, Hint, Hunk, Operation, Sign, Transaction};
+use crate::edit::operation::{Action, Files, Hint, Hunk, Operation, Order, Sign, Transaction};
 use crate::failure::{Result, fail};
 use crate::scan::{show_line, show_path};
 
 pub fn parse(request: &[u8]) -> Result<Transaction> {
     let (mut reader, mut transaction) = (Reader::new(request), Transaction::default());
     // Above a diff may stand a commit message, with lines of any kind.
-    let mut in_message = true;
+    let (mut in_message, mut has_commits) = (true, false);
     while let Some(line) = reader.ahead(0) {
         if file_header::starts(&reader, 0) {
+            transaction.is_from_git |= line.starts_with(b"diff --git ");
             let header = file_header::parse(&mut reader)?;
             let hunks = hunks(&mut reader, &mut transaction.warnings)?;
-            add_file(&mut transaction, header, hunks)?;
+            let order = if in_message { Order::AfterAll } else { Order::AfterSameFile };
+            add_file(&mut transaction, header, hunks, order)?;
             in_message = false;
         } else if line.starts_with(b"@@") && transaction.operations.is_empty() {
             let hunks = hunks(&mut reader, &mut transaction.warnings)?;
@@ -41,9 +44,13 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
                 "request line {} is outside any hunk; a line above it lacks its leading space, - or +",
                 reader.next + 1
             );
+        } else if resembles_marker(line) || (starts_a_change(line) && !(in_message && has_commits))
+        {
+            return Err(reader.unexpected("a diff alone, with no change in another format"));
         } else {
-            in_message |=
-                line == b"-- " || line.starts_with(b"From ") || line.starts_with(b"commit ");
+            let starts_commit = line.starts_with(b"From ") || line.starts_with(b"commit ");
+            has_commits |= starts_commit;
+            in_message |= starts_commit || line == b"-- ";
             if line.starts_with(b"Only in ") {
                 transaction.warnings.push(format!("not_in_diff: {}; use diff -N", show_line(line)));
             }
@@ -53,7 +60,12 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
     Ok(transaction)
 }
 
-fn add_file(transaction: &mut Transaction, header: FileHeader, hunks: Vec<Hunk>) -> Result<()> {
+fn add_file(
+    transaction: &mut Transaction,
+    header: FileHeader,
+    hunks: Vec<Hunk>,
+    order: Order,
+) -> Result<()> {
     let FileHeader { old, new, fate, old_mode, new_mode } = header;
     let is_link = old_mode.or(new_mode) == Some(LINK);
     let files = if is_link { Files::Unfollowed(old.clone()) } else { Files::Named(old.clone()) };
@@ -83,15 +95,13 @@ fn add_file(transaction: &mut Transaction, header: FileHeader, hunks: Vec<Hunk>)
                 (!hunks.is_empty()).then_some(Action::Patch(hunks)),
                 (old != new).then_some(Action::Move { to: new }),
             );
-            [patch, executable.map(Action::SetExecutable), moved].into_iter().flatten().collect()
+            [moved, patch, executable.map(Action::SetExecutable)].into_iter().flatten().collect()
         }
     };
     if matches!(fate, Fate::Removed | Fate::Renamed) {
         transaction.prune.extend(old.ancestors().skip(1).map(Path::to_owned));
     }
-    transaction
-        .operations
-        .extend(actions.into_iter().map(|action| Operation::new(files.clone(), action)));
+    transaction.operations.extend(Operation::section(files, actions, order));
     Ok(())
 }
 
@@ -114,7 +124,7 @@ fn hunks(reader: &mut Reader<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hunk
         let ranges = ranges(header);
         let counted = ranges.and_then(|(_, old, new)| counted_length(reader, old, new));
         let end = reader.next + counted.unwrap_or_else(|| apparent_length(reader));
-        let mut hunk = Hunk::default();
+        let mut hunk = Hunk { is_unified: true, ..Hunk::default() };
         while reader.next < end {
             match reader.take_signed() {
                 Some(line) => hunk.lines.push(line),
@@ -148,7 +158,8 @@ fn hunks(reader: &mut Reader<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hunk
 }
 
 fn blank_lines(reader: &Reader<'_>, skip: usize) -> usize {
-    (skip..).take_while(|&ahead| reader.ahead(ahead).is_some_and(<[u8]>::is_empty)).count()
+    let is_blank = |line: &[u8]| line.trim_ascii().is_empty();
+    (skip..).take_while(|&ahead| reader.ahead(ahead).is_some_and(is_blank)).count()
 }
 
 fn is_body(reader: &Reader<'_>, ahead: usize) -> bool {
@@ -163,7 +174,7 @@ fn counted_length(reader: &Reader<'_>, mut old: usize, mut new: usize) -> Option
         let line = reader.ahead(length)?;
         // Counts that are too high would swallow the next file's header.
         if file_header::starts(reader, length)
-            && reader.ahead(length + 2)?.starts_with(b"@@")
+            && reader.ahead(length + 2).is_some_and(|next| next.starts_with(b"@@"))
             && line.contains(&b'/')
         {
             return None;
@@ -184,5 +195,34 @@ fn counted_length(reader: &Reader<'_>, mut old: usize, mut new: usize) -> Option
 
 fn apparent_length(reader: &Reader<'_>) -> usize {
     let body = (0..).take_while(|&ahead| is_body(reader, ahead));
-    body.filter(|&ahead| reader.ahead(ahead) != Some(b"")).last().map_or(0, |last| last + 1)
+    // One space is an empty line of context. Other blank lines at the end only set the hunk apart.
+    let is_kept = |line: &[u8]| line == b" " || !line.trim_ascii().is_empty();
+    body.filter(|&ahead| reader.ahead(ahead).is_some_and(is_kept)).last().map_or(0, |last| last + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::edit::formats::testing::check;
+
+    #[test]
+    fn blank_lines_after_a_hunk_are_not_context() {
+        for (header, tail) in [("@@ -1 +1 @@", " \n"), ("@@ -1 +1 @@", "   \n\t\n"), ("@@", "   ")]
+        {
+            check(&format!("--- f\n+++ f\n{header}\n-a\n+b\n{tail}"), "f: [-a|+b]");
+        }
+        check("@@ -1,2 +1 @@\n-a\n   \n", "Implied: [-a|   ]");
+    }
+
+    #[test]
+    fn right_counts_settle_lines_that_look_like_headers() {
+        check("--- f\n+++ f\n@@ -1 +1 @@\n--- a\n+++ b\n", "f: [--- a|+++ b]");
+        check("--- f\n+++ f\n@@ -1,9 +1,9 @@\n-a\n--- a/g\n+++ b/g\n@@\n-b\n", "f: [-a]\ng: [-b]");
+    }
+
+    #[test]
+    fn nothing_like_a_change_is_passed_over() {
+        check("@@\n a\nb\n-c\n", "refused: outside any hunk");
+        check("@@\n-a\ng\n<<<<<<< SEARCH\n", "refused: another format");
+        check("@@\n-a\n*** Begin Patch\n", "refused: another format");
+    }
 }

@@ -2,24 +2,20 @@
 
 use std::ops::Range;
 
-use bstr::ByteSlice;
-use rustc_hash::FxHashMap;
-
+use super::line_table::{Fits, LineTable};
 use super::occurrences::places;
 use super::splice::Splice;
-use super::{Subject, endings, nearest};
+use super::{Subject, anchors, endings, nearest};
 use crate::edit::operation::{Hint, Hunk, Sign};
 use crate::failure::{Failure, Result, fail};
-use crate::lines::{self, BOM, bom_length, without_ending};
-use crate::scan::show_line;
+use crate::lines::{BOM, bom_length};
+
+/// The lines of context that `diff` gives on each side, unless the file ends first.
+const FULL_CONTEXT: usize = 3;
 
 struct Target<'a> {
     subject: Subject<'a>,
-    /// Line 1 is without the byte-order mark.
-    lines: Vec<&'a [u8]>,
-    /// Each distinct line as a number of 4 bytes, so that a hunk is found in linear time.
-    numbers: FxHashMap<&'a [u8], u32>,
-    numbered: Vec<u8>,
+    table: LineTable<'a>,
     /// Where the hunk before ended, and how far it was from its hint.
     reached: usize,
     drift: isize,
@@ -29,158 +25,231 @@ pub fn splices(subject: Subject<'_>, hunks: &[Hunk]) -> Result<Vec<Splice>> {
     if !hunks.is_empty() {
         subject.document.require_plain()?;
     }
-    let text = &subject.document.bytes;
-    let lines: Vec<&[u8]> = lines::split(&text[bom_length(text)..]).collect();
-    let (mut numbers, mut numbered) = (FxHashMap::default(), Vec::with_capacity(4 * lines.len()));
-    for line in &lines {
-        let next = numbers.len() as u32;
-        numbered.extend(token(*numbers.entry(without_ending(line)).or_insert(next)));
-    }
-    let (mut target, mut splices) =
-        (Target { subject, lines, numbers, numbered, reached: 0, drift: 0 }, Vec::new());
+    let mut target = Target { subject, table: subject.lines(), reached: 0, drift: 0 };
+    let mut splices = Vec::new();
     for (index, hunk) in hunks.iter().enumerate() {
         let numbered = |failure: Failure| {
             if hunks.len() > 1 { failure.within(format!("hunk {}", index + 1)) } else { failure }
         };
-        let first = target.locate(hunk).map_err(numbered)?;
+        let (hunk, first) = target.locate(hunk).map_err(numbered)?;
         splices.extend(target.changes(hunk, first));
     }
     Ok(splices)
 }
 
-/// Only the first byte has its top bit set, so tokens match only in step.
-fn token(number: u32) -> [u8; 4] {
-    [
-        0x80 | (number >> 21) as u8,
-        (number >> 14) as u8 & 0x7f,
-        (number >> 7) as u8 & 0x7f,
-        number as u8 & 0x7f,
-    ]
+/// Whether the lines that the hunk replaces are anywhere in the file.
+pub fn is_present(subject: Subject<'_>, hunk: &Hunk) -> bool {
+    subject.document.require_plain().is_ok()
+        && (subject.lines().fits(&side(hunk, Sign::Added)).from(0).next().is_some()
+            || hunk.other_reading.as_ref().is_some_and(|other| is_present(subject, other)))
+}
+
+/// All lines but those with the `other` sign, with no byte-order mark.
+fn side(hunk: &Hunk, other: Sign) -> Vec<&[u8]> {
+    let mut lines: Vec<&[u8]> = hunk.without(other).collect();
+    if let Some(first) = lines.first_mut() {
+        *first = &first[bom_length(first)..];
+    }
+    lines
+}
+
+fn leading(hunk: &Hunk, sign: Sign) -> usize {
+    hunk.lines.iter().take_while(|(own, _)| *own == sign).count()
+}
+
+/// Whether git would apply it only at the end of the file: it has context, but none after.
+fn suggests_end(hunk: &Hunk) -> bool {
+    hunk.is_unified
+        && hunk.lines.iter().any(|(sign, _)| *sign == Sign::Same)
+        && hunk.lines.last().is_some_and(|(sign, _)| *sign != Sign::Same)
+}
+
+fn applied_already<T>() -> Result<T> {
+    fail!(
+        NOENT,
+        "its new lines are in the file where it would put them; it seems to be applied already"
+    )
 }
 
 impl Target<'_> {
-    /// The index of the hunk's first line.
-    fn locate(&mut self, hunk: &Hunk) -> Result<usize> {
-        let mut old: Vec<&[u8]> = hunk.without(Sign::Added).collect();
-        if let Some(first) = old.first_mut() {
-            *first = &first[bom_length(first)..];
-        }
-        let mut from = if hunk.hint == Hint::None { 0 } else { self.reached };
-        for (index, anchor) in hunk.anchors.iter().enumerate() {
-            from = self.anchor(anchor, from, index == 0)?;
-        }
-        let first = if old.is_empty() {
-            self.insertion_point(hunk, from)?
-        } else {
-            self.choose(hunk, &old, from)?
+    /// The reading of the hunk that fits, and the index of its first line.
+    fn locate<'h>(&mut self, hunk: &'h Hunk) -> Result<(&'h Hunk, usize)> {
+        let place = |hunk: &'h Hunk| self.place(hunk).map(|first| Some((hunk, first?)));
+        let other = || hunk.other_reading.as_deref().map_or(Ok(None), place);
+        let found: Result<_> = match place(hunk)? {
+            Some(found) if hunk.hint == Hint::None => match other()? {
+                Some((_, first)) => Err(self.ambiguous(vec![found.1, first])),
+                None => Ok(found),
+            },
+            Some(found) => Ok(found),
+            None => other()?.ok_or_else(|| self.absent(hunk)),
         };
-        self.reached = first + old.len();
+        let (hunk, first) = found?;
+        self.reached = first + hunk.without(Sign::Added).count();
         if let Hint::Near(hint) = hunk.hint {
             self.drift = (first as isize).saturating_sub_unsigned(hint);
         }
-        Ok(first)
+        Ok((hunk, first))
     }
 
-    fn anchor(&self, anchor: &[u8], from: usize, may_go_back: bool) -> Result<usize> {
-        let order = || (from..self.lines.len()).chain(0..if may_go_back { from } else { 0 });
-        let whole = order().find(|&index| self.lines[index].trim_ascii() == anchor);
-        let is_start = |line: &[u8]| {
-            line.find(anchor).is_some_and(|at| {
-                line.get(at + anchor.len())
-                    .is_none_or(|next| !next.is_ascii_alphanumeric() && *next != b'_')
-            })
-        };
-        match whole.or_else(|| order().find(|&index| is_start(self.lines[index]))) {
-            Some(index) => Ok(index),
-            None => fail!(
-                NOENT,
-                "no line has `{}`, from the @@ line. {}",
-                show_line(anchor),
-                nearest::describe(self.subject, anchor, false)
-            ),
+    fn place(&self, hunk: &Hunk) -> Result<Option<usize>> {
+        let (old, anchors) =
+            (side(hunk, Sign::Added), anchors::find(self.subject, &hunk.anchors, self.reached)?);
+        if old.is_empty() {
+            return self.insertion_point(hunk, &anchors).map(Some);
         }
-    }
-
-    fn insertion_point(&self, hunk: &Hunk, anchor: usize) -> Result<usize> {
-        match hunk.hint {
-            _ if self.lines.is_empty() => Ok(0),
-            Hint::Near(line) if line <= self.lines.len() => Ok(line),
-            Hint::Near(line) => {
-                fail!(INVAL, "line {line} is past the end; the file has {} lines", self.lines.len())
+        let first = match hunk.hint {
+            _ if hunk.at_end => {
+                self.at_end(&old).filter(|first| anchors.first().is_none_or(|line| line <= first))
             }
-            _ if hunk.at_end => Ok(self.lines.len()),
-            _ if !hunk.anchors.is_empty() => Ok(anchor + 1),
-            _ => fail!(INVAL, "it only adds lines and does not say where; give a line of context"),
+            _ if !anchors.is_empty() => self.below(hunk, &anchors, &self.table.fits(&old))?,
+            Hint::Near(hint) => self.nearest(hunk, &old, hint)?,
+            Hint::InOrder => match self.only(&self.table.fits(&old), self.reached)? {
+                None => self.only(&self.table.fits(&old), 0)?,
+                found => found,
+            },
+            Hint::None => self.only(&self.table.fits(&old), 0)?,
+        };
+        match first {
+            Some(first) if hunk.is_unified && self.is_repeat(hunk, &old, first) => {
+                applied_already()
+            }
+            first => Ok(first),
         }
     }
 
-    fn choose(&self, hunk: &Hunk, old: &[&[u8]], from: usize) -> Result<usize> {
-        let mut fits = self.fits(old);
-        let ends_file = |first: &usize| first + old.len() == self.lines.len();
-        if fits.iter().any(ends_file) && hunk.at_end {
-            fits.retain(ends_file);
-        } else if hunk.lines.iter().any(|(_, line)| !line.ends_with(b"\n")) {
-            fits.clear();
+    fn insertion_point(&self, hunk: &Hunk, anchors: &[usize]) -> Result<usize> {
+        let (count, new) = (self.table.count(), side(hunk, Sign::Removed));
+        let is_at_edge = |line: usize| line == 0 || line + new.len() == count;
+        match (hunk.hint, anchors) {
+            _ if count == 0 => Ok(0),
+            (Hint::Near(line), _) if line > count => {
+                fail!(INVAL, "line {line} is past the end; the file has {count} lines")
+            }
+            (Hint::Near(line), _) if is_at_edge(line) && self.table.has_at(line, &new) => {
+                applied_already()
+            }
+            (Hint::Near(line), _) => Ok(line),
+            _ if hunk.at_end => Ok(count),
+            (_, []) => {
+                fail!(INVAL, "it only adds lines and does not say where; give a line of context")
+            }
+            (_, [anchor]) => Ok(anchor + 1),
+            _ => Err(self.ambiguous(anchors.to_vec())),
         }
-        if fits.last().is_some_and(|last| *last >= from) && hunk.hint == Hint::InOrder
-            || !hunk.anchors.is_empty()
-        {
-            fits.retain(|first| *first >= from);
+    }
+
+    fn at_end(&self, lines: &[&[u8]]) -> Option<usize> {
+        self.table.count().checked_sub(lines.len()).filter(|first| self.table.has_at(*first, lines))
+    }
+
+    fn only(&self, fits: &Fits<'_>, from: usize) -> Result<Option<usize>> {
+        let mut found = fits.from(from);
+        match (found.next(), found.next()) {
+            (first, None) => Ok(first),
+            _ => Err(self.ambiguous(fits.likely_from(from).collect())),
         }
-        if let Hint::Near(hint) = hunk.hint {
-            let goal = if fits.contains(&hint) && self.drift == 0 {
-                hint
-            } else {
-                hint.saturating_add_signed(self.drift)
-            };
-            let least = fits.iter().map(|first| first.abs_diff(goal)).min();
-            fits.retain(|first| Some(first.abs_diff(goal)) == least);
+    }
+
+    /// The first place from the anchor on. Every line that the anchor may mean must lead to it.
+    fn below(&self, hunk: &Hunk, anchors: &[usize], fits: &Fits<'_>) -> Result<Option<usize>> {
+        let Some(first) = fits.from(anchors[0]).next() else { return Ok(None) };
+        // A hunk may repeat its anchor as context, but a line that it changes is below the anchor.
+        let changes_anchor = first == anchors[0] && hunk.lines[0].0 != Sign::Same;
+        let later = anchors.iter().find(|line| **line > first).copied();
+        let other = later.or(changes_anchor.then_some(first + 1));
+        match other.and_then(|line| fits.from(line).next()) {
+            Some(other) => Err(self.ambiguous(vec![first, other])),
+            None => Ok(Some(first)),
         }
-        match fits[..] {
-            [] if self.is_applied(hunk) => fail!(
-                NOENT,
-                "its old lines are not in the file, but its new lines are; it seems to be applied already"
+    }
+
+    fn nearest(&self, hunk: &Hunk, old: &[&[u8]], hint: usize) -> Result<Option<usize>> {
+        let goal = hint.saturating_add_signed(self.drift);
+        let at_goal = self.table.has_at(goal, old).then_some(goal);
+        let at_end = suggests_end(hunk).then(|| self.at_end(old)).flatten();
+        // Diffs that are written by hand often lack context below, so their line number counts more.
+        let sure = match leading(hunk, Sign::Same) >= FULL_CONTEXT {
+            true => at_end.or(at_goal),
+            false => at_goal.or(at_end),
+        };
+        if sure.is_some() {
+            return Ok(sure);
+        }
+        let fits = self.table.fits(old);
+        let below = fits.from(goal).next();
+        match (fits.above(goal, below.map_or(usize::MAX, |below| below - goal)), below) {
+            (Some(above), Some(below)) if goal - above == below - goal => {
+                Err(self.ambiguous(vec![above, below]))
+            }
+            (above, below) => Ok(above.or(below)),
+        }
+    }
+
+    /// A hunk with no context on one side still fits once it is applied. git refuses it for not
+    /// being at the file's edge. So does this, if its new lines are there to show why.
+    fn is_repeat(&self, hunk: &Hunk, old: &[&[u8]], first: usize) -> bool {
+        let (new, table) = (side(hunk, Sign::Removed), self.table);
+        let has_context = hunk.lines.iter().any(|(sign, _)| *sign == Sign::Same);
+        let says_start = hunk.hint == Hint::Near(0);
+        let suggests_start = says_start || (has_context && leading(hunk, Sign::Same) == 0);
+        let wants_end = suggests_end(hunk) || hunk.at_end || (says_start && !has_context);
+        let ends_like_file = |lines: &[&[u8]]| {
+            lines.last().map(|line| line.ends_with(b"\n"))
+                == Some(self.subject.document.bytes.ends_with(b"\n"))
+        };
+        let new_at_end = self.at_end(&new).filter(|_| wants_end);
+        if new_at_end.is_some() && ends_like_file(&new) && !ends_like_file(old) {
+            return true;
+        }
+        let misses_start = suggests_start && first > 0;
+        let misses_end = wants_end && first + old.len() < table.count();
+        if new.is_empty() || !(misses_start || misses_end) {
+            return false;
+        }
+        // The new lines stand at the edge that the line number names, and the old ones elsewhere.
+        let has_moved = match hunk.hint {
+            Hint::Near(hint) if hint != first => {
+                new_at_end == Some(hint) || (says_start && table.has_at(0, &new))
+            }
+            _ => false,
+        };
+        let surrounds_old = |start: usize| {
+            (start..=start + new.len() - old.len()).contains(&first) && table.has_at(start, &new)
+        };
+        let above = first.checked_sub(leading(hunk, Sign::Added));
+        let starts = [Some(first), above, says_start.then_some(0), new_at_end];
+        has_moved || (old.len() < new.len() && starts.into_iter().flatten().any(surrounds_old))
+    }
+
+    fn absent(&self, hunk: &Hunk) -> Failure {
+        let (old, new) = (side(hunk, Sign::Added), side(hunk, Sign::Removed));
+        let adds = hunk.lines.iter().any(|(sign, _)| *sign == Sign::Added);
+        let message = match self.table.fits(&old).from(0).next() {
+            Some(first) => format!(
+                "its lines are at line {}, which is not {}",
+                first + 1,
+                if hunk.at_end { "the end of the file, where it says they are" } else { "below its @@ line" }
             ),
-            [] => fail!(
-                NOENT,
+            None if adds && self.table.fits(&new).from(0).take(2).count() == 1 => {
+                "its old lines are not in the file, but its new lines are; it seems to be applied already".into()
+            }
+            None => format!(
                 "its lines are not in the file. {}",
                 nearest::describe(self.subject, &old.concat(), true)
             ),
-            [only] => Ok(only),
-            [first, ..] if !hunk.anchors.is_empty() => Ok(first),
-            _ => {
-                let starts = fits.iter().map(|first| self.subject.document.lines().after(*first));
-                fail!(
-                    INVAL,
-                    "its lines are in {} places; add context to tell them apart:{}",
-                    fits.len(),
-                    places(self.subject, starts)
-                )
-            }
-        }
+        };
+        Failure::new(rustix::io::Errno::NOENT, message)
     }
 
-    /// Every place where the lines stand, whatever their endings.
-    fn fits(&self, wanted: &[&[u8]]) -> Vec<usize> {
-        let tokens: Option<Vec<[u8; 4]>> = wanted
-            .iter()
-            .map(|line| self.numbers.get(without_ending(line)).copied().map(token))
-            .collect();
-        let Some(tokens) = tokens.filter(|tokens| !tokens.is_empty()) else { return Vec::new() };
-        let (finder, mut at, mut found) =
-            (memchr::memmem::Finder::new(tokens.as_flattened()), 0, Vec::new());
-        // Long hunks that overlap themselves would make this quadratic.
-        let step = if tokens.len() > 64 { tokens.len() } else { 1 };
-        while let Some(offset) = finder.find(&self.numbered[4 * at..]) {
-            found.push(at + offset / 4);
-            at += offset / 4 + step;
-        }
-        found
-    }
-
-    fn is_applied(&self, hunk: &Hunk) -> bool {
-        let new: Vec<&[u8]> = hunk.without(Sign::Removed).collect();
-        hunk.lines.iter().any(|(sign, _)| *sign == Sign::Added) && self.fits(&new).len() == 1
+    fn ambiguous(&self, mut firsts: Vec<usize>) -> Failure {
+        firsts.sort_unstable();
+        let starts = firsts.iter().map(|first| self.subject.document.lines().after(*first));
+        Failure::invalid(format!(
+            "its lines are in {} places; add context to tell them apart:{}",
+            firsts.len(),
+            places(self.subject, starts)
+        ))
     }
 
     /// One splice for each run of changed lines, so that hunks may share context.

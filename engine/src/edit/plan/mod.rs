@@ -1,30 +1,38 @@
 //! From operations and the files as they are to the files as they will be. No input or output.
 
+mod anchors;
 mod declaration;
 mod endings;
 mod guard;
 mod hunks;
+mod line_table;
+mod literals;
 mod nearest;
 mod occurrences;
 mod put;
 mod revert;
 mod splice;
+mod steps;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 pub use occurrences::Matcher;
 pub use put::read_span;
 
 use super::change::{Change, Metadata, Version};
-use super::operation::{Action, Files, Operation, Place, Put};
+use super::operation::{Action, Files, Needle, Operation, Order, Place, Put};
 use crate::document::{Document, Documents};
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::lines::{self, bom_length, without_ending};
-use crate::scan::show_path;
 use crate::source::check_size;
-use splice::Splice;
+use line_table::{LineTable, Tables};
+use occurrences::Searches;
+use steps::Steps;
 
 pub struct Inputs {
     /// Each operation, with the files that it is on.
@@ -65,29 +73,46 @@ pub struct Plan {
 pub struct Subject<'a> {
     pub document: &'a Document,
     pub mask_secrets: bool,
+    lookups: &'a Lookups,
 }
 
-/// All that is to happen to one existing file.
-#[derive(Clone, Default)]
-struct Intent {
-    splices: Vec<Splice>,
-    warnings: Vec<String>,
-    mode: Option<u32>,
-    moves_to: Option<PathBuf>,
-    is_removed: bool,
-    is_forced: bool,
+/// What the operations on one version of a file share, so that many cost one pass over it.
+#[derive(Default)]
+struct Lookups {
+    tables: Tables,
+    searches: Searches,
+}
+
+impl<'a> Subject<'a> {
+    fn lines(self) -> LineTable<'a> {
+        LineTable { document: self.document, tables: &self.lookups.tables }
+    }
 }
 
 struct Planner<'a> {
     documents: &'a Documents,
     mask_secrets: bool,
-    intents: BTreeMap<&'a Path, Intent>,
-    plan: Plan,
+    steps: Steps<'a>,
+    needles: BTreeMap<&'a Path, Vec<&'a Needle>>,
+    /// For the files of the current step.
+    lookups: BTreeMap<&'a Path, Rc<Lookups>>,
+    matches: Option<usize>,
 }
 
 pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Result<Plan> {
-    let mut planner =
-        Planner { documents, mask_secrets, intents: BTreeMap::new(), plan: Plan::default() };
+    let mut planner = Planner {
+        documents,
+        mask_secrets,
+        steps: Steps::new(&inputs.files, documents),
+        needles: BTreeMap::new(),
+        lookups: BTreeMap::new(),
+        matches: None,
+    };
+    for (operation, paths) in &inputs.operations {
+        for (needle, path) in needle_of(operation).into_iter().cycle().zip(paths) {
+            planner.needles.entry(path).or_default().push(needle);
+        }
+    }
     for (index, (operation, paths)) in inputs.operations.iter().enumerate() {
         let numbered = |failure: Failure| match operation.action {
             Action::Put(_) if inputs.operations.len() > 1 => {
@@ -95,39 +120,38 @@ pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Resul
             }
             _ => failure,
         };
-        planner.add(operation, paths, &inputs.files).map_err(numbered)?;
+        planner.add(operation, paths).map_err(numbered)?;
     }
-    for (path, intent) in std::mem::take(&mut planner.intents) {
-        let before = &inputs.files[path];
-        let after = planner.carry_out(before, intent).in_file(path)?;
-        planner.plan.changes.push(Change::new(Some(before.clone()), after));
-    }
-    let mut plan = planner.plan;
+    let mut plan = Plan { matches: planner.matches, ..planner.steps.finish(mask_secrets)? };
     plan.changes.sort_by(|a, b| (a.path(), a.after.is_some()).cmp(&(b.path(), b.after.is_some())));
     plan.warnings.sort();
     plan.warnings.dedup();
     Ok(plan)
 }
 
+fn needle_of(operation: &Operation) -> Option<&Needle> {
+    match &operation.action {
+        Action::Put(Put { place: Place::Old(needle) | Place::Pattern(needle), .. }) => Some(needle),
+        _ => None,
+    }
+}
+
 impl<'a> Planner<'a> {
-    fn add(
-        &mut self,
-        operation: &Operation,
-        paths: &'a [PathBuf],
-        files: &BTreeMap<PathBuf, Version>,
-    ) -> Result<()> {
+    fn add(&mut self, operation: &Operation, paths: &'a [PathBuf]) -> Result<()> {
         let mut matches = 0;
         for path in paths {
+            if self.begins_step(operation, path) {
+                self.steps.advance()?;
+                self.lookups.clear();
+            }
             match &operation.action {
                 Action::Create { content, metadata } => {
                     self.create(path, content.bytes(), metadata).in_file(path)?
                 }
-                _ => matches += self.alter(operation, path, &files[path]).in_file(path)?,
+                _ => matches += self.alter(operation, path).in_file(path)?,
             }
         }
-        if let Action::Put(put) = &operation.action
-            && let Place::Old(needle) | Place::Pattern(needle) = &put.place
-        {
+        if let Some(needle) = needle_of(operation) {
             if let Some(count) = needle.count.filter(|count| *count != matches) {
                 fail!(
                     INVAL,
@@ -135,22 +159,53 @@ impl<'a> Planner<'a> {
                     paths.len()
                 );
             }
-            *self.plan.matches.get_or_insert(0) += matches;
+            *self.matches.get_or_insert(0) +=
+                if needle.nth.is_some() { paths.len() } else { matches };
         }
         Ok(())
+    }
+
+    fn begins_step(&mut self, operation: &Operation, path: &'a Path) -> bool {
+        let is_worked_on = self.steps.intents.contains_key(path);
+        match (operation.order, &operation.action) {
+            (Order::AfterAll, _) => true,
+            (Order::Together, _) | (_, Action::Create { .. }) => false,
+            _ if self.steps.file(path).is_none() => true,
+            (Order::AfterIfAbsent, Action::Patch(hunks)) if is_worked_on => {
+                let (lookups, mask_secrets) = (self.lookups(path), self.mask_secrets);
+                self.steps.file(path).is_some_and(|file| {
+                    let subject =
+                        Subject { document: &file.document, mask_secrets, lookups: &lookups };
+                    !hunks.iter().all(|hunk| hunks::is_present(subject, hunk))
+                })
+            }
+            // The copies and renames of one commit all start from the files as they were before it.
+            (_, Action::Copy { .. }) => false,
+            (_, Action::Move { .. }) => is_worked_on,
+            _ => is_worked_on || self.steps.is_being_created(path),
+        }
+    }
+
+    fn lookups(&mut self, path: &'a Path) -> Rc<Lookups> {
+        let searches = || Searches::new(self.needles.get(path).map_or(&[], Vec::as_slice));
+        let fresh = || Rc::new(Lookups { searches: searches(), ..Lookups::default() });
+        self.lookups.entry(path).or_insert_with(fresh).clone()
     }
 
     fn create(&mut self, path: &Path, bytes: &[u8], metadata: &Metadata) -> Result<()> {
         check_size(bytes.len() as u64)?;
         let document = self.documents.get(path, bytes.to_vec());
-        let after = Some(Version { path: path.into(), document, metadata: metadata.clone() });
-        self.plan.changes.push(Change::new(None, after));
+        self.steps.create(Version { path: path.into(), document, metadata: metadata.clone() });
         Ok(())
     }
 
     /// Gives the number of matches.
-    fn alter(&mut self, operation: &Operation, path: &'a Path, file: &Version) -> Result<usize> {
-        let subject = Subject { document: &file.document, mask_secrets: self.mask_secrets };
+    fn alter(&mut self, operation: &Operation, path: &'a Path) -> Result<usize> {
+        let Some(file) = self.steps.file(path).cloned() else {
+            fail!(NOENT, "an earlier part of the request removes or moves it");
+        };
+        let (lookups, mask_secrets) = (self.lookups(path), self.mask_secrets);
+        let subject = Subject { document: &file.document, mask_secrets, lookups: &lookups };
         if let Some(rev) = operation.rev.as_ref().filter(|rev| **rev != file.document.rev()) {
             return Err(file.document.stale(rev));
         }
@@ -159,7 +214,7 @@ impl<'a> Planner<'a> {
             let bytes = splice::apply(file.bytes(), &mut hunks::splices(subject, hunks)?)?;
             return self.create(to, &bytes, &Metadata::new(mode)).map(|()| 0);
         }
-        let intent = self.intents.entry(path).or_default();
+        let intent = self.steps.intents.entry(path.into()).or_default();
         intent.is_forced |= operation.force;
         match &operation.action {
             Action::Put(put) => {
@@ -194,35 +249,6 @@ impl<'a> Planner<'a> {
         }
         Ok(0)
     }
-
-    fn carry_out(&mut self, before: &Version, mut intent: Intent) -> Result<Option<Version>> {
-        if intent.is_removed && !intent.splices.is_empty() {
-            fail!(INVAL, "it is both changed and removed");
-        }
-        let mut after = before.clone();
-        after.path = intent.moves_to.unwrap_or(after.path);
-        after.metadata.mode =
-            intent.mode.filter(|_| !before.metadata.is_link()).unwrap_or(after.metadata.mode);
-        if !intent.splices.is_empty() {
-            let bytes = splice::apply(before.bytes(), &mut intent.splices)?;
-            after.document = self.documents.get(&after.path, bytes);
-            let edited = guard::Edited {
-                old: &before.document,
-                new: &after.document,
-                splices: &intent.splices,
-            };
-            edited.check_declarations()?;
-            if !intent.is_forced && !before.metadata.is_link() {
-                intent.warnings.extend(edited.check_syntax(self.mask_secrets)?);
-            }
-            intent.warnings.extend(mixed_encoding(&before.document, &intent.splices));
-        }
-        let named = |warning: String| {
-            warning.replacen(": ", &format!(": {}: ", show_path(&before.path)), 1)
-        };
-        self.plan.warnings.extend(intent.warnings.into_iter().map(named));
-        Ok((!intent.is_removed).then_some(after))
-    }
 }
 
 fn with_executable(mode: u32, executable: Option<bool>) -> u32 {
@@ -237,11 +263,4 @@ fn same_lines(one: &[u8], other: &[u8]) -> bool {
     let [one, other] =
         [one, other].map(|text| lines::split(&text[bom_length(text)..]).map(without_ending));
     one.eq(other)
-}
-
-fn mixed_encoding(old: &Document, splices: &[Splice]) -> Option<String> {
-    let is_wide =
-        |splice: &Splice| !splice.text.is_ascii() && std::str::from_utf8(&splice.text).is_ok();
-    let is_mixed = splices.iter().any(is_wide) && !old.is_utf8();
-    is_mixed.then(|| "mixed_encoding: the file is not UTF-8, but the new text is; send its own encoding as content_b64".into())
 }

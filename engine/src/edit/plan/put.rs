@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::declaration::{Site, around, dropped_remarks, end_of_body};
-use super::occurrences::{Matcher, Occurrence, places};
+use super::occurrences::{Occurrence, places};
 use super::splice::{Rank, Splice};
 use super::{Subject, endings, nearest};
 use crate::document::{Document, hash};
@@ -163,8 +163,7 @@ fn find(
     content: &[u8],
     (key, is_one_of_many): (&str, bool),
 ) -> Result<(Vec<Occurrence>, usize)> {
-    let is_alone = !needle.all && needle.nth.is_none();
-    let mut found = Matcher::new(needle)?.find(subject.document.text(), content, is_alone)?;
+    let found = subject.lookups.searches.find(subject.document.text(), needle, content)?;
     let (matches, listed) =
         (found.len(), || places(subject, found.iter().map(|found| found.span.start)));
     match (needle.count, needle.nth) {
@@ -183,7 +182,7 @@ fn find(
         (_, Some(nth)) if nth > matches => {
             fail!(NOENT, "`nth` is {nth}, but there are only {matches} matches:{}", listed())
         }
-        (_, Some(nth)) => Ok((vec![found.swap_remove(nth - 1)], matches)),
-        _ => Ok((found, matches)),
+        (_, Some(nth)) => Ok((vec![found[nth - 1].clone()], matches)),
+        _ => Ok((found.to_vec(), matches)),
     }
 }

@@ -1,11 +1,11 @@
 //! The patch of a past edit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::edit::Change;
-use crate::edit::patch::{Style, patch};
+use crate::edit::patch::{Style, patch, patch_below};
+use crate::edit::{Change, repository};
 use crate::failure::{Result, fail};
 use crate::memory::Reservation;
 use crate::scan::{hidden, show};
@@ -18,6 +18,8 @@ pub struct PastEdit {
     id: Option<u64>,
     changes: Vec<Change>,
     mask_secrets: bool,
+    /// The workspace's path in its repository.
+    prefix: Option<PathBuf>,
     _room: Option<Reservation>,
 }
 
@@ -33,7 +35,8 @@ impl PastEdit {
         let mut changes =
             id.map_or(Ok(Vec::new()), |id| history.record(id).map(|record| record.changes))?;
         changes.retain(|change| file.is_none_or(|file| change.paths().any(|path| path == file)));
-        Ok(PastEdit { id, changes, mask_secrets: context.workspace.secrets, _room })
+        let prefix = repository::prefix(context.workspace);
+        Ok(PastEdit { id, changes, prefix, mask_secrets: context.workspace.secrets, _room })
     }
 
     pub fn text(&self, force: bool) -> Result<Output> {
@@ -59,6 +62,10 @@ impl PastEdit {
 
     fn patch(&self, mask_secrets: bool, binary: bool) -> Vec<u8> {
         let changes: Vec<&Change> = self.changes.iter().collect();
-        patch(&changes, Style { context: 3, mask_secrets, binary, terse: false })
+        let style = Style { context: 3, mask_secrets, binary, terse: false };
+        match &self.prefix {
+            Some(prefix) => patch_below(prefix, &changes, style),
+            None => patch(&changes, style),
+        }
     }
 }

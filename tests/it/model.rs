@@ -7,67 +7,136 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use fastrand::Rng;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
 use rustix::fs::{CWD, RenameFlags, XattrFlags};
 
 use crate::support::{Project, contents};
 
-fn some_path(random: &mut Rng, root: &Path) -> PathBuf {
-    let names: [&[u8]; 4] = [b"a", b"b", b"c.@2x", b"\xe9 d"];
-    let depth = random.choice([1, 1, 1, 2, 2, 3]).unwrap();
-    (0..depth)
-        .fold(root.into(), |path, _| path.join(OsStr::from_bytes(random.choice(names).unwrap())))
+/// A byte, and how many of it.
+type Data = (u8, usize);
+
+#[derive(Clone, Debug)]
+enum Operation {
+    Write(Data),
+    Append(Data),
+    WriteAt(Data, u64),
+    SetLength(u64),
+    MakeDirectory,
+    Remove,
+    RemoveAll,
+    Rename(PathBuf, RenameFlags),
+    Link(PathBuf),
+    Symlink(PathBuf),
+    SetMode(u32),
+    SetAttribute(Data),
+    GetAttribute,
+}
+
+#[derive(Clone, Debug)]
+struct Step {
+    path: PathBuf,
+    operation: Operation,
+    is_outside: bool,
+    is_compared: bool,
+}
+
+fn some_name() -> impl Strategy<Value = PathBuf> {
+    let names: Vec<&[u8]> = vec![b"a", b"b", b"c.@2x", b"\xe9 d"];
+    select(names).prop_map(|name| OsStr::from_bytes(name).into())
+}
+
+fn some_path() -> impl Strategy<Value = PathBuf> {
+    (select(vec![1, 1, 1, 2, 2, 3]), [some_name(), some_name(), some_name()])
+        .prop_map(|(depth, names)| names[..depth].iter().collect())
+}
+
+fn some_step() -> impl Strategy<Value = Step> {
+    let data = || (any::<u8>(), select(vec![0, 1, 10, 10, 5000, 70_000]));
+    let (plain, exchange) = (RenameFlags::empty(), RenameFlags::EXCHANGE);
+    let flags = select(vec![plain, plain, exchange, RenameFlags::NOREPLACE]);
+    let operation = prop_oneof![
+        3 => data().prop_map(Operation::Write),
+        1 => data().prop_map(Operation::Append),
+        1 => (data(), 0..9000u64).prop_map(|(data, at)| Operation::WriteAt(data, at)),
+        1 => (0..9000u64).prop_map(Operation::SetLength),
+        2 => Just(Operation::MakeDirectory),
+        1 => Just(Operation::Remove),
+        1 => Just(Operation::RemoveAll),
+        2 => (some_path(), flags).prop_map(|(to, flags)| Operation::Rename(to, flags)),
+        1 => some_path().prop_map(Operation::Link),
+        1 => some_name().prop_map(Operation::Symlink),
+        1 => (0o700..0o1000u32).prop_map(Operation::SetMode),
+        1 => (any::<u8>(), 0..10usize).prop_map(Operation::SetAttribute),
+        1 => Just(Operation::GetAttribute),
+    ];
+    (some_path(), operation, prop::bool::weighted(0.33), prop::bool::weighted(0.25)).prop_map(
+        |(path, operation, is_outside, is_compared)| Step {
+            path,
+            operation,
+            is_outside,
+            is_compared,
+        },
+    )
 }
 
 /// What the operation saw.
-fn operate(mut random: Rng, root: &Path) -> io::Result<Vec<u8>> {
-    let (path, other) = (some_path(&mut random, root), some_path(&mut random, root));
-    let data = vec![random.u8(..); random.choice([0, 1, 10, 10, 5000, 70_000]).unwrap()];
-    let rename = |flags| rustix::fs::renameat_with(CWD, &path, CWD, &other, flags);
-    match random.u8(..17) {
-        0..=2 => fs::write(&path, data)?,
-        3 => File::options().append(true).open(&path)?.write_all(&data)?,
-        4 => File::options().write(true).open(&path)?.write_all_at(&data, random.u64(..9000))?,
-        5 => File::options().write(true).open(&path)?.set_len(random.u64(..9000))?,
-        6 | 7 => fs::create_dir(&path)?,
-        8 => fs::remove_file(&path).or_else(|_| fs::remove_dir(&path))?,
-        9 => fs::remove_dir_all(&path)?,
-        10 => fs::rename(&path, &other)?,
-        11 => rename(if random.bool() { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE })?,
-        12 => fs::hard_link(&path, &other)?,
-        13 => std::os::unix::fs::symlink(other.file_name().unwrap(), &path)?,
-        14 => fs::set_permissions(&path, fs::Permissions::from_mode(0o700 | random.u32(..0o100)))?,
-        15 => {
-            rustix::fs::setxattr(&path, "user.a", &data[..data.len().min(9)], XattrFlags::empty())?
+fn operate(step: &Step, root: &Path) -> io::Result<Vec<u8>> {
+    let (path, bytes) = (root.join(&step.path), |&(byte, count): &Data| vec![byte; count]);
+    let writer = || File::options().write(true).open(&path);
+    match &step.operation {
+        Operation::Write(data) => fs::write(&path, bytes(data))?,
+        Operation::Append(data) => {
+            File::options().append(true).open(&path)?.write_all(&bytes(data))?
         }
-        _ => return Ok(vec![rustix::fs::getxattr_query(&path, "user.a")? as u8]),
+        Operation::WriteAt(data, at) => writer()?.write_all_at(&bytes(data), *at)?,
+        Operation::SetLength(length) => writer()?.set_len(*length)?,
+        Operation::MakeDirectory => fs::create_dir(&path)?,
+        Operation::Remove => fs::remove_file(&path).or_else(|_| fs::remove_dir(&path))?,
+        Operation::RemoveAll => fs::remove_dir_all(&path)?,
+        Operation::Rename(to, flags) => {
+            rustix::fs::renameat_with(CWD, &path, CWD, root.join(to), *flags)?
+        }
+        Operation::Link(to) => fs::hard_link(&path, root.join(to))?,
+        Operation::Symlink(target) => std::os::unix::fs::symlink(target, &path)?,
+        Operation::SetMode(mode) => fs::set_permissions(&path, fs::Permissions::from_mode(*mode))?,
+        Operation::SetAttribute(data) => {
+            rustix::fs::setxattr(&path, "user.a", &bytes(data), XattrFlags::empty())?
+        }
+        Operation::GetAttribute => {
+            return Ok(vec![rustix::fs::getxattr_query(&path, "user.a")? as u8]);
+        }
     }
     fs::read(path).or(Ok(Vec::new()))
 }
 
-#[test]
-fn a_mount_behaves_as_a_plain_directory() {
-    for seed in 0..6 {
-        let (project, plain, mut random) =
-            (Project::new().mounted(), Project::new(), Rng::with_seed(seed));
-        for step in 0..500 {
-            let (is_outside, choices) = (random.u8(..3) == 0, random.fork());
-            let outcome =
-                |root| operate(choices.clone(), root).map_err(|error| error.raw_os_error());
-            let root = if is_outside { &project.source } else { &project.root };
-            assert_eq!(outcome(root), outcome(&plain.root), "seed {seed}, step {step}");
+proptest! {
+    #![proptest_config(Config {
+        cases: 8,
+        max_shrink_iters: 2000,
+        max_shrink_time: 120_000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn a_mount_behaves_as_a_plain_directory(steps in prop::collection::vec(some_step(), 1..800)) {
+        let (project, plain) = (Project::new().mounted(), Project::new());
+        for step in &steps {
+            let outcome = |root| operate(step, root).map_err(|error| error.raw_os_error());
+            let root = if step.is_outside { &project.source } else { &project.root };
+            prop_assert_eq!(outcome(root), outcome(&plain.root), "{:?}", step);
             // A loaded machine may run this thread before the watcher's, so that is waited for.
-            if is_outside {
+            if step.is_outside {
                 project.read(".@status");
             }
-            if random.u8(..4) == 0 {
-                assert!(
-                    contents(&project.root) == contents(&plain.root),
-                    "seed {seed}, step {step}"
-                );
+            if step.is_compared {
+                prop_assert!(contents(&project.root) == contents(&plain.root), "after {:?}", step);
             }
         }
-        assert!(contents(&project.source) == contents(&plain.root), "seed {seed}");
+        prop_assert!(contents(&project.source) == contents(&plain.root));
     }
 }
 

@@ -29,6 +29,7 @@ mod views;
 use lensfs_text::{lines, scan};
 
 pub use budget::{Progress, Request};
+pub use edit::Gate;
 pub use engine::{Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, recover};
 pub use failure::{Failure, Result};
 pub use memory::Reservation;

@@ -1,17 +1,23 @@
 //! Where lensfs keeps a workspace's history, journal, log and index.
 
+use std::ffi::OsString;
 use std::fs::{DirBuilder, File, OpenOptions};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use lensfs_tree::fd_path;
+use parking_lot::Mutex;
+use rustix::fs::{self, Mode, OFlags};
+use rustix::io::{DupFlags, Errno};
 
 use crate::failure::{Failure, InFile, Result};
 use crate::limits::MIB;
 use crate::source::CACHE_TAG;
 
 pub const LOG_NAME: &str = "log";
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// Each is an error if it cannot be had. Reading works without either.
 pub struct Storage {
@@ -19,9 +25,13 @@ pub struct Storage {
     pub(crate) cache: Result<PrivateDir>,
 }
 
-/// A directory of mode 0700, held open because it may lie under the mount.
+/// A directory of mode 0700, held open because it may lie under the mount. If it is deleted,
+/// it is made again.
 pub struct PrivateDir {
-    handle: File,
+    /// Each directory from `/` down to this one, with its name. Opened before the mount was made,
+    /// they lead past it.
+    chain: Mutex<Vec<(OsString, OwnedFd)>>,
+    is_in_source: bool,
     /// For messages.
     pub shown: PathBuf,
 }
@@ -65,23 +75,55 @@ fn base(variable: &str, below_home: &str) -> Result<PathBuf> {
     base.ok_or_else(|| Failure::invalid(format!("neither {variable} nor HOME is set")))
 }
 
+/// Keeps walks out of the directory above. With no signature in the tag, backup programs pay it no
+/// heed.
+fn tag(chain: &[(OsString, OwnedFd)]) -> rustix::io::Result<()> {
+    let [.., (_, base), _] = chain else { return Ok(()) };
+    let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::CLOEXEC;
+    fs::openat(base, CACHE_TAG, flags, Mode::from_raw_mode(0o666)).map(drop)
+}
+
 impl PrivateDir {
     fn new(base: &Path, source: &Path) -> Result<PrivateDir> {
         let base = base.join("lensfs");
         let shown = base
             .join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(source.as_os_str().as_bytes())));
         DirBuilder::new().recursive(true).mode(0o700).create(&shown).in_file(&shown)?;
-        // The tag keeps walks out. With no signature in it, backup programs pay it no heed.
-        if shown.canonicalize().is_ok_and(|real| real.starts_with(source))
-            && !base.join(CACHE_TAG).exists()
-        {
-            std::fs::write(base.join(CACHE_TAG), "").in_file(&base)?;
+        let real = shown.canonicalize().in_file(&shown)?;
+        let open = |dir: &Path| {
+            let handle = fs::open(dir, HANDLE, Mode::empty()).in_file(dir)?;
+            Ok((dir.file_name().unwrap_or_default().to_owned(), handle))
+        };
+        let mut chain = real.ancestors().map(open).collect::<Result<Vec<_>>>()?;
+        chain.reverse();
+        let is_in_source = real.starts_with(source);
+        if is_in_source {
+            tag(&chain).in_file(&base)?;
         }
-        Ok(PrivateDir { handle: File::open(&shown).in_file(&shown)?, shown })
+        Ok(PrivateDir { chain: Mutex::new(chain), is_in_source, shown })
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        fd_path(&self.handle).join(name)
+        let mut chain = self.chain.lock();
+        // If that fails, so does whatever is done with the path.
+        let _ = self.make_again(&mut chain);
+        fd_path(&chain[chain.len() - 1].1).join(name)
+    }
+
+    fn make_again(&self, chain: &mut [(OsString, OwnedFd)]) -> rustix::io::Result<()> {
+        let exists = |(_, dir): &(OsString, OwnedFd)| fs::fstat(dir).is_ok_and(|s| s.st_nlink > 0);
+        let first_lost = chain.iter().rposition(exists).ok_or(Errno::NOENT)? + 1;
+        for at in first_lost..chain.len() {
+            let (parent, name) = (&chain[at - 1].1, &chain[at].0);
+            match fs::mkdirat(parent, name, Mode::RWXU) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(errno) => return Err(errno),
+            }
+            let made = fs::openat(parent, name, HANDLE, Mode::empty())?;
+            // The number stays, so that the paths given out before lead to the new directory.
+            rustix::io::dup3(made, &mut chain[at].1, DupFlags::CLOEXEC)?;
+        }
+        if self.is_in_source && first_lost < chain.len() { tag(chain) } else { Ok(()) }
     }
 
     /// A new or emptied file that only the user can read.
@@ -94,7 +136,7 @@ impl PrivateDir {
     }
 
     pub fn sync(&self) -> std::io::Result<()> {
-        self.handle.sync_all()
+        File::open(self.path(""))?.sync_all()
     }
 
     /// Removes every file but those that `keep` names. The directory stays, since a daemon may

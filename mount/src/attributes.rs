@@ -99,7 +99,7 @@ pub fn file_type(kind: rustix::fs::FileType) -> FileType {
     }
 }
 
-fn time(seconds: i64, nanos: u32) -> SystemTime {
+pub fn time(seconds: i64, nanos: u32) -> SystemTime {
     let whole = Duration::from_secs(seconds.unsigned_abs());
     let base =
         if seconds < 0 { UNIX_EPOCH.checked_sub(whole) } else { UNIX_EPOCH.checked_add(whole) };

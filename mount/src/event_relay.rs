@@ -1,58 +1,134 @@
 //! Lets file watchers on the mount see edits.
 //!
 //! The daemon changes the source directly, which raises no inotify event on the mount. So a thread
-//! touches each changed file through the mount, and the overlay lets that touch change nothing.
+//! repeats each change through the mount. The overlay shows that thread the name as it was before,
+//! and lets its calls succeed and change nothing.
 
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT};
+use parking_lot::Mutex;
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT};
+use rustix::io::{Errno, Result};
+
+use crate::attributes::{Attributes, Entry, LONG, blank, file_type};
 
 /// Past this many, changes raise no event, as when an inotify queue overflows.
 const QUEUE_LENGTH: usize = 65_536;
+/// The node id of a removed file, and less one of a removed directory. No real node has either.
+const REMOVED_ID: u64 = (1 << 63) - 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    Made(FileType),
+    Changed,
+    Removed(FileType),
+}
 
 pub struct EventRelay {
-    paths: SyncSender<PathBuf>,
-    thread: Arc<AtomicU32>,
+    events: SyncSender<(PathBuf, Event)>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    thread: AtomicU32,
+    is_heard: AtomicBool,
+    current: Mutex<Option<(PathBuf, Event)>>,
 }
 
 impl EventRelay {
     pub fn start(mountpoint: PathBuf) -> std::io::Result<EventRelay> {
-        let (paths, changed) = sync_channel::<PathBuf>(QUEUE_LENGTH);
-        let thread = Arc::new(AtomicU32::new(u32::MAX));
-        let own = thread.clone();
+        let (events, queued) = sync_channel::<(PathBuf, Event)>(QUEUE_LENGTH);
+        let shared = Arc::new(Shared {
+            thread: u32::MAX.into(),
+            is_heard: false.into(),
+            current: Mutex::default(),
+        });
+        let own = shared.clone();
         std::thread::Builder::new().name("relay".into()).spawn(move || {
             crate::sys::isolate_descriptors(None);
-            own.store(rustix::thread::gettid().as_raw_pid() as u32, Ordering::Relaxed);
-            for path in changed {
-                // A removed file cannot be touched, so its nearest directory is.
-                path.ancestors().any(|path| touch(&mountpoint.join(path)));
+            own.thread.store(rustix::thread::gettid().as_raw_pid() as u32, Ordering::Relaxed);
+            for (path, event) in queued {
+                // It fails if the name has changed again, which raises events of its own.
+                let _ = own.repeat(&mountpoint, &path, event);
+                own.current.lock().take();
             }
         })?;
-        Ok(EventRelay { paths, thread })
+        Ok(EventRelay { events, shared })
     }
 
-    pub fn announce(&self, path: PathBuf) {
-        let _ = self.paths.try_send(path);
+    pub fn announce(&self, path: PathBuf, event: Event) {
+        let _ = self.events.try_send((path, event));
     }
 
     pub fn is_sender(&self, pid: u32) -> bool {
-        self.thread.load(Ordering::Relaxed) == pid
+        self.shared.thread.load(Ordering::Relaxed) == pid
+    }
+
+    /// The overlay has had a `statfs` from this thread.
+    pub fn note_statfs(&self, pid: u32) {
+        self.shared.is_heard.fetch_or(self.is_sender(pid), Ordering::SeqCst);
+    }
+
+    /// What is being repeated for this name just now.
+    pub fn event_at(&self, dir: impl FnOnce() -> Result<PathBuf>, name: &OsStr) -> Option<Event> {
+        let is_named = |(path, _): &&(PathBuf, Event)| path.file_name() == Some(name);
+        let (path, event) = self.shared.current.lock().as_ref().filter(is_named).cloned()?;
+        (dir().ok().as_deref() == path.parent()).then_some(event)
+    }
+}
+
+/// Stands for a removed file while the relay removes it again. The kernel caches no name for it.
+pub fn stand_in(kind: FileType) -> Entry {
+    let mut attr = blank(REMOVED_ID - u64::from(kind.is_dir()), file_type(kind));
+    (attr.uid, attr.gid) =
+        (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    Entry { attributes: Attributes { attr, ttl: LONG }, ttl: Duration::ZERO, generation: 0 }
+}
+
+impl Shared {
+    fn repeat(&self, mountpoint: &Path, path: &Path, event: Event) -> Result<()> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let dir = self.directory(&mountpoint.join(parent))?;
+        *self.current.lock() = Some((path.into(), event));
+        match event {
+            Event::Changed => touch(&dir, name),
+            Event::Made(FileType::Directory) => fs::mkdirat(dir, name, Mode::RWXU),
+            Event::Made(FileType::Symlink) => fs::symlinkat(".", dir, name),
+            Event::Made(kind) => fs::mknodat(dir, name, kind, Mode::RUSR, 0),
+            Event::Removed(kind) => {
+                // Unlike a removal, this has the kernel ask again about a name that it knows is gone.
+                let _ = fs::mkdirat(&dir, name, Mode::RWXU);
+                let flags = if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+                fs::unlinkat(dir, name, flags)
+            }
+        }
+    }
+
+    /// Anywhere else, as when the mount has just gone, the calls would change real files. So the
+    /// directory must prove that it leads to the overlay, and that the overlay knows this thread.
+    fn directory(&self, path: &Path) -> Result<OwnedFd> {
+        let dir =
+            fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        self.is_heard.store(false, Ordering::SeqCst);
+        fs::fstatfs(&dir)?;
+        if self.is_heard.load(Ordering::SeqCst) { Ok(dir) } else { Err(Errno::XDEV) }
     }
 }
 
 /// Raises `IN_MODIFY`, and `IN_CLOSE_WRITE` on a regular file.
-fn touch(path: &Path) -> bool {
-    let Ok(stat) = rustix::fs::lstat(path) else { return false };
-    // The file's own time, so that nothing changes even if the mount has just gone.
+fn touch(dir: &OwnedFd, name: &OsStr) -> Result<()> {
+    let stat = fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
     let times = Timestamps {
         last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
         last_modification: Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ },
     };
-    let _ = rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW);
+    let _ = fs::utimensat(dir, name, &times, AtFlags::SYMLINK_NOFOLLOW);
     let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let _ = rustix::fs::open(path, flags, Mode::empty());
-    true
+    fs::openat(dir, name, flags, Mode::empty()).map(drop)
 }

@@ -55,7 +55,14 @@ impl From<u32> for Writer {
     }
 }
 
+/// Is dropped when its writer is done with the file.
+pub type Admission = Box<dyn Send + Sync>;
+
 pub trait Hook: Send + Sync {
+    /// The file with these names, device and inode number is about to be opened for writing, or
+    /// to have its metadata changed. This may wait as `around` may.
+    fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64)) -> Admission;
+
     /// A thread has opened a file in a way that lets it change the file through a mapping.
     fn may_map(&self, thread: u32);
 

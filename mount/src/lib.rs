@@ -17,7 +17,7 @@ mod sys;
 mod views;
 mod virt;
 
-pub use hook::{Aspect, Change, Hook, Writer};
+pub use hook::{Admission, Aspect, Change, Hook, Writer};
 pub use lifecycle::mounted::{MountOptions, Mounted};
 pub use lifecycle::namespace::enter_private_namespace;
 pub use lifecycle::table::{MountEntry, mounts};

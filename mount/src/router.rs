@@ -11,6 +11,7 @@ use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
 use crate::attributes::Entry;
+use crate::event_relay::{Event, stand_in};
 use crate::real::{Creator, NewNode, Real};
 use crate::rename_sources::RenameSources;
 use crate::views::{Call, Claim, Views};
@@ -34,10 +35,32 @@ type Name<'a> = (u64, &'a OsStr);
 
 impl Router {
     pub fn lookup(&self, (parent, name): Name<'_>, call: &Call) -> Result<Entry> {
+        let found = || self.find((parent, name), call);
+        let relayed = || self.virt.relay.event_at(|| self.real.path(parent), name);
+        let is_absent =
+            |found: &Result<Entry>| found.as_ref().map_or(true, |entry| entry.id() == 0);
+        if !self.virt.relay.is_sender(call.pid) {
+            let found = found();
+            // The relay's lookup must reach us, so the kernel may not cache that the name is gone.
+            return if is_absent(&found) && relayed().is_some() {
+                found.and(Err(Errno::NOENT))
+            } else {
+                found
+            };
+        }
+        match relayed() {
+            Some(Event::Made(_)) => Err(Errno::NOENT),
+            Some(Event::Removed(kind)) if !self.real.exists(parent, name) => Ok(stand_in(kind)),
+            _ => found(),
+        }
+    }
+
+    fn find(&self, (parent, name): Name<'_>, call: &Call) -> Result<Entry> {
+        let real = || self.real.lookup(parent, name, call.pid);
         match self.claim((parent, name), call)? {
             Claim::View => self.virt.lookup(parent, name, call),
-            Claim::Real => self.real.lookup(parent, name).map(|entry| self.with_ttl(name, entry)),
-            Claim::Lookalike => match self.real.lookup(parent, name) {
+            Claim::Real => real().map(|entry| self.with_ttl(name, entry)),
+            Claim::Lookalike => match real() {
                 Ok(entry) if entry.id() != 0 => Ok(self.with_ttl(name, entry)),
                 _ => self.virt.lookup(parent, name, call),
             },
@@ -77,8 +100,10 @@ impl Router {
         drop_privileges: bool,
     ) -> Result<(u64, FopenFlags)> {
         if !is_virtual(id) {
+            let is_relay = self.virt.relay.is_sender(call.pid);
+            let flags = if is_relay { OFlags::RDONLY } else { flags };
             let (handle, caching, path) = self.real.open(id, flags, call.pid, drop_privileges)?;
-            if !self.virt.relay.is_sender(call.pid) {
+            if !is_relay {
                 self.views.note_open(&path, call);
             }
             return Ok((handle, caching));
@@ -114,6 +139,14 @@ impl Router {
         creator: Creator,
         call: &Call,
     ) -> Result<Entry> {
+        if self.virt.relay.is_sender(call.pid) {
+            let made = self.real.lookup(name.0, name.1, call.pid)?;
+            return if made.id() == 0 {
+                Err(Errno::NOENT)
+            } else {
+                Ok(self.with_ttl(name.1, made))
+            };
+        }
         self.real_only(name, call)?;
         self.real.make(name.0, name.1, new, creator).map(|entry| self.with_ttl(name.1, entry))
     }
@@ -127,6 +160,9 @@ impl Router {
     }
 
     pub fn remove(&self, (parent, name): Name<'_>, flags: AtFlags, call: &Call) -> Result<()> {
+        if self.virt.relay.is_sender(call.pid) {
+            return if self.real.exists(parent, name) { Err(Errno::EXIST) } else { Ok(()) };
+        }
         match self.claim((parent, name), call)? {
             Claim::View | Claim::Lookalike if self.virt.remove_temporary(parent, name) => Ok(()),
             Claim::View => Err(self.refuse((parent, name), call)),

@@ -94,6 +94,8 @@ pub struct Applied {
     pub receipt: Vec<u8>,
     /// The real files that changed, from the root.
     pub changed: Vec<PathBuf>,
+    /// The files and directories that are new at their paths, outermost first.
+    pub made: Vec<PathBuf>,
 }
 
 /// One write to a virtual file, from its open to its last close.

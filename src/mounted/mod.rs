@@ -5,14 +5,14 @@ mod spans_read;
 mod writing;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use lensfs_engine::limits::{QUERY_TIME, REQUEST_BYTES};
 use lensfs_engine::{self as engine, Answer, Engine, Failure, MARKER, Node, Request};
 use lensfs_mount::{
-    Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Snapshot, Views, Writer,
+    Admission, Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Snapshot, Views, Writer,
 };
 use rustix::io::{Errno, Result};
 
@@ -157,12 +157,26 @@ impl Views for MountedEngine {
 impl Hook for MountedEngine {
     fn may_map(&self, _: u32) {}
 
+    fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64)) -> Admission {
+        Box::new(self.engine.gate().admit_writer(paths, inode))
+    }
+
     fn around(
         &self,
-        _: Change<'_>,
+        change: Change<'_>,
         _: Writer,
         apply: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
+        let gate = self.engine.gate();
+        let _passing = match change {
+            Change::Node { paths, fd, .. } => {
+                gate.pass(paths, || rustix::fs::fstat(fd).ok().map(|s| (s.st_dev, s.st_ino)))
+            }
+            Change::Create(path) | Change::Remove(path) => gate.pass(&[path], || None),
+            Change::Rename { from, to } | Change::Exchange(from, to) => {
+                gate.pass(&[from, to], || None)
+            }
+        };
         apply()
     }
 }

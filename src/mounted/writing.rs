@@ -75,7 +75,11 @@ impl Draft for Writing {
     fn commit(&mut self, data: &[u8], call: &Call) -> Result<Applied> {
         let applied = ask(call, |request| self.draft.commit(data, request))?;
         self.spans_read.forget(self.opener, &self.path);
-        Ok(Applied { receipt: applied.receipt.into(), changed: applied.changed })
+        Ok(Applied {
+            receipt: applied.receipt.into(),
+            changed: applied.changed,
+            made: applied.made,
+        })
     }
 
     fn dropped(&mut self, cause: Errno) {

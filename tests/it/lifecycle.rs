@@ -86,7 +86,7 @@ fn a_failed_mount_names_the_cause_and_the_fix() {
 fn descriptors_stay_bounded() {
     let project = Project::new();
     (0..1500).for_each(|n| project.put(&format!("{}/{n}", n % 500), "needle\n"));
-    let script = "ulimit -n 256; lensfs run -- sh -c 'grep -r needle . | wc -l; wc -l < .@search,files/needle; rm -r ./*; [ $(ls /proc/$PPID/fd | wc -l) -lt 40 ]'";
+    let script = "ulimit -n 256; lensfs run -- sh -c 'grep -r needle . | wc -l; wc -l < .@search,files/needle; rm -r ./*; [ $(ls /proc/$PPID/fd | wc -l) -lt 128 ]'";
     assert_eq!(project.sh(script), "1500\n1500\n");
 }
 

@@ -12,6 +12,7 @@ mod lifecycle;
 mod mcp;
 mod model;
 mod programs;
+mod races;
 mod stored_formats;
 mod transcripts;
 mod users;

@@ -67,3 +67,62 @@ fn a_watcher_on_the_mount_sees_an_edit() {
     let script = "exec 3< <(inotifywait -t 30 -e close_write --format %f . 2>&1); read <&3; read <&3; echo b > f.@lines/1; cat <&3";
     assert_eq!(Project::new().with("f", "a\n").mounted().sh(script), "f\n");
 }
+
+#[test]
+fn a_watcher_on_the_mount_sees_files_made_moved_and_removed() {
+    let script = r#"exec 3< <(exec inotifywait -m -t 30 -e create,delete --format '%e %f' . 2>&1); watcher=$!; read <&3; read <&3
+        events() { for _ in $(seq $1); do read -r event <&3; echo "$event"; done; }
+        [ ! -e new ]; cat gone > /dev/null
+        echo '{"file":"kept","content":"2"} {"file":"new","op":"create","content":"n"} {"file":"gone","op":"remove"}
+            {"file":"from","op":"move","to":"to"} {"file":"dir/f","op":"create","content":"f"}' | cat > .@edit
+        [ ! -e gone ]; events 5; ls | xargs; echo last | cat > .@undo; events 5; kill $watcher; ls | xargs; ls $SOURCE | xargs"#;
+    let project = Project::new().with("kept", "1").with("gone", "g").with("from", "m").mounted();
+    assert_eq!(
+        project.sh(script),
+        "DELETE from\nDELETE gone\nCREATE,ISDIR dir\nCREATE new\nCREATE to\ndir kept new to
+DELETE,ISDIR dir\nDELETE new\nDELETE to\nCREATE from\nCREATE gone\nfrom gone kept\nfrom gone kept\n"
+    );
+}
+
+#[test]
+fn vim_saves_a_request_with_no_question() {
+    let script = r#"before=$(stat -c %y .@edit f.@edit)
+        vim -Nu NONE -i NONE -es -c 'set fsync' -c %d -c "call setline(1, '{\"old\":\"one\",\"content\":\"two\"}')" -c 'sleep 20m' -c 'let s = system("stat -c %y .@edit f.@edit") | call writefile(split(s, "\n"), "../during")' -c wq f.@edit
+        [ "$before" = "$(cat ../during)" ]; cat $SOURCE/f"#;
+    assert_eq!(Project::new().with("f", "one\n").mounted().sh(script), "two\n");
+}
+
+#[test]
+fn times_of_birth_are_the_sources() {
+    let project = Project::new().with("dir/old", "").mounted();
+    project.sh("touch new; ls -l . dir");
+    let births = |root: &std::path::Path| {
+        ["", "dir", "dir/old", "new"]
+            .map(|name| root.join(name).metadata().unwrap().created().unwrap())
+    };
+    assert_eq!(births(&project.root), births(&project.source));
+}
+
+#[test]
+fn any_close_ends_a_read_lock() {
+    let script = r#"
+import fcntl, os, subprocess, sys
+def is_free():
+    attempt = "import fcntl; fcntl.lockf(open('f', 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    return subprocess.run([sys.executable, "-c", attempt], stderr=subprocess.DEVNULL).returncode == 0
+held, earlier = os.open("f", os.O_RDONLY), os.open("f", os.O_RDONLY)
+for other in (os.dup(held), earlier):
+    fcntl.lockf(held, fcntl.LOCK_SH); before = is_free(); os.close(other); print(before, is_free())
+"#;
+    let project = Project::new().with("f", "").mounted();
+    assert_eq!(project.sh(&format!("python3 - <<'END'{script}END")), "False True\n".repeat(2));
+}
+
+#[test]
+fn a_deleted_state_directory_is_made_again() {
+    let edits = "echo b > f.@lines/1; rm -rf $XDG_STATE_HOME; echo c | cat > f.@lines/1; cat f; echo last | cat > .@undo; cat f; ls $XDG_STATE_HOME/lensfs/*/ | grep -c edit-; cat .@search,files/lensfs-edit";
+    for home in ["$PWD/../state", "$PWD/deep/state"] {
+        let script = format!("export XDG_STATE_HOME={home}; lensfs run -- bash -ec '{edits}'");
+        assert_eq!(Project::new().with("f", "a\n").sh(&script), "c\nb\n2\n", "{home}");
+    }
+}

@@ -45,7 +45,7 @@ impl Tree {
     }
 
     pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd> {
-        open_beneath(self.root(), path.as_os_str().as_bytes(), flags)
+        crate::outwait_lease(|| open_beneath(self.root(), path.as_os_str().as_bytes(), flags))
     }
 
     /// A handle for `*at` calls in a directory.

@@ -3,9 +3,11 @@
 //! This crate is a part of lensfs and has no stable interface of its own.
 
 mod confined;
+mod lease;
 mod stamp;
 mod watcher;
 
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
+pub use lease::{Lease, Openers, is_open, outwait_lease};
 pub use stamp::Stamp;
 pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

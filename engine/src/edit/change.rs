@@ -93,7 +93,7 @@ impl Version {
     }
 }
 
-fn xattrs(tree: &Tree, path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+pub fn xattrs(tree: &Tree, path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
     let file = tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK)?;
     let mut names = Vec::with_capacity(XATTR_BYTES);
     match rustix::fs::flistxattr(&file, rustix::buffer::spare_capacity(&mut names)) {

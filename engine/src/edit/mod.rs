@@ -4,6 +4,7 @@
 mod change;
 mod commit;
 mod formats;
+mod gate;
 mod gather;
 mod history;
 mod line_diff;
@@ -19,11 +20,14 @@ mod undo;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
 
 use lensfs_tree::Tree;
+use rustix::io::Errno;
 
 pub use change::Change;
 pub use formats::{is_decided, parse};
+pub use gate::Gate;
 pub use history::History;
 
 pub use operation::{Action, Content, Files, How, Operation, Place, Put, Transaction};
@@ -42,6 +46,12 @@ use crate::storage::Storage;
 use lock::EditLock;
 use record::{Record, StoredPath};
 
+/// How often an edit is planned if other programs keep changing its files.
+const ATTEMPTS: usize = 6;
+/// A plan that was this quick is made again with the gate held, so that it cannot lose twice to
+/// the mount. A slower one would hold up FUSE workers.
+const QUICK_PLAN: Duration = Duration::from_millis(250);
+
 /// Makes the edits of one source, one at a time.
 pub struct Editor {
     tree: Arc<Tree>,
@@ -49,6 +59,7 @@ pub struct Editor {
     /// The names that no file may be given.
     specs: Specs,
     lock: EditLock,
+    gate: Arc<Gate>,
     newest_seen: AtomicU64,
 }
 
@@ -70,6 +81,8 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     pub changes: Vec<Change>,
     pub unchanged: Vec<Change>,
+    /// Outermost first.
+    pub made_dirs: Vec<PathBuf>,
 }
 
 /// The plan from a check of a request, which holds while its files stay as they are.
@@ -90,7 +103,12 @@ impl CheckedPlan {
 
 impl Editor {
     pub fn new(tree: Arc<Tree>, storage: Arc<Storage>, specs: Specs) -> Editor {
-        Editor { tree, storage, specs, lock: EditLock::default(), newest_seen: 0.into() }
+        let gate = Arc::new(Gate::new(tree.clone()));
+        Editor { tree, storage, specs, lock: EditLock::default(), gate, newest_seen: 0.into() }
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.gate
     }
 
     pub fn history(&self) -> Result<History<'_>> {
@@ -101,22 +119,59 @@ impl Editor {
     /// `patience` is for the wait for that lock; an edit that has begun is not interrupted.
     pub fn apply(
         &self,
-        (workspace, finder): (&Workspace, &Finder),
+        sources: (&Workspace, &Finder),
         origin: &Origin,
         patience: &Budget<'_>,
-        request: impl FnOnce() -> Result<Transaction>,
+        request: impl Fn() -> Result<Transaction>,
         checked: &mut CheckedPlan,
     ) -> Result<Outcome> {
         let (tree, history) = (&*self.tree, self.history()?);
         let _locked = self.lock.take(tree, patience)?;
         tracing::debug!("took the edit lock");
-        let mut warnings = commit::recover(tree, history)?;
-        warnings.iter().for_each(|note| tracing::warn!("{note}"));
-        let mut transaction = request()?;
+        let recovered = commit::recover(tree, history)?;
+        recovered.iter().for_each(|note| tracing::warn!("{note}"));
+        let (mut hold, mut attempts) = (None::<gate::Exclusive<'_>>, 0);
+        loop {
+            let start = Instant::now();
+            let (mut outcome, header) = self.plan(sources, origin, request()?, checked)?;
+            outcome.warnings.splice(..0, recovered.iter().cloned());
+            let Some(header) = header else { return Ok(outcome) };
+            let is_quick = start.elapsed() < QUICK_PLAN;
+
+            let paths = || outcome.changes.iter().flat_map(Change::paths);
+            let held = hold.take().filter(|held| held.holds(paths()));
+            let record = Record::new(header, &outcome.changes);
+            let held = held.unwrap_or_else(|| self.gate.exclusive(paths()));
+            attempts += 1;
+            match commit::commit(tree, history, record, &held) {
+                Err(failure)
+                    if failure.errno == Errno::STALE
+                        && attempts < ATTEMPTS
+                        && !patience.is_spent() =>
+                {
+                    tracing::debug!("planning again: {failure}");
+                    hold = is_quick.then_some(held);
+                }
+                notes => {
+                    outcome.warnings.extend(notes?);
+                    tracing::debug!(id = outcome.id, "committed");
+                    return Ok(outcome);
+                }
+            }
+        }
+    }
+
+    /// What the transaction would do to the files as they are now. A dry run has no header.
+    fn plan(
+        &self,
+        (workspace, finder): (&Workspace, &Finder),
+        origin: &Origin,
+        mut transaction: Transaction,
+        checked: &mut CheckedPlan,
+    ) -> Result<(Outcome, Option<Header>)> {
+        let (tree, history) = (&*self.tree, self.history()?);
         repository::make_relative(tree, workspace, &mut transaction)?;
-        let Transaction { operations, dry_run, mut prune, undoes, warnings: noted, .. } =
-            transaction;
-        warnings.extend(noted);
+        let Transaction { operations, dry_run, mut prune, undoes, mut warnings, .. } = transaction;
 
         let inputs = gather::gather(tree, workspace, finder, origin, operations, &mut warnings)?;
         let fingerprint = inputs.fingerprint();
@@ -134,10 +189,12 @@ impl Editor {
             plan.changes.into_iter().partition(Change::is_nothing);
         let layout = commit::lay_out(tree, self.specs, &changes)?;
         tracing::debug!(files = changes.len(), dry_run, "planned");
+        let (matches, made_dirs) =
+            (plan.matches, layout.made_dirs.iter().map(|dir| dir.0.clone()).collect());
         let mut outcome =
-            Outcome { id: None, undoes, matches: plan.matches, warnings, changes, unchanged };
+            Outcome { id: None, undoes, matches, warnings, changes, unchanged, made_dirs };
         if dry_run {
-            return Ok(outcome);
+            return Ok((outcome, None));
         }
 
         prune.retain(|dir| dir.starts_with(&origin.dir) && *dir != origin.dir);
@@ -158,13 +215,7 @@ impl Editor {
             ..layout
         };
         outcome.id = Some(header.id);
-        outcome.warnings.extend(commit::commit(
-            tree,
-            history,
-            Record::new(header, &outcome.changes),
-        )?);
-        tracing::debug!(id = outcome.id, "committed");
-        Ok(outcome)
+        Ok((outcome, Some(header)))
     }
 
     /// Rolls back what a crash left, and gives what the user should be told.

@@ -20,6 +20,7 @@ pub use upkeep::{forget, recover};
 pub use writing::{Applied, Draft, Opening};
 
 use crate::budget::Budget;
+use crate::edit::Gate;
 use crate::failure::Result;
 use crate::name::{Claim, Namespace, Parts};
 use crate::search::Query;
@@ -73,6 +74,11 @@ impl Engine {
     /// A thread has opened a real file, which `.@find` then ranks higher.
     pub fn note_open(&self, path: &Path, thread: u32) {
         self.state.frecency.note_open(path, thread);
+    }
+
+    /// What a mount passes its plain changes through.
+    pub fn gate(&self) -> &Arc<Gate> {
+        self.state.editor.gate()
     }
 
     /// Waits for the edit in progress, and lets no other begin.

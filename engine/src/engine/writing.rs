@@ -49,6 +49,8 @@ pub struct Applied {
     pub receipt: String,
     /// The real files that changed.
     pub changed: Vec<PathBuf>,
+    /// The files and directories that are new at their paths, outermost first.
+    pub made: Vec<PathBuf>,
 }
 
 impl Engine {
@@ -171,7 +173,9 @@ impl Draft {
         if let [path] = &changed[..] {
             state.frecency.note_use(path);
         }
-        Ok(Applied { receipt: text, changed })
+        let arrived = outcome.changes.iter().filter_map(|change| Some(&change.arrives()?.path));
+        let made = outcome.made_dirs.iter().chain(arrived).filter(|_| outcome.id.is_some());
+        Ok(Applied { receipt: text, changed, made: made.cloned().collect() })
     }
 
     /// Keeps a refusal as the receipt and in `.@error`, and gives it as it may be shown.

@@ -151,6 +151,33 @@ impl Filesystem for Adapter {
         }
     }
 
+    /// The kernel sends this, and not `getattr`, for a caller that wants the time of birth.
+    fn statx(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        _: Option<FileHandle>,
+        _: u32,
+        _: StatxMask,
+        reply: ReplyStatx,
+    ) {
+        let task = self.task(req, "statx");
+        if !is_virtual(ino.0) {
+            return task.inline(reply, |fs, _| match fs.real.statx(ino.0)? {
+                // The kernel would ask at every call for a time that it has not been given.
+                (_, None) if !fs.real.has_births() => Err(OsError::NOSYS),
+                found => Ok(found),
+            });
+        }
+        let work = move |fs: &Router, call: &Call| {
+            fs.virt.getattr(ino.0, call).map(|found| (found, Some(found.attr.mtime)))
+        };
+        match self.0.router.virt.is_directory(ino.0) {
+            true => task.inline(reply, work),
+            false => task.reading(self.with_cost(ino), reply, work, |_, _| {}),
+        }
+    }
+
     fn setattr(
         &self,
         req: &Request,
@@ -480,7 +507,10 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, req: &Request, ino: INodeNo, reply: ReplyStatfs) {
-        self.task(req, "statfs").inline(reply, |fs, _| fs.real.statfs(ino.0));
+        self.task(req, "statfs").inline(reply, |fs, call| {
+            fs.virt.relay.note_statfs(call.pid);
+            fs.real.statfs(ino.0)
+        });
     }
 
     fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {

@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use fuser::{
     FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus,
-    ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+    ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyStatx, ReplyWrite,
+    ReplyXattr, StatxAttr,
 };
 use rustix::fs::StatVfs;
 use rustix::io::{Errno, Result};
@@ -53,6 +55,9 @@ answers! {
     ReplyWrite, usize: |reply, count| reply.written(count as u32);
     ReplyLseek, u64: |reply, offset| reply.offset(offset as i64);
     ReplyAttr, Attributes: |reply, found| reply.attr(&found.ttl, &found.attr);
+    ReplyStatx, (Attributes, Option<SystemTime>): |reply, (found, btime)| {
+        reply.statx(&found.ttl, &StatxAttr { btime, ..found.attr.into() })
+    };
     ReplyOpen, (u64, FopenFlags): |reply, (handle, flags)| reply.opened(FileHandle(handle), flags);
     ReplyLock, RangeLock: |reply, lock| reply.locked(lock.start, lock.end, lock.kind, lock.pid as u32);
     ReplyEntry, Entry: |reply, Entry { attributes, ttl, generation }| {

@@ -16,9 +16,10 @@ use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
 use super::locate::{Located, birth_of, reopen};
+use super::opening::Opened;
 use super::{Creator, Real};
 use crate::attributes::Entry;
-use crate::hook::{Aspect, Writer};
+use crate::hook::{Admission, Aspect, Writer};
 use crate::sys::errno_of;
 
 pub struct OpenFile {
@@ -27,6 +28,8 @@ pub struct OpenFile {
     node: u64,
     /// The thread that opened it.
     opener: u32,
+    /// After `fd`, so that it ends once the file is closed.
+    _admission: Option<Admission>,
 }
 
 #[derive(Default)]
@@ -56,10 +59,8 @@ impl Real {
         pid: u32,
         drop_privileges: bool,
     ) -> Result<(u64, FopenFlags, PathBuf)> {
-        let Located { fd, mut stat, path } = match self.locate(id, source_flags(flags)) {
-            Err(Errno::STALE) => self.open_nameless(id, flags, pid)?,
-            located => located?,
-        };
+        let Opened { located: Located { fd, mut stat, path }, admission } =
+            self.open_node(id, source_flags(flags), pid)?;
         if flags.contains(OFlags::TRUNC) {
             self.change_node(Aspect::Content { from: 0 }, (id, fd.as_fd()), pid, || {
                 match flags & OFlags::RWMODE {
@@ -72,25 +73,12 @@ impl Real {
         if drop_privileges {
             self.drop_privileges(id, fd.as_fd(), pid)?;
         }
-        let (handle, caching) = self.adopt(fd, flags, &stat, pid);
+        let (handle, caching) = self.adopt((fd, admission), flags, &stat, pid);
         // The watcher may not have caught up, or cannot see this change.
         if !caching.contains(FopenFlags::FOPEN_KEEP_CACHE) {
             self.kernel.drop_attributes(id);
         }
         Ok((handle, caching, path))
-    }
-
-    /// An open by a stale name and one through `/proc/PID/fd` look alike. Told to look again,
-    /// only the second comes back to the same node.
-    fn open_nameless(&self, id: u64, flags: OFlags, pid: u32) -> Result<Located> {
-        let retried =
-            self.nodes.lock().get(id).is_some_and(|node| node.retrying.replace(pid) == Some(pid));
-        if !retried {
-            return Err(Errno::STALE);
-        }
-        self.nodes.lock().get(id).map(|node| node.retrying.take());
-        let fd = self.with_node(id, |fd| reopen(fd, source_flags(flags)))?;
-        Ok(Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() })
     }
 
     /// Creates and opens a file; with no name, as `O_TMPFILE` does.
@@ -111,31 +99,44 @@ impl Real {
                 open(name, OFlags::CREATE | OFlags::EXCL)
             }) {
                 // It appeared outside. The kernel must find it and check the caller's rights.
-                Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => return Err(Errno::STALE),
+                Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {
+                    let (flags, names) = (source_flags(flags), vec![name.into()]);
+                    return Err(self.ask_for_retry(creator.thread, flags, None, names));
+                }
                 result => result?,
             },
         };
         let stat = fs::fstat(&fd)?;
         let birth = birth_of(fd.as_fd(), OsStr::new(""), &stat);
         self.register(&stat, birth, name.map(|name| (parent, name)));
-        let (handle, caching) = self.adopt(fd, flags, &stat, creator.thread);
+        let admission = self.admit(self.id_of(&stat), source_flags(flags));
+        let (handle, caching) = self.adopt((fd, admission), flags, &stat, creator.thread);
         Ok((self.entry(parent, &stat), handle, caching))
     }
 
-    fn adopt(&self, fd: OwnedFd, flags: OFlags, stat: &Stat, opener: u32) -> (u64, FopenFlags) {
+    fn adopt(
+        &self,
+        (fd, _admission): (OwnedFd, Option<Admission>),
+        flags: OFlags,
+        stat: &Stat,
+        opener: u32,
+    ) -> (u64, FopenFlags) {
         let (id, stamp) = (self.id_of(stat), Stamp::of(stat));
         let file = Arc::new(OpenFile {
             fd,
             writable: flags & OFlags::RWMODE != OFlags::RDONLY,
             node: id,
             opener,
+            _admission,
         });
         if flags & OFlags::RWMODE == OFlags::RDWR {
             self.hook.may_map(opener);
         }
         let mut caching = FopenFlags::empty();
-        // A close needs an answer only to release the closer's byte-range locks.
-        caching.set(FopenFlags::FOPEN_NOFLUSH, !file.writable && !self.locks.any_on(id));
+        caching.set(
+            FopenFlags::FOPEN_NOFLUSH,
+            !file.writable && self.locks.can_skip_flush(id, opener),
+        );
         if let Some(node) = self.nodes.lock().get(id) {
             caching.set(FopenFlags::FOPEN_KEEP_CACHE, node.pages == Some(stamp));
             node.pages = stamp.was_settled_at(SystemTime::now()).then_some(stamp);

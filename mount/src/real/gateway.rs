@@ -30,9 +30,11 @@ impl Real {
         writer: impl Into<Writer>,
         apply: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
+        self.change(Change::Node { aspect, paths: &self.paths_of(id), fd }, writer, apply)
+    }
+
+    pub(super) fn paths_of(&self, id: u64) -> Vec<PathBuf> {
         let nodes = self.nodes.lock();
-        let paths: Vec<PathBuf> = (0..).map_while(|nth| nodes.path(id, nth)).collect();
-        drop(nodes);
-        self.change(Change::Node { aspect, paths: &paths, fd }, writer, apply)
+        (0..).map_while(|nth| nodes.path(id, nth)).collect()
     }
 }

@@ -12,6 +12,7 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, Stat, StatxFlags};
 use rustix::io::{Errno, Result};
 
 use super::nodes::Birth;
+use super::pins::examine;
 use super::{ROOT, Real};
 use crate::attributes::{Attributes, Entry, LONG, from_stat, kind_of};
 
@@ -84,10 +85,47 @@ impl Real {
         }
     }
 
-    pub fn lookup(&self, parent: u64, name: &OsStr) -> Result<Entry> {
+    /// As `with_node`, for reading attributes, which the kernel also does on the way to an open.
+    /// `ESTALE` would use up that open's one retry, so a replaced file answers while it is pinned,
+    /// and after that the file that has its name. `action` is told whether it gets the node's own.
+    pub(super) fn with_node_to_describe<T>(
+        &self,
+        id: u64,
+        mut action: impl FnMut(BorrowedFd<'_>, bool) -> Result<T>,
+    ) -> Result<T> {
+        match self.with_node(id, |fd| action(fd, true)) {
+            Err(Errno::STALE) => {}
+            result => return result,
+        }
+        let mut nodes = self.nodes.lock();
+        let node = nodes.get(id).filter(|node| node.kind == FileType::RegularFile);
+        let node = node.filter(|node| node.pin.is_some() || node.removed.is_none());
+        let node = node.ok_or(Errno::STALE)?;
+        let (pin, name) = (node.pin.clone(), node.names.first().or(node.former.as_ref()).cloned());
+        drop(nodes);
+        let (parent, name) = name.ok_or(Errno::STALE)?;
+        let successor = self.tree.open(&self.path(parent)?.join(&*name), OFlags::PATH).ok();
+        let is_file =
+            |fd: &OwnedFd| fs::fstat(fd).is_ok_and(|stat| kind_of(&stat) == FileType::RegularFile);
+        match (successor.filter(is_file), pin) {
+            (None, _) => Err(Errno::STALE),
+            (Some(_), Some(pin)) => action(pin.as_fd(), true),
+            (Some(successor), None) => action(successor.as_fd(), false),
+        }
+    }
+
+    /// A lookup, which pins what it finds.
+    pub(super) fn find(&self, parent: u64, name: &OsStr) -> Result<Entry> {
         let dir = self.directory(parent)?;
         let watched = self.nodes.lock().is_watched(parent);
-        match self.enter(parent, dir.as_fd(), name) {
+        let paths_hold = self.renames.read();
+        let found = examine(dir.as_fd(), name).and_then(|(stat, fd)| {
+            let entry = self.enter_as(parent, dir.as_fd(), name, stat)?;
+            self.pin(parent, &stat, fd);
+            Ok(entry)
+        });
+        drop(paths_hold);
+        match found {
             Err(Errno::NOENT) if watched => Ok(Entry::absent(self.kernel.absence_ttl())),
             result => result,
         }
@@ -96,7 +134,16 @@ impl Real {
     /// Makes a name known to the kernel, counting one lookup.
     pub(super) fn enter(&self, parent: u64, dir: BorrowedFd<'_>, name: &OsStr) -> Result<Entry> {
         let _paths_hold = self.renames.read();
-        let mut stat = fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        self.enter_as(parent, dir, name, fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    fn enter_as(
+        &self,
+        parent: u64,
+        dir: BorrowedFd<'_>,
+        name: &OsStr,
+        mut stat: Stat,
+    ) -> Result<Entry> {
         let id = self.id_of(&stat);
         if id == ROOT {
             return Err(Errno::LOOP);
@@ -122,6 +169,7 @@ impl Real {
         let id = self.id_of(stat);
         let mut nodes = self.nodes.lock();
         let unused = nodes.look_up(id, kind_of(stat), birth);
+        nodes.get(id).into_iter().for_each(|node| node.inode = (stat.st_dev, stat.st_ino));
         if let Some((parent, name)) = name {
             nodes.link(parent, name, id);
         }
@@ -155,7 +203,11 @@ impl Real {
     }
 
     pub fn forget(&self, id: u64, count: u64) {
-        let unused = self.nodes.lock().forget(id, count);
+        let mut nodes = self.nodes.lock();
+        // The last close of a removed file frees it, which is too slow for the lock.
+        let _pin = nodes.get(id).and_then(|node| node.pin.clone());
+        let unused = nodes.forget(id, count);
+        drop(nodes);
         unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));
     }
 
@@ -163,6 +215,10 @@ impl Real {
         let Some(watch) = self.watcher.watch(dir) else { return };
         let unused = self.nodes.lock().set_watch(id, Some(watch));
         unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));
+    }
+
+    pub fn kind_at(&self, path: &Path) -> Option<fs::FileType> {
+        self.tree.lstat(path).ok().map(|stat| fs::FileType::from_raw_mode(stat.st_mode))
     }
 
     pub fn exists(&self, parent: u64, name: &OsStr) -> bool {

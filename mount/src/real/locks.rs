@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -10,7 +11,13 @@ use rustix::io::Result;
 
 use super::Real;
 use super::locate::reopen;
+use crate::hook::Admission;
 use crate::sys::RangeLock;
+
+/// A thread that has opened this many files, with no longer pause than this, is reading in bulk.
+const BULK_OPENS: u32 = 64;
+const BULK_PAUSE: Duration = Duration::from_millis(20);
+const MOST_READERS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct LockRequest {
@@ -22,16 +29,31 @@ pub struct LockRequest {
 
 /// Each owner of locks on a node has an open file description, which holds them in the source.
 #[derive(Default)]
-pub struct RangeLocks(Mutex<FxHashMap<u64, Vec<Holder>>>);
+pub struct RangeLocks {
+    holders: Mutex<FxHashMap<u64, Vec<Holder>>>,
+    /// By thread: its opens for reading since its last pause or lock, and the time of the last.
+    readers: Mutex<FxHashMap<u32, (u32, Instant)>>,
+}
 
 struct Holder {
     request: LockRequest,
     fd: Arc<OwnedFd>,
+    /// The description may be open for writing, though the owner's is not.
+    _admission: Option<Admission>,
 }
 
 impl RangeLocks {
-    pub fn any_on(&self, node: u64) -> bool {
-        self.0.lock().contains_key(&node)
+    /// Any close ends the closer's locks on the file, and only a flush tells of one. But a flush is
+    /// a round trip, which a thread that reads in bulk is spared on files that have no locks.
+    pub fn can_skip_flush(&self, node: u64, thread: u32) -> bool {
+        let (mut readers, now) = (self.readers.lock(), Instant::now());
+        if readers.len() >= MOST_READERS {
+            readers.clear();
+        }
+        let (count, last) = readers.entry(thread).or_insert((0, now));
+        *count = if now - *last > BULK_PAUSE { 1 } else { count.saturating_add(1) };
+        *last = now;
+        *count > BULK_OPENS && !self.holders.lock().contains_key(&node)
     }
 
     pub fn release_handle(&self, node: u64, handle: u64) {
@@ -39,7 +61,7 @@ impl RangeLocks {
     }
 
     fn release(&self, node: u64, ended: impl Fn(&LockRequest) -> bool) {
-        let mut locks = self.0.lock();
+        let mut locks = self.holders.lock();
         let Some(holders) = locks.get_mut(&node) else { return };
         holders.retain(|holder| !ended(&holder.request));
         if holders.is_empty() {
@@ -66,7 +88,7 @@ impl Real {
         let mut found = request.lock.conflict(self.description_of(request)?.as_fd())?;
         // The source knows no process for our own locks. With one other holder, it is that one.
         if found.pid < 0 {
-            let locks = self.locks.0.lock();
+            let locks = self.locks.holders.lock();
             let holders = locks.get(&request.node).into_iter().flatten();
             let mut others = holders.filter(|holder| holder.request.owner != request.owner);
             found.pid = match (others.next(), others.next()) {
@@ -84,7 +106,13 @@ impl Real {
 
     fn description_of(&self, request: LockRequest) -> Result<Arc<OwnedFd>> {
         let file = self.files.get(request.handle)?;
-        let mut locks = self.locks.0.lock();
+        self.locks.readers.lock().remove(&(request.lock.pid as u32));
+        let has_description = self.locks.holders.lock().get(&request.node).is_some_and(|holders| {
+            holders.iter().any(|holder| holder.request.owner == request.owner)
+        });
+        let is_new_writer = !file.writable && !has_description;
+        let _admission = is_new_writer.then(|| self.admit(request.node, OFlags::RDWR)).flatten();
+        let mut locks = self.locks.holders.lock();
         let mut holders = locks.get_mut(&request.node).into_iter().flatten();
         if let Some(holder) = holders.find(|holder| holder.request.owner == request.owner) {
             holder.request.lock.pid = holder.request.lock.pid.max(request.lock.pid);
@@ -96,7 +124,7 @@ impl Real {
             .or_else(|_| reopen(file.fd.as_fd(), access))
             .or_else(|_| rustix::io::fcntl_dupfd_cloexec(&file.fd, 0))?;
         let fd = Arc::new(fd);
-        locks.entry(request.node).or_default().push(Holder { request, fd: fd.clone() });
+        locks.entry(request.node).or_default().push(Holder { request, fd: fd.clone(), _admission });
         Ok(fd)
     }
 }

@@ -2,26 +2,53 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fuser::TimeOrNow;
 use lensfs_tree::fd_path;
 use rustix::fs::{
-    self, AtFlags, CWD, Gid, Mode, OFlags, StatVfs, Timespec, Timestamps, Uid, XattrFlags,
+    self, AtFlags, CWD, Gid, Mode, OFlags, Stat, StatVfs, Timespec, Timestamps, Uid, XattrFlags,
 };
 use rustix::io::{Errno, Result};
 
 use super::Real;
-use super::locate::reopen;
-use crate::attributes::{Attributes, Changes};
+use super::locate::{birth_of, reopen};
+use crate::attributes::{Attributes, Changes, time};
 use crate::hook::{Aspect, Writer};
 
 impl Real {
     pub fn getattr(&self, id: u64) -> Result<Attributes> {
-        let stat = self.with_node(id, |fd| fs::fstat(fd)).or_else(|error| {
-            self.nodes.lock().get(id).and_then(|node| node.removed.as_deref().copied()).ok_or(error)
-        })?;
-        Ok(self.attributes(&stat))
+        self.describe(id, |_, _| ()).map(|(attributes, _)| attributes)
+    }
+
+    /// The attributes, and the time of birth if the source has one.
+    pub fn statx(&self, id: u64) -> Result<(Attributes, Option<SystemTime>)> {
+        let (attributes, birth) = self.describe(id, |fd, stat| birth_of(fd, "".as_ref(), stat))?;
+        Ok((attributes, birth.flatten().map(|(seconds, nanos)| time(seconds, nanos))))
+    }
+
+    /// Whether the source's filesystem records when files are made.
+    pub fn has_births(&self) -> bool {
+        let root = self.tree.root();
+        fs::fstat(root).is_ok_and(|stat| birth_of(root, "".as_ref(), &stat).is_some())
+    }
+
+    fn describe<T>(
+        &self,
+        id: u64,
+        more: impl Fn(BorrowedFd<'_>, &Stat) -> T,
+    ) -> Result<(Attributes, Option<T>)> {
+        let described = self.with_node_to_describe(id, |fd, is_own| {
+            let stat = fs::fstat(fd)?;
+            let own = self.attributes(&stat);
+            let ttl = if is_own { own.ttl } else { Duration::ZERO };
+            Ok((Attributes { ttl, ..own }, Some(more(fd, &stat))))
+        });
+        described.or_else(|error| {
+            let removed =
+                self.nodes.lock().get(id).and_then(|node| node.removed.as_deref().copied());
+            Ok((self.attributes(&removed.ok_or(error)?), None))
+        })
     }
 
     pub fn setattr(
@@ -33,7 +60,8 @@ impl Real {
     ) -> Result<Attributes> {
         let writer =
             handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
-        let stat = self.with_node(id, |fd| {
+        let is_by_name = changes.size.is_some() && handle.is_none();
+        let stat = self.with_node_to_change((id, thread), is_by_name, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {
                 let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
                 self.change_node(Aspect::OtherMetadata, (id, fd), thread, || {
@@ -107,9 +135,9 @@ impl Real {
 
     /// Fills `value` and gives the length; with an empty `value`, only the length.
     pub fn getxattr(&self, id: u64, name: &OsStr, value: &mut [u8]) -> Result<usize> {
-        self.with_node(id, |fd| match value {
+        self.with_node_to_describe(id, |fd, _| match &mut *value {
             [] => fs::getxattr_query(fd_path(fd), name),
-            _ => fs::getxattr(fd_path(fd), name, value),
+            value => fs::getxattr(fd_path(fd), name, value),
         })
     }
 
@@ -146,7 +174,9 @@ impl Real {
         // Setting an ACL sets the mode too, and is how `cp -p` and `install` do that.
         let aspect =
             if name == "system.posix_acl_access" { Aspect::Mode } else { Aspect::OtherMetadata };
-        self.with_node(id, |fd| self.change_node(aspect, (id, fd), thread, || apply(fd)))
+        self.with_node_to_change((id, thread), false, |fd| {
+            self.change_node(aspect, (id, fd), thread, || apply(fd))
+        })
     }
 }
 

@@ -10,12 +10,13 @@ mod locks;
 mod metadata;
 mod names;
 mod nodes;
+mod opening;
+mod pins;
 
 use std::sync::Arc;
 
 use lensfs_tree::{Listener, Tree, Watcher};
 use parking_lot::{Mutex, RwLock};
-use rustix::io::Result;
 
 pub use credentials::Creator;
 pub use locks::LockRequest;
@@ -42,6 +43,8 @@ pub struct Real {
     files: files::OpenFiles,
     listings: listing::Listings,
     locks: locks::RangeLocks,
+    pins: pins::Pins,
+    retries: opening::Retries,
 }
 
 impl Real {
@@ -51,7 +54,7 @@ impl Real {
         kernel: Arc<KernelCache>,
         hook: Arc<dyn Hook>,
         only_ids: Option<(u32, u32)>,
-    ) -> Result<Arc<Real>> {
+    ) -> std::io::Result<Arc<Real>> {
         let root = rustix::fs::fstat(tree.root())?;
         let real = Arc::new(Real {
             tree,
@@ -65,7 +68,10 @@ impl Real {
             files: Default::default(),
             listings: Default::default(),
             locks: Default::default(),
+            pins: Default::default(),
+            retries: Default::default(),
         });
+        real.start_sweeper()?;
         real.watcher.subscribe(Arc::downgrade(&(real.clone() as Arc<dyn Listener>)));
         real.watch(ROOT, real.tree.root());
         Ok(real)

@@ -1,13 +1,14 @@
 //! Making, linking, moving and removing names.
 
 use std::ffi::OsStr;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use lensfs_tree::fd_path;
 use rustix::fs::{self, AtFlags, CWD, FileType, RenameFlags, Stat};
 use rustix::io::Result;
 
+use super::pins::examine;
 use super::{Creator, Real};
 use crate::attributes::Entry;
 use crate::hook::{Aspect, Change};
@@ -48,7 +49,7 @@ impl Real {
 
     pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
         let dir = self.directory(parent)?;
-        self.with_node(id, |fd| {
+        self.with_node_to_change((id, thread), false, |fd| {
             let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
             // The hook is never entered twice at once, so the count of links is announced first.
             self.change_node(Aspect::OtherMetadata, (id, fd), thread, || Ok(()))?;
@@ -59,7 +60,7 @@ impl Real {
 
     pub fn remove(&self, parent: u64, name: &OsStr, flags: AtFlags, thread: u32) -> Result<()> {
         let dir = self.directory(parent)?;
-        let stat = fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        let stat = self.pin_name(parent, &dir, name)?;
         self.change(Change::Remove(&self.path(parent)?.join(name)), thread, || {
             self.expecting_events(&[(parent, name)], || fs::unlinkat(&dir, name, flags))
         })?;
@@ -106,8 +107,8 @@ impl Real {
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         let events = [from, to, from, to];
         let _paths_change = self.renames.write();
-        let moved = fs::statat(&from_dir, from.1, AtFlags::SYMLINK_NOFOLLOW)?;
-        let replaced = fs::statat(&to_dir, to.1, AtFlags::SYMLINK_NOFOLLOW).ok();
+        let moved = self.pin_name(from.0, &from_dir, from.1)?;
+        let replaced = self.pin_name(to.0, &to_dir, to.1).ok();
         self.expecting_events(&events[..if exchange { 4 } else { 2 }], || {
             fs::renameat_with(&from_dir, from.1, &to_dir, to.1, flags)
         })?;
@@ -119,6 +120,12 @@ impl Real {
         }
         self.nodes.lock().link(to.0, to.1, self.id_of(&moved));
         Ok(())
+    }
+
+    fn pin_name(&self, parent: u64, dir: &OwnedFd, name: &OsStr) -> Result<Stat> {
+        let (stat, fd) = examine(dir.as_fd(), name)?;
+        self.pin(parent, &stat, fd);
+        Ok(stat)
     }
 
     fn unlinked(&self, parent: u64, name: &OsStr, mut stat: Stat) {

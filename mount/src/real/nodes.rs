@@ -1,6 +1,8 @@
-//! The real files that the kernel knows, by parent and name. It holds no descriptors.
+//! The real files that the kernel knows, by parent and name. Only open and pinned ones have
+//! descriptors.
 
 use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,18 +30,21 @@ pub struct Node {
     /// Rises when the source reuses the inode number for another file.
     pub generation: u64,
     pub birth: Option<Birth>,
+    /// The device and inode number in the source.
+    pub inode: (u64, u64),
     lookups: u64,
     /// More than one for hard links; none once removed.
     pub names: Vec<(u64, Arc<OsStr>)>,
+    /// The name that it lost last, by which a call in flight may still come.
+    pub former: Option<(u64, Arc<OsStr>)>,
     pub open: Vec<Arc<OpenFile>>,
+    pub pin: Option<Arc<OwnedFd>>,
     /// The file as it was when the kernel's pages of it were last known to be right.
     pub pages: Option<Stamp>,
     /// The kernel has used the node, so the lookup that made it is no longer in flight.
     pub in_use: bool,
     /// The last attributes of a file removed through the mount.
     pub removed: Option<Box<Stat>>,
-    /// The thread whose open was last told to look the name up again.
-    pub retrying: Option<u32>,
     pub directory: Option<Box<Directory>>,
 }
 
@@ -57,20 +62,27 @@ impl Node {
             kind,
             generation: 0,
             birth: None,
+            inode: (0, 0),
             lookups: 0,
             names: Vec::new(),
+            former: None,
             open: Vec::new(),
+            pin: None,
             pages: None,
             in_use: false,
             removed: None,
-            retrying: None,
             directory: (kind == FileType::Directory).then(Box::default),
         }
     }
 
     /// Whether a file with this node's number is surely another one.
     pub fn predates(&self, birth: Option<Birth>) -> bool {
-        self.open.is_empty() && self.birth.zip(birth).is_some_and(|(own, other)| own != other)
+        !self.is_held() && self.birth.zip(birth).is_some_and(|(own, other)| own != other)
+    }
+
+    /// Such a file keeps its inode number to itself.
+    fn is_held(&self) -> bool {
+        !self.open.is_empty() || self.pin.is_some()
     }
 }
 
@@ -125,8 +137,7 @@ impl Nodes {
     pub fn look_up(&mut self, id: u64, kind: FileType, birth: Option<Birth>) -> Option<WatchId> {
         let node = self.by_id.entry(id).or_insert_with(|| Node::new(kind));
         node.lookups += 1;
-        // An open file keeps its inode number to itself.
-        let is_kept = node.removed.take().is_none() || !node.open.is_empty();
+        let is_kept = node.removed.take().is_none() || node.is_held();
         if node.kind == kind && is_kept && !node.predates(birth) {
             node.birth = birth.or(node.birth);
             return None;
@@ -168,8 +179,10 @@ impl Nodes {
     }
 
     pub fn unlink(&mut self, parent: u64, name: &OsStr) -> Option<u64> {
-        let id = self.directory(parent)?.children.remove(name)?;
-        self.get(id)?.names.retain(|(dir, known)| (*dir, &**known) != (parent, name));
+        let (name, id) = self.directory(parent)?.children.remove_entry(name)?;
+        let (node, lost) = (self.get(id)?, (parent, name));
+        node.names.retain(|known| *known != lost);
+        node.former = Some(lost);
         Some(id)
     }
 

@@ -11,13 +11,15 @@ mod table;
 mod temporary;
 mod writing;
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
 
-use crate::event_relay::EventRelay;
+use crate::event_relay::{Event, EventRelay};
 use crate::kernel_cache::KernelCache;
 use crate::real::Real;
 use crate::views::{Applied, Views};
@@ -74,7 +76,31 @@ impl Virtual {
     /// Shows an edit to the kernel and to watchers of the mount, and gives its receipt.
     fn publish(&self, applied: Applied, wait: bool) -> Vec<u8> {
         self.real.catch_up(wait);
-        applied.changed.into_iter().for_each(|path| self.relay.announce(path));
+        self.announce(&applied);
         applied.receipt
+    }
+
+    /// A changed path that is gone was removed. If its directory is gone too, the outermost such
+    /// directory is announced in its place.
+    fn announce(&self, Applied { changed, made, .. }: &Applied) {
+        let is_gone = |path: &&Path| self.real.kind_at(path).is_none();
+        let (mut removed, mut remaining) = (BTreeSet::new(), Vec::new());
+        for path in changed {
+            match path.ancestors().take_while(is_gone).last() {
+                Some(outermost) => drop(removed.insert(outermost)),
+                None => remaining.push(path),
+            }
+        }
+        let dirs: BTreeSet<&Path> =
+            changed.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        for path in removed {
+            let kind =
+                if dirs.contains(path) { FileType::Directory } else { FileType::RegularFile };
+            self.relay.announce(path.into(), Event::Removed(kind));
+        }
+        for (path, kind) in made.iter().filter_map(|path| Some((path, self.real.kind_at(path)?))) {
+            self.relay.announce(path.clone(), Event::Made(kind));
+        }
+        remaining.into_iter().for_each(|path| self.relay.announce(path.clone(), Event::Changed));
     }
 }

@@ -2,15 +2,18 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use lensfs_tree::{Tree, fd_path};
+use lensfs_tree::{Lease, Openers, Tree, fd_path};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, RenameFlags, Stat, Uid, XattrFlags};
 use rustix::io::Errno;
 
-use crate::edit::change::{Metadata, Version};
-use crate::failure::{Result, fail};
+use crate::edit::change::{Metadata, Version, xattrs};
+use crate::edit::gate::CLOSING_TIME;
+use crate::failure::{Failure, Result};
 use crate::source::{kind_of, read_file};
 
 const ACCESS_ACL: &str = "system.posix_acl_access";
@@ -19,6 +22,23 @@ pub struct Files<'a>(pub &'a Tree);
 
 fn is_absence(errno: Errno) -> bool {
     matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
+}
+
+pub fn lost_race() -> Failure {
+    Failure::new(Errno::STALE, "another program changed it during the edit; send the request again")
+}
+
+/// Asks for leases until the programs in their way have closed their files, or have had time to.
+pub fn once_closed<T>(take: impl Fn() -> rustix::io::Result<T>) -> rustix::io::Result<T> {
+    let start = Instant::now();
+    loop {
+        match take() {
+            Err(Errno::AGAIN) if start.elapsed() < CLOSING_TIME => {
+                std::thread::sleep(Duration::from_micros(100))
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 impl Files<'_> {
@@ -49,10 +69,27 @@ impl Files<'_> {
     }
 
     pub fn require(&self, path: &Path, version: &Version) -> Result<()> {
-        if !self.holds(path, version)? {
-            fail!(STALE, "another program changed it during the edit; send the request again");
+        if self.holds(path, version)? { Ok(()) } else { Err(lost_race()) }
+    }
+
+    /// Requires the bytes as they were read, and the metadata that a swap would carry over.
+    pub fn require_unchanged(&self, old: &Version) -> Result<()> {
+        let (path, was) = (&old.path, &old.metadata);
+        let is_alike = self.stat(path)?.is_some_and(|stat| {
+            (stat.st_mode, Some((stat.st_uid, stat.st_gid)), stat.st_nlink > 1)
+                == (was.mode, was.owner, was.has_other_names)
+        });
+        if !is_alike || (!was.is_link() && xattrs(self.0, path)? != was.xattrs) {
+            return Err(lost_race());
         }
-        Ok(())
+        self.require(path, old)
+    }
+
+    /// Whether some program has this regular file open for writing, and does not soon close it.
+    pub fn stays_open(&self, path: &Path) -> Result<bool> {
+        let file = self.0.open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        let probe = || Lease::take(file.as_fd(), Openers::Writers).map(drop);
+        Ok(once_closed(probe) == Err(Errno::AGAIN))
     }
 
     /// Writes and syncs a new file. One that `replaces` another must be able to be just like it.
@@ -89,14 +126,6 @@ impl Files<'_> {
             // Last, since a change of owner clears the set-id bits.
             fs::fchmod(&file, Mode::from_raw_mode(metadata.mode))?;
         }
-        Ok(file.sync_all()?)
-    }
-
-    /// Cuts the file short only at the end, so that the old bytes' space is kept until then.
-    pub fn overwrite(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let mut file = File::from(self.0.open(path, OFlags::WRONLY | OFlags::NONBLOCK)?);
-        file.write_all(bytes)?;
-        file.set_len(bytes.len() as u64)?;
         Ok(file.sync_all()?)
     }
 

@@ -1,13 +1,18 @@
-//! Making planned changes real, all or nothing. The caller holds the edit lock.
+//! Making planned changes real, all or nothing. The caller holds the edit lock, and the gate for
+//! the files.
 //!
 //! The journal's name says how far the commit has come. Until it is `Done`, no old file has been
 //! destroyed, only set aside, or kept whole in the journal if it is written in place.
 
 mod files;
+mod in_place;
 mod layout;
 mod recover;
+mod swap;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use lensfs_tree::Tree;
@@ -18,12 +23,14 @@ pub use layout::lay_out;
 pub use recover::{is_due as needs_recovery, recover};
 
 use super::change::{Change, Version};
+use super::gate::Exclusive;
 use super::history::{self, History};
 use super::record::Record;
 use crate::failure::{Failure, InFile, Result};
 use crate::source::STAGING_PREFIX;
 
 use files::Files;
+use in_place::Writers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -48,11 +55,32 @@ struct Journal<'a> {
     history: History<'a>,
     record: Record,
     phase: Phase,
+    /// The files whose bytes or mode this commit may have changed. After a crash, all of them.
+    touched: RefCell<BTreeSet<usize>>,
+    /// The files that stay open for writing through the mount.
+    gated: BTreeSet<usize>,
 }
 
 /// Gives warnings. After a failure the tree is as it was, unless the message says otherwise.
-pub fn commit(tree: &Tree, history: History<'_>, record: Record) -> Result<Vec<String>> {
-    let mut journal = Journal { files: Files(tree), history, record, phase: Phase::Clearing };
+/// `ESTALE` means that a file is no longer as it was read.
+pub fn commit(
+    tree: &Tree,
+    history: History<'_>,
+    mut record: Record,
+    hold: &Exclusive<'_>,
+) -> Result<Vec<String>> {
+    let (files, mut gated) = (Files(tree), BTreeSet::new());
+    for (index, change) in record.changes.iter().enumerate() {
+        let Some(old) = &change.before else { continue };
+        files.require_unchanged(old).in_file(&old.path)?;
+        let now = tree.lstat(&old.path).in_file(&old.path)?;
+        if change.rewrites().is_some() && hold.has_writer((now.st_dev, now.st_ino)) {
+            record.header.files[index].in_place = !old.metadata.is_link();
+            gated.insert(index);
+        }
+    }
+    let touched = RefCell::default();
+    let mut journal = Journal { files, history, record, phase: Phase::Clearing, touched, gated };
     match journal.attempt() {
         // The filesystem cannot swap two files, or a new file cannot be made like the old.
         Err(failure) if failure.errno == Errno::NOTSUP => {
@@ -65,16 +93,19 @@ pub fn commit(tree: &Tree, history: History<'_>, record: Record) -> Result<Vec<S
         }
         outcome => outcome?,
     }
-    let untidy = journal.finish().err();
-    Ok(untidy.map(|failure| format!("untidy: the edit has landed, and the next command will clear up after it ({failure})")).into_iter().collect())
+    let mut warnings = Vec::new();
+    if let Err(failure) = journal.finish(&mut warnings) {
+        warnings.push(format!(
+            "untidy: the edit has landed, and the next command will clear up after it ({failure})"
+        ));
+    }
+    Ok(warnings)
 }
 
 impl Journal<'_> {
     fn attempt(&mut self) -> Result<()> {
-        let mut begun = 0;
-        let Err(failure) = self.run(&mut begun) else { return Ok(()) };
-        // Whatever has happened to a file that was never reached is none of this edit's doing.
-        self.record.header.files.iter_mut().skip(begun).for_each(|entry| entry.in_place = false);
+        self.touched.take();
+        let Err(failure) = self.run() else { return Ok(()) };
         match self.roll_back() {
             Ok(notes) if notes.is_empty() => Err(failure),
             Ok(notes) => Err(Failure::new(Errno::IO, format!("{failure}\n{}", notes.join("\n")))),
@@ -87,7 +118,7 @@ impl Journal<'_> {
         }
     }
 
-    fn run(&mut self, begun: &mut usize) -> Result<()> {
+    fn run(&mut self) -> Result<()> {
         self.begin().map_err(|error| {
             Failure::from(error)
                 .within(format!("the journal in {}", self.history.dir.shown.display()))
@@ -99,8 +130,9 @@ impl Journal<'_> {
                     .in_file(&new.path)?;
             }
         }
+        self.swap_all()?;
         for (index, change) in self.changes() {
-            self.rewrite(index, change, begun).in_file(change.path())?;
+            self.change_in_place(index, change).in_file(change.path())?;
         }
         for (index, old) in
             self.changes().filter_map(|(index, change)| Some((index, change.leaves()?)))
@@ -117,8 +149,8 @@ impl Journal<'_> {
         self.enter(Phase::Done)
     }
 
-    fn begin(&mut self) -> std::io::Result<()> {
-        let file = self.history.dir.create(Phase::Clearing.file_name())?;
+    fn begin(&self) -> std::io::Result<()> {
+        let file = self.history.dir.create(self.phase.file_name())?;
         self.record.write(&file)?;
         if !self.is_one_step() {
             file.sync_all()?;
@@ -127,25 +159,35 @@ impl Journal<'_> {
         Ok(())
     }
 
-    fn rewrite(&self, index: usize, change: &Change, begun: &mut usize) -> Result<()> {
+    fn change_in_place(&self, index: usize, change: &Change) -> Result<()> {
         let Some((old, new)) = change.both() else { return Ok(()) };
-        if self.record.header.files[index].in_place {
-            // Another name of the same file may have been written just now.
-            if !self.files.holds(&old.path, new)? {
-                self.files.require(&old.path, old)?;
-                *begun = index + 1;
-                self.files.overwrite(&old.path, new.bytes())?;
-            }
-        } else if change.rewrites().is_some() {
-            let staged = self.staged(index);
-            self.files.exchange(&staged, &old.path)?;
-            // Checking what was swapped out leaves no moment in which another's save is lost.
-            return self
-                .files
-                .require(&staged, old)
-                .or_else(|failure| self.files.exchange(&staged, &old.path).and(Err(failure)));
+        let touch = || self.set_touched(index, true);
+        let inode = |version: &Version| (version.metadata.device, version.metadata.inode);
+        let is_twin =
+            |other: &Change| other.rewrites().is_some_and(|(o, _)| inode(o) == inode(old));
+        let is_written_by_another_name =
+            || old.metadata.has_other_names && self.record.changes[..index].iter().any(is_twin);
+        if self.record.header.files[index].in_place && !is_written_by_another_name() {
+            self.files.overwrite(
+                &old.path,
+                (old.bytes(), new.bytes()),
+                self.writers(index),
+                touch,
+            )?;
+        } else if change.rewrites().is_some() && !self.record.header.files[index].in_place {
+            return Ok(());
         }
+        touch();
         self.files.set_mode(&old.path, new.metadata.mode)
+    }
+
+    fn set_touched(&self, index: usize, is_touched: bool) {
+        let mut touched = self.touched.borrow_mut();
+        let _ = if is_touched { touched.insert(index) } else { touched.remove(&index) };
+    }
+
+    fn writers(&self, index: usize) -> Writers {
+        if self.gated.contains(&index) { Writers::Gated } else { Writers::Unknown }
     }
 
     fn set_aside(&self, index: usize, old: &Version) -> Result<()> {
@@ -183,10 +225,7 @@ impl Journal<'_> {
                 .collect();
             dirs.into_iter().try_for_each(|dir| self.files.sync_dir(dir).in_file(dir))?;
         }
-        std::fs::rename(
-            self.history.dir.path(self.phase.file_name()),
-            self.history.dir.path(phase.file_name()),
-        )?;
+        self.rename_journal(phase.file_name())?;
         self.phase = phase;
         if is_synced {
             self.history.dir.sync()?;
@@ -194,31 +233,27 @@ impl Journal<'_> {
         Ok(())
     }
 
-    fn finish(&self) -> Result<()> {
-        self.remove_staged()?;
+    fn rename_journal(&self, name: &str) -> std::io::Result<()> {
+        let dir = self.history.dir;
+        let rename = || std::fs::rename(dir.path(self.phase.file_name()), dir.path(name));
+        match rename() {
+            // The state directory has been deleted since the commit began.
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                self.begin().and_then(|()| rename())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn finish(&self, notes: &mut Vec<String>) -> Result<()> {
+        self.remove_staged(notes)?;
         for dir in &self.record.header.prune {
             // One that is not empty stays.
             let _ = self.files.unlink(&dir.0, AtFlags::REMOVEDIR);
         }
         let id = self.record.header.id;
-        std::fs::rename(
-            self.history.dir.path(self.phase.file_name()),
-            self.history.dir.path(history::file_name(id)),
-        )?;
+        self.rename_journal(&history::file_name(id))?;
         self.history.prune_after(id)
-    }
-
-    fn remove_staged(&self) -> Result<()> {
-        for (index, change) in self.changes() {
-            let used = [
-                self.staged_version(index, change).map(|_| self.staged(index)),
-                change.leaves().map(|_| self.aside(index)),
-            ];
-            used.iter()
-                .flatten()
-                .try_for_each(|path| self.files.unlink(path, AtFlags::empty()).in_file(path))?;
-        }
-        Ok(())
     }
 
     /// One swap of a synced file is all or nothing by itself, so its journal need not be synced.

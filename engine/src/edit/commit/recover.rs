@@ -38,11 +38,14 @@ pub fn recover(tree: &Tree, history: History<'_>) -> Result<Vec<String>> {
                 return std::fs::remove_file(path).in_file(&shown).map(|()| Vec::new());
             }
             record => {
-                Journal { files: Files(tree), history, record: record.in_file(&shown)?, phase }
+                let (record, gated) = (record.in_file(&shown)?, BTreeSet::new());
+                let touched = (0..record.changes.len()).collect::<BTreeSet<_>>().into();
+                Journal { files: Files(tree), history, record, phase, touched, gated }
             }
         };
         if phase == Phase::Done {
-            return journal.finish().map(|()| Vec::new());
+            let mut notes = Vec::new();
+            return journal.finish(&mut notes).map(|()| notes);
         }
         let note = format!(
             "recovered: an interrupted edit of {} files was rolled back",
@@ -74,12 +77,14 @@ impl Journal<'_> {
             notes.extend(self.bring_back(index, old).in_file(&old.path)?);
         }
         for (index, change) in self.changes().rev() {
-            if !spared.contains(&index) && !self.restore(index, change).in_file(change.path())? {
+            // Whatever has happened to a file that was never reached is none of this edit's doing.
+            let is_due = self.touched.borrow().contains(&index) && !spared.contains(&index);
+            if is_due && !self.restore(index, change).in_file(change.path())? {
                 spared.insert(index);
             }
         }
         notes.extend(self.keep_in_history(&spared)?);
-        self.remove_staged()?;
+        self.remove_staged(&mut notes)?;
         match std::fs::remove_file(self.history.dir.path(self.phase.file_name())) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
             _ => Ok(notes),
@@ -117,9 +122,7 @@ impl Journal<'_> {
             Err(failure)
                 if matches!(failure.errno, Errno::EXIST | Errno::NOTDIR | Errno::NOENT) =>
             {
-                let refuge = aside
-                    .with_file_name(format!("lensfs-recovered-{}-{index}", self.record.header.id));
-                self.files.rename(&aside, &refuge)?;
+                let refuge = self.give_refuge(index, &aside)?;
                 Ok(Some(format!(
                     "spared: {} has been taken since; the old file is now {}",
                     show_path(&old.path),
@@ -136,10 +139,9 @@ impl Journal<'_> {
         let (staged, now) = (self.staged(index), self.files.bytes(&old.path)?);
         if change.rewrites().is_some() && now.as_deref() != Some(old.bytes()) {
             if self.record.header.files[index].in_place {
-                if !now.is_some_and(|now| is_partly_written(&now, old.bytes(), new.bytes())) {
-                    return Ok(false);
-                }
-                self.files.overwrite(&old.path, old.bytes())?;
+                let is_ours = |now: &Vec<u8>| is_partly_written(now, old.bytes(), new.bytes());
+                let Some(now) = now.filter(is_ours) else { return Ok(false) };
+                self.files.overwrite(&old.path, (&now, old.bytes()), self.writers(index), || {})?;
             } else {
                 let is_old_file =
                     self.files.stat(&staged)?.is_some_and(|stat| stat.st_ino == old.metadata.inode);

@@ -1,0 +1,164 @@
+//! Opening a node whose name may be given to another file at any moment.
+//!
+//! If the name has moved on, the answer is `ESTALE`, and the kernel looks it up and tries again, but
+//! only once. So that lookup opens the file there and then, and the second try cannot fail.
+
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use fuser::FileType;
+use lensfs_tree::outwait_lease;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use rustix::fs::{self, OFlags};
+use rustix::io::{Errno, Result};
+
+use super::Real;
+use super::locate::{Located, reopen};
+use super::pins::HOLD_TIME;
+use crate::attributes::Entry;
+use crate::hook::Admission;
+
+/// Bounds a lookup's chase of a name that keeps changing.
+const MOST_LOOKUPS: usize = 32;
+
+pub struct Opened {
+    pub located: Located,
+    pub admission: Option<Admission>,
+}
+
+/// By thread.
+#[derive(Default)]
+pub struct Retries(Mutex<FxHashMap<u32, Retry>>);
+
+struct Retry {
+    flags: OFlags,
+    /// The node that was stale, and the names by which the thread may have come to it.
+    stale: Option<u64>,
+    names: Vec<Arc<OsStr>>,
+    found: Option<(u64, Opened)>,
+    since: Instant,
+}
+
+impl Retries {
+    fn take(&self, thread: u32) -> Option<Retry> {
+        self.0.lock().remove(&thread)
+    }
+
+    /// Drops those that never came. True if none is left.
+    pub fn sweep(&self) -> bool {
+        let mut retries = self.0.lock();
+        retries.retain(|_, retry| retry.since.elapsed() < 2 * HOLD_TIME);
+        retries.is_empty()
+    }
+}
+
+impl Real {
+    /// `O_PATH` is for a change of metadata, and is admitted as a writer is.
+    pub(super) fn open_node(&self, id: u64, flags: OFlags, thread: u32) -> Result<Opened> {
+        let retry = self.retries.take(thread).filter(|retry| retry.flags == flags);
+        let is_second_try = retry.as_ref().is_some_and(|retry| retry.stale == Some(id));
+        if let Some((_, opened)) = retry.and_then(|retry| retry.found).filter(|found| found.0 == id)
+        {
+            return Ok(opened);
+        }
+        match self.open_by_name(id, flags) {
+            // Only an open through `/proc/PID/fd` comes back to the same node with no lookup.
+            Err(Errno::STALE) if is_second_try => {
+                let admission = self.admit(id, flags);
+                let fd = self.with_node(id, |fd| outwait_lease(|| reopen(fd, flags)))?;
+                let located = Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
+                Ok(Opened { located, admission })
+            }
+            Err(Errno::STALE) => {
+                let names = self.nodes.lock().get(id).map(|node| {
+                    node.names.iter().chain(&node.former).map(|(_, name)| name.clone()).collect()
+                });
+                Err(self.ask_for_retry(thread, flags, Some(id), names.unwrap_or_default()))
+            }
+            opened => opened,
+        }
+    }
+
+    pub(super) fn ask_for_retry(
+        &self,
+        thread: u32,
+        flags: OFlags,
+        stale: Option<u64>,
+        names: Vec<Arc<OsStr>>,
+    ) -> Errno {
+        self.await_retry(thread, Retry { flags, stale, names, found: None, since: Instant::now() });
+        Errno::STALE
+    }
+
+    fn await_retry(&self, thread: u32, retry: Retry) {
+        self.retries.0.lock().insert(thread, Retry { since: Instant::now(), ..retry });
+        self.wake_sweeper();
+    }
+
+    pub fn lookup(&self, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
+        let is_for_name = |retry: &Retry| retry.names.iter().any(|known| **known == *name);
+        let is_retry = self.retries.0.lock().get(&thread).is_some_and(is_for_name);
+        let Some(mut retry) = is_retry.then(|| self.retries.take(thread)).flatten() else {
+            return self.find(parent, name);
+        };
+        (retry.stale, retry.found) = (None, None);
+        for _ in 0..MOST_LOOKUPS {
+            let entry = self.find(parent, name)?;
+            // A directory on the way may have the same name, as may a link.
+            if entry.id() != 0 && entry.attributes.attr.kind == FileType::RegularFile {
+                match self.open_by_name(entry.id(), retry.flags) {
+                    Ok(opened) => retry.found = Some((entry.id(), opened)),
+                    Err(Errno::STALE) => {
+                        self.forget(entry.id(), 1);
+                        continue;
+                    }
+                    Err(_) => return Ok(entry),
+                }
+            }
+            if entry.id() != 0 {
+                self.await_retry(thread, retry);
+            }
+            return Ok(entry);
+        }
+        self.find(parent, name)
+    }
+
+    /// As `with_node`, for a change of metadata, which an edit must not leave behind on the old
+    /// file. Unless it `is_by_name`, it may come through any descriptor.
+    pub(super) fn with_node_to_change<T>(
+        &self,
+        (id, thread): (u64, u32),
+        is_by_name: bool,
+        action: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let open = self.nodes.lock().get(id).and_then(|node| {
+            node.in_use = true;
+            node.open.iter().max_by_key(|file| file.writable).cloned()
+        });
+        let is_nameless = || !is_by_name && self.locate(id, OFlags::PATH).is_err();
+        match open.filter(|file| file.writable || is_nameless()) {
+            Some(file) => {
+                drop(self.retries.take(thread));
+                action(file.fd.as_fd())
+            }
+            None => action(self.open_node(id, OFlags::PATH, thread)?.located.fd.as_fd()),
+        }
+    }
+
+    fn open_by_name(&self, id: u64, flags: OFlags) -> Result<Opened> {
+        let admission = self.admit(id, flags);
+        Ok(Opened { located: self.locate(id, flags)?, admission })
+    }
+
+    pub(super) fn admit(&self, id: u64, flags: OFlags) -> Option<Admission> {
+        if !flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH) {
+            return None;
+        }
+        let inode = self.nodes.lock().get(id)?.inode;
+        Some(self.hook.admit_writer(&self.paths_of(id), inode))
+    }
+}

@@ -1,0 +1,158 @@
+//! Plain reads and writes beside edits and saves, inside the mount and outside it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use crate::support::{Project, contents};
+
+/// Runs each of `others` over and over, with a rising number, until `main` is done. Gives how often
+/// each ran.
+fn beside(others: &[&(dyn Fn(usize) + Sync)], main: impl FnOnce()) -> Vec<usize> {
+    struct Finish<'a>(&'a AtomicBool);
+    impl Drop for Finish<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Relaxed);
+        }
+    }
+    let done = &AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let finish = Finish(done);
+        let repeat = |other: &(dyn Fn(usize) + Sync)| {
+            (0..).take_while(|_| !done.load(Relaxed)).map(other).count()
+        };
+        let threads: Vec<_> =
+            others.iter().map(|other| scope.spawn(move || repeat(*other))).collect();
+        main();
+        drop(finish);
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+fn append(path: &Path, line: String) {
+    File::options().append(true).open(path).unwrap().write_all(line.as_bytes()).unwrap();
+}
+
+/// Makes the first line longer and shorter in turn.
+fn heading(round: usize) -> String {
+    format!("heading {}\n", "x".repeat(round % 3 * 5))
+}
+
+fn numbers(count: usize) -> String {
+    (0..count).map(|number| format!("{number}\n")).collect()
+}
+
+#[test]
+fn appends_through_the_mount_and_edits_all_land() {
+    for (set_up, appended) in [("", "f"), ("ln f twin", "twin")] {
+        let project = Project::new().with("f", "heading\n").mounted();
+        project.sh(set_up);
+        let appender = |number| append(&project.root.join(appended), format!("{number}\n"));
+        let counts = beside(&[&appender], || {
+            (0..60).for_each(|round| drop(project.write("f.@lines/1", heading(round)).unwrap()));
+        });
+        assert!(project.get("f") == (heading(59) + &numbers(counts[0])).as_bytes(), "{set_up}");
+        assert_eq!(project.sh("ls -A | grep -vx twin"), "f\n");
+    }
+}
+
+#[test]
+fn an_append_from_outside_is_in_the_file_or_kept_and_announced() {
+    for set_up in ["", "ln f twin"] {
+        let (project, mut said) = (Project::new().with("f", "heading\n").mounted(), String::new());
+        project.sh(set_up);
+        let appender = |number| {
+            append(&project.source.join("f"), format!("{number}\n"));
+            std::thread::sleep(Duration::from_micros(number as u64 % 40 * 200));
+        };
+        let counts = beside(&[&appender], || {
+            for round in 0..80 {
+                said += &project.write("f.@lines/1", heading(round)).unwrap_or_else(|why| why);
+            }
+        });
+        let mut found = BTreeSet::new();
+        for (path, (_, bytes)) in contents(&project.source) {
+            let name = path.to_str().unwrap();
+            assert!(name == "f" || name == "twin" || said.contains(name), "{name}");
+            found.extend(
+                bytes.to_string().lines().skip(1).map(|line| line.parse::<usize>().unwrap()),
+            );
+        }
+        assert!(found.into_iter().eq(0..counts[0]), "{set_up}");
+        assert!(said.contains("ok: edit"), "{said}");
+    }
+}
+
+#[test]
+fn a_descriptor_opened_through_the_mount_still_writes_to_the_file_after_an_edit() {
+    let script =
+        "exec 3>> f; echo before >&3; echo b > f.@lines/1; echo after >&3; cat f $SOURCE/f; ls -A";
+    let project = Project::new().with("f", "a longer line\n").mounted();
+    assert_eq!(project.sh(script), "b\nbefore\nafter\n".repeat(2) + "f\n");
+}
+
+#[test]
+fn a_file_that_stays_open_outside_is_kept_or_left_alone() {
+    let script = r#"exec 3>> $SOURCE/f 4>> $SOURCE/gone 5>> $SOURCE/linked; ln linked twin
+        echo '{"file":"f","content":"new\n"} {"file":"gone","op":"remove"}' | cat > .@edit; grep kept .@edit
+        echo late >&3; echo late >&4; cat f $SOURCE/lensfs-recovered-1-{0,1}
+        echo s | cat > linked.@lines/1 2> /dev/null || cat .@error
+        echo longer > linked.@lines/1; echo late >&5; cat $SOURCE/twin"#;
+    let project = Project::new().with("f", "f\n").with("gone", "gone\n").with("linked", "old\n");
+    assert_eq!(
+        project.mounted().sh(script),
+        "warning: kept: another program has f open for writing; its version is now lensfs-recovered-1-0
+warning: kept: another program has gone open for writing; its version is now lensfs-recovered-1-1
+new\nf\nlate\ngone\nlate
+linked: it must be written in place, and another program has it open for writing; try again once that has closed it
+longer\nlate\n"
+    );
+}
+
+#[test]
+fn recovery_keeps_what_was_written_to_a_swapped_out_file() {
+    let script = r#"echo '{"file":"f","content":"new\n"}' > ../request
+        strace -o /dev/null -e inject=unlinkat:signal=KILL lensfs edit < ../request 2> /dev/null || true
+        echo late >> $(ls -A | grep staged); lensfs cat .@ls 2>&1 > /dev/null; cat f lensfs-recovered-1-0"#;
+    assert_eq!(
+        Project::new().with("f", "old\n").sh(script),
+        "lensfs: kept: another program wrote to f during the edit; its version is now lensfs-recovered-1-0\nnew\nold\nlate\n"
+    );
+}
+
+#[test]
+fn an_edit_that_loses_a_race_is_planned_again() {
+    let script = r#"echo '{"file":"f","old":"old","content":"new"}' > ../request
+        strace -o /dev/null -e inject=fsync:signal=STOP:when=1 sh -c 'echo $$ > ../pid; exec lensfs edit' < ../request > /dev/null &
+        until ls -A | grep -q staged; do sleep 0.01; done; echo added >> f
+        while kill -CONT $(cat ../pid) 2> /dev/null; do sleep 0.01; done; wait $!; cat f; ls -A"#;
+    assert_eq!(Project::new().with("f", "old\n").sh(script), "new\nadded\nf\n");
+}
+
+#[test]
+fn reads_never_fail_while_files_are_saved_by_rename() {
+    let project = Project::new().with("a", "a").with("b", "b").mounted();
+    let read = |round: usize| {
+        let name = ["a", "b"][round % 2];
+        let (mut file, mut text) = (File::open(project.root.join(name)).unwrap(), String::new());
+        let size = file.metadata().unwrap().len() as usize;
+        file.read_to_string(&mut text).unwrap();
+        assert!(size > 0 && text == name.repeat(size), "{name}: {size} bytes, {text:?}");
+        fs::metadata(project.root.join(name)).unwrap();
+    };
+    let (inside, outside) = (&project.root, &project.source);
+    for roots in [[inside, inside], [outside, outside], [inside, outside]] {
+        beside(&[&read, &read, &read], || {
+            for round in 0..500 {
+                let (root, name) = (roots[round / 2 % 2], ["a", "b"][round % 2]);
+                let temporary = root.join(format!("saved{}", round % 4));
+                fs::write(&temporary, name.repeat(1 + round % 7)).unwrap();
+                fs::rename(temporary, root.join(name)).unwrap();
+                std::thread::sleep(Duration::from_micros(round as u64 % 5 * 50));
+            }
+        });
+    }
+}

@@ -28,7 +28,11 @@ fn a_series_lands_as_with_git_and_is_repeated_only_where_git_would() {
     let place = prop_oneof![Just(0), Just(99), 0..20usize];
     let splice = (place, 0..3usize, prop::collection::vec(0..9u8, 0..3));
     let version = (prop::collection::vec(splice, 1..3), prop::bool::weighted(0.85));
-    let case = (prop::collection::vec(0..6u8, 0..20), prop::collection::vec(version, 1..3), 1..4);
+    let case = (
+        prop::collection::vec(prop_oneof![0..3u8, 0..99u8], 0..20),
+        prop::collection::vec(version, 1..3),
+        1..4,
+    );
     let project = Project::new().mounted();
     let refused = std::cell::Cell::new(0);
     let outcome = TestRunner::new(seeded(150)).run(&case, |(mut lines, versions, context)| {

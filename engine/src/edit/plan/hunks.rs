@@ -39,13 +39,12 @@ pub fn splices(subject: Subject<'_>, hunks: &[Hunk]) -> Result<Vec<Splice>> {
 
 /// Whether the lines that the hunk replaces are anywhere in the file.
 pub fn is_present(subject: Subject<'_>, hunk: &Hunk) -> bool {
-    subject.document.require_plain().is_ok()
-        && (subject.lines().fits(&side(hunk, Sign::Added)).from(0).next().is_some()
-            || hunk.other_reading.as_ref().is_some_and(|other| is_present(subject, other)))
+    subject.lines().fits(&side(hunk, Sign::Added)).from(0).next().is_some()
+        || hunk.other_reading.as_ref().is_some_and(|other| is_present(subject, other))
 }
 
 /// All lines but those with the `other` sign, with no byte-order mark.
-fn side(hunk: &Hunk, other: Sign) -> Vec<&[u8]> {
+pub fn side(hunk: &Hunk, other: Sign) -> Vec<&[u8]> {
     let mut lines: Vec<&[u8]> = hunk.without(other).collect();
     if let Some(first) = lines.first_mut() {
         *first = &first[bom_length(first)..];

@@ -9,6 +9,7 @@ mod line_table;
 mod literals;
 mod nearest;
 mod occurrences;
+mod pending;
 mod put;
 mod revert;
 mod splice;
@@ -25,7 +26,7 @@ pub use occurrences::Matcher;
 pub use put::read_span;
 
 use super::change::{Change, Metadata, Version};
-use super::operation::{Action, Files, Needle, Operation, Order, Place, Put};
+use super::operation::{Action, Files, Hunk, Needle, Operation, Order, Place, Put};
 use crate::document::{Document, Documents};
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::lines::{self, bom_length, without_ending};
@@ -171,19 +172,35 @@ impl<'a> Planner<'a> {
             (Order::AfterAll, _) => true,
             (Order::Together, _) | (_, Action::Create { .. }) => false,
             _ if self.steps.file(path).is_none() => true,
-            (Order::AfterIfAbsent, Action::Patch(hunks)) if is_worked_on => {
-                let (lookups, mask_secrets) = (self.lookups(path), self.mask_secrets);
-                self.steps.file(path).is_some_and(|file| {
-                    let subject =
-                        Subject { document: &file.document, mask_secrets, lookups: &lookups };
-                    !hunks.iter().all(|hunk| hunks::is_present(subject, hunk))
-                })
+            (order, Action::Patch(hunks)) if is_worked_on => {
+                self.depends_on_step(order, hunks, path)
             }
             // The copies and renames of one commit all start from the files as they were before it.
             (_, Action::Copy { .. }) => false,
             (_, Action::Move { .. }) => is_worked_on,
             _ => is_worked_on || self.steps.is_being_created(path),
         }
+    }
+
+    fn depends_on_step(&mut self, order: Order, hunks: &[Hunk], path: &'a Path) -> bool {
+        let (lookups, mask_secrets) = (self.lookups(path), self.mask_secrets);
+        let file =
+            self.steps.file(path).cloned().filter(|file| file.document.require_plain().is_ok());
+        let (Some(file), Some(intent)) = (file, self.steps.intents.get_mut(path)) else {
+            return true;
+        };
+        let subject = Subject { document: &file.document, mask_secrets, lookups: &lookups };
+        intent.pending.catch_up(&intent.splices);
+        let pending = &intent.pending;
+        if order == Order::AfterIfAbsent {
+            let is_awaited =
+                |hunk| !hunks::is_present(subject, hunk) && pending.may_supply(subject, hunk);
+            return hunks.iter().any(is_awaited);
+        }
+        intent.is_removed
+            || intent.moves_to.is_some()
+            || !hunks.iter().all(|hunk| pending.leaves_alone(subject, hunk))
+            || hunks::splices(subject, hunks).is_err()
     }
 
     fn lookups(&mut self, path: &'a Path) -> Rc<Lookups> {

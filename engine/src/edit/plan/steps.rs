@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::pending::Pending;
 use super::splice::{self, Splice};
 use super::{Plan, guard};
 use crate::document::{Document, Documents};
@@ -16,6 +17,7 @@ use crate::scan::show_path;
 #[derive(Default)]
 pub struct Intent {
     pub splices: Vec<Splice>,
+    pub pending: Pending,
     pub warnings: Vec<String>,
     pub mode: Option<u32>,
     pub moves_to: Option<PathBuf>,
@@ -124,6 +126,8 @@ impl<'a> Steps<'a> {
             now.metadata.mode = mode;
         }
         if !intent.splices.is_empty() {
+            #[cfg(test)]
+            super::tests::note_work(now.bytes().len());
             let bytes = splice::apply(now.bytes(), &mut intent.splices)?;
             draft.warnings.extend(mixed_encoding(&now.document, &intent.splices));
             now.document = Arc::new(Document::opaque(bytes));

@@ -96,6 +96,8 @@ fn later_parts_see_what_earlier_ones_did() {
     let series = section("@@ -1 +1 @@\n-a\n+b\n") + &section("@@ -1 +1 @@\n-b\n+c\n");
     check("a\nb\n", &series, "c\nb\n");
     check("a\n", &envelope("-a\n+b\n*** Update File: f\n-b\n+c\n"), "c\n");
+    check("a\nm\nb\n", &envelope("-a\n+b\n*** Update File: f\n-b\n+c\n"), "refused: in 2 places");
+    check("a\nlast\n", &(block("a", "b\nc") + &block("last ", "d")), "refused: line 2 differs");
     check("a\n", &(block("a", "b") + &block("b", "c")), "c\n");
     check("a\nb\n", &(block("a", "b") + &block("b", "a")), "b\na\n");
     check("a\n", &(block("a", "b") + &block("a", "c")), "refused: overlap");
@@ -130,7 +132,8 @@ fn nth_counts_what_it_changes() {
 #[test]
 fn many_operations_cost_in_proportion() {
     let json = |keys: String| format!("{{{keys},\"content\":\"x\"}}\n");
-    let kinds: [(&dyn Fn(usize) -> String, bool); 6] = [
+    let kinds: [(&dyn Fn(usize) -> String, bool); 7] = [
+        (&|n| format!("--- f\n+++ f\n@@ -{0} +{0} @@\n-line {n};\n+x\n", 2 * n + 2), false),
         (&|n| block(&format!("line {n};"), "x"), false),
         (&|n| format!("@@ -1 +1 @@\n-line {n};\n+x\n"), false),
         (&|n| format!("@@ fn f{n}\n-line {n};\n+x\n"), true),

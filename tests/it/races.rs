@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::support::{Project, contents};
+use crate::support::{Project, contents, eventually};
 
 /// Runs each of `others` over and over, with a rising number, until `main` is done. Gives how often
 /// each ran.
@@ -155,4 +155,26 @@ fn reads_never_fail_while_files_are_saved_by_rename() {
             }
         });
     }
+}
+
+/// Its inode number then stays taken, so no other file can turn up under a call in flight.
+#[test]
+fn a_file_in_use_is_held_for_a_moment_and_then_let_go() {
+    let project = Project::new().with("f", "old").mounted();
+    let is_held = || {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", project.daemon())).unwrap().flatten();
+        descriptors
+            .filter_map(|fd| fd.path().read_link().ok())
+            .any(|to| to.ends_with("f (deleted)"))
+    };
+    // A listing gives the kernel the name, so the read makes no lookup.
+    eventually(|| {
+        project.put("f", "old");
+        project.sh("cat .@status; ls -l");
+        assert_eq!(project.read("f"), "old");
+        project.read(".@status");
+        fs::remove_file(project.source.join("f")).unwrap();
+        is_held()
+    });
+    eventually(|| !is_held());
 }

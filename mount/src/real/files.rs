@@ -22,6 +22,10 @@ use crate::attributes::Entry;
 use crate::hook::{Admission, Aspect, Writer};
 use crate::sys::errno_of;
 
+/// A thread that reads in bulk pins only at one open in so many, which soon catches a file that it
+/// keeps coming back to. It is prime, so as not to keep step with a loop.
+const BULK_PIN_EVERY: u64 = 17;
+
 pub struct OpenFile {
     pub fd: OwnedFd,
     pub writable: bool,
@@ -74,6 +78,10 @@ impl Real {
             self.drop_privileges(id, fd.as_fd(), pid)?;
         }
         let (handle, caching) = self.adopt((fd, admission), flags, &stat, pid);
+        if !caching.contains(FopenFlags::FOPEN_NOFLUSH) || handle.is_multiple_of(BULK_PIN_EVERY) {
+            let pin = || reopen(self.files.get(handle).ok()?.fd.as_fd(), OFlags::PATH).ok();
+            self.keep_pinned(&stat, pin);
+        }
         // The watcher may not have caught up, or cannot see this change.
         if !caching.contains(FopenFlags::FOPEN_KEEP_CACHE) {
             self.kernel.drop_attributes(id);

@@ -81,7 +81,12 @@ impl Real {
         });
         match open {
             Some(file) => action(file.fd.as_fd()),
-            None => action(self.locate(id, OFlags::PATH)?.fd.as_fd()),
+            None => {
+                let Located { fd, stat, .. } = self.locate(id, OFlags::PATH)?;
+                let result = action(fd.as_fd());
+                self.keep_pinned(&stat, || Some(fd));
+                result
+            }
         }
     }
 
@@ -168,6 +173,12 @@ impl Real {
     pub(super) fn register(&self, stat: &Stat, birth: Option<Birth>, name: Option<(u64, &OsStr)>) {
         let id = self.id_of(stat);
         let mut nodes = self.nodes.lock();
+        if let Some(node) =
+            nodes.get(id).filter(|node| name.is_some_and(|name| node.was_only(name)))
+        {
+            // A call that still holds the node came by this name, so the new file is right for it.
+            (node.birth, node.removed) = (birth, None);
+        }
         let unused = nodes.look_up(id, kind_of(stat), birth);
         nodes.get(id).into_iter().for_each(|node| node.inode = (stat.st_dev, stat.st_ino));
         if let Some((parent, name)) = name {

@@ -80,6 +80,12 @@ impl Node {
         !self.is_held() && self.birth.zip(birth).is_some_and(|(own, other)| own != other)
     }
 
+    /// Whether this is a regular file that has lost its one name, and that was the name.
+    pub fn was_only(&self, (parent, name): (u64, &OsStr)) -> bool {
+        let is_former = self.former.as_ref().is_some_and(|own| (own.0, &*own.1) == (parent, name));
+        is_former && self.names.is_empty() && self.kind == FileType::RegularFile && !self.is_held()
+    }
+
     /// Such a file keeps its inode number to itself.
     fn is_held(&self) -> bool {
         !self.open.is_empty() || self.pin.is_some()

@@ -1,4 +1,4 @@
-//! Keeping a file alive for a moment after a lookup, a rename or a removal.
+//! Keeping a file alive for a moment after it was last used, renamed or removed.
 //!
 //! A call on its way through the kernel may hold a node whose file has just been replaced. If the
 //! source gave that inode number to a new file, the kernel would take the node for broken, and fail
@@ -63,6 +63,20 @@ impl Real {
         let surplus = if recent.len() > MOST_PINS { recent.pop_front() } else { None };
         drop(recent);
         surplus.into_iter().for_each(|pin| self.unpin(&pin));
+    }
+
+    /// Renews the pin of a file that is in use, or gives it one.
+    pub(super) fn keep_pinned(&self, stat: &Stat, open: impl FnOnce() -> Option<OwnedFd>) {
+        let (id, mut recent) = (self.id_of(stat), self.pins.recent.lock());
+        let at = recent.iter().rposition(|pin| pin.node == id && pin.fd.strong_count() > 0);
+        if let Some(pin) = at.and_then(|at| recent.remove(at)) {
+            return recent.push_back(Pin { since: Instant::now(), ..pin });
+        }
+        drop(recent);
+        let parent = self.nodes.lock().get(id).and_then(|node| Some(node.names.first()?.0));
+        if let Some((parent, fd)) = parent.and_then(|parent| Some((parent, open()?))) {
+            self.pin(parent, stat, fd);
+        }
     }
 
     fn unpin(&self, pin: &Pin) {

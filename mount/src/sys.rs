@@ -31,10 +31,26 @@ pub fn close_inherited_descriptors() {
 }
 
 fn close_range(descriptors: std::ops::Range<RawFd>) {
-    if !descriptors.is_empty() {
-        // SAFETY: both callers guarantee that nothing which this thread uses owns these.
-        unsafe { libc::syscall(libc::SYS_close_range, descriptors.start, descriptors.end - 1, 0) };
+    if descriptors.is_empty() {
+        return;
     }
+    // SAFETY: both callers guarantee that nothing which this thread uses owns these.
+    if unsafe { libc::syscall(libc::SYS_close_range, descriptors.start, descriptors.end - 1, 0) }
+        != 0
+    {
+        // Linux before 5.9 lacks the call, and some sandboxes refuse it.
+        for fd in open_descriptors().into_iter().filter(|fd| descriptors.contains(fd)) {
+            // SAFETY: as above. One is the listing's own, closed already, and no other thread
+            // shares the table to have taken its number.
+            unsafe { libc::close(fd) };
+        }
+    }
+}
+
+/// This thread's, which may not be the process's.
+fn open_descriptors() -> Vec<RawFd> {
+    let entries = std::fs::read_dir("/proc/thread-self/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// Makes a child get `SIGHUP` when the thread that spawned it ends.

@@ -5,20 +5,30 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
 
+use crate::outside::Devices;
+
 /// The longest path that one system call takes.
 const MAX_PATH: usize = 4095;
+/// For a directory on the way.
+const STEP: OFlags =
+    OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A directory tree, reached only through a descriptor, so that a mount over it hides nothing.
 ///
 /// Paths are relative, and the empty path is the root. No open follows a symbolic link: a link
 /// through `..` would step into a mount made over the root, and the daemon would wait on itself.
+#[derive(Clone)]
 pub struct Tree {
-    root: OwnedFd,
+    root: Arc<OwnedFd>,
     path: PathBuf,
+    /// gVisor and old kernels lack the call, and some sandboxes refuse it.
+    has_openat2: bool,
+    pub(crate) devices: Arc<Devices>,
 }
 
 pub struct DirEntry {
@@ -32,7 +42,10 @@ impl Tree {
     pub fn new(path: &Path) -> std::io::Result<Tree> {
         let path = path.canonicalize()?;
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Tree { root: fs::open(&path, flags, Mode::empty())?, path })
+        let root = fs::open(&path, flags, Mode::empty())?;
+        // Asked once, since `EPERM` from a later open may be about the file.
+        let has_openat2 = open_at_once(root.as_fd(), b".", flags).is_ok();
+        Ok(Tree { root: root.into(), path, has_openat2, devices: Arc::default() })
     }
 
     /// Where the root was when it was opened. For messages and names, never for access.
@@ -45,7 +58,9 @@ impl Tree {
     }
 
     pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd> {
-        crate::outwait_lease(|| open_beneath(self.root(), path.as_os_str().as_bytes(), flags))
+        let path = if path.as_os_str().is_empty() { b"." } else { path.as_os_str().as_bytes() };
+        let open = if self.has_openat2 { open_at_once } else { open_by_steps };
+        crate::outwait_lease(|| open(self.root(), path, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW))
     }
 
     /// A handle for `*at` calls in a directory.
@@ -98,24 +113,75 @@ pub fn read_dir(dir: BorrowedFd<'_>) -> Result<Vec<DirEntry>> {
     Ok(entries)
 }
 
-fn open_beneath(dir: BorrowedFd<'_>, path: &[u8], flags: OFlags) -> Result<OwnedFd> {
+fn open_at_once(dir: BorrowedFd<'_>, path: &[u8], flags: OFlags) -> Result<OwnedFd> {
     if path.len() > MAX_PATH {
         let cut = path[..MAX_PATH].iter().rposition(|&b| b == b'/').ok_or(Errno::NAMETOOLONG)?;
-        let step = open_beneath(dir, &path[..cut], OFlags::PATH | OFlags::DIRECTORY)?;
-        return open_beneath(step.as_fd(), &path[cut + 1..], flags);
+        let step = open_at_once(dir, &path[..cut], STEP)?;
+        return open_at_once(step.as_fd(), &path[cut + 1..], flags);
     }
-    fs::openat2(
-        dir,
-        if path.is_empty() { b"." } else { path },
-        flags | OFlags::CLOEXEC | OFlags::NOFOLLOW,
-        Mode::empty(),
-        ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS,
-    )
+    fs::openat2(dir, path, flags, Mode::empty(), ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS)
+}
+
+/// The same confinement and errors, from one `openat` for each name.
+fn open_by_steps(root: BorrowedFd<'_>, path: &[u8], flags: OFlags) -> Result<OwnedFd> {
+    if path.starts_with(b"/") {
+        return Err(Errno::XDEV);
+    }
+    let (mut names, mut dir) = (path.split(|&byte| byte == b'/').peekable(), None::<OwnedFd>);
+    // The kernel's `..` could lead out of a directory that has just been moved, so these are kept.
+    let mut parents = Vec::new();
+    let goes_up = names.clone().any(|name| name == b"..");
+    while let Some(name) = names.next() {
+        let at = dir.as_ref().map_or(root, AsFd::as_fd);
+        match name {
+            b"" | b"." => {}
+            b".." => dir = parents.pop().ok_or(Errno::XDEV)?,
+            _ if names.peek().is_none() => return fs::openat(at, name, flags, Mode::empty()),
+            _ => {
+                let step = fs::openat(at, name, STEP, Mode::empty()).map_err(|errno| {
+                    let is_link = || fs::readlinkat(at, name, Vec::new()).is_ok();
+                    if errno == Errno::NOTDIR && is_link() { Errno::LOOP } else { errno }
+                })?;
+                let parent = dir.replace(step);
+                parents.extend(goes_up.then_some(parent));
+            }
+        }
+    }
+    fs::openat(dir.as_ref().map_or(root, AsFd::as_fd), ".", flags, Mode::empty())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_short_path_opens_alike_without_openat2() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(dir.path().join("dir/dir")).unwrap();
+        for parent in [dir.path().to_owned(), dir.path().join("dir")] {
+            std::fs::write(parent.join("file"), "").unwrap();
+            std::os::unix::fs::symlink("dir", parent.join("link")).unwrap();
+            std::os::unix::fs::symlink("..", parent.join("up")).unwrap();
+        }
+        let tree = Tree::new(dir.path()).unwrap();
+        assert!(tree.has_openat2);
+        let stepping = Tree { has_openat2: false, ..tree.clone() };
+        let names = ["dir", "file", "link", "up", "none", "..", ".", ""];
+        let longer = |paths: &Vec<String>| {
+            Some(paths.iter().flat_map(|path| names.map(|name| format!("{path}/{name}"))).collect())
+        };
+        for path in
+            std::iter::successors(Some(names.map(String::from).into()), longer).take(3).flatten()
+        {
+            for flags in [OFlags::RDONLY, OFlags::WRONLY, OFlags::PATH, OFlags::DIRECTORY, STEP] {
+                let open = |tree: &Tree| Ok(fs::fstat(tree.open(Path::new(&path), flags)?)?.st_ino);
+                // `openat2` asks for another try if anything is renamed while it follows a `..`.
+                let expected =
+                    std::iter::repeat_with(|| open(&tree)).find(|it| *it != Err(Errno::AGAIN));
+                assert_eq!(Some(open(&stepping)), expected, "{path} {flags:?}");
+            }
+        }
+    }
 
     #[test]
     fn opens_stay_inside_and_follow_no_link() {
@@ -138,6 +204,8 @@ mod tests {
             fs::mkdirat(tree.directory(&path).unwrap(), &name, Mode::RWXU).unwrap();
             path.push(&name);
         }
-        assert!(FileType::from_raw_mode(tree.lstat(&path).unwrap().st_mode).is_dir());
+        for tree in [Tree { has_openat2: false, ..tree.clone() }, tree] {
+            assert!(FileType::from_raw_mode(tree.lstat(&path).unwrap().st_mode).is_dir());
+        }
     }
 }

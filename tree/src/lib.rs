@@ -4,10 +4,12 @@
 
 mod confined;
 mod lease;
+mod outside;
 mod stamp;
 mod watcher;
 
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
+pub use outside::Found;
 pub use stamp::Stamp;
 pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

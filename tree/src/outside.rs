@@ -1,0 +1,150 @@
+//! Finding a file by its absolute path, as git's settings name them, without entering our own mount.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat, StatxFlags};
+use rustix::io::{Errno, Result};
+
+use crate::{Tree, fd_path};
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// A file that is held, but not open.
+pub struct Found {
+    /// With no link and no `..` in it.
+    pub path: PathBuf,
+    pub stat: Stat,
+    handle: OwnedFd,
+}
+
+impl Found {
+    /// Opening anything but a regular file might wait, or have an effect.
+    pub fn open(&self) -> std::io::Result<File> {
+        match FileType::from_raw_mode(self.stat.st_mode) {
+            FileType::RegularFile => File::open(fd_path(&self.handle)),
+            _ => Err(Errno::INVAL.into()),
+        }
+    }
+}
+
+/// For each device that has been met, whether this process serves it.
+#[derive(Default)]
+pub(crate) struct Devices(Mutex<FxHashMap<(u32, u32), bool>>);
+
+impl Devices {
+    /// Neither opening such a handle nor this look at it sends its filesystem a request.
+    fn is_own_mount(&self, handle: &OwnedFd) -> bool {
+        let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+        fs::statx(handle, "", flags, StatxFlags::empty()).is_ok_and(|file| {
+            let device = (file.stx_dev_major, file.stx_dev_minor);
+            *self.0.lock().entry(device).or_insert_with(|| is_served_by_us(device))
+        })
+    }
+}
+
+fn is_served_by_us((major, minor): (u32, u32)) -> bool {
+    let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let (device, name) = (format!("{major}:{minor}"), format!("fs:{}:", std::process::id()));
+    String::from_utf8_lossy(&table)
+        .lines()
+        .any(|mount| mount.split(' ').nth(2) == Some(&device) && mount.contains(&name))
+}
+
+impl Tree {
+    /// Follows an absolute path, and its links, a name at a time. Where it reaches the tree's own
+    /// path, or any mount of the tree by this process, it goes on from the tree's descriptor.
+    pub fn find_anywhere(&self, path: &Path) -> Result<Found> {
+        let mut path = path.to_owned();
+        for _ in 0..=MOST_LINKS {
+            match self.follow(&path)? {
+                Ok(found) => return Ok(found),
+                Err(through_link) => path = through_link,
+            }
+        }
+        Err(Errno::LOOP)
+    }
+
+    /// The file, or the path with its first link replaced by the target.
+    fn follow(&self, path: &Path) -> Result<std::result::Result<Found, PathBuf>> {
+        let (mut reached, mut handle, rest) = self.start_of(path)?;
+        let mut pending: Vec<OsString> = rest.iter().rev().map(Into::into).collect();
+        while let Some(name) = pending.pop() {
+            if name == ".." {
+                // The kernel's `..` would land on a mount over the parent.
+                reached.pop();
+                let parent = std::mem::take(&mut reached);
+                let rest;
+                (reached, handle, rest) = self.start_of(&parent)?;
+                pending.extend(rest.iter().rev().map(Into::into));
+                continue;
+            }
+            reached.push(&name);
+            let next = (reached != self.path())
+                .then(|| fs::openat(&handle, &name, HANDLE, Mode::empty()))
+                .transpose()?;
+            let Some(next) = next.filter(|next| !self.devices.is_own_mount(next)) else {
+                (reached, handle, _) = self.start_of(self.path())?;
+                continue;
+            };
+            if let Ok(target) = fs::readlinkat(&next, "", Vec::new()) {
+                reached.pop();
+                reached.push(std::ffi::OsStr::from_bytes(target.as_bytes()));
+                reached.extend(pending.iter().rev());
+                return Ok(Err(reached));
+            }
+            handle = next;
+        }
+        Ok(Ok(Found { path: reached, stat: fs::fstat(&handle)?, handle }))
+    }
+
+    /// The directory from which to follow a path, a handle on it, and the rest of the path.
+    fn start_of<'a>(&self, path: &'a Path) -> Result<(PathBuf, OwnedFd, &'a Path)> {
+        if let Ok(rest) = path.strip_prefix(self.path()) {
+            return Ok((
+                self.path().into(),
+                rustix::io::fcntl_dupfd_cloexec(self.root(), 0)?,
+                rest,
+            ));
+        }
+        let rest = path.strip_prefix("/").map_err(|_| Errno::INVAL)?;
+        Ok(("/".into(), fs::open("/", HANDLE, Mode::empty())?, rest))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_followed_and_the_tree_is_reached_by_its_descriptor() {
+        let dir = tempfile::tempdir().unwrap();
+        let home = dir.path().canonicalize().unwrap();
+        std::fs::create_dir_all(home.join("source/sub")).unwrap();
+        std::fs::write(home.join("source/file"), "inside").unwrap();
+        std::fs::write(home.join("beside"), "outside").unwrap();
+        symlink("source/sub", home.join("link")).unwrap();
+        symlink(home.join("beside"), home.join("source/out")).unwrap();
+        symlink("loop", home.join("loop")).unwrap();
+        let tree = Tree::new(&home.join("source")).unwrap();
+        // The path now leads elsewhere, as it does under a mount in place.
+        std::fs::rename(home.join("source"), home.join("moved")).unwrap();
+        let find = |path| tree.find_anywhere(&home.join(path));
+        let read = |path| std::io::read_to_string(find(path).unwrap().open().unwrap()).unwrap();
+        assert_eq!(read("link/../file"), "inside");
+        assert_eq!(read("source/out"), "outside");
+        assert_eq!(read("source/sub/../../beside"), "outside");
+        assert_eq!(find("link").unwrap().path, home.join("source/sub"));
+        assert_eq!(find("loop").err(), Some(Errno::LOOP));
+        assert!(find("link").unwrap().open().is_err());
+    }
+}

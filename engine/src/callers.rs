@@ -30,6 +30,9 @@ impl From<&Failure> for LastError {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Caller {
     name: String,
+    /// Whether a process that masks secrets wrote this.
+    #[serde(default)]
+    is_masked: bool,
     pub receipt: Option<Receipt>,
     pub error: Option<LastError>,
     /// A name that was not found, and the error that stood before that.
@@ -42,11 +45,12 @@ pub struct Callers {
     known: Mutex<VecDeque<Caller>>,
     /// For a process too short-lived to remember them.
     saved_in: Option<Arc<Storage>>,
+    masks_secrets: bool,
 }
 
 impl Callers {
-    pub fn new(saved_in: Option<Arc<Storage>>) -> Callers {
-        Callers { known: Mutex::default(), saved_in }
+    pub fn new(saved_in: Option<Arc<Storage>>, masks_secrets: bool) -> Callers {
+        Callers { known: Mutex::default(), saved_in, masks_secrets }
     }
 
     pub fn update(&self, name: &str, change: impl FnOnce(&mut Caller)) {
@@ -56,6 +60,7 @@ impl Callers {
                 .position(|caller| caller.name == name)
                 .and_then(|place| known.remove(place));
             let mut own = own.unwrap_or(Caller { name: name.into(), ..Caller::default() });
+            own.is_masked = self.masks_secrets;
             change(&mut own);
             known.push_front(own);
             known.truncate(if self.saved_in.is_some() { MOST_SAVED } else { MOST_CALLERS });
@@ -86,6 +91,8 @@ impl Callers {
         };
         // They were printed when they were new, so losing them costs little.
         *known = serde_json::from_reader(std::io::BufReader::new(&file)).unwrap_or_default();
+        // Once it is quoted in a message, a dotenv file's value cannot be told from other text.
+        known.retain(|caller| caller.is_masked || !self.masks_secrets);
         let result = work(&mut known);
         if changes && let Ok(bytes) = serde_json::to_vec(&*known) {
             let _ = std::os::unix::fs::FileExt::write_all_at(&file, &bytes, 0)

@@ -71,7 +71,10 @@ impl State {
         };
         Ok(State {
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,
-            callers: Callers::new(settings.watcher.is_none().then(|| storage.clone())),
+            callers: Callers::new(
+                settings.watcher.is_none().then(|| storage.clone()),
+                settings.secrets,
+            ),
             memory: Memory::new(VIEW_MEMORY),
             frecency: Frecency::default(),
             redactor: Redactor { masks_secrets: settings.secrets },

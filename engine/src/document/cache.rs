@@ -19,7 +19,8 @@ const TRACKED_PATHS: usize = 4096;
 /// About what a document takes for each byte of source, with its facts.
 const PARSED_WEIGHT: u64 = 8;
 
-type Key = (u128, Option<&'static str>);
+/// The hash, and all that the path decides: the language, and whether it is a dotenv file.
+type Key = (u128, Option<&'static str>, bool);
 
 /// Keyed by content, so no entry can be stale: a file is read again at each use, and only the
 /// work on its bytes is saved.
@@ -51,7 +52,7 @@ impl Documents {
     }
 
     pub fn uncached(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
-        let mut document = Document::opaque(bytes);
+        let mut document = Document::unparsed(path, bytes);
         if document.encoding != Encoding::Binary {
             document.language = Language::detect(path, document.text());
             document.parser = Some(self.parser.clone());
@@ -61,7 +62,7 @@ impl Documents {
 
     pub fn get(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
         let fresh = self.uncached(path, bytes);
-        let key = (fresh.hash, fresh.language.map(|language| language.name));
+        let key = (fresh.hash, fresh.language.map(|language| language.name), fresh.is_dotenv);
         self.note_version(path, key);
         self.by_content.get(&key).filter(|cached| cached.bytes == fresh.bytes).unwrap_or_else(
             || {

@@ -2,6 +2,7 @@
 
 mod cache;
 
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity};
@@ -21,6 +22,8 @@ pub struct Document {
     pub hash: u128,
     pub encoding: Encoding,
     pub language: Option<&'static Language>,
+    /// By its name. All its values are masked along with its secrets.
+    pub is_dotenv: bool,
     decoded: Option<Vec<u8>>,
     lines: OnceLock<LineIndex>,
     parser: Option<Arc<dyn Parser>>,
@@ -31,6 +34,7 @@ pub struct Document {
     parse_failures: [OnceLock<Failure>; 3],
     hidden: OnceLock<Vec<Finding>>,
     secrets: OnceLock<Vec<Finding>>,
+    secrets_and_values: OnceLock<Vec<Finding>>,
     masked: OnceLock<Vec<u8>>,
     is_utf8: OnceLock<bool>,
     /// The rows of its plain outline, which is read far more often than it changes.
@@ -46,12 +50,18 @@ pub fn rev(hash: u128) -> String {
 }
 
 impl Document {
-    /// Bytes with no language, such as a link's target or an old version that is only shown.
+    /// A version of a file that is only shown. [`Documents`] gives one that can be parsed.
+    pub fn unparsed(path: &Path, bytes: Vec<u8>) -> Document {
+        Document { is_dotenv: scan::is_dotenv(path), ..Document::opaque(bytes) }
+    }
+
+    /// Bytes that are no file's content, such as a link's target.
     pub fn opaque(bytes: Vec<u8>) -> Document {
         let encoding = Encoding::of(&bytes);
         let decoded = encoding.decode(&bytes);
         Document {
             language: None,
+            is_dotenv: false,
             hash: hash(&bytes),
             bytes,
             encoding,
@@ -64,9 +74,21 @@ impl Document {
             parse_failures: Default::default(),
             hidden: OnceLock::new(),
             secrets: OnceLock::new(),
+            secrets_and_values: OnceLock::new(),
             masked: OnceLock::new(),
             is_utf8: OnceLock::new(),
             outline_rows: OnceLock::new(),
+        }
+    }
+
+    /// For two versions that one diff shows: a file may be renamed to or from a dotenv file.
+    pub fn mask_alike(versions: [&mut Arc<Document>; 2]) {
+        if versions.iter().any(|version| version.is_dotenv) {
+            for version in versions.into_iter().filter(|version| !version.is_dotenv) {
+                let (language, parser) = (version.language, version.parser.clone());
+                let plain = Document::opaque(version.bytes.clone());
+                *version = Arc::new(Document { is_dotenv: true, language, parser, ..plain });
+            }
         }
     }
 
@@ -89,10 +111,19 @@ impl Document {
 
     /// The text to show. Masking keeps every offset.
     pub fn shown(&self, mask_secrets: bool) -> &[u8] {
-        if !mask_secrets || self.secrets().is_empty() {
+        if !mask_secrets || self.to_mask().is_empty() {
             return self.text();
         }
-        self.masked.get_or_init(|| scan::mask(self.text(), self.secrets()))
+        self.masked.get_or_init(|| scan::mask(self.text(), self.to_mask()))
+    }
+
+    /// Its secrets, and in a dotenv file every value too.
+    pub fn to_mask(&self) -> &[Finding] {
+        if !self.is_dotenv {
+            return self.secrets();
+        }
+        self.secrets_and_values
+            .get_or_init(|| scan::with_dotenv_values(self.text(), self.secrets()))
     }
 
     pub fn is_utf8(&self) -> bool {

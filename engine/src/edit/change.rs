@@ -110,7 +110,10 @@ pub fn xattrs(tree: &Tree, path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
 }
 
 impl Change {
-    pub fn new(before: Option<Version>, after: Option<Version>) -> Change {
+    pub fn new(mut before: Option<Version>, mut after: Option<Version>) -> Change {
+        if let (Some(old), Some(new)) = (&mut before, &mut after) {
+            Document::mask_alike([&mut old.document, &mut new.document]);
+        }
         Change { before, after, runs: OnceLock::new() }
     }
 

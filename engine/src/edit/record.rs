@@ -195,7 +195,7 @@ impl Record {
 
 fn take_change(entry: &FileRecord, blobs: &mut &[u8]) -> Option<Change> {
     let version = |side: &Side, bytes: Vec<u8>| {
-        let document = Arc::new(Document::opaque(bytes));
+        let document = Arc::new(Document::unparsed(&side.path.0, bytes));
         Version { path: side.path.0.clone(), document, metadata: side.metadata.clone() }
     };
     let (prefix, suffix) = entry.shared;

@@ -14,7 +14,7 @@ use crate::document::Document;
 use crate::limits::SEARCH_LINE_BYTES;
 use crate::lines::{bom_length, count_newlines, line_end, line_start, without_ending};
 use crate::parallel::find_in_order;
-use crate::scan::{self, Encoding};
+use crate::scan::Encoding;
 use crate::source::Skip;
 
 /// About what a hit takes besides its text, which is held here and twice more as it is printed.
@@ -123,7 +123,9 @@ impl Query<'_> {
             // A regex shared between threads has them contend for its scratch space.
             let matcher = matcher.get_or_insert_with(|| pattern.matcher.clone());
             let examine = |bytes: &[u8]| {
-                self.text_with_match(bytes, matcher)?.map(|text| examine(path, &text)).transpose()
+                self.text_with_match(path, bytes, matcher)?
+                    .map(|text| examine(path, &text))
+                    .transpose()
             };
             let outcome = match self.workspace.with_bytes(path, buffer, self.budget, examine) {
                 Ok(outcome) => outcome.transpose()?,
@@ -161,6 +163,7 @@ impl Query<'_> {
 
     fn text_with_match<'b>(
         &self,
+        path: &Path,
         buffer: &'b [u8],
         matcher: &Regex,
     ) -> Result<Option<Cow<'b, [u8]>>, Skip> {
@@ -173,7 +176,7 @@ impl Query<'_> {
         }
         // Matching the masked text also keeps a query from spelling out a secret by trial.
         Ok(Some(if self.workspace.secrets {
-            scan::mask(&text, &scan::secrets(&text)).into()
+            Document::unparsed(path, buffer.into()).shown(true).to_vec().into()
         } else {
             text
         }))

@@ -11,7 +11,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use lensfs_tree::{Tree, read_dir};
 use rustix::fs::{FileType, OFlags, Stat};
 
-use super::{FileInfo, Source, check_size, kind_of};
+use super::{FileInfo, Repository, Source, check_size, kind_of};
 use crate::failure::{Result, fail};
 use crate::limits::FILE_BYTES;
 
@@ -46,6 +46,10 @@ impl Source for Tree {
         let mut head = Vec::new();
         open_regular(self, path)?.0.take(length as u64).read_to_end(&mut head)?;
         Ok(head)
+    }
+
+    fn repository(&self, dir: &Path) -> Option<Repository> {
+        Some(Repository::at(self.clone(), dir))
     }
 }
 

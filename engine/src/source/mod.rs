@@ -1,7 +1,9 @@
 //! The files that views read: the [`Source`] interface, and resolving and walking on top of it.
 
+mod git;
 mod listing;
 mod live;
+mod patterns;
 mod resolve;
 mod rules;
 mod walk;
@@ -13,9 +15,10 @@ use std::time::SystemTime;
 
 use rustix::fs::{FileType, Stat};
 
+pub use git::{Drift, GIT_DIR, Repository};
 pub use listing::{Listed, ListedTree};
 pub use live::read_file;
-pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules};
+pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules, Verdict};
 pub use walk::{CACHE_TAG, Listing, STAGING_PREFIX, Scope, Seen, Skip, Visitor, Walk};
 pub use workspace::{Loaded, Workspace};
 
@@ -44,6 +47,12 @@ pub trait Source: Send + Sync {
 
     /// The start of a regular file of any size.
     fn read_head(&self, path: &Path, length: usize) -> Result<Vec<u8>>;
+
+    /// Looks for a git repository whose work tree starts at `dir`, or for the root also above it.
+    /// With `None`, walks go by the source's own ignore files alone.
+    fn repository(&self, _dir: &Path) -> Option<Repository> {
+        None
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -1,17 +1,18 @@
-//! Which paths a walk leaves out: ignore files, and the globs of a query.
+//! Which paths a walk leaves out: ignore files, git's excludes, and the globs of a query.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 use ignore::overrides::{Override, OverrideBuilder};
 
-use super::{Source, check_size};
+use super::patterns::{Dialect, compile};
+use super::{GIT_DIR, Repository, Source, check_size};
 use crate::failure::{Failure, Result};
-use crate::lines::bom_length;
 
-/// A rule in the first, at any level, beats one in the second.
-pub const IGNORE_FILES: [&str; 2] = [".ignore", ".gitignore"];
+/// A rule in an earlier one, at any level, beats one in a later one.
+pub const IGNORE_FILES: [&str; 3] = [".rgignore", ".ignore", ".gitignore"];
+const GITIGNORE: usize = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Ignoring {
@@ -23,54 +24,144 @@ pub enum Ignoring {
     Nothing,
 }
 
-/// The ignore files in force in one directory.
+/// The rules in force in one directory.
 #[derive(Clone, Default)]
-pub struct Rules(Option<Arc<Level>>);
+pub struct Rules {
+    /// For each of the [`IGNORE_FILES`]. Git's start afresh in each repository, with its excludes.
+    patterns: [Patterns; IGNORE_FILES.len()],
+    repository: Option<Arc<Repository>>,
+    /// The directory is ignored, and is walked only for what git tracks in it.
+    only_tracked: bool,
+}
+
+/// Files of patterns, the innermost first.
+#[derive(Clone, Default)]
+struct Patterns(Option<Arc<Level>>);
 
 struct Level {
+    /// The patterns are for what is below this directory,
     dir: PathBuf,
-    files: [Option<Gitignore>; 2],
-    outer: Rules,
+    /// which they know by this path. It is empty unless they come from above the root.
+    known_as: PathBuf,
+    matcher: Gitignore,
+    outer: Patterns,
+}
+
+impl Patterns {
+    fn add(&mut self, file: &[u8], dialect: Dialect, dir: &Path, known_as: &Path) {
+        if let Some(matcher) = compile(file, dialect) {
+            let (dir, known_as, outer) = (dir.into(), known_as.into(), std::mem::take(self));
+            self.0 = Some(Arc::new(Level { dir, known_as, matcher, outer }));
+        }
+    }
+
+    /// Whether the path is ignored, if any pattern fits it.
+    fn verdict(&self, path: &Path, is_dir: bool) -> Option<bool> {
+        let mut levels = std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
+        levels.find_map(|level| {
+            let below = path.strip_prefix(&level.dir).ok()?;
+            let found = match level.known_as.as_os_str().is_empty() {
+                true => level.matcher.matched(below, is_dir),
+                false => level.matcher.matched(level.known_as.join(below), is_dir),
+            };
+            (!found.is_none()).then(|| found.is_ignore())
+        })
+    }
 }
 
 impl Rules {
     /// What the directories above `dir` put in force.
     pub fn above(source: &dyn Source, dir: &Path) -> Rules {
         dir.parent().map_or_else(Rules::default, |parent| {
-            Rules::above(source, parent).within(source, parent)
+            let has = |name: &str| source.stat(&parent.join(name)).is_ok();
+            Rules::above(source, parent).within(source, parent, has).0
         })
     }
 
-    /// With the ignore files of `dir` added.
-    pub fn within(&self, source: &dyn Source, dir: &Path) -> Rules {
-        match IGNORE_FILES.map(|name| load(source, &dir.join(name))) {
-            [None, None] => self.clone(),
-            files => Rules(Some(Arc::new(Level { dir: dir.into(), files, outer: self.clone() }))),
+    /// With the rules of `dir` added, which `has` entries by name. Also gives the outcome of
+    /// looking for a repository there, if there was cause to.
+    pub fn within(
+        &self,
+        source: &dyn Source,
+        dir: &Path,
+        has: impl Fn(&str) -> bool,
+    ) -> (Rules, Option<Arc<Repository>>) {
+        let may_be_repository = dir.as_os_str().is_empty() || has(GIT_DIR);
+        let repository = may_be_repository.then(|| source.repository(dir)).flatten().map(Arc::new);
+        let mut rules = (repository.as_ref())
+            .and_then(|repository| self.in_repository(repository, dir))
+            .unwrap_or_else(|| self.clone());
+        for (kind, name) in IGNORE_FILES.into_iter().enumerate().filter(|(_, name)| has(name)) {
+            let mut file = Vec::new();
+            if source.read(&dir.join(name), &mut file, &mut check_size).is_ok() {
+                rules.add(kind, &file, dir, Path::new(""));
+            }
+        }
+        (rules, repository)
+    }
+
+    /// `None` for no repository, and for one above the root that has no part in what is below it.
+    fn in_repository(&self, repository: &Arc<Repository>, dir: &Path) -> Option<Rules> {
+        let settings = repository.settings.as_ref()?;
+        let mut rules =
+            Rules { repository: Some(repository.clone()), only_tracked: false, ..self.clone() };
+        rules.patterns[GITIGNORE] = Patterns::default();
+        // The same rules as seen from the top of the work tree, to judge the way down to the root.
+        let (mut from_top, mut above, mut is_ignored) = (rules.clone(), PathBuf::new(), false);
+        rules.add(GITIGNORE, &settings.excludes, dir, &settings.prefix);
+        if !settings.files_above.is_empty() {
+            from_top.add(GITIGNORE, &settings.excludes, &above, Path::new(""));
+        }
+        for (files, name) in settings.files_above.iter().zip(&settings.prefix) {
+            for (kind, file) in files.iter().enumerate() {
+                let Some(file) = file else { continue };
+                rules.add(kind, file, dir, settings.prefix.strip_prefix(&above).ok()?);
+                from_top.add(kind, file, &above, Path::new(""));
+            }
+            above.push(name);
+            is_ignored |= from_top.patterns[GITIGNORE].verdict(&above, true) == Some(true);
+        }
+        (!is_ignored || repository.tracks(dir, true)).then_some(rules)
+    }
+
+    fn add(&mut self, kind: usize, file: &[u8], dir: &Path, known_as: &Path) {
+        let settings = self.repository.as_ref().and_then(|it| it.settings.as_ref());
+        let dialect = match kind {
+            GITIGNORE => Dialect::Git { ignores_case: settings.is_some_and(|it| it.ignores_case) },
+            _ => Dialect::Ripgrep,
+        };
+        self.patterns[kind].add(file, dialect, dir, known_as);
+    }
+
+    pub fn judge(&self, path: &Path, is_dir: bool) -> Verdict {
+        let [own @ .., git] = &self.patterns;
+        match own.iter().find_map(|patterns| patterns.verdict(path, is_dir)) {
+            Some(true) => Verdict::Ignored,
+            Some(false) if !self.only_tracked => Verdict::Kept,
+            _ if !self.only_tracked && git.verdict(path, is_dir) != Some(true) => Verdict::Kept,
+            _ if self.repository.as_ref().is_some_and(|it| it.tracks(path, is_dir)) => {
+                Verdict::Tracked
+            }
+            _ => Verdict::Ignored,
         }
     }
 
-    pub fn ignores(&self, path: &Path, is_dir: bool) -> bool {
-        let levels = || std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
-        let verdict = |level: &Level, file: usize| {
-            let found =
-                level.files[file].as_ref()?.matched(path.strip_prefix(&level.dir).ok()?, is_dir);
-            (!found.is_none()).then(|| found.is_ignore())
-        };
-        (0..IGNORE_FILES.len())
-            .find_map(|file| levels().find_map(|level| verdict(level, file)))
-            .unwrap_or(false)
+    /// For the inside of a directory that is [`Verdict::Tracked`].
+    pub fn for_tracked_only(&self) -> Rules {
+        Rules { only_tracked: true, ..self.clone() }
+    }
+
+    pub fn keep_only_tracked(&self) -> bool {
+        self.only_tracked
     }
 }
 
-fn load(source: &dyn Source, path: &Path) -> Option<Gitignore> {
-    let mut bytes = Vec::new();
-    source.read(path, &mut bytes, &mut check_size).ok()?;
-    let mut builder = GitignoreBuilder::new("");
-    for line in String::from_utf8_lossy(&bytes[bom_length(&bytes)..]).lines() {
-        // Git too passes over a pattern that it cannot read.
-        let _ = builder.add_line(None, line);
-    }
-    builder.build().ok()
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Kept,
+    /// Git would ignore it, but tracks it or something in it.
+    Tracked,
+    Ignored,
 }
 
 /// Globs as ripgrep's `-g` takes them, from the workspace root.

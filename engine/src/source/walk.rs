@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::{Globs, IGNORE_FILES, Ignoring, Rules, Source};
+use super::{GIT_DIR, Globs, Ignoring, Repository, Rules, Source, Verdict};
 use crate::budget::Budget;
 use crate::failure::Failure;
 use crate::limits::WALK_DEPTH;
@@ -83,8 +83,9 @@ pub enum Seen {
 pub trait Visitor {
     /// Before a directory is read.
     fn opening(&mut self, _dir: &Path) {}
-    /// Once a directory is known to be walked, with the rules in force in it.
-    fn entering(&mut self, _dir: &Path, _rules: &Rules) {}
+    /// Once a directory is known to be walked, with the rules in force in it, and the outcome of
+    /// looking for a repository there.
+    fn entering(&mut self, _dir: &Path, _rules: &Rules, _repository: Option<Arc<Repository>>) {}
     /// Says whether to go into it, if it is a directory.
     fn visit(&mut self, path: &Path, seen: Seen) -> bool;
 }
@@ -98,7 +99,11 @@ pub struct Walk<'a> {
 impl Walk<'_> {
     /// Visits all below `dir`, which is walked even if the rules above would leave it out.
     pub fn below(&self, dir: &Path, visitor: &mut impl Visitor) {
-        if let Some(skip) = self.directory(dir, &Rules::above(self.source, dir), 0, visitor) {
+        let rules = match self.ignoring {
+            Ignoring::Everything => Rules::above(self.source, dir),
+            _ => Rules::default(),
+        };
+        if let Some(skip) = self.directory(dir, &rules, 0, visitor) {
             visitor.visit(dir, Seen::Skipped(skip));
         }
     }
@@ -108,27 +113,29 @@ impl Walk<'_> {
         &self,
         path: &Path,
         kind: FileType,
-
         rules: &Rules,
         depth: usize,
         visitor: &mut impl Visitor,
     ) {
         let name = path.file_name().unwrap_or_default();
-        if name == ".git" || name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
+        if name == GIT_DIR || name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
             return;
         }
         let is_dir = kind.is_dir();
+        let verdict = rules.judge(path, is_dir);
         let skip = if is_dir
             && self.ignoring != Ignoring::Nothing
             && NEVER_SOURCE.iter().any(|never| name == *never)
         {
             Some(Skip::NeverSource)
-        } else if self.ignoring == Ignoring::Everything && rules.ignores(path, is_dir) {
+        } else if verdict == Verdict::Ignored {
             Some(Skip::Ignored)
         } else if !visitor.visit(path, Seen::Entry(kind)) || !is_dir {
             None
         } else if depth > WALK_DEPTH {
             Some(Skip::TooDeep)
+        } else if verdict == Verdict::Tracked {
+            self.directory(path, &rules.for_tracked_only(), depth, visitor)
         } else {
             self.directory(path, rules, depth, visitor)
         };
@@ -155,9 +162,11 @@ impl Walk<'_> {
         if depth > 0 && self.ignoring != Ignoring::Nothing && has(CACHE_TAG) {
             return Some(Skip::NeverSource);
         }
-        let has_rules = self.ignoring == Ignoring::Everything && IGNORE_FILES.into_iter().any(has);
-        let rules = if has_rules { outer.within(self.source, dir) } else { outer.clone() };
-        visitor.entering(dir, &rules);
+        let (rules, repository) = match self.ignoring {
+            Ignoring::Everything => outer.within(self.source, dir, has),
+            _ => Default::default(),
+        };
+        visitor.entering(dir, &rules, repository);
         for (name, kind) in entries.iter().take_while(|_| !self.budget.is_spent()) {
             self.entry(&dir.join(name), *kind, &rules, depth + 1, visitor);
         }

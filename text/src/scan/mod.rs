@@ -2,17 +2,22 @@
 
 mod ascii;
 mod confusable;
+mod credentials;
+mod dotenv;
 mod encoding;
 mod hidden;
+mod plausible;
 mod secrets;
 mod seed_phrase;
 mod show;
+mod tokens;
 
 use std::ops::Range;
 
+pub use dotenv::is_dotenv;
 pub use encoding::Encoding;
 pub use hidden::{decoded_preview, hidden};
-pub use secrets::{mask, secrets};
+pub use secrets::{mask, secrets, with_dotenv_values};
 pub use show::{counted, show, show_line, show_path};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +41,10 @@ pub enum Kind {
     Wif,
     SeedPhrase,
     ApiKey(&'static str),
+    Jwt,
+    Password,
+    /// Masked, but no cause for a warning.
+    DotenvValue,
     AddressPoisoning,
 }
 
@@ -53,6 +62,9 @@ impl Kind {
             Kind::Wif => "wif",
             Kind::SeedPhrase => "seed-phrase",
             Kind::ApiKey(_) => "api-key",
+            Kind::Jwt => "jwt",
+            Kind::Password => "password",
+            Kind::DotenvValue => "dotenv-value",
             Kind::AddressPoisoning => "address-poisoning",
         }
     }
@@ -84,6 +96,9 @@ impl Finding {
             Kind::Wif => "wallet private key with a valid checksum".into(),
             Kind::SeedPhrase => "BIP-39 seed phrase".into(),
             Kind::ApiKey(issuer) => format!("{issuer} credential"),
+            Kind::Jwt => "signed JSON Web Token".into(),
+            Kind::Password => "password in a URL".into(),
+            Kind::DotenvValue => "value in a dotenv file".into(),
             Kind::AddressPoisoning => {
                 format!(
                     "{}…{} is the short form of different addresses",

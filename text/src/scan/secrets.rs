@@ -6,27 +6,18 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
+use super::credentials::credentials;
+use super::dotenv::dotenv_values;
+use super::plausible::is_repeated;
 use super::seed_phrase::seed_phrases;
+use super::tokens::prefixed_tokens;
 use super::{Finding, Kind};
 
-/// Each pattern's group is the part to mask.
-const API_KEYS: [(&str, &str); 9] = [
-    ("Stripe", r"\b((?:[sr]k_(?:live|test)|whsec)_[0-9A-Za-z]{20,})"),
-    ("GitHub", r"\b(gh[pousr]_[0-9A-Za-z]{36,}|github_pat_[0-9A-Za-z_]{50,})"),
-    ("Slack", r"\b(xox[abeprs]-[0-9]+-[0-9A-Za-z-]{10,}|xapp-[0-9]-[0-9A-Za-z-]{20,})"),
-    ("Slack", r"hooks\.slack\.com/services/(T[0-9A-Z]+/B[0-9A-Z]+/[0-9A-Za-z]{20,})"),
-    ("AWS", r"\b((?:AKIA|ASIA)[0-9A-Z]{16})\b"),
-    ("AWS", r#"(?i)aws_?secret_?(?:access_?)?key["']? *[:=] *["']?([0-9A-Za-z/+]{40})"#),
-    ("Google", r"\b(AIza[0-9A-Za-z_-]{35})(?:[^0-9A-Za-z_-]|$)"),
-    ("Infura", r"infura\.io/(?:ws/)?v3/([0-9a-fA-F]{32})\b"),
-    ("Alchemy", r"alchemy(?:api)?\.(?:com|io)/(?:nft/)?v[23]/([0-9A-Za-z_-]{20,})"),
-];
 /// The shortest run of base64 that counts as the body of a key.
 const PEM_BODY: usize = 40;
 const LONGEST_PEM: usize = 64 * 1024;
 
 struct Patterns {
-    api_keys: Vec<(&'static str, Regex)>,
     pem_begin: Regex,
     pem_inside: Regex,
     wif: Regex,
@@ -38,13 +29,12 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         RegexBuilder::new(pattern).unicode(false).build().expect("a constant pattern")
     };
     Patterns {
-        api_keys: API_KEYS.iter().map(|(issuer, pattern)| (*issuer, compile(pattern))).collect(),
         pem_begin: compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"),
         // Base64, in whatever quotes, escapes and comment marks source code wraps it, after headers.
         pem_inside: compile(
             r#"^(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*|[0-9A-Za-z+/=\s"'`\\,.#*>])*"#,
         ),
-        wif: compile(r"\b[59KLc][1-9A-HJ-NP-Za-km-z]{50,51}\b"),
+        wif: compile(r"(?:\b|\\[nrt])([59KLc][1-9A-HJ-NP-Za-km-z]{50,51})\b"),
         address: compile(r"\b0x[0-9a-fA-F]{40}\b"),
     }
 });
@@ -53,20 +43,30 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 pub fn secrets(text: &[u8]) -> Vec<Finding> {
     let secret = |kind| move |span| Finding { span, kind, withheld: true };
     let mut found: Vec<Finding> = private_keys(text).map(secret(Kind::PrivateKey)).collect();
-    for (issuer, pattern) in &PATTERNS.api_keys {
-        let keys = pattern.captures_iter(text).filter_map(|groups| groups.get(1));
-        found.extend(
-            keys.filter(|key| !is_placeholder(key.as_bytes()))
-                .map(|key| key.range())
-                .map(secret(Kind::ApiKey(issuer))),
-        );
-    }
-    let wifs = PATTERNS.wif.find_iter(text).filter(|key| is_wif(key.as_bytes()));
-    found.extend(wifs.map(|key| key.range()).map(secret(Kind::Wif)));
+    found.extend(prefixed_tokens(text));
+    found.extend(credentials(text));
+    let wifs = PATTERNS.wif.captures_iter(text).filter_map(|groups| groups.get(1));
+    found.extend(
+        wifs.filter(|key| is_wif(key.as_bytes())).map(|key| key.range()).map(secret(Kind::Wif)),
+    );
     found.extend(seed_phrases(text).into_iter().map(secret(Kind::SeedPhrase)));
+    found.sort_by_key(|finding| finding.span.start);
+    // A secret that fits two descriptions is one finding.
+    found.dedup_by(|later, earlier| {
+        let overlaps = later.span.start < earlier.span.end;
+        if overlaps {
+            earlier.span.end = earlier.span.end.max(later.span.end);
+        }
+        overlaps
+    });
     found.extend(lookalike_addresses(text));
     found.sort_by_key(|finding| finding.span.start);
     found
+}
+
+/// All that is to be masked in a dotenv file: its secrets, and then every value.
+pub fn with_dotenv_values(text: &[u8], secrets: &[Finding]) -> Vec<Finding> {
+    secrets.iter().cloned().chain(dotenv_values(text)).collect()
 }
 
 /// The text with each secret's bytes as `*`. Lines and offsets stay as they were.
@@ -93,17 +93,10 @@ fn private_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
         let has_body = inside
             .split(|byte| !is_base64(byte))
-            .any(|run| run.len() >= PEM_BODY && !is_placeholder(run));
+            .any(|run| run.len() >= PEM_BODY && !is_repeated(run));
         let end = inside.iter().rposition(is_base64)? + 1;
         has_body.then(|| begin.start()..begin.end() + end)
     })
-}
-
-/// `xxxxxxxx`, `00000000` and the like.
-fn is_placeholder(key: &[u8]) -> bool {
-    let tail = &key[key.len() - key.len().min(16)..];
-    tail.iter().all(|byte| *byte == tail[0])
-        && key[key.len() / 2..].iter().all(|byte| *byte == tail[0])
 }
 
 fn is_wif(candidate: &[u8]) -> bool {
@@ -130,14 +123,14 @@ fn lookalike_addresses(text: &[u8]) -> Vec<Finding> {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
     fn kinds(text: &str) -> Vec<&'static str> {
         secrets(text.as_bytes()).iter().map(|finding| finding.kind.name()).collect()
     }
 
-    fn random(alphabet: &str, length: usize) -> String {
+    pub fn random(alphabet: &str, length: usize) -> String {
         let mut rng = fastrand::Rng::with_seed(length as u64);
         (0..length)
             .map(|_| rng.choice(alphabet.as_bytes()).map(|&b| char::from(b)).unwrap())
@@ -182,6 +175,7 @@ mod tests {
     fn a_wallet_key_needs_its_checksum() {
         let key = bs58::encode([[0x80].as_slice(), &[7; 32]].concat()).with_check().into_string();
         assert_eq!(kinds(&key), ["wif"]);
+        assert_eq!(kinds(&format!("a\\n{key}")), ["wif"]);
         assert!(kinds(&format!("{}zz", &key[..key.len() - 2])).is_empty());
     }
 
@@ -191,6 +185,7 @@ mod tests {
             bip39::Mnemonic::from_entropy(random("abcdefghij", 16).as_bytes()).unwrap().to_string();
         assert_eq!(kinds(&format!("MNEMONIC=\"{phrase}\"")), ["seed-phrase"]);
         assert_eq!(kinds(&format!("[\"{}\"]", phrase.replace(' ', "\", \""))), ["seed-phrase"]);
+        assert_eq!(kinds(&format!("a\\n{phrase}")), ["seed-phrase"]);
         assert!(kinds(&"test ".repeat(12)).is_empty());
         assert!(kinds(&bip39::Language::English.word_list().join(" ")).is_empty());
     }

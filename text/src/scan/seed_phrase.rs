@@ -48,6 +48,10 @@ pub fn seed_phrases(text: &[u8]) -> Vec<Range<usize>> {
 
 fn phrases_from(mut at: usize, text: &[u8]) -> Vec<Range<usize>> {
     let (mut phrases, mut run) = (Vec::new(), Vec::<Word>::new());
+    // The letter of an escape is no part of the first word.
+    at += usize::from(
+        text[..at].ends_with(b"\\") && matches!(text.get(at), Some(b'n' | b'r' | b't')),
+    );
     while let Some(gap) = text[at..].iter().position(is_letter) {
         let start = at + gap;
         let end = start + text[start..].iter().take_while(|byte| is_letter(byte)).count();

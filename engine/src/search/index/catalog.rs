@@ -17,7 +17,8 @@ use super::file::Index;
 use super::indexer::Watches;
 use crate::budget::Budget;
 use crate::source::{
-    CACHE_TAG, IGNORE_FILES, Ignoring, Listing, Rules, Scope, Seen, Skip, Visitor, Walk, kind_of,
+    CACHE_TAG, Drift, GIT_DIR, IGNORE_FILES, Ignoring, Listing, Repository, Rules, Scope, Seen,
+    Skip, Verdict, Visitor, Walk, kind_of,
 };
 
 /// Up to this many candidates are sorted; more are picked from the list of all files.
@@ -31,6 +32,8 @@ pub struct Catalog {
     skipped: BTreeMap<Arc<Path>, Skip>,
     dirs: BTreeMap<Arc<Path>, Directory>,
     by_watch: FxHashMap<WatchId, Arc<Path>>,
+    /// Their files have no watch, and are checked at each update.
+    repositories: BTreeMap<Arc<Path>, Arc<Repository>>,
     /// The files with no slot, which every search reads.
     unindexed: BTreeSet<Arc<Path>>,
     index: Option<Index>,
@@ -78,6 +81,7 @@ impl Catalog {
             skipped: BTreeMap::new(),
             dirs: BTreeMap::new(),
             by_watch: FxHashMap::default(),
+            repositories: BTreeMap::new(),
             unindexed: BTreeSet::new(),
             index: None,
             slots: Vec::new(),
@@ -92,13 +96,22 @@ impl Catalog {
     /// Takes in changes to names in watched directories. The empty name is the directory itself.
     pub fn update(&mut self, changes: impl Iterator<Item = (WatchId, OsString)>) {
         let decides_the_rest = |name: &OsStr| {
-            name.is_empty() || name == CACHE_TAG || IGNORE_FILES.iter().any(|file| name == *file)
+            name.is_empty()
+                || [CACHE_TAG, GIT_DIR].iter().chain(&IGNORE_FILES).any(|file| name == *file)
         };
         let affected = |(watch, name): (WatchId, OsString)| {
             let dir = self.by_watch.get(&watch)?;
             Some(if decides_the_rest(&name) { dir.to_path_buf() } else { dir.join(name) })
         };
         let mut paths: Vec<PathBuf> = changes.filter_map(affected).collect();
+        for (dir, repository) in &self.repositories {
+            match repository.refresh() {
+                Drift::Tracking(changed) => {
+                    paths.extend(changed.iter().filter_map(|path| self.decided_by_tracking(path)))
+                }
+                Drift::Settings => paths.push(dir.to_path_buf()),
+            }
+        }
         paths.sort_unstable();
         paths.dedup_by(|later, earlier| later.starts_with(earlier));
         paths.iter().for_each(|path| self.rescan(path));
@@ -117,6 +130,21 @@ impl Catalog {
         }
     }
 
+    /// The outermost entry on the way to `path` that is walked only if git tracks something in it.
+    fn decided_by_tracking(&self, path: &Path) -> Option<PathBuf> {
+        let mut entry = PathBuf::new();
+        for name in path {
+            let rules = self.dirs.get(&*entry)?.rules.as_ref()?;
+            entry.push(name);
+            let is_dir =
+                entry != path || self.tree.lstat(path).is_ok_and(|it| kind_of(&it).is_dir());
+            if rules.judge(&entry, is_dir) != Verdict::Kept {
+                return Some(entry);
+            }
+        }
+        None
+    }
+
     /// Forgets all at and below `path`, and looks again. A file with the same stamp keeps its slot.
     pub fn rescan(&mut self, path: &Path) {
         let before: FxHashMap<Arc<Path>, File> =
@@ -128,6 +156,7 @@ impl Catalog {
             }
         }
         take_below(&mut self.skipped, path);
+        take_below(&mut self.repositories, path);
         let old_dirs = take_below(&mut self.dirs, path);
         let (tree, budget) = (self.tree.clone(), Budget::of(Duration::MAX));
         let walk = Walk { source: &*tree, ignoring: Ignoring::Everything, budget: &budget };
@@ -188,7 +217,7 @@ impl Catalog {
 
     /// `None` if a walk from the scope's directory would find files that one from the root does not.
     pub fn candidates(&self, scope: &Scope, prefilter: &Prefilter) -> Option<Listing> {
-        self.dirs.get(&*scope.dir)?.rules.as_ref()?;
+        self.dirs.get(&*scope.dir)?.rules.as_ref().filter(|rules| !rules.keep_only_tracked())?;
         let narrowing = self.index.as_ref().filter(|_| *prefilter != Prefilter::None);
         let is_listed = |path: &Path, skip: Skip| {
             skip != Skip::Binary || (narrowing.is_some() && scope.globs.admit(path, false))
@@ -277,7 +306,8 @@ impl Visitor for Scan<'_> {
         catalog.dirs.insert(dir, Directory { watch, rules: None });
     }
 
-    fn entering(&mut self, dir: &Path, rules: &Rules) {
+    fn entering(&mut self, dir: &Path, rules: &Rules, repository: Option<Arc<Repository>>) {
+        self.catalog.repositories.extend(repository.map(|repository| (dir.into(), repository)));
         if let Some(dir) = self.catalog.dirs.get_mut(dir) {
             dir.rules = Some(rules.clone());
         }

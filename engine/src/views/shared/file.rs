@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::document::Document;
 use crate::failure::{InFile, Result};
 use crate::outline::Outline;
-use crate::scan::{Encoding, counted, show_path};
+use crate::scan::{Encoding, counted, is_dotenv, show_path};
 use crate::source::Loaded;
 use crate::views::Context;
 
@@ -29,7 +29,11 @@ impl ViewedFile {
 
     pub fn peek(context: &Context<'_>) -> Result<ViewedFile> {
         let workspace = context.workspace;
-        let loaded = workspace.load(&workspace.resolve(context.path, true)?, context.budget)?;
+        let mut loaded = workspace.load(&workspace.resolve(context.path, true)?, context.budget)?;
+        // A link called `.env` may lead to a file of any name.
+        if workspace.secrets && is_dotenv(context.path) && !loaded.document.is_dotenv {
+            loaded.document = workspace.documents.get(context.path, loaded.document.bytes.clone());
+        }
         Ok(ViewedFile {
             path: context.path.into(),
             mask_secrets: workspace.secrets,

@@ -88,7 +88,7 @@ fn check_trusted(file: &ViewedFile, span: &Range<usize>) -> Result<()> {
     };
     let secret = file
         .mask_secrets
-        .then(|| document.secrets().iter().find(|finding| is_inside(finding)).cloned());
+        .then(|| document.to_mask().iter().find(|finding| is_inside(finding)).cloned());
     // The document's own list of findings is capped, so the span is scanned afresh.
     let shift = |finding: Finding| Finding {
         span: finding.span.start + span.start..finding.span.end + span.start,

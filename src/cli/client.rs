@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use lensfs_tree::{Tree, Watcher};
 use rustix::io::Errno;
 
 use super::arguments::Place;
-use super::{directory, mounts, parser, serve, tell};
+use super::{directory, edit_process, mounts, parser, serve, tell};
 use crate::caller::caller_of;
 
 /// How a front end follows a request. Only an engine of its own can be followed.
@@ -30,7 +31,7 @@ pub struct Follower<'a> {
 
 pub enum Client {
     Direct(Engine),
-    Mounted { dir: PathBuf, root: PathBuf },
+    Mounted { dir: PathBuf, root: PathBuf, secrets: bool },
 }
 
 impl Client {
@@ -46,7 +47,7 @@ impl Client {
         let dir = directory(&place.dir)?;
         if let Some(mount) = mounts::holding(&dir)? {
             mounts::require_secrets(&mount, place.secrets.on)?;
-            return Ok(Client::Mounted { dir, root: mount.mountpoint });
+            return Ok(Client::Mounted { dir, root: mount.mountpoint, secrets: place.secrets.on });
         }
         if keeps_index {
             serve::refuse_system_root(&dir)?;
@@ -70,6 +71,16 @@ impl Client {
     }
 
     pub fn read(&self, path: &Path, follower: Follower<'_>) -> Result<Vec<u8>> {
+        self.read_start(path, usize::MAX, follower)
+    }
+
+    /// At least the first `length` bytes, if there are so many.
+    pub fn read_start(
+        &self,
+        path: &Path,
+        length: usize,
+        follower: Follower<'_>,
+    ) -> Result<Vec<u8>> {
         match self {
             Client::Direct(engine) => {
                 let request = follower.request();
@@ -79,9 +90,25 @@ impl Client {
                     None => Ok(answer.bytes),
                 }
             }
-            Client::Mounted { dir, root } => {
+            Client::Mounted { dir, root, .. } => {
                 let (full, is_view) = in_mount(dir, root, path)?;
-                read_through_mount(&full).map_err(|failure| explained(root, path, failure, is_view))
+                read_through_mount(&full, length)
+                    .map_err(|failure| explained(root, path, failure, is_view))
+            }
+        }
+    }
+
+    /// As [`Client::write`], for a caller that lives on after it has cancelled.
+    pub fn write_unless_cancelled(
+        &self,
+        path: &Path,
+        data: &[u8],
+        follower: Follower<'_>,
+    ) -> Result<Vec<u8>> {
+        match self {
+            Client::Direct(_) => self.write(path, data, follower),
+            Client::Mounted { dir, secrets, .. } => {
+                edit_process::run(dir, *secrets, path, data, follower.is_cancelled)
             }
         }
     }
@@ -94,7 +121,7 @@ impl Client {
                 let mut draft = engine.write(path, Opening::Truncate, &request)?;
                 Ok(draft.commit(data, &request)?.receipt.into())
             }
-            Client::Mounted { dir, root } => {
+            Client::Mounted { dir, root, .. } => {
                 let (full, true) = in_mount(dir, root, path)? else {
                     return Err(Failure::not_a_view().in_file(path));
                 };
@@ -148,9 +175,11 @@ fn in_mount(dir: &Path, root: &Path, path: &Path) -> Result<(PathBuf, bool)> {
     Ok((full, is_view))
 }
 
-fn read_through_mount(path: &Path) -> Result<Vec<u8>> {
+fn read_through_mount(path: &Path, length: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    match File::open(path)?.read_to_end(&mut bytes) {
+    // Opening a pipe would otherwise wait for a writer.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    match file.take(length as u64).read_to_end(&mut bytes) {
         Err(error) if Errno::from_io_error(&error) == Some(Errno::ISDIR) => {
             for entry in std::fs::read_dir(path)? {
                 bytes.extend(entry?.file_name().as_bytes().iter().chain(b"\n"));

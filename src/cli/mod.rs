@@ -2,6 +2,7 @@
 
 mod arguments;
 mod client;
+mod edit_process;
 mod logging;
 mod mcp;
 mod mount;

@@ -1,56 +1,52 @@
 //! `lensfs mcp`: the same reads and edits as two tools.
 
+mod batches;
+mod tools;
 mod transport;
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use lensfs_engine::limits::{LOCK_TIME, MIB};
 use lensfs_engine::{Failure, Result};
-use lensfs_text::scan::{show, show_path};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use rustix::io::Errno;
+use serde_json::Value;
+use tokio::sync::Semaphore;
 
 use super::arguments::Place;
 use super::client::{Client, Follower};
 use super::logging;
 
-const CALLS_AT_ONCE: usize = 16;
+const READS_AT_ONCE: usize = 16;
+/// Running or waiting. A call counts once more for each MiB of its arguments.
+const MOST_CALLS: usize = 256;
 
-const READ: &str = "Read views of the project, several at once. F.@outline, F.@symbol/NAME, F.@lines/A-B, F.@full for a file F; \
-.@search/TEXT (or .@search,regex,glob=*.rs/RE), .@def/NAME, .@refs/NAME, .@find/NAME, .@tree, .@outline, .@diff; .@help lists all.";
-const EDIT: &str = r#"Apply one all-or-nothing edit and get its diff. request: a unified diff, or JSON operations such as {"file":"a.rs","old":"x","content":"y"}; in place of old: symbol, range, after. With path F.@symbol/NAME it is the new text; with .@undo, last."#;
+type Tool = fn(&Client, Value, Follower<'_>) -> Result<Vec<Result<String>>>;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ReadArguments {
-    paths: Vec<PathBuf>,
+/// Calls wait here for their turn, in the order that they came, and not on a thread. So one that
+/// is cancelled meanwhile is simply dropped, and edits that wait hold up no read.
+struct Server {
+    client: Arc<Client>,
+    calls: Semaphore,
+    reads: Arc<Semaphore>,
+    edits: Arc<Semaphore>,
 }
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct EditArguments {
-    request: Value,
-    path: Option<PathBuf>,
-}
-
-struct Server(Arc<Client>);
 
 pub fn serve(place: &Place) -> anyhow::Result<()> {
     logging::start(None);
     let client = Arc::new(Client::keeping_an_index(place)?);
-    let server = Server(client.clone());
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .max_blocking_threads(CALLS_AT_ONCE)
-        .enable_all()
-        .build()?;
+    let server = Server {
+        client: client.clone(),
+        calls: Semaphore::new(MOST_CALLS),
+        reads: Semaphore::new(READS_AT_ONCE).into(),
+        edits: Semaphore::new(1).into(),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         match server.serve(transport::Stdio::start()?).await {
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
@@ -61,6 +57,32 @@ pub fn serve(place: &Place) -> anyhow::Result<()> {
     client.stop_editing();
     runtime.shutdown_background();
     outcome
+}
+
+impl Server {
+    async fn run(
+        &self,
+        (tool, turns): (Tool, &Arc<Semaphore>),
+        arguments: Value,
+        is_cancelled: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Result<Vec<Result<String>>> {
+        let busy = |why: &str| {
+            Failure::new(Errno::BUSY, format!("{why}, so this one was not made; try again"))
+        };
+        let weight = 1 + arguments.to_string().len() / MIB;
+        let _counted = (self.calls.try_acquire_many(weight as u32))
+            .map_err(|_| busy("too many calls are waiting"))?;
+        let Ok(Ok(turn)) = tokio::time::timeout(LOCK_TIME, turns.clone().acquire_owned()).await
+        else {
+            return Err(busy("earlier calls are still running"));
+        };
+        let client = self.client.clone();
+        let work = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            tool(&client, arguments, Follower { is_cancelled: &is_cancelled, progress: None })
+        });
+        work.await.map_err(|_| Failure::new(Errno::IO, "lensfs failed; see its standard error"))?
+    }
 }
 
 impl ServerHandler for Server {
@@ -74,26 +96,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        let tool = |name, description, required: &str, properties: Value| {
-            let schema =
-                json!({ "type": "object", "properties": properties, "required": [required] });
-            Tool::new(name, description, Arc::new(schema.as_object().cloned().unwrap_or_default()))
-        };
-        Ok(ListToolsResult::with_all_items(vec![
-            tool(
-                "read",
-                READ,
-                "paths",
-                json!({ "paths": { "type": "array", "items": { "type": "string" } } }),
-            )
-            .annotate(ToolAnnotations::new().read_only(true)),
-            tool(
-                "edit",
-                EDIT,
-                "request",
-                json!({ "request": { "type": "string" }, "path": { "type": "string", "default": ".@edit" } }),
-            ),
-        ]))
+        Ok(ListToolsResult::with_all_items(tools::all()))
     }
 
     async fn call_tool(
@@ -101,9 +104,9 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let tool = match &*call.name {
-            "read" => read,
-            "edit" => edit,
+        let tool: (Tool, _) = match &*call.name {
+            "read" => (tools::read, &self.reads),
+            "edit" => (tools::edit, &self.edits),
             other => {
                 return Err(ErrorData::invalid_params(
                     format!("no tool `{other}`; there are read and edit"),
@@ -111,23 +114,11 @@ impl ServerHandler for Server {
                 ));
             }
         };
-        let (client, cancelled) = (self.0.clone(), Arc::new(AtomicBool::new(false)));
-        let (arguments, flag) =
-            (Value::Object(call.arguments.unwrap_or_default()), cancelled.clone());
-        let work = tokio::task::spawn_blocking(move || {
-            tool(
-                &client,
-                arguments,
-                Follower { is_cancelled: &|| flag.load(Relaxed), progress: None },
-            )
-        });
-        let Some(done) = context.ct.run_until_cancelled(work).await else {
-            cancelled.store(true, Relaxed);
-            return Err(ErrorData::internal_error("cancelled", None));
-        };
-        let answers = done.map_err(|_| {
-            ErrorData::internal_error("lensfs failed; see its standard error", None)
-        })?;
+        let (arguments, token) =
+            (Value::Object(call.arguments.unwrap_or_default()), context.ct.clone());
+        let work = self.run(tool, arguments, move || token.is_cancelled());
+        // The SDK sends no answer to a cancelled call.
+        let answers = context.ct.run_until_cancelled(work).await.unwrap_or(Err(Errno::INTR.into()));
         let answers = answers.unwrap_or_else(|failure| vec![Err(failure)]);
         let is_error = answers.iter().all(Result::is_err);
         let blocks = answers
@@ -139,36 +130,4 @@ impl ServerHandler for Server {
         Ok(if is_error { CallToolResult::error(blocks) } else { CallToolResult::success(blocks) }
             .into())
     }
-}
-
-fn read(client: &Client, arguments: Value, follower: Follower<'_>) -> Result<Vec<Result<String>>> {
-    let ReadArguments { paths } = serde_json::from_value(arguments).map_err(Failure::invalid)?;
-    let one = |path: &PathBuf| {
-        let title =
-            if paths.len() > 1 { format!("==> {} <==\n", show_path(path)) } else { String::new() };
-        Ok(title + &text(client.read(path, follower)?))
-    };
-    if paths.is_empty() {
-        Err(Failure::invalid("`paths` is empty"))
-    } else {
-        Ok(paths.iter().map(one).collect())
-    }
-}
-
-fn edit(client: &Client, arguments: Value, follower: Follower<'_>) -> Result<Vec<Result<String>>> {
-    let EditArguments { request, path } =
-        serde_json::from_value(arguments).map_err(Failure::invalid)?;
-    // Models also send JSON operations as they are, not as a string.
-    let request = request.as_str().map_or_else(|| request.to_string(), str::to_owned);
-    if request.is_empty() {
-        return Err(Failure::invalid("`request` is empty, so nothing was changed"));
-    }
-    Ok(vec![client.write(&path.unwrap_or(".@edit".into()), request.as_bytes(), follower).map(text)])
-}
-
-/// The protocol carries only Unicode.
-fn text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|bytes| {
-        format!("(not UTF-8; such bytes show as \\xNN)\n{}", show(bytes.as_bytes()))
-    })
 }

@@ -4,18 +4,56 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 use lensfs_tree::Stamp;
+use proptest::prelude::*;
+use proptest::sample::select;
 
-use crate::support::{Project, contents, eventually};
+use crate::support::{Project, contents, eventually, few_cases};
 
 const WORDS: [&str; 9] =
     ["alpha_one", "AlphaTwo", "beta", "gamma_delta", "x", "日本語", "Ünï", "k(", "\r"];
 
-fn some_text(random: &mut Rng) -> String {
-    (0..random.usize(..5))
-        .map(|_| {
-            format!("{}{}", random.choice(WORDS).unwrap(), random.choice([" ", "\n", ""]).unwrap())
-        })
-        .collect()
+const FILES: usize = 60;
+
+fn some_text() -> impl Strategy<Value = String> {
+    let word = (select(&WORDS[..]), select(&[" ", "\n", ""][..]));
+    prop::collection::vec(word.prop_map(|(word, gap)| format!("{word}{gap}")), 0..5)
+        .prop_map(|words| words.concat())
+}
+
+fn file(number: usize) -> String {
+    format!("d{}/f{number}", number % 5)
+}
+
+/// A command, run through the mount or beside it.
+fn some_change() -> impl Strategy<Value = String> {
+    let (word, pattern) = (select(&WORDS[..]), select(&["", "d1", "f1*", "!f12"][..]));
+    let parts = (0..9, 0..FILES, 0..6, some_text(), word, pattern, select(&[".", "$SOURCE"][..]));
+    parts.prop_map(|(kind, number, dir, text, word, pattern, place)| {
+        let (file, dir) = (file(number), format!("d{dir}"));
+        let change = match kind {
+            0 | 1 => format!("printf '{text}' > {file}"),
+            2 => format!("echo '{word}' >> {file}"),
+            3 => format!("echo '{word}' | lensfs edit {file}.@lines/1-"),
+            4 => format!("rm {file}"),
+            5 => format!("mkdir -p {dir}; mv {file} {dir}/moved"),
+            6 => format!("mv -T {dir} d5"),
+            7 => format!("echo '{pattern}' > {}.gitignore", ["", "d2/"][number % 2]),
+            _ => format!("ln -f {file} {dir}/link; echo '{word}' >> {dir}/link"),
+        };
+        format!("cd {place}; ({change}) || true")
+    })
+}
+
+fn some_queries() -> impl Strategy<Value = [String; 5]> {
+    (select(&WORDS[..8]), select(&WORDS[..7])).prop_map(|(word, other)| {
+        [
+            format!(".@search/{word}"),
+            format!(".@search,i,word/{}", word.to_uppercase()),
+            format!(".@search,regex/{other}|alpha.?(one|two)|gam+a_d"),
+            format!(".@search,smart/{word}"),
+            format!(".@search,limit=3/{word}"),
+        ]
+    })
 }
 
 /// Mounts, with every file in the index. A file written a moment ago would be left out of it.
@@ -39,40 +77,21 @@ fn assert_as_unindexed(project: &Project, queries: &[String]) {
     assert_eq!(queries.iter().map(|query| project.read(query)).collect::<String>(), scanned);
 }
 
-#[test]
-fn indexed_and_unindexed_answers_are_equal_under_random_changes() {
-    let (project, mut random) = (Project::new(), Rng::with_seed(7));
-    (0..150).for_each(|n| project.put(&format!("d{}/f{n}", n % 5), some_text(&mut random)));
-    let project = fully_indexed(project);
-    for _ in 0..80 {
-        let (n, word) = (random.usize(..150), random.choice(WORDS).unwrap());
-        let (file, dir) = (format!("d{}/f{n}", n % 5), format!("d{}", random.usize(..6)));
-        let change = match random.u8(..9) {
-            0 | 1 => format!("printf '{}' > {file}", some_text(&mut random)),
-            2 => format!("echo '{word}' >> {file}"),
-            3 => format!("echo '{word}' | lensfs edit {file}.@lines/1-"),
-            4 => format!("rm {file}"),
-            5 => format!("mkdir -p {dir}; mv {file} {dir}/moved"),
-            6 => format!("mv -T {dir} d5"),
-            7 => format!(
-                "echo '{}' > {}.gitignore",
-                random.choice(["", "d1", "f1*", "!f12"]).unwrap(),
-                random.choice(["", "d2/"]).unwrap()
-            ),
-            _ => format!("ln -f {file} {dir}/link; echo '{word}' >> {dir}/link"),
-        };
-        project.sh(&format!("cd {}; ({change}) || true", random.choice([".", "$SOURCE"]).unwrap()));
-        let (word, other) =
-            (random.choice(&WORDS[..8]).unwrap(), random.choice(&WORDS[..7]).unwrap());
-        let regex = format!("{other}|alpha.?(one|two)|gam+a_d");
-        let queries = [
-            format!("/{word}"),
-            format!(",i,word/{}", word.to_uppercase()),
-            format!(",regex/{regex}"),
-            format!(",smart/{word}"),
-            format!(",limit=3/{word}"),
-        ];
-        assert_as_unindexed(&project, &queries.map(|query| format!(".@search{query}")));
+proptest! {
+    #![proptest_config(few_cases(4))]
+
+    #[test]
+    fn indexed_and_unindexed_answers_are_equal_under_random_changes(
+        steps in prop::collection::vec((some_change(), some_queries()), 1..50),
+        texts in prop::collection::vec(some_text(), FILES),
+    ) {
+        let project = Project::new();
+        texts.iter().enumerate().for_each(|(number, text)| project.put(&file(number), text));
+        let project = fully_indexed(project);
+        for (change, queries) in steps {
+            project.sh(&change);
+            assert_as_unindexed(&project, &queries);
+        }
     }
 }
 

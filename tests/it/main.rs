@@ -3,6 +3,7 @@
 mod support;
 
 mod crashes;
+mod dotenv;
 mod edit_properties;
 mod git_patches;
 mod index;
@@ -11,9 +12,12 @@ mod layers;
 mod lifecycle;
 mod mcp;
 mod model;
+mod packages;
 mod programs;
 mod races;
+mod sandboxes;
 mod stored_formats;
 mod transcripts;
 mod users;
+mod walks;
 mod writers;

@@ -117,6 +117,7 @@ impl Project {
             .env("XDG_CACHE_HOME", self.home().join("cache"));
         command
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .env("XDG_CONFIG_HOME", self.home().join("config"))
             .env_remove("LENSFS_CALLER")
             .env_remove("LENSFS_SECRETS");
         for role in ["AUTHOR", "COMMITTER"] {
@@ -168,6 +169,13 @@ impl Drop for Project {
         assert!(!log.contains("panicked"), "{log}");
         assert!(self.daemon.as_ref().is_none_or(|(daemon, _)| !is_running(*daemon)));
     }
+}
+
+/// For a property whose every case mounts.
+pub fn few_cases(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    let (rng_seed, max_shrink_iters) = (RngSeed::Fixed(1), 300);
+    Config { cases, rng_seed, max_shrink_iters, failure_persistence: None, ..Config::default() }
 }
 
 pub fn is_running(process: u32) -> bool {

@@ -41,6 +41,11 @@ fn values_show_nowhere() {
         ));
         said += &project.write(".@undo", "last").unwrap();
     }
+    let step = |old: &str, new: &str| {
+        format!("--- a/app/.env\n+++ b/app/.env\n@@ -2 +2 @@\n-{old}\n+{new}\n")
+    };
+    let series = step("DB=swordfish", "D=swordfish") + &step("D=swordfisk", "D=1");
+    said += &project.write(".@edit", series).unwrap_err();
     let renaming = "diff --git a/app/.env b/app/moved\nrename from app/.env\nrename to app/moved\n--- a/app/.env\n+++ b/app/moved\n@@ -6 +6 @@\n-PORT=1\n+PORT=swordfish\n";
     said += &(project.write(".@edit", renaming).unwrap() + &project.read(".@diff,json"));
     said += &project.write(".@undo", "last").unwrap();

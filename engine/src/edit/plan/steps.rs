@@ -130,7 +130,7 @@ impl<'a> Steps<'a> {
             super::tests::note_work(now.bytes().len());
             let bytes = splice::apply(now.bytes(), &mut intent.splices)?;
             draft.warnings.extend(mixed_encoding(&now.document, &intent.splices));
-            now.document = Arc::new(Document::opaque(bytes));
+            now.document = Arc::new(Document::unparsed(&now.path, bytes));
             (draft.splices, draft.rewrites) = (intent.splices, draft.rewrites + 1);
         }
         draft.warnings.extend(intent.warnings);

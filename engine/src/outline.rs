@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, Range};
 
-use lensfs_syntax::SymbolKind;
+use lensfs_syntax::{SymbolKind, shorten};
 use rustc_hash::FxHashMap;
 
 use crate::escapes::encode;
@@ -11,13 +11,15 @@ use crate::lines::LineIndex;
 
 /// Leaves room in a file name for escapes and for an editor's temporary suffix.
 const LONGEST_ADDRESS: usize = 160;
+/// A longer name can also be given by this much of its start, and `…`.
+const SHORT_NAME: usize = 100;
 const MOST_CANDIDATES: usize = 20;
 
 pub struct Outline {
     /// By position; a parent comes before its children.
     pub symbols: Vec<Symbol>,
     pub comments: Vec<Range<usize>>,
-    /// The parse had errors.
+    /// Symbols may be missing.
     pub partial: bool,
     names: Names,
 }
@@ -26,6 +28,15 @@ pub struct Symbol {
     declared: lensfs_syntax::Symbol,
     /// The name that reaches this symbol and no other.
     pub address: String,
+}
+
+impl Symbol {
+    /// As an outline shows it. The nesting gives the rest of a name, but not which of several it is.
+    pub fn listed_name(&self) -> &str {
+        let is_counted =
+            self.address.strip_prefix(self.leaf()).is_some_and(|rest| rest.starts_with('@'));
+        if is_counted || self.leaf().len() > LONGEST_ADDRESS { &self.address } else { &self.name }
+    }
 }
 
 impl Deref for Symbol {
@@ -48,8 +59,10 @@ struct Matches {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
-    /// A prototype or a constructor: the name means the definition, or the type.
+    /// A test's title is often the name of what it tests.
     #[default]
+    Test,
+    /// A prototype or a constructor: the name means the definition, or the type.
     Secondary,
     Ordinary,
     /// The full name of anything but a function. A function's may be a method's short name.
@@ -66,49 +79,65 @@ impl Names {
     /// Sets every symbol's address.
     fn assign(symbols: &mut [Symbol]) -> Names {
         let mut table: FxHashMap<String, Matches> = FxHashMap::default();
-        let (mut prefixes, mut places): (Vec<String>, Vec<(String, usize)>) =
-            (Vec::new(), Vec::new());
+        let mut prefixes: Vec<Option<String>> = Vec::with_capacity(symbols.len());
+        let mut places: Vec<(String, usize)> = Vec::with_capacity(symbols.len());
+        let is_test = |index: &usize| symbols[*index].kind == SymbolKind::Test;
         for (index, symbol) in symbols.iter().enumerate() {
-            let qualify = |name: &str| {
-                symbol
-                    .parent
-                    .map_or(name.to_owned(), |parent| format!("{}.{name}", prefixes[parent]))
+            // A title qualifies the tests under it, and not the helpers that they declare.
+            let mut holders = std::iter::successors(symbol.parent, |&outer| symbols[outer].parent);
+            let holder = holders.find(|outer| is_test(&index) || !is_test(outer));
+            let qualify = |name: &str| match holder {
+                Some(outer) => {
+                    [prefixes[outer].as_ref().unwrap_or(&places[outer].0), ".", name].concat()
+                }
+                None => name.to_owned(),
             };
-            let (full, prefix) =
-                (qualify(&symbol.name), qualify(symbol.prefix.as_ref().unwrap_or(&symbol.name)));
+            let (full, prefix) = (qualify(&symbol.name), symbol.prefix.as_deref().map(qualify));
+            places.push((full, 1));
+            prefixes.push(prefix);
+        }
+        // Tests are counted last, so that `name@2` does not depend on them.
+        let (tests, others): (Vec<usize>, Vec<usize>) = (0..symbols.len()).partition(is_test);
+        for index in others.into_iter().chain(tests) {
+            let (symbol, (full, nth)) = (&symbols[index], &mut places[index]);
             let leaf_start = full.len() - symbol.leaf().len();
             let owner = full[..leaf_start].trim_end_matches('.').rsplit('.').next();
             let is_secondary = symbol.kind == SymbolKind::Decl
                 || (symbol.kind == SymbolKind::Fn && owner == Some(symbol.leaf()));
-            for start in std::iter::once(0)
-                .chain(full[..leaf_start].match_indices('.').map(|(dot, _)| dot + 1))
-            {
-                let rank = match start {
+            let starts = full[..leaf_start].match_indices('.').map(|(dot, _)| dot + 1);
+            let tails = std::iter::once(0).chain(starts).map(|start| full[start..].to_owned());
+            let short =
+                (symbol.leaf().len() > SHORT_NAME).then(|| shorten(symbol.leaf(), SHORT_NAME));
+            for name in tails.chain(short) {
+                let rank = match symbol.kind {
+                    SymbolKind::Test => Rank::Test,
                     _ if is_secondary => Rank::Secondary,
-                    0 if symbol.kind != SymbolKind::Fn => Rank::Full,
+                    kind if kind != SymbolKind::Fn && name == *full => Rank::Full,
                     _ => Rank::Ordinary,
                 };
-                let matches = table.entry(full[start..].to_owned()).or_default();
+                let matches = table.entry(name).or_default();
                 if matches.all.is_empty() || rank > matches.best.0 {
                     matches.best = (rank, index, 0);
                 }
                 matches.best.2 += usize::from(rank == matches.best.0);
                 matches.all.push(index);
             }
-            places.push((full, table.get(symbol.leaf()).map_or(1, |matches| matches.all.len())));
-            prefixes.push(prefix);
+            *nth = table.get(&countable(symbol)).map_or(1, |matches| matches.all.len());
         }
         for (index, (symbol, (full, nth))) in symbols.iter_mut().zip(places).enumerate() {
             let reaches = |name: &&str| {
                 is_plain(name) && table.get(*name).and_then(Matches::only) == Some(index)
             };
-            let choices = if symbol.kind == SymbolKind::Section {
+            let choices = if matches!(symbol.kind, SymbolKind::Section | SymbolKind::Test) {
                 [symbol.leaf(), &full]
             } else {
                 [&full, symbol.leaf()]
             };
             let address = choices.into_iter().find(reaches).map(str::to_owned);
-            symbol.address = address.unwrap_or_else(|| format!("{}@{nth}", symbol.leaf()));
+            symbol.address = address.unwrap_or_else(|| match countable(symbol) {
+                short if reaches(&short.as_str()) => short,
+                name => format!("{name}@{nth}"),
+            });
         }
         Names(table)
     }
@@ -116,6 +145,12 @@ impl Names {
     fn get(&self, name: &str) -> Option<&Matches> {
         self.0.get(name).or_else(|| self.0.get(&name.replace("::", ".")))
     }
+}
+
+/// The name that `@N` is added to. It must fit in a file name.
+fn countable(symbol: &Symbol) -> String {
+    let is_too_long = symbol.leaf().len() > LONGEST_ADDRESS;
+    shorten(symbol.leaf(), if is_too_long { SHORT_NAME } else { LONGEST_ADDRESS })
 }
 
 /// Whether a name can stand alone: it is not taken for a line, a count or a directory.

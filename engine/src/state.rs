@@ -63,11 +63,12 @@ impl State {
             )]
         });
         let aliases = settings.mountpoint.as_deref().into_iter().chain([tree.path()]);
+        let aliases: Vec<_> = aliases.map(Path::to_owned).collect();
         let workspace = Workspace {
             source: tree.clone(),
-            documents: Arc::new(Documents::new(parser.clone())),
+            documents: Arc::new(Documents::new(parser.clone()).with_roots(&aliases)),
             secrets: settings.secrets,
-            aliases: aliases.map(Path::to_owned).collect(),
+            aliases,
         };
         Ok(State {
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,

@@ -24,21 +24,40 @@ pub struct Facts {
     pub symbols: Vec<Symbol>,
     pub comments: Vec<Range<usize>>,
     pub uses: Uses,
+    /// Whether symbols may be missing: the parse had errors, or passed over a declaration.
+    pub is_partial: bool,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Validity {
     /// Inner errors come before those that hold them.
     pub errors: Vec<SyntaxError>,
-    /// The offset and cause of the first break of an indented language's rules.
-    pub misindented: Option<(usize, String)>,
+    /// The first break of a rule that leaves the parse whole, such as `return` outside a function.
+    pub broken_rule: Option<SyntaxError>,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+impl Validity {
+    pub fn is_clean(&self) -> bool {
+        self.errors.is_empty() && self.broken_rule.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SyntaxError {
     pub span: Range<usize>,
-    /// The token that the parser had to supply, if it was that.
-    pub missing: Option<String>,
+    /// One line. It may quote the text.
+    pub message: String,
+}
+
+impl SyntaxError {
+    /// From a parser's own words.
+    pub(crate) fn new(span: Range<usize>, cause: impl fmt::Display) -> SyntaxError {
+        let mut cause = shorten(cause.to_string().lines().next().unwrap_or_default(), 160);
+        if matches!(cause.as_bytes(), [b'A'..=b'Z', b'a'..=b'z' | b' ', ..]) {
+            cause[..1].make_ascii_lowercase();
+        }
+        SyntaxError { span, message: format!("syntax error: {}", cause.trim_end_matches('.')) }
+    }
 }
 
 /// The words that are code, and not part of a comment or a string. Both lists are in order.
@@ -107,6 +126,18 @@ pub struct Symbol {
     pub(crate) signature: Range<usize>,
     /// What its children's names start with: `Parser` for `impl Parser`.
     pub prefix: Option<String>,
+    /// The other names that its statement declares: `b` for `a` in `int a, b;`.
+    pub also_declares: Vec<Range<usize>>,
+    pub doubt: Option<Doubt>,
+}
+
+/// Why a symbol's span may not be the declaration, whole and alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Doubt {
+    /// The file has errors, and its indentation does not bear the span out.
+    Layout,
+    /// It holds a part of an `#if`, and not all of it.
+    Conditional,
 }
 
 impl Symbol {
@@ -140,7 +171,7 @@ impl Symbol {
     }
 }
 
-pub(crate) fn shorten(text: &str, limit: usize) -> String {
+pub fn shorten(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         text.to_owned()
     } else {

@@ -1,19 +1,19 @@
-//! The table of languages. A language is one row here and one file in `grammar/queries/`.
+//! The table of languages. One that a grammar reads also has a file in `grammar/queries/`.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use regex::bytes::Regex;
-use tree_sitter::Query;
-
-use crate::grammar::Guarded;
 use lensfs_text::lines::{bom_length, line_end};
+use regex::bytes::Regex;
+
+use crate::exact::{Dialect, Exact};
+use crate::grammar::{Grammar, blind_spots};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Code,
-    /// Code whose blocks are set by indentation, which its grammar does not check.
+    /// Code whose blocks are set by indentation.
     Indented,
     Data,
     /// Any text is valid, so there is nothing to guard.
@@ -21,65 +21,87 @@ pub enum Family {
 }
 
 pub struct Language {
+    /// Its name, and after a slash its dialect if it is one.
+    pub id: &'static str,
     pub name: &'static str,
     pub family: Family,
     /// The token that ends a body, if one does.
     pub closer: Option<&'static str>,
     /// Extensions and whole file names, then after `!` the interpreters of shebang lines.
     files: &'static str,
-    pub(super) grammar: LazyLock<Guarded>,
-    query_source: &'static str,
-    /// Macros that the grammar cannot know. What the pattern's groups match is parsed as blanks.
-    noise_source: Option<&'static str>,
-    query: OnceLock<Query>,
-    noise: OnceLock<Option<Regex>>,
+    pub(crate) reader: Reader,
+}
+
+pub(crate) enum Reader {
+    Exact(Exact),
+    Grammar(&'static Grammar),
 }
 
 macro_rules! language {
-    ($name:literal, $family:ident, $closer:expr, $files:literal, $grammar:expr, [$($query:literal),+], $noise:expr) => {
+    ($name:literal $(/ $dialect:literal)?, $family:ident, $closer:expr, $files:literal, $reader:expr) => {
         Language {
+            id: concat!($name $(, "/", $dialect)?),
             name: $name,
             family: Family::$family,
             closer: $closer,
             files: $files,
-            grammar: LazyLock::new(|| Guarded::new($grammar.into())),
-            query_source: concat!($(include_str!(concat!("grammar/queries/", $query, ".scm"))),+),
-            noise_source: $noise,
-            query: OnceLock::new(),
-            noise: OnceLock::new(),
+            reader: $reader,
         }
     };
 }
 
+macro_rules! grammar {
+    ($tables:expr, [$($query:literal),+], $blind_spots:ident) => {{
+        static GRAMMAR: Grammar = Grammar::new(
+            || $tables.into(),
+            concat!($(include_str!(concat!("grammar/queries/", $query, ".scm"))),+),
+            &blind_spots::$blind_spots,
+        );
+        Reader::Grammar(&GRAMMAR)
+    }};
+}
+
 const BRACE: Option<&str> = Some("}");
 const END: Option<&str> = Some("end");
-const C_NOISE: &str = r"(?-u)\b(__(?:init(?:data|const)?|exit|user|iomem|rcu|percpu|force|cold|sched|weak|ref|meminit|net_init|net_exit|must_check|maybe_unused|always_inline|always_unused|read_mostly|ro_after_init|packed)|asmlinkage|noinline|notrace|noinstr)\b|\b(__(?:acquires|releases|must_hold|printf|aligned)\([^()\n]*\))";
-const CPP_NOISE: &str = r"(?-u)\b(?:class|struct) +([A-Z][A-Z0-9_]+(?:\([^()\n]*\))?) +(?:[A-Za-eg-z_]\w*)\s*(?:final\s*)?(?::[^:]|\{)|(?m)^[ \t]*(Q_OBJECT|Q_GADGET|[A-Z_]+_(?:BEGIN|END)_NAMESPACE\w*|[A-Z_]+_NAMESPACE_(?:BEGIN|END))[ \t\r]*$";
+
+const fn ecmascript(dialect: Dialect) -> Reader {
+    Reader::Exact(Exact::EcmaScript(dialect))
+}
 
 #[rustfmt::skip]
-static LANGUAGES: [Language; 21] = [
-    language!("rust", Code, BRACE, "rs ! rust-script", tree_sitter_rust::LANGUAGE, ["rust"], None),
-    language!("python", Indented, None, "py pyi pyw ! python pypy uv", tree_sitter_python::LANGUAGE, ["python"], None),
-    language!("javascript", Code, BRACE, "js jsx mjs cjs ! node nodejs bun", tree_sitter_javascript::LANGUAGE, ["ecmascript", "javascript"], None),
-    language!("typescript", Code, BRACE, "ts mts cts ! deno ts-node tsx", tree_sitter_typescript::LANGUAGE_TYPESCRIPT, ["ecmascript", "typescript"], None),
-    language!("tsx", Code, BRACE, "tsx", tree_sitter_typescript::LANGUAGE_TSX, ["ecmascript", "typescript"], None),
-    language!("go", Code, BRACE, "go", tree_sitter_go::LANGUAGE, ["go"], None),
-    language!("c", Code, BRACE, "c h", tree_sitter_c::LANGUAGE, ["c"], Some(C_NOISE)),
-    language!("cpp", Code, BRACE, "cc cpp cxx c++ C hh hpp hxx h++ ipp tcc inl cu cuh", tree_sitter_cpp::LANGUAGE, ["c", "cpp"], Some(CPP_NOISE)),
-    language!("java", Code, BRACE, "java", tree_sitter_java::LANGUAGE, ["java"], None),
-    language!("csharp", Code, BRACE, "cs csx", tree_sitter_c_sharp::LANGUAGE, ["csharp"], None),
-    language!("kotlin", Code, BRACE, "kt kts ! kotlin", tree_sitter_kotlin_ng::LANGUAGE, ["kotlin"], None),
-    language!("swift", Code, BRACE, "swift ! swift", tree_sitter_swift::LANGUAGE, ["swift"], None),
-    language!("ruby", Code, END, "rb rake gemspec Rakefile Gemfile ! ruby", tree_sitter_ruby::LANGUAGE, ["ruby"], None),
-    language!("php", Code, BRACE, "php phtml ! php", tree_sitter_php::LANGUAGE_PHP, ["php"], None),
-    language!("zig", Code, BRACE, "zig", tree_sitter_zig::LANGUAGE, ["zig"], None),
-    language!("lua", Code, END, "lua ! lua luajit", tree_sitter_lua::LANGUAGE, ["lua"], None),
-    language!("shell", Code, BRACE, "sh bash zsh ksh .bashrc .profile .zshrc ! sh bash dash zsh ksh ash", tree_sitter_bash::LANGUAGE, ["shell"], None),
-    language!("markdown", Prose, None, "md markdown mdx", tree_sitter_md::LANGUAGE, ["markdown"], None),
-    language!("toml", Data, None, "toml Cargo.lock", tree_sitter_toml_ng::LANGUAGE, ["toml"], None),
-    language!("yaml", Data, None, "yaml yml", tree_sitter_yaml::LANGUAGE, ["yaml"], None),
-    language!("json", Data, BRACE, "json jsonc", tree_sitter_json::LANGUAGE, ["json"], None),
+static LANGUAGES: [Language; 24] = [
+    language!("rust", Code, BRACE, "rs ! rust-script", Reader::Exact(Exact::Rust)),
+    language!("python", Indented, None, "py pyi pyw ! python pypy uv", Reader::Exact(Exact::Python)),
+    language!("javascript", Code, BRACE, "js jsx mjs cjs ! node nodejs bun", ecmascript(Dialect::JavaScript)),
+    language!("typescript", Code, BRACE, "ts mts cts ! deno ts-node tsx", ecmascript(Dialect::TypeScript)),
+    language!("typescript" / "declarations", Code, BRACE, "", ecmascript(Dialect::Declarations)),
+    language!("tsx", Code, BRACE, "tsx", ecmascript(Dialect::Tsx)),
+    language!("go", Code, BRACE, "go", grammar!(tree_sitter_go::LANGUAGE, ["go"], GO)),
+    language!("c", Code, BRACE, "c h", grammar!(tree_sitter_c::LANGUAGE, ["c"], C)),
+    language!("cpp", Code, BRACE, "cc cpp cxx c++ C H hh hpp hxx h++ ipp tcc inl cu cuh", grammar!(tree_sitter_cpp::LANGUAGE, ["c", "cpp"], CPP)),
+    language!("java", Code, BRACE, "java", grammar!(tree_sitter_java_orchard::LANGUAGE, ["java"], JAVA)),
+    language!("csharp", Code, BRACE, "cs csx", grammar!(tree_sitter_c_sharp::LANGUAGE, ["csharp"], CSHARP)),
+    language!("kotlin", Code, BRACE, "kt kts ! kotlin", grammar!(tree_sitter_kotlin_ng::LANGUAGE, ["kotlin"], KOTLIN)),
+    language!("swift", Code, BRACE, "swift ! swift", grammar!(tree_sitter_swift::LANGUAGE, ["swift"], SWIFT)),
+    language!("ruby", Code, END, "rb rake gemspec Rakefile Gemfile ! ruby", grammar!(tree_sitter_ruby::LANGUAGE, ["ruby"], NONE)),
+    language!("php", Code, BRACE, "php phtml ! php", grammar!(tree_sitter_php::LANGUAGE_PHP, ["php"], NONE)),
+    language!("zig", Code, BRACE, "zig", grammar!(tree_sitter_zig::LANGUAGE, ["zig"], ZIG)),
+    language!("lua", Code, END, "lua ! lua luajit", grammar!(tree_sitter_lua::LANGUAGE, ["lua"], NONE)),
+    language!("shell", Code, BRACE, "sh bash ksh .bashrc .profile ! sh bash dash ksh ash", SHELL),
+    language!("shell" / "zsh", Code, BRACE, "zsh .zshrc ! zsh", SHELL),
+    language!("markdown", Prose, None, "md markdown mdx", grammar!(tree_sitter_md::LANGUAGE, ["markdown"], NONE)),
+    language!("toml", Data, None, "toml Cargo.lock", Reader::Exact(Exact::Toml)),
+    language!("yaml", Data, None, "yaml yml", grammar!(tree_sitter_yaml::LANGUAGE, ["yaml"], YAML)),
+    language!("json", Data, BRACE, "json", Reader::Exact(Exact::Json { is_strict: true })),
+    language!("json" / "comments", Data, BRACE, "jsonc", Reader::Exact(Exact::Json { is_strict: false })),
 ];
+
+const SHELL: Reader = grammar!(tree_sitter_bash::LANGUAGE, ["shell"], SHELL);
+
+/// Words of the paths whose JSON is read by tools that take comments and trailing commas.
+const COMMENTED_JSON: &str = "tsconfig jsconfig vscode devcontainer zed eslintrc babelrc oxlintrc \
+    markdownlint deno turbo tslint typedoc api-extractor rush nx wrangler cspell pyrightconfig \
+    appsettings launchSettings language-configuration";
 
 static CPP_HEADER: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r"(?m-u)^(?:class \w+[\w ]*(?:[:{;]|\r?$)|namespace [\w:]* ?(?:\{|\r?$)|template ?<|[ \t]*(?:public|private):)";
@@ -88,31 +110,54 @@ static CPP_HEADER: LazyLock<Regex> = LazyLock::new(|| {
 
 impl PartialEq for Language {
     fn eq(&self, other: &Language) -> bool {
-        self.name == other.name
+        self.id == other.id
     }
 }
 
 impl Language {
-    pub(crate) fn named(name: &str) -> Option<&'static Language> {
-        LANGUAGES.iter().find(|language| language.name == name)
+    pub(crate) fn by_id(id: &str) -> Option<&'static Language> {
+        LANGUAGES.iter().find(|language| language.id == id)
     }
 
     pub fn by_name(path: &Path) -> Option<&'static Language> {
-        let (name, extension) =
-            (path.file_name()?.as_bytes(), path.extension().map(OsStrExt::as_bytes));
+        let name = path.file_name()?.as_bytes();
+        let extension = path.extension().unwrap_or_default().as_bytes();
         let is_whole_name =
             |word: &str| word.len() > 1 && !word.starts_with(|c: char| c.is_ascii_lowercase());
-        let fits = |word: &str| {
-            Some(word.as_bytes()) == if is_whole_name(word) { Some(name) } else { extension }
+        let with = |extension: &[u8]| {
+            let fits =
+                |word: &str| word.as_bytes() == if is_whole_name(word) { name } else { extension };
+            LANGUAGES.iter().find(|language| {
+                language.files.split_ascii_whitespace().take_while(|word| *word != "!").any(fits)
+            })
         };
-        LANGUAGES
-            .iter()
-            .find(|language| language.files.split(' ').take_while(|word| *word != "!").any(fits))
+        let has_capitals = extension.iter().any(u8::is_ascii_uppercase);
+        let language = with(extension)
+            .or_else(|| has_capitals.then(|| with(&extension.to_ascii_lowercase())).flatten())?;
+        Some(language.dialect_at(path).and_then(Language::by_id).unwrap_or(language))
+    }
+
+    fn dialect_at(&self, path: &Path) -> Option<&'static str> {
+        let words = |count: usize| {
+            let names = path.iter().rev().take(count);
+            names.flat_map(|name| name.as_bytes().split(|byte| *byte == b'.'))
+        };
+        let is_commented =
+            |word: &[u8]| COMMENTED_JSON.split(' ').any(|known| known.as_bytes() == word);
+        match self.id {
+            "typescript" if words(1).skip(1).any(|word| word == b"d") => {
+                Some("typescript/declarations")
+            }
+            // npm reads its own files strictly, in whatever directory they are.
+            "json" if words(1).any(|word| word.starts_with(b"package")) => None,
+            "json" if words(2).any(is_commented) => Some("json/comments"),
+            _ => None,
+        }
     }
 
     pub fn detect(path: &Path, text: &[u8]) -> Option<&'static Language> {
         if path.extension().is_some_and(|extension| extension == "h") && CPP_HEADER.is_match(text) {
-            return Language::by_name(Path::new("header.hpp"));
+            return Language::by_id("cpp");
         }
         Language::by_name(path)
             .or_else(|| Language::by_shebang(&text[bom_length(text)..text.len().min(256)]))
@@ -133,25 +178,16 @@ impl Language {
         matches!(self.family, Family::Code | Family::Indented)
     }
 
+    /// Whether its parser is the language's own, and not a grammar that only comes close.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.reader, Reader::Exact(_))
+    }
+
     /// Does now the slow set-up that the first outline would.
-    pub(crate) fn prepare(&'static self) {
-        self.query();
-        self.noise();
-    }
-
-    pub(super) fn query(&'static self) -> &'static Query {
-        self.query.get_or_init(|| {
-            Query::new(&self.grammar.grammar, self.query_source)
-                .unwrap_or_else(|error| panic!("the {} query: {error}", self.name))
-        })
-    }
-
-    pub(super) fn noise(&self) -> Option<&Regex> {
-        self.noise
-            .get_or_init(|| {
-                self.noise_source.map(|source| Regex::new(source).expect("a constant pattern"))
-            })
-            .as_ref()
+    pub(crate) fn prepare(&self) {
+        if let Reader::Grammar(grammar) = self.reader {
+            grammar.prepare();
+        }
     }
 }
 
@@ -160,33 +196,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_query_compiles() {
-        let compile = |language: &Language| {
-            Query::new(&language.grammar.grammar, language.query_source)
-                .err()
-                .map(|error| format!("{}: {error}", language.name))
-        };
-        assert_eq!(LANGUAGES.iter().filter_map(compile).collect::<Vec<_>>(), [""; 0]);
-    }
-
-    #[test]
-    fn every_kind_in_a_query_is_known() {
-        let captures =
-            LANGUAGES.iter().flat_map(|language| language.query_source.split("@def.").skip(1));
-        for kind in captures.filter_map(|rest| rest.split(|c: char| !c.is_alphabetic()).next()) {
-            assert!(crate::SymbolKind::named(kind).is_some(), "{kind}");
+    fn every_query_and_pattern_compiles_and_names_known_kinds() {
+        for language in &LANGUAGES {
+            let Reader::Grammar(grammar) = language.reader else { continue };
+            grammar.prepare();
+            let kinds =
+                grammar.query().capture_names().iter().filter_map(|name| name.strip_prefix("def."));
+            kinds.for_each(|kind| assert!(crate::SymbolKind::named(kind).is_some(), "{kind}"));
         }
     }
 
     #[test]
     fn names_shebangs_and_headers_tell_the_language() {
         let detect = |path: &str, text: &str| {
-            Language::detect(Path::new(path), text.as_bytes()).map(|language| language.name)
+            Language::detect(Path::new(path), text.as_bytes()).map(|language| language.id)
         };
         assert_eq!(detect("run", "#!/usr/bin/env -S python3.11 -u\r\n"), Some("python"));
         assert_eq!(detect("Rakefile", ""), Some("ruby"));
         assert_eq!(detect("a.h", "int f(void);\n"), Some("c"));
         assert_eq!(detect("a.h", "namespace x {\n}\n"), Some("cpp"));
         assert_eq!(detect("go", "text"), None);
+        assert_eq!(detect("README.MD", ""), Some("markdown"));
+        assert_eq!(detect("a.C", ""), Some("cpp"));
+        assert_eq!(detect("a.d.mts", ""), Some("typescript/declarations"));
+        assert_eq!(detect("d.ts", ""), Some("typescript"));
+        assert_eq!(detect("app/tsconfig.build.json", ""), Some("json/comments"));
+        assert_eq!(detect(".vscode/tasks.json", ""), Some("json/comments"));
+        assert_eq!(detect("deno/package.json", ""), Some("json"));
     }
 }

@@ -4,14 +4,21 @@
 //! overflow the stack. So lensfs parses in [`Workers`], processes that can be capped, killed and
 //! started again. This crate is a part of lensfs and has no stable interface of its own.
 
+mod checker;
+mod exact;
 mod facts;
 mod grammar;
-mod indentation;
 mod languages;
+mod layout;
+mod parsed;
 mod parser;
+mod symbols;
+#[cfg(test)]
+mod tests;
 mod worker;
 
-pub use facts::{Detail, Facts, Symbol, SymbolKind, SyntaxError, Uses, Validity};
+pub use checker::Verdict;
+pub use facts::{Detail, Doubt, Facts, Symbol, SymbolKind, SyntaxError, Uses, Validity, shorten};
 pub use languages::{Family, Language};
 pub use parser::{InProcess, Job, ParseError, Parser};
 pub use worker::{Caps, Workers, serve};

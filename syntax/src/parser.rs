@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::facts::{Detail, Facts};
 use crate::grammar::RecentTrees;
-use crate::indentation::indentation_error;
-use crate::languages::{Family, Language};
+use crate::languages::{Language, Reader};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -69,12 +68,11 @@ pub struct InProcess(Mutex<RecentTrees>);
 
 impl Parser for InProcess {
     fn parse(&self, job: Job<'_>, _: &dyn Fn() -> bool) -> Result<Facts, ParseError> {
-        let mut facts = self.0.lock().facts(job)?;
-        if job.language.family == Family::Indented {
-            facts.validity.misindented =
-                indentation_error(job.text).map(|(at, cause)| (at, cause.into()));
-        }
-        Ok(facts)
+        let parsed = match &job.language.reader {
+            Reader::Exact(parser) => parser.parse(job.text, job.detail),
+            Reader::Grammar(grammar) => grammar.parse(job.text, job.detail, &mut self.0.lock())?,
+        };
+        Ok(parsed.into_facts(job))
     }
 }
 

@@ -26,6 +26,7 @@ type Key = (u128, Option<&'static str>, bool);
 /// work on its bytes is saved.
 pub struct Documents {
     parser: Arc<dyn Parser>,
+    roots: Arc<[PathBuf]>,
     by_content: Cache<Key, Arc<Document>, Weight, FxBuildHasher>,
     /// Each path's latest versions, newest first. Older ones would only fill the cache.
     versions: Cache<PathBuf, [Key; VERSIONS_PER_PATH]>,
@@ -48,7 +49,12 @@ impl Documents {
         let options = options.build().expect("the options are constants");
         let by_content =
             Cache::with_options(options, Weight, FxBuildHasher, DefaultLifecycle::default());
-        Documents { parser, by_content, versions: Cache::new(TRACKED_PATHS) }
+        Documents { parser, roots: Arc::default(), by_content, versions: Cache::new(TRACKED_PATHS) }
+    }
+
+    /// Names the project's directories, in which no checker is looked for.
+    pub fn with_roots(self, roots: &[PathBuf]) -> Documents {
+        Documents { roots: roots.into(), ..self }
     }
 
     pub fn uncached(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
@@ -56,13 +62,14 @@ impl Documents {
         if document.encoding != Encoding::Binary {
             document.language = Language::detect(path, document.text());
             document.parser = Some(self.parser.clone());
+            document.roots = self.roots.clone();
         }
         Arc::new(document)
     }
 
     pub fn get(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
         let fresh = self.uncached(path, bytes);
-        let key = (fresh.hash, fresh.language.map(|language| language.name), fresh.is_dotenv);
+        let key = (fresh.hash, fresh.language.map(|language| language.id), fresh.is_dotenv);
         self.note_version(path, key);
         self.by_content.get(&key).filter(|cached| cached.bytes == fresh.bytes).unwrap_or_else(
             || {

@@ -2,10 +2,10 @@
 
 mod cache;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity};
+use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
 use rustix::io::Errno;
 
 pub use cache::Documents;
@@ -27,6 +27,7 @@ pub struct Document {
     decoded: Option<Vec<u8>>,
     lines: OnceLock<LineIndex>,
     parser: Option<Arc<dyn Parser>>,
+    roots: Arc<[PathBuf]>,
     validity: OnceLock<Validity>,
     outline: OnceLock<Outline>,
     uses: OnceLock<Uses>,
@@ -68,6 +69,7 @@ impl Document {
             decoded,
             lines: OnceLock::new(),
             parser: None,
+            roots: Arc::default(),
             validity: OnceLock::new(),
             outline: OnceLock::new(),
             uses: OnceLock::new(),
@@ -147,6 +149,11 @@ impl Document {
         self.fact(&self.validity, Detail::Validity, &Budget::of(LOCK_TIME))
     }
 
+    /// What the language's own checker says, if one is installed. It is run each time.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.language?.check(self.text(), &self.roots)
+    }
+
     /// For an edit, which is not interrupted once it has begun.
     pub fn outline(&self) -> Result<&Outline> {
         self.outline_within(&Budget::of(LOCK_TIME))
@@ -200,7 +207,7 @@ impl Document {
             let failure = || Failure::new(errno, format!("{error}; use .@lines/A-B"));
             self.parse_failures[detail as usize].get_or_init(failure).clone()
         })?;
-        let partial = !facts.validity.errors.is_empty();
+        let partial = facts.is_partial;
         tracing::debug!(symbols = facts.symbols.len(), partial, "parsed");
         self.validity.get_or_init(|| facts.validity);
         if detail >= Detail::Symbols {

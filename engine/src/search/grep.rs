@@ -61,6 +61,8 @@ pub struct Found {
     /// There are matches past the limit.
     pub limited: bool,
     pub skipped: Vec<(Arc<Path>, Skip)>,
+    /// Files that hold the name and parsed only in part, so that matches may be missing.
+    pub partial: Vec<Arc<Path>>,
 }
 
 impl FileHits {

@@ -24,6 +24,7 @@ pub struct MappedFile {
     /// By position.
     pub symbols: Vec<MappedSymbol>,
     pub score: f64,
+    pub is_partial: bool,
     words: FxHashSet<u64>,
 }
 
@@ -93,10 +94,13 @@ fn map_file(path: &Arc<Path>, document: &Document, outline: &Outline) -> MappedF
     let text = document.text();
     let word = |name: &str| xxh3_64(name.rsplit([' ', '.']).next().unwrap_or(name).as_bytes());
     let is_local = |parent: usize| {
-        outline.symbols[parent].kind == SymbolKind::Fn || outline.symbols[parent].name == "tests"
+        matches!(outline.symbols[parent].kind, SymbolKind::Fn | SymbolKind::Test)
+            || outline.symbols[parent].name == "tests"
     };
     let listed = outline.symbols.iter().filter(|symbol| {
-        !symbol.is_block() && symbol.kind != SymbolKind::Mod && !symbol.parent.is_some_and(is_local)
+        !symbol.is_block()
+            && !matches!(symbol.kind, SymbolKind::Mod | SymbolKind::Test)
+            && !symbol.parent.is_some_and(is_local)
     });
     let symbols = listed.map(|symbol| MappedSymbol {
         line: document.lines().line_at(symbol.span.start),
@@ -123,7 +127,13 @@ fn map_file(path: &Arc<Path>, document: &Document, outline: &Outline) -> MappedF
         );
         at = comment.end.max(at);
     }
-    MappedFile { path: path.clone(), symbols: symbols.collect(), score: 0.0, words }
+    MappedFile {
+        path: path.clone(),
+        symbols: symbols.collect(),
+        score: 0.0,
+        is_partial: outline.partial,
+        words,
+    }
 }
 
 /// A symbol scores for each other file that names it, shared among all that bear its name. A

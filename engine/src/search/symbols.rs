@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use lensfs_syntax::SymbolKind;
+use parking_lot::Mutex;
+
 use super::{FileHits, Found, Hit, Pattern, Query, Shape, Syntax};
 use crate::document::Document;
 use crate::failure::Result;
@@ -25,7 +28,14 @@ impl Query<'_> {
                     scope: Some(symbol.address.clone()),
                 }
             };
-            Ok(document.outline_within(self.budget)?.named(name).map(row).collect())
+            // `describe("parse")` does not declare `parse`.
+            let declares = |symbol: &&Symbol| symbol.kind != SymbolKind::Test || name.contains(' ');
+            Ok(document
+                .outline_within(self.budget)?
+                .named(name)
+                .filter(declares)
+                .map(row)
+                .collect())
         })
     }
 
@@ -39,6 +49,7 @@ impl Query<'_> {
                 let (line, around) = (lines.line_at(span.start), outline.enclosing(&span));
                 let declares = around.is_some_and(|symbol| {
                     !symbol.is_block()
+                        && symbol.kind != SymbolKind::Test
                         && symbol.name_span.start <= span.start
                         && symbol.name_span.end == span.end
                 });
@@ -69,7 +80,8 @@ impl Query<'_> {
     ) -> Result<Found> {
         let word = name.rsplit(['.', ':', ' ']).next().unwrap_or(name);
         let pattern = Pattern::new(word.as_bytes(), Syntax { word: true, ..Syntax::default() })?;
-        Ok(self.each_matching_file(&pattern, shape, |path: &Arc<Path>, text| {
+        let partial = Mutex::new(Vec::new());
+        let mut found = self.each_matching_file(&pattern, shape, |path: &Arc<Path>, text| {
             let document = self.workspace.documents.get(path, text.to_vec());
             if !document.language.is_some_and(|language| language.is_code()) {
                 return Err(Skip::NoLanguage);
@@ -77,9 +89,15 @@ impl Query<'_> {
             let mut hits = find(&document, &pattern).map_err(|_| {
                 if text.len() > PARSE_BYTES { Skip::TooLarge } else { Skip::Unparsed }
             })?;
+            if document.outline_within(self.budget).is_ok_and(|outline| outline.partial) {
+                partial.lock().push(path.clone());
+            }
             let matches = hits.len();
             hits.truncate(shape.per_file);
             Ok(FileHits { path: path.clone(), hits, matches })
-        }))
+        });
+        found.partial = partial.into_inner();
+        found.partial.sort();
+        Ok(found)
     }
 }

@@ -50,12 +50,15 @@ impl View for Map {
             .map(|(file, symbols)| (show_path(&file.path), symbols.into_iter().cloned().collect()))
             .collect();
         let all_symbols: usize = ranked.files.iter().map(|file| file.symbols.len()).sum();
+        let partial =
+            ranked.files.iter().filter(|file| file.is_partial).map(|file| file.path.clone());
         Ok(Chosen {
             more_symbols: all_symbols
                 - files.iter().map(|(_, symbols)| symbols.len()).sum::<usize>(),
             more_files: ranked.files.len() - files.len(),
             unread: ranked.unread,
-            omissions: Omissions::new(ranked.unparsed, context.budget),
+            omissions: Omissions::new(ranked.unparsed, context.budget)
+                .with_partial(partial.collect()),
             files,
         })
     }
@@ -89,12 +92,12 @@ impl View for Map {
             let symbols: Value = symbols.iter().map(symbol).collect();
             json!({ "path": path, "symbols": symbols })
         };
-        json!({
+        map.omissions.add_partial(json!({
             "files": map.files.iter().map(file).collect::<Value>(),
             "more_symbols": map.more_symbols,
             "more_files": map.more_files,
             "unread_files": map.unread + map.omissions.count(),
-        })
+        }))
     }
 }
 

@@ -78,15 +78,8 @@ impl View for Outline {
     }
 }
 
-/// The nesting gives the rest of a name, but not which of several it is.
-fn name(symbol: &Symbol) -> &str {
-    let is_counted =
-        symbol.address.strip_prefix(symbol.leaf()).is_some_and(|rest| rest.starts_with('@'));
-    if is_counted { &symbol.address } else { &symbol.name }
-}
-
 fn label(symbol: &Symbol) -> String {
-    match name(symbol) {
+    match symbol.listed_name() {
         name if symbol.is_block() && name.starts_with(&format!("{} ", symbol.kind)) => encode(name),
         name => format!("{} {}", symbol.kind, encode(name)),
     }
@@ -95,7 +88,7 @@ fn label(symbol: &Symbol) -> String {
 /// A signature that holds the name says all that the label would.
 fn with_signature(symbol: &Symbol, file: &ViewedFile) -> String {
     match symbol.signature(file.shown()) {
-        signature if signature.contains(name(symbol)) => signature,
+        signature if signature.contains(symbol.listed_name()) => signature,
         signature => format!("{}: {signature}", label(symbol)),
     }
 }

@@ -1,90 +1,68 @@
-//! Runs a language's query. What each capture means is in `docs/architecture.md`.
+//! Runs a grammar's query. What each capture means is in `docs/architecture.md`.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tree_sitter::{Node, QueryCursor, StreamingIterator, Tree};
+use tree_sitter::{Node, Query, QueryCursor, StreamingIterator, Tree};
 
 use super::declarator::declared_name;
 use crate::facts::SymbolKind;
-use crate::languages::Language;
+use crate::parsed::{Declaration, Parsed, Remark};
 
-pub struct Declaration<'tree> {
-    pub node: Node<'tree>,
-    pub kind: SymbolKind,
-    pub name: Option<Node<'tree>>,
-    /// A receiver type, or the trait that a block implements.
-    pub scope: Option<Node<'tree>>,
+struct Captured<'tree> {
+    node: Node<'tree>,
+    kind: SymbolKind,
+    name: Option<Node<'tree>>,
+    scope: Option<Node<'tree>>,
     pattern: usize,
 }
 
-/// What may stand above a declaration, in rising order of how firmly it belongs to it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Remark {
-    Comment,
-    Doc,
-    Attribute,
+#[derive(Default)]
+struct Captures<'tree> {
+    declarations: Vec<Captured<'tree>>,
+    /// By a node's id, the statement that exists only to hold it.
+    wrappers: FxHashMap<usize, Node<'tree>>,
 }
 
-#[derive(Default)]
-pub struct Captures<'tree> {
-    pub declarations: Vec<Declaration<'tree>>,
-    /// By a node's id, the statement that exists only to hold it.
-    pub wrappers: FxHashMap<usize, Node<'tree>>,
-    pub comments: Vec<Range<usize>>,
-    /// In order, with no trailing blanks.
-    pub remarks: Vec<(Range<usize>, Remark)>,
+/// Adds the tree's declarations and remarks to `parsed`.
+pub fn capture(query: &Query, tree: &Tree, text: &[u8], parsed: &mut Parsed) {
+    let (mut cursor, mut found) = (QueryCursor::new(), Captures::default());
+    let mut matches = cursor.matches(query, tree.root_node(), text);
+    while let Some(matched) = matches.next() {
+        let named = matched
+            .captures()
+            .iter()
+            .map(|capture| (query.capture_names()[capture.index as usize], capture.node));
+        found.add(matched.pattern_index, named, parsed);
+    }
+    // Where patterns overlap, the first in the file wins.
+    found.declarations.sort_by_key(|one| (one.node.id(), one.pattern));
+    for same in found.declarations.chunk_by(|one, next| one.node.id() == next.node.id()) {
+        parsed.declarations.push(found.declaration(&same[0], &same[1..], text));
+    }
 }
 
 impl<'tree> Captures<'tree> {
-    pub fn new(language: &'static Language, tree: &'tree Tree, text: &[u8]) -> Captures<'tree> {
-        let (query, mut cursor, mut found) =
-            (language.query(), QueryCursor::new(), Captures::default());
-        let mut matches = cursor.matches(query, tree.root_node(), text);
-        while let Some(matched) = matches.next() {
-            let named = matched
-                .captures()
-                .iter()
-                .map(|capture| (query.capture_names()[capture.index as usize], capture.node));
-            found.add(matched.pattern_index, named, text);
-        }
-        // Where patterns overlap, the first in the file wins.
-        found.declarations.sort_by_key(|declaration| (declaration.node.id(), declaration.pattern));
-        found.declarations.dedup_by_key(|declaration| declaration.node.id());
-        found
-            .remarks
-            .sort_by_key(|(span, remark)| (span.start, std::cmp::Reverse((span.end, *remark))));
-        found.remarks.dedup_by(|later, earlier| later.0.start < earlier.0.end);
-        found.comments.sort_by_key(|span| span.start);
-        found
-    }
-
-    fn add(
+    fn add<'query>(
         &mut self,
         pattern: usize,
-        captures: impl Iterator<Item = (&'static str, Node<'tree>)>,
-        text: &[u8],
+        captures: impl Iterator<Item = (&'query str, Node<'tree>)>,
+        parsed: &mut Parsed,
     ) {
         let (mut declared, mut name, mut scope, mut inner, mut wrapper) =
             (None, None, None, None, None);
         let mut is_function = None;
         for (capture, node) in captures {
-            let span = || {
-                node.start_byte()
-                    ..node.start_byte() + text[node.byte_range()].trim_ascii_end().len()
-            };
             match capture {
                 "name" => name = Some(node),
                 "declarator" => (name, is_function) = declared_name(node).unzip(),
                 "scope" => scope = Some(node),
                 "inner" => inner = Some(node),
                 "wrapper" => wrapper = Some(node),
-                "doc" => self.remarks.push((span(), Remark::Doc)),
-                "attribute" => self.remarks.push((span(), Remark::Attribute)),
-                "comment" => {
-                    self.comments.push(span());
-                    self.remarks.push((span(), Remark::Comment));
-                }
+                "doc" => parsed.remarks.push((node.byte_range(), Remark::Doc)),
+                "attribute" => parsed.remarks.push((node.byte_range(), Remark::Attribute)),
+                "comment" => parsed.add_comment(node.byte_range(), Remark::Comment),
+                "lost" => parsed.lost.push(node.byte_range()),
                 _ => {
                     declared = capture
                         .strip_prefix("def.")
@@ -101,7 +79,67 @@ impl<'tree> Captures<'tree> {
             kind != if is_function { SymbolKind::Var } else { SymbolKind::Decl }
         });
         if fits && name.is_none_or(|name| !name.byte_range().is_empty()) {
-            self.declarations.push(Declaration { node, kind, name, scope, pattern });
+            self.declarations.push(Captured { node, kind, name, scope, pattern });
         }
     }
+
+    /// `others` are further matches of the same node.
+    fn declaration(
+        &self,
+        found: &Captured<'tree>,
+        others: &[Captured<'tree>],
+        text: &[u8],
+    ) -> Declaration {
+        let node = found.node;
+        let outer =
+            std::iter::successors(Some(node), |node| self.wrappers.get(&node.id()).copied())
+                .last()
+                .unwrap_or(node);
+        let name =
+            found.name.map_or(node.start_byte()..node.start_byte(), |name| name.byte_range());
+        let other_names = others.iter().filter_map(|other| Some(other.name?.byte_range()));
+        let mut also_declares: Vec<Range<usize>> =
+            other_names.filter(|other| *other != name).collect();
+        also_declares.dedup();
+        let holders = std::iter::successors(Some(node), |node| {
+            node.child_by_field_name("value").or_else(|| node.child_by_field_name("right"))
+        });
+        let body = holders.take(3).find_map(|node| node.child_by_field_name("body"));
+        Declaration {
+            kind: found.kind,
+            statement: outer.start_byte()..code_end(outer, text),
+            name,
+            keyword: found
+                .name
+                .is_none()
+                .then(|| node.kind().rsplit('_').next().unwrap_or_default().into()),
+            scope: found.scope.map(|scope| scope.byte_range()),
+            body_start: body.map(|body| body.start_byte()),
+            also_declares,
+        }
+    }
+}
+
+/// Grammars of indented languages let a block swallow the comments that follow it.
+fn code_end(mut node: Node<'_>, text: &[u8]) -> usize {
+    let start = node.start_byte();
+    loop {
+        let mut children = (0..node.child_count()).rev().filter_map(|index| node.child(index));
+        match children
+            .find(|child| (!child.is_extra() || child.is_error()) && !child.byte_range().is_empty())
+        {
+            // Hidden tokens, such as a block scalar's text, may follow the last child.
+            Some(child)
+                if child.end_byte() == node.end_byte() || is_trivia_after(child, node, text) =>
+            {
+                node = child
+            }
+            _ => return start + text[start..node.end_byte()].trim_ascii_end().len(),
+        }
+    }
+}
+
+fn is_trivia_after(child: Node<'_>, parent: Node<'_>, text: &[u8]) -> bool {
+    let last = parent.child(parent.child_count() - 1).unwrap_or(child);
+    text[last.end_byte()..parent.end_byte()].trim_ascii().is_empty()
 }

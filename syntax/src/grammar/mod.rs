@@ -1,158 +1,223 @@
 //! Facts from tree-sitter's grammars.
+//!
+//! No grammar knows all of its language, and none knows a macro. Where one objects, the text is
+//! parsed again with what may have confused it written over. Offsets never change.
 
+pub mod blind_spots;
+mod c_tokens;
 mod captures;
+mod conditionals;
 mod declarator;
+mod macros;
+mod recent;
 mod scanner_guard;
-mod symbols;
+mod templates;
+mod walk;
 
-use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::OnceLock;
 
-use lensfs_text::lines::{common_ends, count_newlines};
-use tree_sitter::{InputEdit, Node, Parser, Point, Tree};
+use lensfs_text::lines::{line_end, line_start};
+use tree_sitter::{Language, Parser, Query, Tree};
 
-pub use scanner_guard::Guarded;
+pub use recent::RecentTrees;
 
-use crate::facts::{Detail, Facts, SyntaxError, Uses};
-use crate::languages::Language;
-use crate::parser::{Job, ParseError};
-use captures::Captures;
+use crate::facts::{Detail, SyntaxError};
+use crate::parsed::Parsed;
+use crate::parser::ParseError;
+use blind_spots::{BlindSpots, Patterns, Rewrite, When};
+use conditionals::Conditionals;
+use scanner_guard::Guarded;
 
-/// A tree takes about 30 times the memory of its text.
-const RECENT_BYTES: usize = 2 << 20;
-const RECENT_TREES: usize = 8;
+/// How much is parsed for one text, beyond the first time.
+const RETRY_BYTES: usize = 3 << 20;
+const MOST_ROUNDS: usize = 4;
 
-/// The latest trees with no errors, newest first. An edit's new text is parsed again only where it
-/// differs from one of them.
-#[derive(Default)]
-pub struct RecentTrees(VecDeque<Parsed>);
+pub struct Grammar {
+    load: fn() -> Language,
+    query_source: &'static str,
+    blind_spots: &'static BlindSpots,
+    tables: OnceLock<Guarded>,
+    query: OnceLock<Query>,
+    patterns: Patterns,
+}
 
-struct Parsed {
-    language: &'static Language,
-    text: Vec<u8>,
+/// One parse of a text, with some of it written over.
+struct Reading {
     tree: Tree,
+    errors: Vec<SyntaxError>,
+    rewrites: Vec<Rewrite>,
 }
 
-impl RecentTrees {
-    pub fn facts(&mut self, Job { language, text, detail }: Job<'_>) -> Result<Facts, ParseError> {
-        let (tree, mut facts) =
-            (self.parse(language, &language.without_noise(text))?, Facts::default());
-        facts.validity.errors = errors(&tree);
-        if detail >= Detail::Symbols {
-            let captures = Captures::new(language, &tree, text);
-            facts.symbols = symbols::symbols(&captures, text);
-            facts.comments = captures.comments;
-        }
-        if detail >= Detail::Uses {
-            facts.uses = uses(&tree, text);
-        }
-        Ok(facts)
-    }
-
-    fn parse(&mut self, language: &'static Language, text: &[u8]) -> Result<Tree, ParseError> {
-        let earlier = self.nearest(language, text).map(|old| edited(&old.tree, &old.text, text));
-        let mut tree = language.run(text, earlier.as_ref())?;
-        // Recovery from an error depends on the old tree, and facts must not.
-        if tree.root_node().has_error() && earlier.is_some() {
-            tree = language.run(text, None)?;
-        }
-        if !tree.root_node().has_error() && text.len() <= RECENT_BYTES {
-            self.0.push_front(Parsed { language, text: text.into(), tree: tree.clone() });
-            self.0.truncate(RECENT_TREES);
-            while self.0.iter().map(|parsed| parsed.text.len()).sum::<usize>() > RECENT_BYTES {
-                self.0.pop_back();
-            }
-        }
-        Ok(tree)
-    }
-
-    fn nearest(&self, language: &Language, text: &[u8]) -> Option<&Parsed> {
-        let shared = |parsed: &&Parsed| {
-            let (prefix, suffix) = common_ends(&parsed.text, text);
-            prefix + suffix
-        };
-        let same_language = self.0.iter().filter(|parsed| parsed.language == language);
-        same_language.max_by_key(shared).filter(|parsed| shared(parsed) > text.len() / 4)
-    }
+/// The parses of one text.
+struct Attempt<'a> {
+    grammar: &'static Grammar,
+    recent: &'a mut RecentTrees,
+    retries_left: usize,
 }
 
-impl Language {
+impl Grammar {
+    pub const fn new(
+        load: fn() -> Language,
+        query_source: &'static str,
+        blind_spots: &'static BlindSpots,
+    ) -> Grammar {
+        Grammar {
+            load,
+            query_source,
+            blind_spots,
+            tables: OnceLock::new(),
+            query: OnceLock::new(),
+            patterns: Patterns::new(),
+        }
+    }
+
+    pub fn prepare(&self) {
+        self.query();
+        self.patterns.prepare(self.blind_spots);
+    }
+
+    pub fn query(&self) -> &Query {
+        self.query.get_or_init(|| {
+            Query::new(&self.tables().grammar, self.query_source)
+                .unwrap_or_else(|error| panic!("a grammar's query: {error}"))
+        })
+    }
+
+    fn tables(&self) -> &Guarded {
+        self.tables.get_or_init(|| Guarded::new((self.load)()))
+    }
+
     fn run(&self, text: &[u8], old: Option<&Tree>) -> Result<Tree, ParseError> {
         let mut parser = Parser::new();
-        parser.set_language(&self.grammar.grammar).map_err(|_| ParseError::Crashed)?;
-        self.grammar.run(|| parser.parse(text, old)).flatten().ok_or(ParseError::TooDeep)
+        parser.set_language(&self.tables().grammar).map_err(|_| ParseError::Crashed)?;
+        self.tables().run(|| parser.parse(text, old)).flatten().ok_or(ParseError::TooDeep)
     }
 
-    fn without_noise<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut quiet = Cow::Borrowed(text);
-        for groups in self.noise().into_iter().flat_map(|noise| noise.captures_iter(text)) {
-            groups
-                .iter()
-                .skip(1)
-                .flatten()
-                .for_each(|group| quiet.to_mut()[group.range()].fill(b' '));
+    pub fn parse(
+        &'static self,
+        text: &[u8],
+        detail: Detail,
+        recent: &mut RecentTrees,
+    ) -> Result<Parsed, ParseError> {
+        let retries_left = RETRY_BYTES / text.len().max(1);
+        let mut parsed = Parsed::default();
+        let readings = Attempt { grammar: self, recent, retries_left }.read(text, &mut parsed)?;
+        parsed.validity.errors = all_errors(&readings);
+        for reading in readings.into_iter().filter(|_| detail >= Detail::Symbols) {
+            let first = parsed.declarations.len();
+            captures::capture(self.query(), &reading.tree, text, &mut parsed);
+            if detail >= Detail::Uses {
+                walk::add_uses(&reading.tree, text, &mut parsed.uses);
+            }
+            blind_spots::restore(reading.rewrites, first, text, &mut parsed);
         }
-        quiet
+        // What lies outside every `#if` is in each reading.
+        parsed.declarations.sort_by_key(|found| (found.name.start, found.name.end));
+        parsed
+            .declarations
+            .dedup_by(|later, first| later.name == first.name && later.kind == first.kind);
+        Ok(parsed)
     }
 }
 
-fn edited(tree: &Tree, old: &[u8], new: &[u8]) -> Tree {
-    let point = |text: &[u8], at: usize| {
-        Point::new(
-            count_newlines(&text[..at]),
-            at - memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1),
-        )
-    };
-    let (start, suffix) = common_ends(old, new);
-    let (old_end, new_end) = (old.len() - suffix, new.len() - suffix);
-    let mut tree = tree.clone();
-    tree.edit(&InputEdit {
-        start_byte: start,
-        old_end_byte: old_end,
-        new_end_byte: new_end,
-        start_position: point(old, start),
-        old_end_position: point(old, old_end),
-        new_end_position: point(new, new_end),
-    });
-    tree
-}
-
-/// Every error in the tree, inner ones before those that hold them.
-fn errors(tree: &Tree) -> Vec<SyntaxError> {
-    let (mut found, mut pending) = (Vec::new(), vec![tree.root_node()]);
-    while let Some(node) = pending.pop() {
-        let before = pending.len();
-        pending.extend(node.children(&mut node.walk()).filter(Node::has_error));
-        // With no faulty child in sight, the fault is a missing token that the grammar hides.
-        if node.is_error() || (node.has_error() && pending.len() == before) {
-            let missing = node.is_missing().then(|| node.kind().to_owned());
-            found.push(SyntaxError { span: node.byte_range(), missing });
+impl Attempt<'_> {
+    /// One reading, or with `#if` as many as it takes to see each branch.
+    fn read(&mut self, text: &[u8], parsed: &mut Parsed) -> Result<Vec<Reading>, ParseError> {
+        let spots = self.grammar.blind_spots;
+        let whole = self.best_reading(text)?;
+        let needs_branches = match spots.conditionals {
+            Some(When::Always) => true,
+            Some(_) => !whole.errors.is_empty(),
+            None => false,
+        };
+        let Some(mut conditionals) = needs_branches.then(|| Conditionals::find(text)).flatten()
+        else {
+            return Ok(vec![whole]);
+        };
+        let mut readings = Vec::new();
+        while self.may_retry()
+            && let Some(one_way) = conditionals.next_way(text)
+        {
+            readings.push(self.best_reading(&one_way)?);
         }
+        let is_better = damage(&all_errors(&readings)) <= damage(&whole.errors);
+        if spots.conditionals != Some(When::Always) && !is_better {
+            return Ok(vec![whole]);
+        }
+        conditionals.report(parsed);
+        Ok(if readings.is_empty() { vec![whole] } else { readings })
     }
-    found.reverse();
-    found
-}
 
-fn uses(tree: &Tree, text: &[u8]) -> Uses {
-    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
-    let is_text = |node: Node<'_>| {
-        let kinds = ["comment", "string", "content", "text", "heredoc", "regex"];
-        node.is_named() && kinds.iter().any(|kind| node.kind().contains(kind))
-    };
-    let (mut uses, mut cursor) = (Uses::default(), tree.walk());
-    loop {
-        while cursor.goto_first_child() {}
-        let token = cursor.node();
-        let span = (token.start_byte() as u32, token.end_byte() as u32);
-        if token.kind() == "preproc_arg" {
-            uses.unparsed.push(span);
-        } else if text[token.byte_range()].iter().any(is_letter) && !is_text(token) {
-            uses.words.push(span);
+    fn may_retry(&mut self) -> bool {
+        self.retries_left.checked_sub(1).map(|left| self.retries_left = left).is_some()
+    }
+
+    /// Writes over the blind spots near the errors, for as long as there are more of them.
+    fn best_reading(&mut self, text: &[u8]) -> Result<Reading, ParseError> {
+        let (patterns, spots) = (&self.grammar.patterns, self.grammar.blind_spots);
+        let mut best = self.reading(text, patterns.find(spots, When::Always, text))?;
+        if best.errors.is_empty() {
+            return Ok(best);
         }
-        while !cursor.goto_next_sibling() {
-            if !cursor.goto_parent() {
-                return uses;
+        let mut unused = patterns.find(spots, When::NearError, text);
+        let (mut used, mut errors) = (best.rewrites.clone(), best.errors.clone());
+        for _ in 0..MOST_ROUNDS {
+            let (places, before) = (surroundings(&errors, text), used.len());
+            let is_near = |rewrite: &Rewrite| {
+                let next = places.partition_point(|place| place.end < rewrite.span.start);
+                rewrite.when == When::AnyError
+                    || places.get(next).is_some_and(|place| place.start <= rewrite.span.end)
+            };
+            for when in [When::AnyError, When::NearError, When::LastResort] {
+                if used.len() == before {
+                    used.extend(unused.extract_if(.., |one| one.when == when && is_near(one)));
+                }
+            }
+            if used.len() == before || !self.may_retry() {
+                break;
+            }
+            let reading = self.reading(text, used.clone())?;
+            errors = reading.errors.clone();
+            if damage(&errors) < damage(&best.errors) {
+                best = reading;
             }
         }
+        Ok(best)
     }
+
+    fn reading(&mut self, text: &[u8], mut rewrites: Vec<Rewrite>) -> Result<Reading, ParseError> {
+        let tree = self.recent.parse(self.grammar, &blind_spots::apply(&mut rewrites, text))?;
+        Ok(Reading { errors: walk::errors(&tree), tree, rewrites })
+    }
+}
+
+fn all_errors(readings: &[Reading]) -> Vec<SyntaxError> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let errors = readings.iter().flat_map(|reading| &reading.errors);
+    errors.filter(|error| seen.insert(error.span.clone())).cloned().collect()
+}
+
+/// A missing token spans nothing, and counts as a line would.
+fn damage(errors: &[SyntaxError]) -> usize {
+    errors.iter().map(|error| 40 + error.span.len()).sum()
+}
+
+/// The errors' lines and their neighbours, in order and apart.
+fn surroundings(errors: &[SyntaxError], text: &[u8]) -> Vec<Range<usize>> {
+    let mut spans: Vec<Range<usize>> = errors.iter().map(|error| error.span.clone()).collect();
+    spans.sort_by_key(|span| span.start);
+    let mut places: Vec<Range<usize>> = Vec::new();
+    for span in spans {
+        if places.last().is_some_and(|last| span.end + 80 < last.end) {
+            continue;
+        }
+        let start = line_start(text, line_start(text, span.start).saturating_sub(1));
+        let end = line_end(text, line_end(text, span.end.min(text.len())));
+        match places.last_mut().filter(|last| start <= last.end) {
+            Some(last) => last.end = last.end.max(end),
+            None => places.push(start..end),
+        }
+    }
+    places
 }

@@ -52,7 +52,7 @@ impl Worker {
     }
 
     pub fn prepare(&mut self, language: &Language) {
-        let request = Request::Prepare { language: language.name.into() };
+        let request = Request::Prepare { language: language.id.into() };
         self.is_reusable = send(&mut &self.socket, &request).is_ok();
     }
 
@@ -118,7 +118,7 @@ impl Drop for Worker {
 
 fn exchange(line: &mut Supervised<'_>, job: Job<'_>) -> io::Result<Reply> {
     let mut out = BufWriter::new(&mut *line);
-    send(&mut out, &Request::Parse { language: job.language.name.into(), detail: job.detail })?;
+    send(&mut out, &Request::Parse { language: job.language.id.into(), detail: job.detail })?;
     send_frame(&mut out, job.text)?;
     out.flush()?;
     drop(out);

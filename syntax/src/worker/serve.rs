@@ -5,24 +5,31 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Resource, Rlimit, setpriority_process, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setpriority_process, setrlimit};
 
 use super::protocol::{Request, receive, receive_frame, send};
 use crate::languages::Language;
 use crate::parser::{InProcess, Job, Parser};
+
+/// For parsers that recurse. The kernel leaves at least 128 MiB free below the main stack.
+const STACK_BYTES: u64 = 96 << 20;
 
 /// Answers requests on standard input, which is a socket, until its other end is closed.
 pub fn serve() -> io::Result<()> {
     // Each of these is a courtesy, and parsing works without it.
     let _ = rustix::thread::set_name(c"lensfs-parser");
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = setrlimit(
+        Resource::Stack,
+        Rlimit { current: Some(STACK_BYTES), ..getrlimit(Resource::Stack) },
+    );
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
 
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     exit_on_hangup(socket.try_clone()?)?;
     let (mut input, mut output) = (BufReader::new(&socket), BufWriter::new(&socket));
     let parser = InProcess::default();
-    let named = |name: &str| Language::named(name).ok_or(io::ErrorKind::InvalidData);
+    let named = |name: &str| Language::by_id(name).ok_or(io::ErrorKind::InvalidData);
     loop {
         match receive(&mut input)? {
             Request::Parse { language, detail } => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lensfs_syntax::{Family, SymbolKind, SyntaxError, Validity};
+use lensfs_syntax::{Family, Language, SymbolKind, SyntaxError, Verdict};
 use rustix::io::Errno;
 
 use super::splice::Splice;
@@ -20,8 +20,19 @@ pub struct Edited<'a> {
     pub splices: &'a [Splice],
 }
 
-/// An offset in the new text, and what is wrong there.
-type Fault = (usize, String);
+pub struct Fault {
+    /// In the new text.
+    at: usize,
+    cause: String,
+    /// Only a grammar objects, and it may be wrong.
+    is_unsure: bool,
+}
+
+impl Fault {
+    pub fn new(at: usize, cause: String) -> Fault {
+        Fault { at, cause, is_unsure: false }
+    }
+}
 
 impl Edited<'_> {
     /// A `pattern` stands for a whole declaration, which a fragment must not replace by mistake.
@@ -40,31 +51,27 @@ impl Edited<'_> {
 
     /// Gives a warning if the file could not be checked.
     pub fn check_syntax(&self, mask_secrets: bool) -> Result<Option<String>> {
-        let family = self
-            .new
-            .language
-            .filter(|_| self.new.language == self.old.language)
-            .map(|language| language.family);
-        if family.is_none_or(|family| family == Family::Prose)
-            || self.old.hash == self.new.hash
-            || self.old.bytes.is_empty()
-        {
+        // A header is C or C++ by what it holds.
+        let is_c = |language: &Language| matches!(language.id, "c" | "cpp");
+        let language = self.new.language.filter(|new| {
+            self.old.language.is_some_and(|old| old == *new || (is_c(old) && is_c(new)))
+        });
+        let Some(language) = language else { return Ok(None) };
+        if self.old.hash == self.new.hash || self.old.bytes.is_empty() {
             return Ok(None);
         }
-        let old = match self.old.validity() {
-            Err(failure) if failure.errno != Errno::BUSY => {
-                return Ok(Some(
-                    "unguarded: it is past the limits of parsing, so its syntax was not checked"
-                        .into(),
-                ));
-            }
-            old => old?,
+        let failure = match self.fault(language, mask_secrets) {
+            Ok(None) => return Ok(None),
+            Ok(Some(fault)) => return Err(self.refusal(fault, language, mask_secrets)),
+            Err(failure) if failure.errno == Errno::BUSY => return Err(failure),
+            Err(failure) => failure,
         };
-        match self.fault(old, family == Some(Family::Indented)) {
-            Ok(None) => Ok(None),
-            Ok(Some(fault)) => Err(self.refusal(fault, mask_secrets)),
+        match self.old.validity() {
             Err(failure) if failure.errno == Errno::BUSY => Err(failure),
-            Err(failure) => {
+            Err(_) => Ok(Some(
+                "unguarded: it is past the limits of parsing, so its syntax was not checked".into(),
+            )),
+            Ok(_) => {
                 let cause = failure.message.split(';').next().unwrap_or_default();
                 fail!(
                     INVAL,
@@ -74,17 +81,12 @@ impl Edited<'_> {
         }
     }
 
-    fn fault(&self, old: &Validity, is_indented: bool) -> Result<Option<Fault>> {
-        let new = self.new.validity()?;
-        if old.misindented.is_none() && new.misindented.is_some() {
-            return Ok(new.misindented.clone());
+    /// Most edits need one parse: the old text matters only if the new one has an error.
+    fn fault(&self, language: &Language, mask_secrets: bool) -> Result<Option<Fault>> {
+        if language.family == Family::Prose {
+            return self.lost_declaration();
         }
-        if !new.errors.is_empty() {
-            return Ok(self.new_error(&old.errors, &new.errors));
-        }
-        if is_indented && let Some(fault) = self.reindented_symbol()? {
-            return Ok(Some(fault));
-        }
+        let is_indented = language.family == Family::Indented;
         // Finding a file's symbols costs more than all the rest of an edit.
         let may_renest = self.splices.iter().any(|splice| {
             let (old, new) = (self.old.text(), self.new.text());
@@ -95,14 +97,65 @@ impl Edited<'_> {
                 false => brace_depths(&old[splice.span.clone()]) != brace_depths(&splice.text),
             }
         });
-        if may_renest && old.errors.is_empty() {
-            self.displaced_symbol(is_indented)
-        } else {
-            Ok(None)
+        if may_renest || self.is_by_name() {
+            self.new.outline()?;
+        }
+        let new = self.new.validity()?;
+        if !new.errors.is_empty() {
+            return self.judge_errors(language, mask_secrets);
+        }
+        if is_indented && let Some(fault) = self.reindented_symbol()? {
+            return Ok(Some(fault));
+        }
+        if may_renest
+            && !self.old.outline()?.partial
+            && let Some(fault) = self.displaced_symbol(is_indented)?
+        {
+            return Ok(Some(fault));
+        }
+        match &new.broken_rule {
+            Some(rule) if self.old.validity()?.is_clean() => {
+                Ok(Some(Fault::new(rule.span.start, cause_of(rule, mask_secrets))))
+            }
+            _ => self.lost_declaration(),
         }
     }
 
-    fn new_error(&self, old: &[SyntaxError], new: &[SyntaxError]) -> Option<Fault> {
+    /// Where the grammar objects and the language's own checker is installed, that decides.
+    fn judge_errors(&self, language: &Language, mask_secrets: bool) -> Result<Option<Fault>> {
+        match self.new.verdict() {
+            Some(Verdict::Valid) => return Ok(None),
+            Some(Verdict::Invalid { program, line, message })
+                if self.old.verdict() == Some(Verdict::Valid) =>
+            {
+                let lines = self.new.lines();
+                let at = lines.after(line.saturating_sub(1).min(lines.count()));
+                let words = if mask_secrets {
+                    "syntax error".into()
+                } else {
+                    show_line(message.as_bytes())
+                };
+                return Ok(Some(Fault::new(at, format!("{program} says: {words}"))));
+            }
+            _ => {}
+        }
+        let (old, new) = (&self.old.validity()?.errors, &self.new.validity()?.errors);
+        let Some((at, error)) = self.new_error(old, new, language.is_exact()) else {
+            return self.lost_declaration();
+        };
+        Ok(Some(Fault {
+            at,
+            cause: cause_of(error, mask_secrets),
+            is_unsure: !language.is_exact(),
+        }))
+    }
+
+    fn new_error<'e>(
+        &self,
+        old: &[SyntaxError],
+        new: &'e [SyntaxError],
+        is_exact: bool,
+    ) -> Option<(usize, &'e SyntaxError)> {
         let was_here = old
             .iter()
             .filter(|error| self.touches(self.old, &error.span, |splice| &splice.span))
@@ -111,6 +164,17 @@ impl Edited<'_> {
             .iter()
             .filter(|error| self.touches(self.new, &error.span, |splice| &splice.landed))
             .collect();
+        if is_exact {
+            // It may come upon the fault only lines later, and its first error is the true one.
+            let is_worse = here.len() > was_here || (was_here == 0 && new.len() > old.len());
+            let known: Vec<usize> =
+                old.iter().filter_map(|error| self.moved(&error.span)).collect();
+            let first = new
+                .iter()
+                .filter(|error| !known.contains(&error.span.start))
+                .min_by_key(|error| error.span.start);
+            return first.filter(|_| is_worse).map(|error| (error.span.start, error));
+        }
         if !old.is_empty() && here.len() <= was_here {
             return None;
         }
@@ -124,13 +188,7 @@ impl Edited<'_> {
         let at = edit
             .filter(|&start| count_newlines(&self.new.text()[error.span.start..start]) > 0)
             .unwrap_or(error.span.start);
-        Some((
-            at,
-            error
-                .missing
-                .as_ref()
-                .map_or("syntax error".into(), |token| format!("missing `{token}`")),
-        ))
+        Some((at, error))
     }
 
     /// Whether `span` reaches a line that is edited.
@@ -147,7 +205,7 @@ impl Edited<'_> {
     }
 
     /// Where an old span starts now, if no splice has touched it.
-    fn moved(&self, span: &Range<usize>) -> Option<usize> {
+    pub fn moved(&self, span: &Range<usize>) -> Option<usize> {
         let next = self.splices.partition_point(|splice| splice.span.end <= span.start);
         if self.splices.get(next).is_some_and(|splice| splice.span.start < span.end) {
             return None;
@@ -189,7 +247,7 @@ impl Edited<'_> {
                     SymbolKind::Fn | SymbolKind::Key | SymbolKind::Table | SymbolKind::Test
                 ))
             .then(|| {
-                (
+                Fault::new(
                     at,
                     format!(
                         "`{}` would no longer be directly in `{}`; check the indentation",
@@ -219,13 +277,18 @@ impl Edited<'_> {
                     .map_or("at the top level".into(), |name| format!("directly in `{name}`"));
                 let cause =
                     format!("`{}` would not be {place}; check the indentation", symbol.name);
-                return Ok(Some((symbol.name_span.start, cause)));
+                return Ok(Some(Fault::new(symbol.name_span.start, cause)));
             }
         }
         Ok(None)
     }
 
-    fn refusal(&self, (at, cause): Fault, mask_secrets: bool) -> Failure {
+    fn refusal(
+        &self,
+        Fault { at, cause, is_unsure }: Fault,
+        language: &Language,
+        mask_secrets: bool,
+    ) -> Failure {
         let text = self.new.shown(mask_secrets);
         let at = at.min(text.len().saturating_sub(1));
         let (start, line) = (line_start(text, at), self.new.lines().line_at(at));
@@ -233,10 +296,23 @@ impl Edited<'_> {
         let quoted = show_line(
             &Hit::at(line, &text[start..line_end(text, at)], at - start..at - start).text,
         );
+        let advice = match is_unsure {
+            true => format!(
+                "This rests on a grammar alone, which does not know all of {}. Mend the content, or if it is right give force.",
+                language.name
+            ),
+            false => "Mend the content, or give force to skip this check.".into(),
+        };
         Failure::invalid(format!(
-            "the edit would break it at line {line}, column {column}: {cause}\n{line}\t{quoted}\nMend the content, or give force to skip this check."
+            "the edit would break it at line {line}, column {column}: {cause}\n{line}\t{quoted}\n{advice}"
         ))
     }
+}
+
+/// A parser's words may quote the text.
+fn cause_of(error: &SyntaxError, mask_secrets: bool) -> String {
+    let general = error.message.split(':').next().filter(|_| mask_secrets);
+    show_line(general.unwrap_or(&error.message).as_bytes())
 }
 
 /// The first symbol that is named in a span, and the name of what holds it.

@@ -1,6 +1,7 @@
 //! From operations and the files as they are to the files as they will be. No input or output.
 
 mod anchors;
+mod by_name;
 mod declaration;
 mod endings;
 mod guard;
@@ -237,6 +238,9 @@ impl<'a> Planner<'a> {
             Action::Put(put) => {
                 let is_one_of_many = matches!(operation.files, Files::Globs(_));
                 let placed = put::splices(subject, put, is_one_of_many)?;
+                if !operation.force {
+                    by_name::check_spans(subject.document, &placed.splices)?;
+                }
                 intent.splices.extend(placed.splices);
                 intent.warnings.extend(placed.warning);
                 return Ok(placed.matches);

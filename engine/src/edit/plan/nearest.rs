@@ -78,7 +78,7 @@ fn by_equal_lines(have: &[&[u8]], want: &[&[u8]]) -> Option<usize> {
     ballots.take(MOST_VOTES).for_each(|(first, weight)| *votes.entry(first).or_default() += weight);
     let (first, weight) =
         votes.into_iter().max_by_key(|(first, weight)| (*weight, std::cmp::Reverse(*first)))?;
-    (weight > 0 && weight * 4 >= want.iter().map(|line| squeezed(line).len()).sum())
+    (weight > 0 && weight * 4 >= want.iter().map(|line| squeezed(line).len()).sum::<usize>())
         .then_some(first)
 }
 

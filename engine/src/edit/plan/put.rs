@@ -64,6 +64,8 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
         Place::Old(needle) => return at_old(subject, put, needle, is_one_of_many),
     };
     let mut splice = at_site(document, &site, put)?;
+    splice.symbol_at =
+        site.symbol.filter(|_| put.how != How::Before).map(|symbol| symbol.name_span.start);
     if put.how == How::Replace {
         placed.warning = site.symbol.and_then(|symbol| dropped_remarks(document, symbol, content));
         splice.replaces_symbol = site.symbol.is_some();

@@ -16,6 +16,8 @@ pub struct Splice {
     pub rank: Rank,
     pub must_declare: bool,
     pub replaces_symbol: bool,
+    /// Where the name is of the symbol whose end it rests on.
+    pub symbol_at: Option<usize>,
     /// Where the text is in the new file, once it is applied.
     pub landed: Range<usize>,
 }

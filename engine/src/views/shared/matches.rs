@@ -37,7 +37,7 @@ impl Matches {
         Matches {
             query: context.argument.into(),
             files: found.files,
-            omissions: Omissions::new(found.skipped, context.budget),
+            omissions: Omissions::new(found.skipped, context.budget).with_partial(found.partial),
             cut_at: found.limited.then_some(shape.limit),
         }
     }
@@ -80,7 +80,7 @@ impl Matches {
             "skipped_count": self.omissions.count(),
         });
         value["files"] = self.files.iter().map(file).collect();
-        value
+        self.omissions.add_partial(value)
     }
 }
 

@@ -15,13 +15,28 @@ const MOST_IN_JSON: usize = 100;
 
 pub struct Omissions {
     skipped: Vec<(Arc<Path>, Skip)>,
+    partial: Vec<Arc<Path>>,
     cut: Option<Cut>,
 }
 
 impl Omissions {
     /// For a query that has ended.
     pub fn new(skipped: Vec<(Arc<Path>, Skip)>, budget: &Budget<'_>) -> Omissions {
-        Omissions { skipped, cut: budget.cut() }
+        Omissions { skipped, partial: Vec::new(), cut: budget.cut() }
+    }
+
+    /// Adds the files that parsed only in part.
+    pub fn with_partial(self, partial: Vec<Arc<Path>>) -> Omissions {
+        Omissions { partial, ..self }
+    }
+
+    /// Adds the key `partial` to an answer, if there are such files.
+    pub fn add_partial(&self, mut answer: Value) -> Value {
+        if !self.partial.is_empty() {
+            let paths = self.partial.iter().take(MOST_IN_JSON);
+            answer["partial"] = paths.map(|path| show_path(path)).collect();
+        }
+        answer
     }
 
     /// Whether the query ran out of time or memory.
@@ -60,6 +75,13 @@ impl Omissions {
         }
         if by_reason.keys().any(|skip| *skip <= Skip::NeverSource) {
             text += "; ,no-ignore looks there too";
+        }
+        if !self.partial.is_empty() {
+            let paths: Vec<String> =
+                self.partial.iter().take(EXAMPLES).map(|path| show_path(path)).collect();
+            let (count, more) = (self.partial.len(), self.partial.len() > EXAMPLES);
+            let more = if more { ", …" } else { "" };
+            text += &format!("; {count} parsed only in part ({}{more})", paths.join(", "));
         }
         if let Some(cut) = self.cut {
             text += &format!("; {cut}, so ask a smaller directory");

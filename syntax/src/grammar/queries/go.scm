@@ -7,8 +7,8 @@
 (type_spec name: (_) @name type: (interface_type)) @def.interface
 (type_spec name: (_) @name) @def.type
 (type_alias name: (_) @name) @def.type
-(const_spec . name: (identifier) @name) @def.const
-(var_spec . name: (identifier) @name) @def.var
+(const_spec name: (identifier) @name) @def.const
+(var_spec name: (identifier) @name) @def.var
 
 (type_declaration "type" . [(type_spec) (type_alias)] @inner .) @wrapper
 (const_declaration "const" . (const_spec) @inner .) @wrapper

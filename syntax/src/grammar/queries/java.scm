@@ -4,11 +4,13 @@
 (annotation_type_declaration name: (_) @name) @def.interface
 (enum_declaration name: (_) @name) @def.enum
 (method_declaration name: (_) @name) @def.fn
+(annotation_type_element_declaration name: (_) @name) @def.fn
 (constructor_declaration name: (_) @name) @def.fn
 (compact_constructor_declaration name: (_) @name) @def.fn
 (field_declaration
-  (modifiers "static" "final")
-  declarator: (variable_declarator name: (_) @name)) @def.const
+  (modifiers) @_modifiers
+  declarator: (variable_declarator name: (_) @name)
+  (#match? @_modifiers "static\\s+final")) @def.const
 
 [(annotation) (marker_annotation)] @attribute
 [(line_comment) (block_comment)] @comment @doc

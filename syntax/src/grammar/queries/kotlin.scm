@@ -9,6 +9,11 @@
 (source_file (property_declaration (variable_declaration (identifier) @name)) @def.var)
 (class_body (property_declaration (variable_declaration (identifier) @name)) @def.property)
 
+; The grammar can take a whole declaration for an expression, and its keyword for a name.
+(infix_expression
+  (identifier) @lost
+  (#any-of? @lost "class" "interface" "fun" "object" "typealias" "val" "var"))
+
 (annotation) @attribute
 ; At the top level, the grammar takes `@A("x")` for an expression.
 (source_file (annotated_expression (parenthesized_expression)) @attribute)

@@ -3,6 +3,13 @@
 (method name: (_) @name) @def.fn
 (singleton_method name: (_) @name) @def.fn
 (assignment left: (constant) @name) @def.const
+(call
+  receiver: (_)? @_receiver
+  method: (identifier) @_method
+  arguments: (argument_list . [(string) (constant) (scope_resolution) (simple_symbol)] @name)
+  block: (_)
+  (#match? @_receiver "^(::)?RSpec$")
+  (#match? @_method "^([xf]?(describe|context|it)|specify|example|feature|scenario|test|shared_(examples(_for)?|context))$")) @def.test
 
 ; private def name
 (call arguments: (argument_list . [(method) (singleton_method)] @inner .)) @wrapper

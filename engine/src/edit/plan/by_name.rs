@@ -1,0 +1,91 @@
+//! The guard on edits that are aimed by a symbol's name: they take that symbol, whole and alone.
+
+use std::ops::Range;
+
+use lensfs_syntax::Doubt;
+use rustc_hash::FxHashSet;
+
+use super::guard::{Edited, Fault};
+use super::splice::Splice;
+use crate::document::Document;
+use crate::failure::{Result, fail};
+use crate::outline::{Outline, Symbol};
+use crate::scan::show_line;
+
+/// Refuses a span that is in doubt, or that another declaration shares.
+pub fn check_spans(document: &Document, splices: &[Splice]) -> Result<()> {
+    for splice in splices {
+        let Some(at) = splice.symbol_at else { continue };
+        let outline = document.outline()?;
+        let Some(symbol) = declared_at(outline, at) else { continue };
+        let fault =
+            match (symbol.doubt, dropped_neighbour(document.text(), outline, symbol, splice)) {
+                (Some(Doubt::Layout), _) => {
+                    "may not end where it seems to, since the file parses only in part".into()
+                }
+                (Some(Doubt::Conditional), _) => "holds only a part of an `#if`".into(),
+                (None, Some(other)) => {
+                    format!("is declared together with `{}`, which would go too", show_line(other))
+                }
+                (None, None) => continue,
+            };
+        let (first, last) = document.lines().lines_of(&symbol.span);
+        fail!(
+            INVAL,
+            "`{}` (lines {first}-{last}) {fault}\nRead .@lines/{first}-{last} and what is around it, and edit by lines; or give force to take that span.",
+            symbol.address
+        );
+    }
+    Ok(())
+}
+
+/// A name that the symbol's statement also declares, and the content does not.
+fn dropped_neighbour<'a>(
+    text: &'a [u8],
+    outline: &Outline,
+    symbol: &Symbol,
+    splice: &Splice,
+) -> Option<&'a [u8]> {
+    let holder = symbol.parent.map(|parent| &outline.symbols[parent].name_span);
+    let is_taken =
+        |name: &&Range<usize>| splice.span.start <= name.start && name.end <= splice.span.end;
+    let names = symbol.also_declares.iter().chain(holder).filter(is_taken);
+    let is_break =
+        |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric() && !b"_$".contains(byte);
+    names
+        .map(|name| &text[name.clone()])
+        .find(|name| !splice.text.split(is_break).any(|word| word == *name))
+}
+
+impl Edited<'_> {
+    pub fn is_by_name(&self) -> bool {
+        self.splices.iter().all(|splice| splice.symbol_at.is_some())
+    }
+
+    /// Content can parse well and still swallow what follows, as a comment that is left open does.
+    pub fn lost_declaration(&self) -> Result<Option<Fault>> {
+        if !self.is_by_name() {
+            return Ok(None);
+        }
+        let (old, new) = (self.old.outline()?, self.new.outline()?);
+        // Around an error, what a parser finds shifts with any change.
+        if new.partial {
+            return Ok(None);
+        }
+        let names: FxHashSet<usize> =
+            new.symbols.iter().map(|symbol| symbol.name_span.start).collect();
+        Ok(old.symbols.iter().filter(|symbol| !old.partial || symbol.doubt.is_none()).find_map(
+            |symbol| {
+                let at = self.moved(&symbol.declaration)? + symbol.name_span.start
+                    - symbol.declaration.start;
+                let cause = || format!("`{}` would no longer be declared", symbol.address);
+                (!names.contains(&at)).then(|| Fault::new(at, cause()))
+            },
+        ))
+    }
+}
+
+fn declared_at(outline: &Outline, name_start: usize) -> Option<&Symbol> {
+    let before = outline.symbols.partition_point(|symbol| symbol.declaration.start <= name_start);
+    outline.symbols[..before].iter().rev().find(|symbol| symbol.name_span.start == name_start)
+}

@@ -1,0 +1,72 @@
+//! The languages that their own ecosystems' parsers read.
+
+mod ecmascript;
+mod json;
+mod python;
+mod rust;
+mod toml;
+
+use std::borrow::Cow;
+
+use lensfs_text::lines::bom_length;
+
+pub use ecmascript::Dialect;
+
+use crate::facts::Detail;
+use crate::parsed::Parsed;
+
+#[derive(Clone, Copy)]
+pub enum Exact {
+    EcmaScript(Dialect),
+    Json { is_strict: bool },
+    Python,
+    Rust,
+    Toml,
+}
+
+impl Exact {
+    pub fn parse(self, bytes: &[u8], detail: Detail) -> Parsed {
+        // Not every parser skips a BOM, and after blanks none would see a shebang line.
+        let (bom, text) = (bom_length(bytes), as_text(&bytes[bom_length(bytes)..]));
+        let mut parsed = match self {
+            Exact::EcmaScript(dialect) => ecmascript::parse(&text, dialect, detail),
+            Exact::Json { is_strict } => json::parse(&text, is_strict),
+            Exact::Python => python::parse(&text, detail),
+            Exact::Rust => rust::parse(&text, detail),
+            Exact::Toml => toml::parse(&text, detail),
+        };
+        if bom > 0 {
+            parsed.map_offsets(|at| at + bom);
+        }
+        parsed
+    }
+}
+
+/// Has a letter for each byte that is not UTF-8, so that every offset stays the same.
+fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+    std::str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
+        let letter = |byte: &u8| char::from(b'g' + byte % 7);
+        let chunks = bytes.utf8_chunks();
+        chunks
+            .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(letter)))
+            .collect()
+    })
+}
+
+impl Parsed {
+    /// For a parse of another text than the file's own.
+    fn map_offsets(&mut self, map: impl Fn(usize) -> usize) {
+        let errors = self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule);
+        let mut spans: Vec<_> = errors.map(|error| &mut error.span).collect();
+        spans.extend(self.remarks.iter_mut().map(|(span, _)| span).chain(&mut self.comments));
+        for found in &mut self.declarations {
+            found.body_start = found.body_start.map(&map);
+            spans.extend([&mut found.statement, &mut found.name]);
+            spans.extend(found.scope.iter_mut().chain(&mut found.also_declares));
+        }
+        spans.into_iter().for_each(|span| *span = map(span.start)..map(span.end));
+        for (start, end) in &mut self.uses.words {
+            (*start, *end) = (map(*start as usize) as u32, map(*end as usize) as u32);
+        }
+    }
+}

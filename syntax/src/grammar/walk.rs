@@ -1,0 +1,48 @@
+//! What is read off a whole tree, with no query.
+
+use tree_sitter::{Node, Tree};
+
+use crate::facts::{SyntaxError, Uses};
+
+/// Every error in the tree, inner ones before those that hold them.
+pub fn errors(tree: &Tree) -> Vec<SyntaxError> {
+    let (mut found, mut pending) = (Vec::new(), vec![tree.root_node()]);
+    while let Some(node) = pending.pop() {
+        let before = pending.len();
+        pending.extend(node.children(&mut node.walk()).filter(Node::has_error));
+        // With no faulty child in sight, the fault is a missing token that the grammar hides.
+        if node.is_error() || (node.has_error() && pending.len() == before) {
+            let message = match node.is_missing() {
+                true => format!("missing `{}`", node.kind()),
+                false => "syntax error".into(),
+            };
+            found.push(SyntaxError { span: node.byte_range(), message });
+        }
+    }
+    found.reverse();
+    found
+}
+
+pub fn add_uses(tree: &Tree, text: &[u8], uses: &mut Uses) {
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+    let is_text = |node: Node<'_>| {
+        let kinds = ["comment", "string", "content", "text", "heredoc", "regex"];
+        node.is_named() && kinds.iter().any(|kind| node.kind().contains(kind))
+    };
+    let mut cursor = tree.walk();
+    loop {
+        while cursor.goto_first_child() {}
+        let token = cursor.node();
+        let span = (token.start_byte() as u32, token.end_byte() as u32);
+        if token.kind() == "preproc_arg" {
+            uses.unparsed.push(span);
+        } else if text[token.byte_range()].iter().any(is_letter) && !is_text(token) {
+            uses.words.push(span);
+        }
+        while !cursor.goto_next_sibling() {
+            if !cursor.goto_parent() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What each parser hands over. Names, spans and nesting are made from it in one way for all.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use crate::facts::{Detail, Facts, SymbolKind, Uses, Validity};
+use crate::parser::Job;
+use crate::symbols::symbols;
+
+/// Its lists may be in any order.
+#[derive(Default)]
+pub struct Parsed {
+    pub validity: Validity,
+    pub declarations: Vec<Declaration>,
+    /// Where a declaration was passed over, or taken for something else, with no error.
+    pub lost: Vec<Range<usize>>,
+    pub comments: Vec<Range<usize>>,
+    pub remarks: Vec<(Range<usize>, Remark)>,
+    /// Where each `#if`, `#else` and `#endif` starts, with the starts of its own `#if` and `#endif`.
+    pub conditionals: Vec<(usize, Range<usize>)>,
+    pub uses: Uses,
+}
+
+pub struct Declaration {
+    pub kind: SymbolKind,
+    /// With what exists only to hold it, such as `export`.
+    pub statement: Range<usize>,
+    pub name: Range<usize>,
+    /// What it goes by if it has no name, as a constructor may not.
+    pub keyword: Option<String>,
+    /// A receiver type, or the trait that a block implements.
+    pub scope: Option<Range<usize>>,
+    pub body_start: Option<usize>,
+    pub also_declares: Vec<Range<usize>>,
+}
+
+/// What may stand above a declaration, in rising order of how firmly it belongs to it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remark {
+    Comment,
+    Doc,
+    Attribute,
+}
+
+impl Declaration {
+    pub fn new(kind: SymbolKind, statement: Range<usize>, name: Range<usize>) -> Declaration {
+        let (keyword, scope, body_start, also_declares) = (None, None, None, Vec::new());
+        Declaration { kind, statement, name, keyword, scope, body_start, also_declares }
+    }
+
+    pub fn with_body(self, body_start: Option<usize>) -> Declaration {
+        Declaration { body_start, ..self }
+    }
+}
+
+impl Parsed {
+    pub fn add_comment(&mut self, span: Range<usize>, remark: Remark) {
+        self.comments.push(span.clone());
+        self.remarks.push((span, remark));
+    }
+
+    pub fn add_word(&mut self, span: Range<usize>) {
+        self.uses.words.push((span.start as u32, span.end as u32));
+    }
+
+    pub fn into_facts(mut self, Job { language, text, detail }: Job<'_>) -> Facts {
+        for error in self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule) {
+            error.span = error.span.start.min(text.len())..error.span.end.min(text.len());
+        }
+        if detail < Detail::Symbols {
+            return Facts { validity: self.validity, ..Facts::default() };
+        }
+        self.put_in_order(text);
+        let (symbols, is_cut) = symbols(&self, language, text);
+        Facts {
+            is_partial: is_cut || !self.lost.is_empty() || !self.validity.errors.is_empty(),
+            validity: self.validity,
+            symbols,
+            comments: self.comments,
+            uses: if detail >= Detail::Uses { self.uses } else { Uses::default() },
+        }
+    }
+
+    fn put_in_order(&mut self, text: &[u8]) {
+        for span in self.comments.iter_mut().chain(self.remarks.iter_mut().map(|(span, _)| span)) {
+            span.end = span.start + text[span.clone()].trim_ascii_end().len();
+        }
+        for statement in self.declarations.iter_mut().map(|found| &mut found.statement) {
+            statement.end = statement.start + text[statement.clone()].trim_ascii_end().len();
+        }
+        self.remarks.sort_by_key(|(span, remark)| (span.start, Reverse((span.end, *remark))));
+        self.remarks.dedup_by(|later, earlier| later.0.start < earlier.0.end);
+        self.comments.sort_by_key(|span| span.start);
+        self.comments.dedup();
+        self.conditionals.sort_by_key(|(at, _)| *at);
+        self.uses.words.sort_unstable();
+        self.uses.words.dedup();
+        self.uses.unparsed.sort_unstable_by_key(|&(start, end)| (start, Reverse(end)));
+        self.uses.unparsed.dedup_by(|later, earlier| later.1 <= earlier.1);
+    }
+}

@@ -153,6 +153,11 @@ impl Reader<'_> {
         self.break_rule(fault);
     }
 
+    fn is_in_condition(&self) -> bool {
+        let holder = self.open.iter().rev().find(|node| node.kind != BIN_EXPR);
+        holder.is_some_and(|node| matches!(node.kind, IF_EXPR | WHILE_EXPR | MATCH_GUARD))
+    }
+
     fn break_rule(&mut self, fault: Option<(Range<usize>, &str)>) {
         if let Some((span, cause)) = fault {
             self.parsed.validity.broken_rule.get_or_insert(SyntaxError::new(span, cause));
@@ -165,6 +170,9 @@ impl Reader<'_> {
         if let Some((kind, name)) = symbol_kind(node.kind).zip(node.name) {
             let found = Declaration::new(kind, span.clone(), name).with_body(node.body_start);
             self.parsed.declarations.push(Declaration { scope: node.scope, ..found });
+        }
+        if node.kind == LET_EXPR && !self.is_in_condition() {
+            self.break_rule(Some((span.clone(), "expected an expression, found `let`")));
         }
         let Some(holder) = self.open.last_mut() else { return };
         holder.operand_operator = node.operator;

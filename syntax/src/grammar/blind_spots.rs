@@ -45,12 +45,21 @@ const KERNEL_MACROS: Rule = (
 );
 const CASE_RANGE: Rule = (r"(?:\bcase [^:\n]+?|\[\s*[\w']+)( \.\.\. )[\w'(-]", "+");
 const LAST_LABEL: Rule = (r"^[ \t]*\w+(:)\s*\}", ";");
+const COMPUTED_GOTO: Rule = (r"\bgoto\s*(\*[^;]+);", " x");
+const CALLING_CONVENTION: Rule = (r"\(\s*([A-Z_][A-Z0-9_]+)\s*\*\s*\w*\)\s*\(", "");
+const VA_ARG_TYPE: Rule = (r"\bva_arg\s*\([^,;]+,\s*((?:[^();]|\([^();]*\))+)\)", "_");
+const PADDING_BITS: Rule =
+    (r"[;{\n]\s*((?:(?:unsigned|int|long|char|short|\w+_t|_*[us]\d+)\s*)+:\s*\d+\s*;)", "");
 
 pub const C: BlindSpots = BlindSpots {
     always: &[KERNEL_MACROS],
     near_error: &[
         CASE_RANGE,
         LAST_LABEL,
+        COMPUTED_GOTO,
+        CALLING_CONVENTION,
+        VA_ARG_TYPE,
+        PADDING_BITS,
         (r"\b(_Complex|_Imaginary|_Thread_local|__thread)\b", ""),
         (r"\benum\s*\w*\s*(:[\w ]+)\{", ""),
     ],
@@ -66,6 +75,10 @@ pub const CPP: BlindSpots = BlindSpots {
     near_error: &[
         CASE_RANGE,
         LAST_LABEL,
+        COMPUTED_GOTO,
+        CALLING_CONVENTION,
+        VA_ARG_TYPE,
+        PADDING_BITS,
         (r"[\w&*>]\s*=\s*(\{[^{};]*\})\s*[,)]", "0"),
         (r"\bnew\s+(?:const\s+)?[\w:]+(?:<[^;()]*>)?\s*(\*[* ]*)[\[(;{]", ""),
         (
@@ -84,6 +97,7 @@ pub const CPP: BlindSpots = BlindSpots {
         (r"(?:::|\.|->)\s*(template)\s+\w", ""),
         (r"\busing\s+(enum)\b|\bfriend\s+(typename)\b", ""),
         (r"\b((?:\w+::)+)\*", ""),
+        (r"\bnamespace\s+([A-Z_][A-Z0-9_]+)\s+\w", ""),
         (r"(<<<[^;]*?>>>)\s*\(", ""),
     ],
     ..C
@@ -130,6 +144,7 @@ pub const KOTLIN: BlindSpots = BlindSpots {
         (r"^[ \t]*(context\([^()\n]*\))", ""),
         (r#"(\$\$+)""#, ""),
         (r"(,)\s*(?:[)\]>]|->)", ""),
+        (r"\b(?:val|var|fun)\b[^{}\n=]*(=[^{}\n]*[^\s{};])\}", ";"),
         (r"[\w>](\s*&\s*Any)\b", ""),
         (r#"[\w)>?"']([ \t]+if[ \t(][^\n{]*?)[ \t]*->"#, ""),
         (r"\{[^{}\n]*\b(?:val|var|fun|class|object|init)\b[^{}\n]*(?:\{[^{}\n]*\})?( )\}", ";"),
@@ -161,11 +176,8 @@ pub const SWIFT: BlindSpots = BlindSpots {
 
 pub const ZIG: BlindSpots = BlindSpots {
     near_error: &[
-        (
-            r"\b((?:(?:extern|packed)\s+)?(?:struct|enum|union|opaque)\s*(?:\([^(){}]*\)\s*)?\{\s*\})",
-            "u8",
-        ),
-        (r"\b(async|await|usingnamespace)\b[^ ]", "x"),
+        (r"\b(?:struct|enum|union|opaque)(?:\([^(){}]*\))?( \{)(?:\s|//[^\n]*\n)*\}", "{a"),
+        (r"\b((?:(?:extern|packed)\s+)?(?:struct|enum|union|opaque)\{\s*\})", "u8"),
         (r"[^\w:)\]](\w+:)\s*switch\b", ""),
         (r"\bcontinue\s+:\w+( [^;,\n]+)[;,]", ""),
         (r"\basm\b[^;]*(:\s*\.\{[^{}]*\})\s*\)", ""),

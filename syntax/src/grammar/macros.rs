@@ -222,7 +222,8 @@ impl<'a> Finder<'a> {
             return with(if self.follows_condition() { ";" } else { "" });
         }
         let is_annotation = self.precedes_type(next)
-            || (starts_statement && after == b"__attribute__")
+            || (starts_statement && matches!(after, b"__attribute__" | b"~"))
+            || (starts_statement && after == b"{" && self.is_in_function())
             || (is_word(after) && self.follows_type() && !self.is_trailing(next))
             || (self.follows_declarator() && self.is_trailing(at))
             || (after == b"*" && self.follows_type());
@@ -251,11 +252,17 @@ impl<'a> Finder<'a> {
                 "struct class union enum static extern inline virtual explicit template typedef using namespace",
             )
             || (is_name(word) && !self.is_last_name(first) && self.at(first + 1) != b":")
-            || (is_name(word)
-                && self.at(first + 1) == b":"
-                && (first..)
-                    .take(12)
-                    .any(|index| is_word(self.at(index)) && is_word(self.at(index + 1))))
+            || (is_name(word) && self.at(first + 1) == b":" && self.starts_qualified_type(first))
+    }
+
+    /// Whether a name such as `std::vector<int>` is followed by a declarator.
+    fn starts_qualified_type(&self, first: usize) -> bool {
+        let mut head =
+            (first..).take(24).take_while(|index| !matches!(self.at(*index), b"(" | b";"));
+        head.any(|index| {
+            is_word(self.at(index + 1))
+                && (is_word(self.at(index)) || matches!(self.at(index), b">" | b"*" | b"&"))
+        })
     }
 
     fn follows_type(&self) -> bool {

@@ -23,7 +23,8 @@ pub fn find(text: &[u8]) -> Vec<Rewrite> {
             return None;
         }
         // It gives the lines of a block, which more lines may follow.
-        let is_block = before.ends_with(b":") || before.ends_with(b"|") || before.ends_with(b"-");
+        let is_block = matches!(before, [.., b':' | b'|' | b'-'])
+            && (text[..span.start].ends_with(b" ") || written.starts_with(b"{{-"));
         let ends_line = after.is_empty() || after.starts_with(b"#");
         let first_line = line_end(written, 0).saturating_sub(1).min(written.trim_ascii_end().len());
         Some(match ends_line && (before.is_empty() || is_block) {

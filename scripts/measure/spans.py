@@ -87,7 +87,7 @@ def by_ctags(path: Path) -> Iterator[Expected]:
 
 def first_line_in_c(lines: list[str], line: int) -> int:
     """ctags knows the line of a name. Its type may be above that, and then its comments."""
-    while line > 1 and re.fullmatch(r"[a-z_][^;{}\\]*(?<!\*/)", lines[line - 2]):
+    while line > 1 and re.fullmatch(r"[A-Za-z_][^;{}\\]*(?<!\*/)", lines[line - 2]):
         line -= 1
     while line > 1:
         start = line - 1

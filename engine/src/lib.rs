@@ -20,10 +20,12 @@ mod receipt;
 mod redact;
 mod search;
 mod source;
+mod stale;
 mod state;
 mod storage;
 #[cfg(test)]
 mod testing;
+mod timeline;
 mod views;
 
 use lensfs_text::{lines, scan};
@@ -34,5 +36,7 @@ pub use engine::{Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_
 pub use failure::{Failure, Result};
 pub use memory::Reservation;
 pub use name::{Claim, Cost, MARKER};
+pub use stale::SpanRead;
 pub use state::Settings;
 pub use storage::Storage;
+pub use timeline::{Command, CommandKind, Limits};

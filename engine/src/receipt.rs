@@ -9,6 +9,7 @@ use crate::edit::{Change, Outcome};
 use crate::lines;
 use crate::scan::{Encoding, counted, show, show_path};
 use crate::search::Hit;
+use crate::timeline::{Restored, undo_label};
 
 const DIFF_LINES: usize = 120;
 /// A diff that is cut anyway is cut at this size too.
@@ -29,13 +30,17 @@ pub struct Receipt {
     diff: String,
     diff_elided_lines: usize,
     undoes: Option<u64>,
+    /// The last of the steps that it takes back, if they are several.
+    #[serde(default)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    undoes_through: Option<u64>,
     /// For a dry run, numbered lines as they would stand.
     preview: Option<String>,
     /// The reader has made no edit, and this is the latest caller's receipt.
     pub other_caller: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct FileRow {
     path: String,
     /// `None` for a removed file.
@@ -45,6 +50,9 @@ struct FileRow {
     /// `changed`, `unchanged`, `created`, `removed` or `moved`.
     status: String,
     from: Option<String>,
+    /// It is a directory, or too large to read for a receipt.
+    #[serde(default, rename = "uncounted", skip_serializing_if = "std::ops::Not::not")]
+    is_uncounted: bool,
 }
 
 impl Receipt {
@@ -73,6 +81,23 @@ impl Receipt {
         }
     }
 
+    pub fn of_restore(restored: Restored, mask_secrets: bool) -> Receipt {
+        let Restored { id, undoes: (first, last), changes, others, warnings, .. } = restored;
+        let outcome = Outcome { id, undoes: Some(first), warnings, changes, ..Outcome::default() };
+        let mut receipt = Receipt {
+            undoes_through: (last > first).then_some(last),
+            ..Receipt::of(&outcome, mask_secrets)
+        };
+        receipt.files.extend(others.into_iter().map(|file| FileRow {
+            path: show_path(&file.path) + if file.is_dir { "/" } else { "" },
+            status: file.status.into(),
+            from: file.from.as_deref().map(show_path),
+            is_uncounted: true,
+            ..FileRow::default()
+        }));
+        receipt
+    }
+
     pub fn text(&self) -> String {
         let mut text =
             String::from(if self.other_caller { "(another caller's receipt)\n" } else { "" });
@@ -82,7 +107,9 @@ impl Receipt {
         let mut status = vec![
             self.id.map_or("ok: dry run, nothing changed".into(), |id| format!("ok: edit {id}")),
         ];
-        status.extend(self.undoes.map(|id| format!("undo of {id}")));
+        status.extend(
+            self.undoes.map(|first| undo_label((first, self.undoes_through.unwrap_or(first)))),
+        );
         status.extend(self.matches.map(|matches| counted(matches, "match")));
         let _ = writeln!(text, "{}", status.join(", "));
         let rows = [
@@ -132,6 +159,7 @@ impl FileRow {
             lines_added,
             lines_removed,
             status: status.into(),
+            is_uncounted: false,
             from: change
                 .leaves()
                 .filter(|_| change.after.is_some())
@@ -140,8 +168,10 @@ impl FileRow {
     }
 
     fn text(&self) -> String {
-        let mut words =
-            vec![format!("{} +{} -{}", self.path, self.lines_added, self.lines_removed)];
+        let mut words = vec![self.path.clone()];
+        words.extend(
+            (!self.is_uncounted).then(|| format!("+{} -{}", self.lines_added, self.lines_removed)),
+        );
         words.extend(self.rev.as_ref().map(|rev| format!("rev {rev}")));
         words.extend((self.status != "changed").then(|| self.status.clone()));
         words.extend(self.from.as_ref().map(|from| format!("from {from}")));

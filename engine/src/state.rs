@@ -7,17 +7,20 @@ use std::time::SystemTime;
 use lensfs_syntax::Parser;
 use lensfs_tree::{Tree, Watcher};
 
+use crate::budget::Budget;
 use crate::callers::Callers;
 use crate::document::Documents;
-use crate::edit::Editor;
+use crate::edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
 use crate::failure::Result;
-use crate::limits::VIEW_MEMORY;
+use crate::limits::{LOCK_TIME, VIEW_MEMORY};
 use crate::memory::Memory;
 use crate::name::Specs;
 use crate::redact::Redactor;
 use crate::search::{Finder, Frecency};
 use crate::source::Workspace;
+use crate::stale::Reads;
 use crate::storage::Storage;
+use crate::timeline::{Limits, Timeline};
 
 #[derive(Default)]
 pub struct Settings {
@@ -27,6 +30,8 @@ pub struct Settings {
     /// For a process that lives long enough to keep an index.
     pub watcher: Option<Arc<Watcher>>,
     pub log: Option<PathBuf>,
+    /// For a mount that keeps what commands change.
+    pub record: Option<Limits>,
 }
 
 pub struct State {
@@ -35,6 +40,8 @@ pub struct State {
     pub workspace: Workspace,
     pub finder: Finder,
     pub editor: Editor,
+    pub timeline: Arc<Timeline>,
+    pub reads: Reads,
     pub storage: Arc<Storage>,
     pub memory: Arc<Memory>,
     pub frecency: Frecency,
@@ -57,7 +64,8 @@ impl State {
     ) -> Result<State> {
         let storage = Arc::new(storage);
         let editor = Editor::new(tree.clone(), storage.clone(), specs);
-        let notices = editor.recover().unwrap_or_else(|failure| {
+        let timeline = Timeline::new(tree.clone(), storage.clone(), settings.record);
+        let notices = recover(&editor, &timeline).unwrap_or_else(|failure| {
             vec![format!(
                 "an interrupted edit could not be rolled back, so edits are refused: {failure}"
             )]
@@ -70,12 +78,15 @@ impl State {
             secrets: settings.secrets,
             aliases,
         };
+        let is_long_lived = settings.watcher.is_some();
+        if is_long_lived {
+            timeline.start_maintaining(settings.mountpoint.is_some() && !settings.read_only)?;
+        }
         Ok(State {
+            reads: Reads::new(timeline.clone(), workspace.documents.clone(), is_long_lived),
+            timeline,
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,
-            callers: Callers::new(
-                settings.watcher.is_none().then(|| storage.clone()),
-                settings.secrets,
-            ),
+callers: Callers::new((!is_long_lived).then(|| storage.clone()), settings.secrets),
             memory: Memory::new(VIEW_MEMORY),
             frecency: Frecency::default(),
             redactor: Redactor { masks_secrets: settings.secrets },
@@ -87,5 +98,51 @@ impl State {
             settings,
             notices,
         })
+    }
+
+    /// Makes an edit, as the next step of the timeline.
+    pub fn apply(
+        &self,
+        origin: &Origin,
+        patience: &Budget<'_>,
+        transaction: impl Fn() -> Result<Transaction>,
+        checked: &mut CheckedPlan,
+    ) -> Result<Outcome> {
+        let transaction = || {
+            let recovered =
+                if self.timeline.needs_recovery() { self.timeline.recover()? } else { Vec::new() };
+            transaction()
+                .map(|own| Transaction { warnings: [recovered, own.warnings].concat(), ..own })
+        };
+        let next_id = |paths: &[&Path]| self.timeline.begin_edit(paths, self.editor.history()?);
+        self.editor.apply(
+            (&self.workspace, &self.finder),
+            origin,
+            patience,
+            (&transaction, &next_id),
+            checked,
+        )
+    }
+
+    /// The caller's latest edit, on `file` if one is given, and true. For a caller with no edits,
+    /// anyone's, and false.
+    pub fn latest_edit(&self, caller: &str, file: Option<&Path>) -> Result<Option<(u64, bool)>> {
+        let recorded = self
+            .editor
+            .history()?
+            .latest(caller, file)?
+            .map(|header| (header.caller == caller, header.id));
+        let restored = self.timeline.latest_restore(caller, file)?;
+        Ok(recorded.max(restored).map(|(is_own, id)| (id, is_own)))
+    }
+}
+
+/// Rolls back an edit or an undo that a crash left, and gives what the user should be told.
+pub fn recover(editor: &Editor, timeline: &Timeline) -> Result<Vec<String>> {
+    match timeline.needs_recovery() {
+        true => {
+            editor.locked(&Budget::of(LOCK_TIME), |notes| Ok([notes, timeline.recover()?].concat()))
+        }
+        false => editor.recover(),
     }
 }

@@ -62,6 +62,15 @@ impl Storage {
         Some((file, state.shown.join(LOG_NAME)))
     }
 
+    /// Those of lensfs's directories that lie in the source, from its root.
+    pub(crate) fn dirs_below(&self, source: &Path) -> Vec<PathBuf> {
+        let dirs = [&self.state, &self.cache].into_iter().flatten();
+        dirs.filter_map(|dir| {
+            Some(dir.shown.canonicalize().ok()?.parent()?.strip_prefix(source).ok()?.into())
+        })
+        .collect()
+    }
+
     pub(crate) fn state(&self) -> Result<&PrivateDir> {
         self.state.as_ref().map_err(|failure| {
             failure.clone().within("edits need a place for their journal; set XDG_STATE_HOME")

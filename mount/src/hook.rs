@@ -1,42 +1,10 @@
 //! The one place through which every change to a real file passes.
 
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+pub use lensfs_tree::{Aspect, Change};
 use rustix::io::Result;
-
-/// Paths start at the root of the mount.
-#[derive(Clone, Copy, Debug)]
-pub enum Change<'a> {
-    /// A file changes under its names.
-    Node {
-        aspect: Aspect,
-        /// Those that the kernel knows: several for hard links, and none once it is removed.
-        paths: &'a [PathBuf],
-        /// It may be good for nothing but `fstat` and reopening.
-        fd: BorrowedFd<'a>,
-    },
-    /// A file, a directory, a link of either kind or a special file gets this name.
-    Create(&'a Path),
-    Remove(&'a Path),
-    Rename {
-        from: &'a Path,
-        to: &'a Path,
-    },
-    Exchange(&'a Path, &'a Path),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Aspect {
-    /// A write, a truncation, `fallocate` or `copy_file_range`.
-    Content {
-        /// The bytes before this offset stay as they are. For an append it is `u64::MAX`.
-        from: u64,
-    },
-    Mode,
-    /// The owner, the times, the count of links or an extended attribute.
-    OtherMetadata,
-}
 
 /// Who asks for a change.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +33,9 @@ pub trait Hook: Send + Sync {
 
     /// A thread has opened a file in a way that lets it change the file through a mapping.
     fn may_map(&self, thread: u32);
+
+    /// A file with these names that was open for writing has been closed.
+    fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>);
 
     /// Calls `apply` once and gives its result, or else refuses the change.
     ///

@@ -22,6 +22,6 @@ pub use lifecycle::mounted::{MountOptions, Mounted};
 pub use lifecycle::namespace::enter_private_namespace;
 pub use lifecycle::table::{MountEntry, mounts};
 pub use lifecycle::unmount::{clear_dead_mount, unmount};
-pub use process::{process_of, session_of, variable_of};
+pub use process::{Process, process_of, session_of, variable_of};
 pub use sys::{close_inherited_descriptors, hang_up_with_parent};
 pub use views::{Applied, Call, Claim, Cost, Draft, Kind, Opening, Snapshot, Views};

@@ -1,8 +1,83 @@
 //! What `/proc` says about the processes behind requests.
 
+use std::ffi::{OsStr, OsString};
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, CWD, StatxFlags};
+
+#[derive(Clone)]
+pub struct Process {
+    pub id: u32,
+    pub parent: u32,
+    pub group: u32,
+    /// As `ps` shows it.
+    pub name: String,
+    /// The file name of what it runs, if that can be seen.
+    pub executable: Option<String>,
+    /// In clock ticks since the boot.
+    started: u64,
+}
+
+impl Process {
+    pub fn of_thread(thread: u32) -> Option<Process> {
+        Process::new(process_of(thread)?)
+    }
+
+    pub fn name_of(thread: u32) -> Option<String> {
+        Some(String::from_utf8_lossy(&read(thread, "comm")?).trim_end().into())
+    }
+
+    pub fn parent(&self) -> Option<Process> {
+        Process::new(self.parent)
+    }
+
+    /// An id is used again, but not with the same start.
+    pub fn unique_id(&self) -> (u32, u64) {
+        (self.id, self.started)
+    }
+
+    pub fn started_after(&self, other: &Process) -> Duration {
+        Duration::from_millis(
+            self.started.saturating_sub(other.started) * 1000
+                / rustix::param::clock_ticks_per_second(),
+        )
+    }
+
+    pub fn arguments(&self) -> Vec<OsString> {
+        let line = read(self.id, "cmdline").unwrap_or_default();
+        // A program that has renamed itself leaves padding.
+        let end = line.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        line[..end]
+            .split(|byte| *byte == 0)
+            .filter(|_| end > 0)
+            .map(|word| OsStr::from_bytes(word).into())
+            .collect()
+    }
+
+    pub fn directory(&self) -> Option<PathBuf> {
+        std::fs::read_link(format!("/proc/{}/cwd", self.id)).ok()
+    }
+
+    fn new(id: u32) -> Option<Process> {
+        let stat = read(id, "stat")?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        // proc_pid_stat(5) counts fields from 1, and the name is the second.
+        let field = |number: usize| fields.split(' ').nth(number - 3)?.parse::<u64>().ok();
+        let executable = std::fs::read_link(format!("/proc/{id}/exe")).ok();
+        Some(Process {
+            id,
+            parent: field(4)? as u32,
+            group: field(5)? as u32,
+            name: name.into(),
+            executable: executable.and_then(|path| Some(path.file_name()?.to_str()?.into())),
+            started: field(22)?,
+        })
+    }
+}
 
 /// The process that a thread belongs to.
 pub fn process_of(thread: u32) -> Option<u32> {

@@ -56,18 +56,22 @@ pub enum Claim {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// With what it costs to look up or list the names in it.
-    Directory(Cost),
+    /// The cost is that of looking up or listing the names in it.
+    Directory {
+        cost: Cost,
+        permissions: u16,
+    },
     Link(PathBuf),
     File {
         writable: bool,
         cost: Cost,
+        permissions: u16,
     },
 }
 
 impl Kind {
     pub(crate) fn is_directory(&self) -> bool {
-        matches!(self, Kind::Directory(_))
+        matches!(self, Kind::Directory { .. })
     }
 }
 

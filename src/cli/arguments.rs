@@ -4,12 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
+use lensfs_engine::Limits;
 
 const EXAMPLES: &str = "Examples:
   lensfs run -- bash                 a shell in which this directory has views
   cat .@help                         there: the whole interface on one page
   lensfs cat src/main.rs.@outline    one view, with no mount
   git diff | lensfs edit -C ../copy  one edit, with no mount
+  lensfs undo                        take back the latest command or edit
 
 Exit status: 0 success, 1 failure or refusal, 2 bad usage. `run` gives its command's status:
 128+N for signal N, 127 if it is not found, 126 if it cannot run, 125 if lensfs itself fails.";
@@ -34,6 +36,8 @@ pub enum Command {
         /// Refuse every change
         #[arg(long)]
         read_only: bool,
+        #[command(flatten)]
+        recording: Recording,
         /// The command and its arguments
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
@@ -52,7 +56,7 @@ pub enum Command {
     },
     /// List your mounts: mountpoint, source, process id and mode, between tabs
     List,
-    /// Erase the edit history and the cached index of a workspace
+    /// Erase the edit history, the timeline and the cached index of a workspace
     Forget {
         #[arg(default_value = ".", value_hint = ValueHint::DirPath)]
         dir: PathBuf,
@@ -77,6 +81,11 @@ pub enum Command {
         #[arg(default_value = ".@edit")]
         path: PathBuf,
     },
+    /// Take back what an edit or a command did, with or without a mount
+    #[command(
+        after_help = "Examples:\n  lensfs cat .@timeline\n  lensfs undo\n  lensfs undo --dry-run since start\n  lensfs undo --glob 'src/**' 4-7"
+    )]
+    Undo(Undo),
     /// Serve reads and edits over the Model Context Protocol, on standard input and output
     #[command(after_help = "Example:\n  lensfs mcp -C ~/project")]
     Mcp {
@@ -124,10 +133,75 @@ pub struct Mount {
     pub read_only: bool,
     #[command(flatten)]
     pub secrets: Secrets,
+    #[command(flatten)]
+    pub recording: Recording,
     /// Let other users at the real files, by their own permissions
     #[arg(long)]
     pub allow_other: bool,
     /// This process is the daemon that `mount` starts.
     #[arg(long, hide = true)]
     pub as_daemon: bool,
+}
+
+#[derive(Args)]
+pub struct Undo {
+    #[command(flatten)]
+    pub place: Place,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Put the old bytes back over later changes that overlap
+    #[arg(long)]
+    pub force: bool,
+    /// Restore only the paths that fit; may repeat, and excludes with !
+    #[arg(long, value_name = "GLOB")]
+    pub glob: Vec<String>,
+    /// An id or A-B from .@timeline, or `since POINT`; `latest` is anyone's last step not yet undone
+    #[arg(default_value = "latest")]
+    pub what: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Recording {
+    /// Keep nothing of what commands change
+    #[arg(long)]
+    no_record: bool,
+    /// The most that the timeline takes, such as 500M [default: 2G]
+    #[arg(long, env = "LENSFS_KEEP_SIZE", value_name = "SIZE", value_parser = size)]
+    keep_size: Option<u64>,
+    /// How long the timeline keeps a step [default: 30]
+    #[arg(long, env = "LENSFS_KEEP_DAYS", value_name = "DAYS", value_parser = clap::value_parser!(u64).range(1..100_000))]
+    keep_days: Option<u64>,
+    /// The largest file that the timeline keeps [default: 100M]
+    #[arg(long, env = "LENSFS_KEEP_FILE_SIZE", value_name = "SIZE", value_parser = size)]
+    keep_file_size: Option<u64>,
+    /// The share of its disk that the timeline leaves free [default: 5]
+    #[arg(long, env = "LENSFS_KEEP_FREE", value_name = "PERCENT", value_parser = clap::value_parser!(u64).range(..=100))]
+    keep_free: Option<u64>,
+}
+
+impl Recording {
+    /// `None` if nothing is to be recorded.
+    pub fn limits(&self) -> Option<Limits> {
+        let usual = Limits::default();
+        (!self.no_record).then(|| Limits {
+            bytes: self.keep_size.unwrap_or(usual.bytes),
+            days: self.keep_days.unwrap_or(usual.days),
+            file_bytes: self.keep_file_size.unwrap_or(usual.file_bytes),
+            free_percent: self.keep_free.unwrap_or(usual.free_percent),
+        })
+    }
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let letter = unit.to_ascii_uppercase();
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|known| *known == letter.trim_end_matches('B').trim_end_matches('I'));
+    let bytes =
+        || text[..text.len() - unit.len()].parse::<u64>().ok()?.checked_mul(1 << (10 * power?));
+    bytes()
+        .filter(|bytes| (1..1 << 60).contains(bytes))
+        .ok_or("write a whole number above 0, with K, M, G or T after it")
 }

@@ -87,7 +87,10 @@ impl Client {
                 let answer = engine.read(path, &request)?;
                 match answer.withheld {
                     Some(failure) => Err(engine.note_failure(path, &request, failure)),
-                    None => Ok(answer.bytes),
+                    None => {
+                        answer.span_read.iter().for_each(|read| engine.note_read(read, &request));
+                        Ok(answer.bytes)
+                    }
                 }
             }
             Client::Mounted { dir, root, .. } => {

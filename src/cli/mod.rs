@@ -21,7 +21,7 @@ use clap::{CommandFactory, Parser};
 use lensfs_engine::limits::REQUEST_BYTES;
 use lensfs_text::scan::show_path;
 
-use arguments::{Arguments, Command, Place};
+use arguments::{Arguments, Command, Place, Undo};
 use client::Client;
 use progress::while_waiting;
 
@@ -31,7 +31,7 @@ pub fn main() -> ExitCode {
         return parser::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let command = Arguments::parse().command;
-    if matches!(command, Command::Cat { .. } | Command::Edit { .. })
+    if matches!(command, Command::Cat { .. } | Command::Edit { .. } | Command::Undo(_))
         && std::env::var_os("LENSFS_LOG").is_some()
     {
         logging::start(None);
@@ -60,7 +60,10 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run { place, read_only, command } => return run::run(&place, read_only, &command),
+        Command::Run { place, read_only, recording, command } => {
+            return run::run(&place, read_only, recording.limits(), &command);
+        }
+        Command::Undo(arguments) => undo(&arguments)?,
         Command::Mount(arguments) => return mount::mount(&arguments),
         Command::Cat { place, paths } => return cat(&place, &paths),
         Command::Edit { place, path } => edit(&place, &path)?,
@@ -101,6 +104,21 @@ fn edit(place: &Place, path: &Path) -> Result<()> {
         .context("standard input")?;
     ensure!(!request.is_empty(), "standard input is empty, so nothing was changed");
     print(&while_waiting("editing".into(), |follower| client.write(path, &request, follower))?)
+}
+
+fn undo(Undo { place, dry_run, force, glob, what }: &Undo) -> Result<()> {
+    let escaped = |glob: &String| glob.replace('%', "%25").replace('/', "%2F").replace(',', "%2C");
+    let flags = [(dry_run, ",dry-run"), (force, ",force")]
+        .into_iter()
+        .filter_map(|(is_on, flag)| is_on.then_some(flag.into()));
+    let options: String =
+        glob.iter().map(|glob| format!(",glob={}", escaped(glob))).chain(flags).collect();
+    let (client, path) =
+        (Client::for_one_command(place)?, PathBuf::from(format!(".@undo{options}")));
+    let request = what.join(" ") + "\n";
+    print(&while_waiting("undoing".into(), |follower| {
+        client.write(&path, request.as_bytes(), follower)
+    })?)
 }
 
 fn print(bytes: &[u8]) -> Result<()> {

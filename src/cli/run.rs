@@ -1,12 +1,15 @@
 //! `lensfs run`
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
+use lensfs_engine::{Engine, Limits};
 use lensfs_mount::MountOptions;
+use lensfs_text::scan::{counted, show_path};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::SignalsInfo;
@@ -16,7 +19,12 @@ use super::arguments::Place;
 use super::{directory, mounts, serve, tell};
 use crate::caller::{CALLER_VARIABLE, new_caller};
 
-pub fn run(place: &Place, read_only: bool, words: &[OsString]) -> Result<ExitCode> {
+pub fn run(
+    place: &Place,
+    read_only: bool,
+    record: Option<Limits>,
+    words: &[OsString],
+) -> Result<ExitCode> {
     mounts::clear_dead(&place.dir)?;
     let dir = directory(&place.dir)?;
     serve::refuse_system_root(&dir)?;
@@ -49,6 +57,7 @@ pub fn run(place: &Place, read_only: bool, words: &[OsString]) -> Result<ExitCod
             mountpoint: &dir,
             options,
             secrets: place.secrets.on,
+            record,
             logs_to_file: true,
         },
         || {},
@@ -62,8 +71,30 @@ pub fn run(place: &Place, read_only: bool, words: &[OsString]) -> Result<ExitCod
         }
         Err(error) => Ok(cannot_start(&words[0], &error)),
     };
+    let engine = serving.engine.clone();
     serving.end()?;
+    if engine.is_recording() && std::io::stderr().is_terminal() {
+        tell(farewell(&engine, &place.dir));
+    }
     status
+}
+
+/// What changed, and how to see or undo it.
+fn farewell(engine: &Engine, dir: &Path) -> String {
+    let place = if dir == Path::new(".") {
+        String::new()
+    } else {
+        format!(" -C '{}'", show_path(dir).replace('\'', r"'\''"))
+    };
+    match engine.totals() {
+        Ok((0, _)) => "nothing changed".into(),
+        Ok((steps, files)) => format!(
+            "{} changed in {}; see `lensfs cat{place} .@timeline`, or take it back with `lensfs undo{place} since start`",
+            counted(files, "file"),
+            counted(steps, "step")
+        ),
+        Err(failure) => format!("the timeline cannot be read: {failure}"),
+    }
 }
 
 fn wait(mut child: Child, signals: &mut SignalsInfo<WithOrigin>) -> Result<ExitStatus> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lensfs_engine::{Engine, Settings, Storage};
+use lensfs_engine::{Engine, Limits, Settings, Storage};
 use lensfs_text::scan::show_path;
 
 use anyhow::{Context, Result, bail};
@@ -25,12 +25,13 @@ pub struct Plan<'a> {
     pub mountpoint: &'a Path,
     pub options: MountOptions,
     pub secrets: bool,
+    pub record: Option<Limits>,
     pub logs_to_file: bool,
 }
 
 pub struct Serving {
     mounted: Mounted,
-    engine: Engine,
+    pub engine: Engine,
     pub log: Option<File>,
 }
 
@@ -60,13 +61,14 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         read_only: plan.options.read_only,
         watcher: Some(watcher.clone()),
         log: shown,
+        record: plan.record.filter(|_| !plan.options.read_only),
     };
     let engine = Engine::open(tree.clone(), storage, parser::workers(), settings)?;
     engine.notices().iter().for_each(tell);
     for path in engine.shadowed(SHADOW_SEARCH) {
         tell(format!("the real file {} is hidden by a view of the same name", show_path(&path)));
     }
-    let adapter = Arc::new(MountedEngine::new(engine.clone()));
+    let adapter = Arc::new(MountedEngine::new(engine.clone(), plan.mountpoint.into()));
     let mounted = Mounted::new(
         tree,
         watcher,
@@ -93,6 +95,8 @@ pub fn raise_file_limit() {
 impl Serving {
     pub fn end(self) -> Result<()> {
         self.engine.stop_editing();
-        self.mounted.end().context("cannot unmount")
+        let ended = self.mounted.end().context("cannot unmount");
+        self.engine.finish_recording();
+        ended
     }
 }

@@ -1,10 +1,12 @@
 //! The engine as a mount sees it: its virtual files, and its hook on real ones.
 
+mod commands;
 mod cut_queries;
 mod spans_read;
 mod writing;
 
 use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,6 +19,7 @@ use lensfs_mount::{
 use rustix::io::{Errno, Result};
 
 use crate::caller::caller_of;
+use commands::Commands;
 use cut_queries::CutQueries;
 use spans_read::SpansRead;
 use writing::Writing;
@@ -28,11 +31,17 @@ pub struct MountedEngine {
     engine: Engine,
     spans_read: Arc<SpansRead>,
     cut_queries: CutQueries,
+    commands: Commands,
 }
 
 impl MountedEngine {
-    pub fn new(engine: Engine) -> MountedEngine {
-        MountedEngine { engine, spans_read: Arc::default(), cut_queries: CutQueries::default() }
+    pub fn new(engine: Engine, mountpoint: PathBuf) -> MountedEngine {
+        MountedEngine {
+            engine,
+            spans_read: Arc::default(),
+            cut_queries: CutQueries::default(),
+            commands: Commands::new(mountpoint),
+        }
     }
 }
 
@@ -56,9 +65,13 @@ fn kind_of(node: Node) -> Kind {
         engine::Cost::Walk => Cost::Walk,
     };
     match node {
-        Node::Directory(cost) => Kind::Directory(convert(cost)),
+        Node::Directory { cost, permissions } => {
+            Kind::Directory { cost: convert(cost), permissions }
+        }
         Node::Link(target) => Kind::Link(target),
-        Node::File { cost, writable, .. } => Kind::File { writable, cost: convert(cost) },
+        Node::File { cost, writable, permissions, .. } => {
+            Kind::File { writable, permissions, cost: convert(cost) }
+        }
     }
 }
 
@@ -94,12 +107,12 @@ impl Views for MountedEngine {
 
     fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, Kind)>> {
         let entries = ask(call, |request| self.engine.list(path, request))?;
-        Ok(entries.into_iter().map(|(name, node)| (name.into(), kind_of(node))).collect())
+        Ok(entries.into_iter().map(|(name, node)| (name, kind_of(node))).collect())
     }
 
     fn read(&self, path: &Path, call: &Call) -> Result<Snapshot> {
         self.cut_queries.note_read(path, call.pid);
-        let Answer { bytes, modified, withheld, span_hash, reservation } =
+        let Answer { bytes, modified, withheld, span_hash, span_read, reservation } =
             ask(call, |request| self.engine.read(path, request))?;
         let (engine, spans_read, path, thread) =
             (self.engine.clone(), self.spans_read.clone(), path.to_owned(), call.pid);
@@ -109,6 +122,9 @@ impl Views for MountedEngine {
             if let Some(failure) = &withheld {
                 return Err(note_failure(&engine, &path, thread, failure.clone()));
             }
+            span_read
+                .iter()
+                .for_each(|read| engine.note_read(read, &Request::new(&|| caller_of(thread))));
             span_hash.into_iter().for_each(|hash| spans_read.note(thread, &path, hash));
             Ok(())
         };
@@ -155,7 +171,15 @@ impl Views for MountedEngine {
 }
 
 impl Hook for MountedEngine {
-    fn may_map(&self, _: u32) {}
+    fn may_map(&self, thread: u32) {
+        if self.engine.is_recording() {
+            self.commands.may_map(thread);
+        }
+    }
+
+    fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>) {
+        self.engine.closed(paths, fd);
+    }
 
     fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64)) -> Admission {
         Box::new(self.engine.gate().admit_writer(paths, inode))
@@ -164,19 +188,9 @@ impl Hook for MountedEngine {
     fn around(
         &self,
         change: Change<'_>,
-        _: Writer,
+        writer: Writer,
         apply: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let gate = self.engine.gate();
-        let _passing = match change {
-            Change::Node { paths, fd, .. } => {
-                gate.pass(paths, || rustix::fs::fstat(fd).ok().map(|s| (s.st_dev, s.st_ino)))
-            }
-            Change::Create(path) | Change::Remove(path) => gate.pass(&[path], || None),
-            Change::Rename { from, to } | Change::Exchange(from, to) => {
-                gate.pass(&[from, to], || None)
-            }
-        };
-        apply()
+        self.engine.change(change, || self.commands.of(writer), writer.handle, apply)
     }
 }

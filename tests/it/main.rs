@@ -17,6 +17,8 @@ mod programs;
 mod races;
 mod sandboxes;
 mod stored_formats;
+mod timeline;
+mod timeline_model;
 mod transcripts;
 mod users;
 mod walks;

@@ -81,11 +81,12 @@ fn check(file: &str, project: Project) {
     }
 }
 
+/// These number their edits, and would have to count every command that sets up a file too.
 macro_rules! transcripts {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            check(concat!("tests/transcripts/", stringify!($name), ".md"), Project::from_fixture("project").mounted());
+            check(concat!("tests/transcripts/", stringify!($name), ".md"), Project::from_fixture("project").mounted_with("--no-record"));
         }
     )*};
 }
@@ -96,7 +97,15 @@ transcripts!(
 
 #[test]
 fn languages() {
-    check("tests/transcripts/languages.md", Project::from_fixture("languages").mounted());
+    check(
+        "tests/transcripts/languages.md",
+        Project::from_fixture("languages").mounted_with("--no-record"),
+    );
+}
+
+#[test]
+fn timeline() {
+    check("tests/transcripts/timeline.md", Project::from_fixture("project").mounted());
 }
 
 #[test]

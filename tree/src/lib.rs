@@ -2,12 +2,14 @@
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 
+mod change;
 mod confined;
 mod lease;
 mod outside;
 mod stamp;
 mod watcher;
 
+pub use change::{Aspect, Change};
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
 pub use outside::Found;

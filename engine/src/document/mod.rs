@@ -5,7 +5,7 @@ mod cache;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
+use lensfs_syntax::{Detail, Family, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
 use rustix::io::Errno;
 
 pub use cache::Documents;
@@ -152,6 +152,19 @@ impl Document {
     /// What the language's own checker says, if one is installed. It is run each time.
     pub fn verdict(&self) -> Option<Verdict> {
         self.language?.check(self.text(), &self.roots)
+    }
+
+    /// Whether this parses cleanly and `next` does not. It fails only if there is no telling now.
+    pub fn is_broken_by(&self, next: &Document, budget: &Budget<'_>) -> Result<bool> {
+        let is_clean =
+            |document: &Document| match document.fact(&document.validity, Detail::Validity, budget)
+            {
+                Err(failure) if failure.errno == Errno::BUSY => Err(failure),
+                validity => Ok(validity
+                    .is_ok_and(|found| found.errors.is_empty() && found.misindented.is_none())),
+            };
+        let is_judged = next.language.is_some_and(|language| language.family != Family::Prose);
+        Ok(is_judged && !is_clean(next)? && is_clean(self)?)
     }
 
     /// For an edit, which is not interrupted once it has begun.

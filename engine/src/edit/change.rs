@@ -1,11 +1,12 @@
 //! What an edit does to one file: the version before, and the version after.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use bstr::ByteSlice;
-use lensfs_tree::Tree;
+use lensfs_tree::{Stamp, Tree};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,9 @@ pub struct Metadata {
     pub device: u64,
     pub inode: u64,
     pub has_other_names: bool,
+    /// When its bytes and its inode last changed, in records that have it.
+    #[serde(default)]
+    pub times_ns: Option<(i64, i64)>,
 }
 
 impl Metadata {
@@ -77,6 +81,7 @@ impl Version {
             let stat = read_file(tree, path, &mut bytes).in_file(path)?;
             (documents.get(path, bytes), stat, xattrs(tree, path).in_file(path)?)
         };
+        let stamp = Stamp::of(&stat);
         let metadata = Metadata {
             mode: stat.st_mode,
             owner: Some((stat.st_uid, stat.st_gid)),
@@ -84,6 +89,7 @@ impl Version {
             device: stat.st_dev,
             inode: stat.st_ino,
             has_other_names: stat.st_nlink > 1,
+            times_ns: Some((stamp.modified_ns, stamp.changed_ns)),
         };
         Ok(Version { path: path.into(), document, metadata })
     }
@@ -94,15 +100,18 @@ impl Version {
 }
 
 pub fn xattrs(tree: &Tree, path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    let file = tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK)?;
+    read_xattrs(tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK)?.as_fd())
+}
+
+pub fn read_xattrs(file: BorrowedFd<'_>) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
     let mut names = Vec::with_capacity(XATTR_BYTES);
-    match rustix::fs::flistxattr(&file, rustix::buffer::spare_capacity(&mut names)) {
+    match rustix::fs::flistxattr(file, rustix::buffer::spare_capacity(&mut names)) {
         Err(rustix::io::Errno::NOTSUP) => return Ok(Vec::new()),
         listed => listed?,
     };
     let read = |name: &[u8]| {
         let mut value = Vec::with_capacity(XATTR_BYTES);
-        rustix::fs::fgetxattr(&file, name, rustix::buffer::spare_capacity(&mut value))?;
+        rustix::fs::fgetxattr(file, name, rustix::buffer::spare_capacity(&mut value))?;
         value.shrink_to_fit();
         Ok((name.to_vec(), value))
     };

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::record::{Header, Record};
 use crate::failure::{Failure, Result, fail};
@@ -11,14 +10,12 @@ use crate::storage::PrivateDir;
 
 const PREFIX: &str = "edit-";
 /// The bounds are enforced once in so many edits, and after each large one.
-const PRUNE_EVERY: u64 = 32;
+const PRUNE_EVERY: usize = 32;
 const LARGE: u64 = HISTORY_BYTES / 256;
 
 #[derive(Clone, Copy)]
 pub struct History<'a> {
     pub dir: &'a PrivateDir,
-    /// The newest id when it was last looked for.
-    pub seen: &'a AtomicU64,
 }
 
 pub fn file_name(id: u64) -> String {
@@ -41,17 +38,6 @@ impl<'a> History<'a> {
         Ok(ids)
     }
 
-    /// 0 if there is none. Ids have no gaps, so it is found from the last one seen with no listing.
-    pub fn newest(self) -> Result<u64> {
-        let exists = |id: &u64| self.dir.path(file_name(*id)).exists();
-        let newest = match (self.seen.load(Relaxed)..).take_while(exists).last() {
-            Some(newest) => newest,
-            None => self.ids()?.first().copied().unwrap_or(0),
-        };
-        self.seen.store(newest, Relaxed);
-        Ok(newest)
-    }
-
     pub fn header(self, id: u64) -> Result<Header> {
         self.open(id).and_then(Header::read).map_err(|failure| failure.within(format!("edit {id}")))
     }
@@ -70,8 +56,9 @@ impl<'a> History<'a> {
         let is_pruned = |header: &Result<Header>| {
             header.as_ref().is_err_and(|failure| failure.errno == rustix::io::Errno::NOENT)
         };
-        Ok((1..=self.newest()?)
-            .rev()
+        Ok(self
+            .ids()?
+            .into_iter()
             .map(move |id| self.header(id))
             .take_while(move |header| !is_pruned(header)))
     }
@@ -97,12 +84,18 @@ impl<'a> History<'a> {
             let found = std::fs::metadata(self.dir.path(file_name(id)))?;
             Ok::<_, Failure>((found.len(), found.modified()?.elapsed().unwrap_or_default()))
         };
-        let is_after_a_pause = size_and_age(id - 1).is_ok_and(|(_, age)| age > HISTORY_AGE / 30);
-        if !id.is_multiple_of(PRUNE_EVERY) && size_and_age(id)?.0 < LARGE && !is_after_a_pause {
+        let ids = self.ids()?;
+        let is_after_a_pause = ids.get(1).is_some_and(|&before| {
+            size_and_age(before).is_ok_and(|(_, age)| age > HISTORY_AGE / 30)
+        });
+        if !ids.len().is_multiple_of(PRUNE_EVERY)
+            && size_and_age(id)?.0 < LARGE
+            && !is_after_a_pause
+        {
             return Ok(());
         }
         let mut total = 0;
-        for (newer, id) in self.ids()?.into_iter().enumerate() {
+        for (newer, id) in ids.into_iter().enumerate() {
             let (size, age) = size_and_age(id)?;
             total += size;
             if newer > 0 && (newer >= HISTORY_EDITS || total > HISTORY_BYTES || age > HISTORY_AGE) {

@@ -17,23 +17,23 @@ mod record;
 pub mod repository;
 mod undo;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+
 use std::time::{Duration, Instant};
 
 use lensfs_tree::Tree;
 use rustix::io::Errno;
 
-pub use change::Change;
+pub use change::{Change, Metadata, Version, read_xattrs};
 pub use formats::{is_decided, parse};
-pub use gate::Gate;
+pub use gate::{Exclusive, Gate};
 pub use history::History;
 
 pub use operation::{Action, Content, Files, How, Operation, Place, Put, Transaction};
-pub use plan::read_span;
+pub use plan::{read_span, take_back, take_back_over};
 
-pub use record::{Header, now};
+pub use record::{FileRecord, Header, Record, now};
 pub use undo::undoing;
 
 use crate::budget::Budget;
@@ -44,13 +44,16 @@ use crate::search::Finder;
 use crate::source::Workspace;
 use crate::storage::Storage;
 use lock::EditLock;
-use record::{Record, StoredPath};
+use record::StoredPath;
 
 /// How often an edit is planned if other programs keep changing its files.
 const ATTEMPTS: usize = 6;
 /// A plan that was this quick is made again with the gate held, so that it cannot lose twice to
 /// the mount. A slower one would hold up FUSE workers.
 const QUICK_PLAN: Duration = Duration::from_millis(250);
+
+/// Gives the id for an edit of these paths.
+type NextId<'a> = &'a dyn Fn(&[&Path]) -> Result<u64>;
 
 /// Makes the edits of one source, one at a time.
 pub struct Editor {
@@ -60,7 +63,6 @@ pub struct Editor {
     specs: Specs,
     lock: EditLock,
     gate: Arc<Gate>,
-    newest_seen: AtomicU64,
 }
 
 /// Where a request was written, and by whom.
@@ -73,6 +75,7 @@ pub struct Origin {
 }
 
 /// What an edit did, or for a dry run would do.
+#[derive(Default)]
 pub struct Outcome {
     /// `None` for a dry run.
     pub id: Option<u64>,
@@ -104,7 +107,7 @@ impl CheckedPlan {
 impl Editor {
     pub fn new(tree: Arc<Tree>, storage: Arc<Storage>, specs: Specs) -> Editor {
         let gate = Arc::new(Gate::new(tree.clone()));
-        Editor { tree, storage, specs, lock: EditLock::default(), gate, newest_seen: 0.into() }
+        Editor { tree, storage, specs, lock: EditLock::default(), gate }
     }
 
     pub fn gate(&self) -> &Arc<Gate> {
@@ -112,7 +115,7 @@ impl Editor {
     }
 
     pub fn history(&self) -> Result<History<'_>> {
-        Ok(History { dir: self.storage.state()?, seen: &self.newest_seen })
+        Ok(History { dir: self.storage.state()? })
     }
 
     /// `request` runs under the lock, so that `last` is still the last edit when it is undone.
@@ -122,7 +125,7 @@ impl Editor {
         sources: (&Workspace, &Finder),
         origin: &Origin,
         patience: &Budget<'_>,
-        request: impl Fn() -> Result<Transaction>,
+        (request, next_id): (&dyn Fn() -> Result<Transaction>, NextId<'_>),
         checked: &mut CheckedPlan,
     ) -> Result<Outcome> {
         let (tree, history) = (&*self.tree, self.history()?);
@@ -133,7 +136,7 @@ impl Editor {
         let (mut hold, mut attempts) = (None::<gate::Exclusive<'_>>, 0);
         loop {
             let start = Instant::now();
-            let (mut outcome, header) = self.plan(sources, origin, request()?, checked)?;
+            let (mut outcome, header) = self.plan(sources, origin, request()?, next_id, checked)?;
             outcome.warnings.splice(..0, recovered.iter().cloned());
             let Some(header) = header else { return Ok(outcome) };
             let is_quick = start.elapsed() < QUICK_PLAN;
@@ -167,9 +170,10 @@ impl Editor {
         (workspace, finder): (&Workspace, &Finder),
         origin: &Origin,
         mut transaction: Transaction,
+        next_id: NextId<'_>,
         checked: &mut CheckedPlan,
     ) -> Result<(Outcome, Option<Header>)> {
-        let (tree, history) = (&*self.tree, self.history()?);
+        let tree = &*self.tree;
         repository::make_relative(tree, workspace, &mut transaction)?;
         let Transaction { operations, dry_run, mut prune, undoes, mut warnings, .. } = transaction;
 
@@ -201,8 +205,9 @@ impl Editor {
         prune.sort_unstable_by(|a, b| b.cmp(a));
         prune.dedup();
         let header = Header {
-            id: history.newest()? + 1,
+            id: next_id(&outcome.changes.iter().flat_map(Change::paths).collect::<Vec<_>>())?,
             time: now(),
+            time_ns: std::time::UNIX_EPOCH.elapsed().ok().map(|time| time.as_nanos() as i64),
             caller: origin.caller.clone(),
             undoes,
             unchanged: outcome
@@ -229,9 +234,20 @@ impl Editor {
         commit::recover(&self.tree, history)
     }
 
-    pub fn erase_history(&self) -> Result<()> {
+    /// Runs `work` under the edit lock, with what recovery has to tell.
+    pub fn locked<T>(
+        &self,
+        patience: &Budget<'_>,
+        work: impl FnOnce(Vec<String>) -> Result<T>,
+    ) -> Result<T> {
+        let _locked = self.lock.take(&self.tree, patience)?;
+        work(commit::recover(&self.tree, self.history()?)?)
+    }
+
+    /// Runs `too` under the same lock.
+    pub fn erase_history(&self, too: impl FnOnce() -> Result<()>) -> Result<()> {
         let _locked = self.lock.take(&self.tree, &Budget::of(LOCK_TIME))?;
-        self.history()?.erase()
+        self.history()?.erase().and_then(|()| too())
     }
 
     /// Waits for the edit in progress, and lets no other begin.

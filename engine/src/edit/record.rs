@@ -31,6 +31,9 @@ pub struct Header {
     pub id: u64,
     /// Seconds since 1970.
     pub time: u64,
+    /// The same in nanoseconds, in records that have it.
+    #[serde(default)]
+    pub time_ns: Option<i64>,
     pub caller: String,
     pub undoes: Option<u64>,
     /// These files are what recovery could not take back.

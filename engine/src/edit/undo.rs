@@ -3,25 +3,10 @@
 use super::change::Change;
 use super::history::History;
 use super::operation::{Action, Content, Files, Operation, Transaction};
-use super::record::Header;
-use crate::failure::{Result, fail};
-use crate::lines::bom_length;
 
-/// `request` is `last` or an id.
-pub fn undoing(history: History<'_>, request: &[u8], caller: &str) -> Result<Transaction> {
-    let word = String::from_utf8_lossy(request[bom_length(request)..].trim_ascii());
-    let id = match (&*word, word.parse()) {
-        (_, Ok(id)) => id,
-        ("last", _) => match history.latest(caller, None)? {
-            Some(own) if own.caller == caller => own.id,
-            Some(Header { id: latest, .. }) => fail!(
-                NOENT,
-                "this caller has made no edit. The latest is edit {latest}, by another; write its id to undo it"
-            ),
-            None => fail!(NOENT, "there is no edit to undo"),
-        },
-        _ => fail!(INVAL, "write `last`, or one id from .@history"),
-    };
+use crate::failure::Result;
+
+pub fn undoing(history: History<'_>, id: u64) -> Result<Transaction> {
     let record = history.record(id)?;
     Ok(Transaction {
         operations: record.changes.iter().flat_map(reversed).collect(),

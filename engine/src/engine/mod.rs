@@ -2,8 +2,10 @@
 
 mod failures;
 mod reading;
+mod recording;
 #[cfg(test)]
 mod tests;
+mod undoing;
 mod upkeep;
 mod writing;
 
@@ -35,9 +37,9 @@ pub struct Engine {
     state: Arc<State>,
 }
 
-/// Whether a file name has the form of a view's, whatever files exist.
+/// Whether a file name has the form of a view's, whatever files exist. `.@at` holds paths, and is none.
 pub fn is_view_name(name: &OsStr) -> bool {
-    Parts::of(name, SPECS).is_some_and(|parts| parts.is_view())
+    Parts::of(name, SPECS).is_some_and(|parts| parts.is_view() && parts.view != b"at")
 }
 
 impl Engine {

@@ -1,20 +1,26 @@
 //! Reading a name, and the two lesser forms of that: looking it up, and listing it.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bstr::ByteSlice;
+use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::Engine;
 use crate::budget::{Budget, Request};
 use crate::document::hash;
-use crate::failure::{Failure, Result, fail};
+use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::QUERY_TIME;
 use crate::memory::Reservation;
-use crate::name::{Cost, Name, Spec, Subject, Target};
+use crate::name::{Cost, Name, Namespace, Spec, Subject, Target, decode};
 use crate::scan::show_path;
-use crate::views::{self, Accepts, Context, Output, SPECS, Writing};
+use crate::source::Workspace;
+use crate::stale::SpanRead;
+use crate::views::{self, Accepts, Context, Output, ParsedView, SPECS, Writing};
 
 pub struct Answer {
     pub bytes: Vec<u8>,
@@ -24,6 +30,8 @@ pub struct Answer {
     pub withheld: Option<Failure>,
     /// For a writable span, what [`super::Opening::Rename`] takes.
     pub span_hash: Option<u128>,
+    /// For [`Engine::note_read`], once the answer has really been read.
+    pub span_read: Option<SpanRead>,
     /// The bytes count against the memory of views until this is dropped.
     pub reservation: Option<Reservation>,
 }
@@ -31,20 +39,64 @@ pub struct Answer {
 /// What a virtual path is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Node {
-    /// With what it costs to look up or list the names in it.
-    Directory(Cost),
+    /// The cost is that of looking up or listing the names in it.
+    Directory {
+        cost: Cost,
+        permissions: u16,
+    },
     Link(PathBuf),
     File {
         cost: Cost,
         writable: bool,
+        permissions: u16,
         /// Its last name is free text, in which a user may have left a bare `/`.
         is_query: bool,
     },
 }
 
+/// A path, in the tree that it leads to.
+pub(super) struct Located {
+    /// `None` for the live one.
+    pub past: Option<Workspace>,
+    pub path: PathBuf,
+    /// `None` for a real file.
+    pub name: Option<Name>,
+}
+
+impl Node {
+    fn directory(cost: Cost) -> Node {
+        Node::Directory { cost, permissions: 0o755 }
+    }
+
+    fn view(spec: &Spec, writable: bool) -> Node {
+        Node::File {
+            cost: spec.cost,
+            writable,
+            permissions: if writable { 0o644 } else { 0o444 },
+            is_query: is_query(spec),
+        }
+    }
+
+    /// A file of the past has its own mode, so that a copy of it gets that too.
+    fn of_past(kind: FileType, permissions: u16, target: PathBuf) -> Node {
+        match kind {
+            FileType::Directory => Node::Directory { cost: Cost::Files, permissions },
+            FileType::Symlink => Node::Link(target),
+            _ => Node::File { cost: Cost::Files, writable: false, permissions, is_query: false },
+        }
+    }
+}
+
 impl Answer {
     fn new(bytes: Vec<u8>, modified: SystemTime) -> Answer {
-        Answer { bytes, modified, withheld: None, span_hash: None, reservation: None }
+        Answer {
+            bytes,
+            modified,
+            withheld: None,
+            span_hash: None,
+            span_read: None,
+            reservation: None,
+        }
     }
 }
 
@@ -65,41 +117,97 @@ impl Engine {
         self.node(path, request).map_err(|failure| self.note_failed_lookup(path, request, failure))
     }
 
-    pub fn list(&self, path: &Path, request: &Request<'_>) -> Result<Vec<(String, Node)>> {
+    pub fn list(&self, path: &Path, request: &Request<'_>) -> Result<Vec<(OsString, Node)>> {
         let _span = self.span("list", path).entered();
-        let entries = self.virtual_name(path).and_then(|name| self.entries(&name, request));
+        let entries = self.locate(path).and_then(|at| self.entries(&at, request));
         entries.map_err(|failure| self.note_failure(path, request, failure))
+    }
+
+    /// Remembers what a caller has seen of a file, to tell a stale write later.
+    pub fn note_read(&self, read: &SpanRead, request: &Request<'_>) {
+        self.state.reads.note(&(request.caller)(), read.clone());
     }
 
     pub(super) fn span(&self, action: &'static str, path: &Path) -> tracing::Span {
         tracing::debug_span!("name", action, path = self.state.redactor.text(show_path(path)))
     }
 
-    pub(super) fn virtual_name(&self, path: &Path) -> Result<Name> {
-        self.namespace().name(path)?.ok_or_else(|| Errno::NOENT.into())
+    /// Follows a path through a view that holds a tree, such as `.@at`.
+    pub(super) fn locate(&self, path: &Path) -> Result<Located> {
+        let name = self.namespace().name(path)?;
+        if let Some(Name { target: Target::View(spec, argument), path: dir, options, .. }) = &name
+            && spec.argument.is_some()
+            && spec.subject == Subject::Directory
+            && !is_query(spec)
+        {
+            let (first, rest) = argument.split_once_str("/").unwrap_or((argument, b""));
+            if let Some(source) =
+                views::parse(spec, options)?.tree(&decode(first).to_str_lossy(), &self.state)
+            {
+                let workspace = Workspace { source: source?, ..self.state.workspace.clone() };
+                let path = dir.join(OsStr::from_bytes(rest.trim_start_with(|c| c == '/')));
+                let name = Namespace { workspace: &workspace, specs: SPECS }.name(&path)?;
+                return Ok(Located { past: Some(workspace), path, name });
+            }
+        }
+        Ok(Located { past: None, path: path.into(), name })
     }
 
     pub(super) fn node(&self, path: &Path, request: &Request<'_>) -> Result<Node> {
-        let name = self.virtual_name(path)?;
+        let at = self.locate(path)?;
+        let Some(name) = &at.name else {
+            let past = at.past.as_ref().ok_or(Errno::NOENT)?;
+            let path = past.resolve(&at.path, false)?;
+            let info = past.source.stat(&path)?;
+            let target =
+                info.kind.is_symlink().then(|| past.source.link_target(&path)).transpose()?;
+            return Ok(Node::of_past(
+                info.kind,
+                info.permissions as u16,
+                target.unwrap_or_default(),
+            ));
+        };
         match &name.target {
-            Target::Menu => Ok(Node::Directory(Cost::Instant)),
+            Target::Menu => {
+                Ok(Node::directory(if at.past.is_some() { Cost::Files } else { Cost::Instant }))
+            }
             Target::MenuItem(spec) => Ok(Node::Link(Path::new("..").join(name.sibling(spec)))),
-            // The argument of a file's view is checked against the file.
-            Target::Arguments(spec) => views::parse(spec, &name.options)
-                .map(|_| Node::Directory(if is_query(spec) { Cost::Instant } else { spec.cost })),
+            // Any other argument is checked against a file or the timeline.
+            Target::Arguments(spec) => views::parse(spec, &name.options).map(|_| {
+                Node::directory(if is_query(spec) && at.past.is_none() {
+                    Cost::Instant
+                } else {
+                    Cost::Files
+                })
+            }),
             Target::View(spec, argument) => {
                 let view = views::parse(spec, &name.options)?;
-                self.in_context(&name, argument, request, |context| view.check_argument(context))?;
-                Ok(Node::File {
-                    cost: spec.cost,
-                    writable: view.writing().is_some(),
-                    is_query: is_query(spec),
-                })
+                self.in_context(&at, argument, false, request, |context| {
+                    view.check_argument(context)
+                })?;
+                let spec = Spec {
+                    cost: if spec.cost == Cost::Instant && at.past.is_some() {
+                        Cost::Files
+                    } else {
+                        spec.cost
+                    },
+                    ..**spec
+                };
+                Ok(Node::view(&spec, view.writing().is_some() && at.past.is_none()))
             }
         }
     }
 
-    fn entries(&self, name: &Name, request: &Request<'_>) -> Result<Vec<(String, Node)>> {
+    fn entries(&self, at: &Located, request: &Request<'_>) -> Result<Vec<(OsString, Node)>> {
+        let Some(name) = &at.name else {
+            let past = at.past.as_ref().ok_or(Errno::NOENT)?;
+            let entries = past.source.list(&past.resolve(&at.path, true)?)?.into_iter();
+            let namespace = Namespace { workspace: past, specs: SPECS };
+            let entries = entries.filter(|(name, _)| !namespace.is_shadowed(&at.path.join(name)));
+            return Ok(entries
+                .map(|(name, kind)| (name, Node::of_past(kind, 0, PathBuf::new())))
+                .collect());
+        };
         match &name.target {
             Target::Menu => {
                 let link = |spec: &Spec| (spec.name.into(), Node::Link(name.sibling(spec)));
@@ -107,12 +215,16 @@ impl Engine {
             }
             Target::Arguments(spec) => {
                 let view = views::parse(spec, &name.options)?;
-                let node = Node::File { cost: spec.cost, writable: spec.writable, is_query: false };
+                let node = if spec.subject == Subject::File {
+                    Node::view(spec, spec.writable)
+                } else {
+                    Node::directory(spec.cost)
+                };
                 let names =
-                    self.in_context(name, b"", request, |context| view.arguments(context))?;
+                    self.in_context(at, b"", false, request, |context| view.arguments(context))?;
                 Ok(names
                     .into_iter()
-                    .map(|name| (self.state.redactor.text(name), node.clone()))
+                    .map(|name| (self.state.redactor.text(name).into(), node.clone()))
                     .collect())
             }
             Target::MenuItem(_) | Target::View(..) => Err(Errno::NOTDIR.into()),
@@ -120,35 +232,74 @@ impl Engine {
     }
 
     fn answer(&self, path: &Path, request: &Request<'_>) -> Result<Answer> {
-        let Some(name) = self.namespace().name(path)? else { return self.real_file(path, request) };
-        match &name.target {
-            Target::View(spec, argument) => self
-                .in_context(&name, argument, request, |context| self.render(spec, &name, context)),
-            Target::MenuItem(spec) => {
-                let dir = name
-                    .path
-                    .parent()
-                    .filter(|_| name.subject == Subject::File)
-                    .unwrap_or(&name.path);
-                self.answer(&dir.join(name.sibling(spec)), request)
+        let at = self.locate(path)?;
+        let is_past_directory = || {
+            at.past.as_ref().is_some_and(|past| {
+                past.resolve(&at.path, true)
+                    .and_then(|path| past.source.stat(&path))
+                    .is_ok_and(|info| info.kind.is_dir())
+            })
+        };
+        match at.name.as_ref().map(|name| (name, &name.target)) {
+            None if !is_past_directory() => self.real_file(&at, request),
+            Some((name, Target::View(spec, argument))) => {
+                let view = views::parse(spec, &name.options)?;
+                let answer = self.in_context(&at, argument, view.is_json, request, |context| {
+                    self.render(spec, &view, context)
+                })?;
+                Ok(Answer { span_read: answer.span_read.filter(|_| at.past.is_none()), ..answer })
             }
-            Target::Menu | Target::Arguments(_) => {
-                let names = self.entries(&name, request)?.into_iter().map(|(name, _)| name + "\n");
+            Some((name, Target::MenuItem(spec))) => self.answer(
+                &path.parent().and_then(Path::parent).unwrap_or(path).join(name.sibling(spec)),
+                request,
+            ),
+            None | Some((_, Target::Menu | Target::Arguments(_))) => {
+                let names = self
+                    .entries(&at, request)?
+                    .into_iter()
+                    .map(|(name, _)| show_path(name.as_ref()) + "\n");
                 Ok(Answer::new(names.collect::<String>().into(), SystemTime::now()))
             }
         }
     }
 
-    fn real_file(&self, path: &Path, request: &Request<'_>) -> Result<Answer> {
-        let workspace = &self.state.workspace;
-        let file =
-            workspace.load_uncached(&workspace.resolve(path, true)?, &self.budget(request))?;
-        let bytes = Arc::into_inner(file.document).map(|document| document.bytes);
-        Ok(Answer::new(bytes.unwrap_or_default(), file.info.modified))
+    /// A file of the past that cannot be read is still listed. Under `--secrets`, it is an exact view.
+    fn real_file(&self, at: &Located, request: &Request<'_>) -> Result<Answer> {
+        let workspace = at.past.as_ref().unwrap_or(&self.state.workspace);
+        let path = workspace.resolve(&at.path, true)?;
+        let withheld = |failure| {
+            Ok(Answer {
+                withheld: Some(failure),
+                ..Answer::new(Vec::new(), workspace.source.stat(&path).in_file(&path)?.modified)
+            })
+        };
+        match workspace.load_uncached(&path, &self.budget(request)) {
+            Err(failure)
+                if at.past.is_some()
+                    && matches!(failure.errno, Errno::STALE | Errno::FBIG | Errno::INVAL) =>
+            {
+                withheld(failure)
+            }
+            Ok(file)
+                if at.past.is_some()
+                    && workspace.secrets
+                    && file.document.secrets().iter().any(|secret| secret.withheld) =>
+            {
+                withheld(Failure::new(
+                    Errno::ILSEQ,
+                    "it holds a secret; add .@full to its name to see it masked, or .@lines,force/1- for the exact bytes",
+                ))
+            }
+            file => {
+                let file = file?;
+                let bytes = Arc::into_inner(file.document).map(|document| document.bytes);
+                Ok(Answer::new(bytes.unwrap_or_default(), file.info.modified))
+            }
+        }
     }
 
-    fn render(&self, spec: &Spec, name: &Name, context: &Context<'_>) -> Result<Answer> {
-        let (view, redactor) = (views::parse(spec, &name.options)?, self.state.redactor);
+    fn render(&self, spec: &Spec, view: &ParsedView, context: &Context<'_>) -> Result<Answer> {
+        let redactor = self.state.redactor;
         let output = view.render(context);
         if context.budget.is_cancelled() {
             fail!(INTR, "the reader was interrupted");
@@ -156,7 +307,10 @@ impl Engine {
         // An editor will not save over a file whose time has moved since it was read.
         let timeless =
             if spec.cost == Cost::Instant { self.state.started } else { SystemTime::now() };
-        let answer = |bytes| Answer::new(bytes, context.modified.get().unwrap_or(timeless));
+        let answer = |bytes| Answer {
+            span_read: context.shown.take(),
+            ..Answer::new(bytes, context.modified.get().unwrap_or(timeless))
+        };
         let is_span = matches!(view.writing(), Some(Writing { accepts: Accepts::Span(_), .. }));
         match output {
             Ok(Output::Text(text)) => Ok(answer(redactor.text(text).into())),
@@ -180,20 +334,23 @@ impl Engine {
 
     fn in_context<T>(
         &self,
-        name: &Name,
+        at: &Located,
         argument: &[u8],
+        is_json: bool,
         request: &Request<'_>,
         work: impl FnOnce(&Context<'_>) -> T,
     ) -> T {
         work(&Context {
-            workspace: &self.state.workspace,
-            finder: Some(&self.state.finder),
-            path: &name.path,
-            argument,
+            workspace: at.past.as_ref().unwrap_or(&self.state.workspace),
+            finder: at.past.is_none().then_some(&self.state.finder),
+            path: at.name.as_ref().map_or(&at.path, |name| &name.path),
+            argument: &decode(argument),
             caller: request.caller,
             budget: &self.budget(request),
             state: &self.state,
             modified: None.into(),
+            shown: None.into(),
+            is_json,
         })
     }
 }

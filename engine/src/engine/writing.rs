@@ -1,10 +1,12 @@
 //! Writing a name: what the bytes mean, applying them, and keeping the receipt.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
 use super::Engine;
+use super::undoing::{Undoing, Undone};
 use crate::budget::{Budget, Request};
 use crate::callers::LastError;
 use crate::document::hash;
@@ -14,8 +16,9 @@ use crate::edit::{
 };
 use crate::failure::{Failure, Result, fail};
 use crate::limits::{LOCK_TIME, MIB, REQUEST_BYTES};
-use crate::name::{Subject, Target};
+use crate::name::{Subject, Target, decode};
 use crate::receipt::Receipt;
+use crate::timeline::{Restored, UndoRequest};
 use crate::views::{self, Accepts, Writing};
 
 /// How the bytes of a write arrive. It matters only for a span.
@@ -44,6 +47,13 @@ pub struct Draft {
     path: PathBuf,
 }
 
+enum Done {
+    Edited(Outcome),
+    Restored(Restored),
+    /// A checkpoint of this name.
+    Marked(String),
+}
+
 pub struct Applied {
     /// As the view shows it.
     pub receipt: String,
@@ -62,7 +72,11 @@ impl Engine {
     }
 
     fn draft(&self, path: &Path, opening: Opening, request: &Request<'_>) -> Result<Draft> {
-        let Some(name) = self.namespace().name(path)? else { return Err(Failure::not_a_view()) };
+        let at = self.locate(path)?;
+        if at.past.is_some() {
+            fail!(ROFS, "the past cannot be changed; copy from it, or write to .@undo");
+        }
+        let Some(name) = at.name else { return Err(Failure::not_a_view()) };
         if self.state.settings.read_only {
             fail!(ROFS, "this workspace is read-only");
         }
@@ -86,11 +100,11 @@ impl Engine {
         };
         let (put, initial) = match writing.accepts {
             Accepts::Span(place) => {
-                let place = place(&String::from_utf8_lossy(argument))?;
+                let place = place(&String::from_utf8_lossy(&decode(argument)))?;
                 self.open_span(&name.path, place, opening, request)
                     .map(|(put, initial)| (Some(put), initial))?
             }
-            Accepts::Request | Accepts::Undo => (None, None),
+            Accepts::Request | Accepts::Undo | Accepts::Checkpoint => (None, None),
         };
         let origin = Origin { dir, file, caller: (request.caller)() };
         let (engine, path) = (self.clone(), path.to_owned());
@@ -146,7 +160,8 @@ impl Draft {
     pub fn is_decided(&self, data: &[u8]) -> bool {
         match self.writing.accepts {
             Accepts::Request => edit::is_decided(data),
-            Accepts::Undo => !b"las".starts_with(data.trim_ascii_start()),
+            Accepts::Undo => UndoRequest::is_whole(data),
+            Accepts::Checkpoint => data.ends_with(b"\n"),
             Accepts::Span(_) => false,
         }
     }
@@ -157,8 +172,39 @@ impl Draft {
     }
 
     pub fn commit(&mut self, data: &[u8], request: &Request<'_>) -> Result<Applied> {
-        let (outcome, state) = (self.apply(data, false, request)?, &self.engine.state);
-        let receipt = Receipt::of(&outcome, state.workspace.secrets);
+        let (done, state) = (self.apply(data, false, request)?, &self.engine.state);
+        let (receipt, changed, made) = match done {
+            Done::Marked(name) => {
+                state.callers.update(&self.origin.caller, |caller| caller.error = None);
+                let receipt = if self.is_json {
+                    state.redactor.json(serde_json::json!({ "ok": true, "name": name }))
+                } else {
+                    state.redactor.text(format!("ok: checkpoint {name}\n"))
+                };
+                return Ok(Applied { receipt, changed: Vec::new(), made: Vec::new() });
+            }
+            Done::Edited(outcome) => {
+                let landed = || outcome.changes.iter().filter(|_| outcome.id.is_some());
+                let arrived = landed().filter_map(|change| Some(&change.arrives()?.path));
+                let made = outcome
+                    .made_dirs
+                    .iter()
+                    .filter(|_| outcome.id.is_some())
+                    .chain(arrived)
+                    .cloned()
+                    .collect();
+                (
+                    Receipt::of(&outcome, state.workspace.secrets),
+                    landed().flat_map(|change| change.paths()).map(Path::to_owned).collect(),
+                    made,
+                )
+            }
+            Done::Restored(mut restored) => {
+                let (changed, made) =
+                    (std::mem::take(&mut restored.changed), std::mem::take(&mut restored.made));
+                (Receipt::of_restore(restored, state.workspace.secrets), changed, made)
+            }
+        };
         let text = match self.is_json {
             true => state.redactor.json(serde_json::json!(receipt)),
             false => state.redactor.text(receipt.text()),
@@ -166,16 +212,11 @@ impl Draft {
         state.callers.update(&self.origin.caller, |caller| {
             (caller.receipt, caller.error) = (Some(receipt), None)
         });
-        let landed = outcome.changes.iter().filter(|_| outcome.id.is_some());
-        let changed: Vec<PathBuf> =
-            landed.flat_map(|change| change.paths()).map(Path::to_owned).collect();
         // A rename across a tree is a sweep, not use.
         if let [path] = &changed[..] {
             state.frecency.note_use(path);
         }
-        let arrived = outcome.changes.iter().filter_map(|change| Some(&change.arrives()?.path));
-        let made = outcome.made_dirs.iter().chain(arrived).filter(|_| outcome.id.is_some());
-        Ok(Applied { receipt: text, changed, made: made.cloned().collect() })
+        Ok(Applied { receipt: text, changed, made })
     }
 
     /// Keeps a refusal as the receipt and in `.@error`, and gives it as it may be shown.
@@ -189,40 +230,77 @@ impl Draft {
         failure
     }
 
-    fn apply(&mut self, data: &[u8], is_check: bool, request: &Request<'_>) -> Result<Outcome> {
+    fn apply(&mut self, data: &[u8], is_check: bool, request: &Request<'_>) -> Result<Done> {
         let _span = self.engine.span("write", &self.path).entered();
-        let (state, patience) = (&self.engine.state, Budget::for_request(request, LOCK_TIME));
         let mut checked = std::mem::take(&mut self.checked).for_data(data);
-        let transaction = || self.transaction(data, is_check);
-        let outcome = state.editor.apply(
-            (&state.workspace, &state.finder),
-            &self.origin,
-            &patience,
-            transaction,
+        let done = self.carry_out(
+            data,
+            is_check || self.writing.dry_run,
+            &Budget::for_request(request, LOCK_TIME),
             &mut checked,
         );
         self.checked = checked;
-        outcome.map_err(|failure| self.refuse(failure))
+        done.map_err(|failure| self.refuse(failure))
     }
 
-    fn transaction(&self, data: &[u8], is_check: bool) -> Result<Transaction> {
+    fn carry_out(
+        &self,
+        data: &[u8],
+        dry_run: bool,
+        patience: &Budget<'_>,
+        checked: &mut CheckedPlan,
+    ) -> Result<Done> {
+        let (state, origin) = (&*self.engine.state, &self.origin);
         if data.len() > REQUEST_BYTES {
             return Err(Failure::request_too_large());
         }
-        let mut transaction = match (&self.put, self.writing.accepts) {
-            (Some(put), _) => {
-                let put = Put { content: Content::Bytes(data.into()), ..put.clone() };
-                Transaction {
-                    operations: vec![Operation::new(Files::Implied, Action::Put(put))],
-                    ..Transaction::default()
-                }
+        match self.writing.accepts {
+            Accepts::Checkpoint => {
+                Ok(Done::Marked(state.timeline.checkpoint(data, dry_run)?.into()))
             }
-            (None, Accepts::Undo) => {
-                edit::undoing(self.engine.state.editor.history()?, data, &self.origin.caller)?
+            Accepts::Undo => {
+                let undoing = Undoing { state, origin, writing: &self.writing, patience };
+                Ok(
+                    match undoing.run(data, dry_run, &|transaction| {
+                        self.with_options(transaction, dry_run)
+                    })? {
+                        Undone::ByRecord(outcome) => Done::Edited(outcome),
+                        Undone::ByTimeline(restored) => Done::Restored(restored),
+                    },
+                )
             }
-            (None, _) => edit::parse(data)?,
-        };
-        transaction.dry_run |= is_check || self.writing.dry_run;
+            Accepts::Request | Accepts::Span(_) => {
+                let spans = RefCell::new(Vec::new());
+                let transaction = || {
+                    let mut transaction = self.with_options(self.transaction(data)?, dry_run)?;
+                    spans.replace(state.reads.check(
+                        &origin.caller,
+                        &mut transaction.operations,
+                        origin.file.as_deref(),
+                        &state.workspace,
+                    )?);
+                    Ok(transaction)
+                };
+                let outcome = state.apply(origin, patience, transaction, checked)?;
+                outcome.id.into_iter().for_each(|id| {
+                    state.reads.note_edit(&origin.caller, &spans.take(), &outcome.changes, id)
+                });
+                Ok(Done::Edited(outcome))
+            }
+        }
+    }
+
+    fn transaction(&self, data: &[u8]) -> Result<Transaction> {
+        let Some(put) = &self.put else { return edit::parse(data) };
+        let put = Put { content: Content::Bytes(data.into()), ..put.clone() };
+        Ok(Transaction {
+            operations: vec![Operation::new(Files::Implied, Action::Put(put))],
+            ..Transaction::default()
+        })
+    }
+
+    fn with_options(&self, mut transaction: Transaction, dry_run: bool) -> Result<Transaction> {
+        transaction.dry_run |= dry_run;
         for operation in &mut transaction.operations {
             operation.force |= self.writing.force;
             match (&self.writing.rev, &operation.rev) {

@@ -45,7 +45,7 @@ pub enum Target {
     MenuItem(&'static Spec),
     /// `.@search`, which wants an argument.
     Arguments(&'static Spec),
-    /// With its argument, which is empty if it takes none.
+    /// With its argument, still escaped, which is empty if it takes none.
     View(&'static Spec, Vec<u8>),
 }
 
@@ -115,7 +115,7 @@ impl Name {
             (Some(spec), Some(_)) if spec.argument.is_none() => {
                 fail!(NOTDIR, "{} takes no argument", spec.name)
             }
-            (Some(spec), argument) => Target::View(spec, decode(argument.unwrap_or_default())),
+            (Some(spec), argument) => Target::View(spec, argument.unwrap_or_default().into()),
         };
         Ok(Name { path, subject, target, options: parts.options.into() })
     }
@@ -195,7 +195,7 @@ mod tests {
                     Target::MenuItem(spec) => format!("link to {}", spec.name),
                     Target::Arguments(spec) => format!("arguments of {}", spec.name),
                     Target::View(spec, argument) => {
-                        format!("{}({})", spec.name, argument.as_bstr())
+                        format!("{}({})", spec.name, decode(&argument).as_bstr())
                     }
                 };
                 format!("{} {target}{}", path.display(), options.as_bstr())

@@ -56,7 +56,12 @@ impl Source for Tree {
 impl From<&Stat> for FileInfo {
     fn from(stat: &Stat) -> FileInfo {
         let modified = Duration::new(stat.st_mtime.max(0) as u64, stat.st_mtime_nsec as u32);
-        FileInfo { kind: kind_of(stat), size: stat.st_size as u64, modified: UNIX_EPOCH + modified }
+        FileInfo {
+            kind: kind_of(stat),
+            size: stat.st_size as u64,
+            permissions: stat.st_mode & 0o777,
+            modified: UNIX_EPOCH + modified,
+        }
     }
 }
 

@@ -59,6 +59,7 @@ pub trait Source: Send + Sync {
 pub struct FileInfo {
     pub kind: FileType,
     pub size: u64,
+    pub permissions: u32,
     pub modified: SystemTime,
 }
 

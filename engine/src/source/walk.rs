@@ -28,6 +28,7 @@ pub enum Skip {
     TooDeep,
     TooLarge,
     Unparsed,
+    NotKept,
     Unreadable,
 }
 
@@ -42,6 +43,7 @@ impl Skip {
             Skip::TooDeep => "past depth 64",
             Skip::TooLarge => "too large",
             Skip::Unparsed => "not parsed",
+            Skip::NotKept => "not kept",
             Skip::Unreadable => "unreadable",
         }
     }
@@ -54,6 +56,7 @@ impl Skip {
     pub fn of(failure: &Failure) -> Option<Skip> {
         match failure.errno {
             Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR => None,
+            Errno::STALE => Some(Skip::NotKept),
             Errno::FBIG => Some(Skip::TooLarge),
             _ => Some(Skip::Unreadable),
         }

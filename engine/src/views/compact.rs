@@ -28,7 +28,7 @@ impl View for Compact {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<ViewedFile> {
-        let mut file = ViewedFile::read(context)?;
+        let mut file = ViewedFile::read_whole(context)?;
         // The header says if it could not be parsed.
         let _ = file.parse(context);
         Ok(file)

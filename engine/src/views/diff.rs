@@ -1,4 +1,4 @@
-//! `.@diff`: the patch of an edit.
+//! `.@diff`: the patch of an edit, or of any step.
 
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ impl View for Diff {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "the last edit's patch",
+        help: "the last edit's patch, or ,id=N",
     };
 
     type Found = PastEdit;

@@ -28,7 +28,7 @@ impl View for Full {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<ViewedFile> {
-        ViewedFile::read(context)
+        ViewedFile::read_whole(context)
     }
 
     fn text(&self, file: &ViewedFile) -> Result<Output> {

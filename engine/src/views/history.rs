@@ -2,17 +2,32 @@
 
 use serde_json::{Value, json};
 
+use super::shared::steps::age;
 use super::{Context, Output, View};
-use crate::edit::{Header, now};
+use crate::edit::{FileRecord, Header};
 use crate::failure::Result;
 use crate::name::{Cost, Options, Spec, Subject};
 use crate::scan::{show_line, show_path};
+use crate::timeline::{Described, undo_label};
 
 const LIMIT: usize = 20;
 const PATHS_PER_ROW: usize = 3;
 
+/// Added and removed.
+type Lines = (usize, usize);
+
+struct Edit {
+    id: u64,
+    time: u64,
+    caller: String,
+    undoes: Option<(u64, u64)>,
+    interrupted: bool,
+    lines: Lines,
+    files: Vec<(Option<String>, Option<Lines>)>,
+}
+
 pub struct Edits {
-    headers: Vec<(u64, Result<Header>)>,
+    edits: Vec<(u64, Result<Edit>)>,
     more: usize,
     caller: String,
 }
@@ -28,7 +43,7 @@ impl View for History {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "past edits",
+        help: "",
     };
 
     type Found = Edits;
@@ -38,20 +53,24 @@ impl View for History {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Edits> {
-        let history = context.state.editor.history()?;
-        let ids = history.ids()?;
-        let headers = ids.iter().take(self.limit).map(|&id| (id, history.header(id))).collect();
-        Ok(Edits {
-            headers,
-            more: ids.len().saturating_sub(self.limit),
-            caller: (context.caller)(),
-        })
+        let (history, timeline) = (context.state.editor.history()?, &context.state.timeline);
+        let restores = timeline.restores()?;
+        let mut ids = [history.ids()?, restores.clone()].concat();
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        let edit = |id: u64| match restores.contains(&id) {
+            true => timeline
+                .describe(id, Some(&context.workspace.documents), context.budget)
+                .map(Edit::of_step),
+            false => history.header(id).map(Edit::of_header),
+        };
+        let edits = ids.iter().take(self.limit).map(|&id| (id, edit(id))).collect();
+        Ok(Edits { edits, more: ids.len().saturating_sub(self.limit), caller: (context.caller)() })
     }
 
     fn text(&self, edits: &Edits) -> Result<Output> {
-        let Edits { headers, more, caller } = edits;
-        let rows = headers.iter().map(|(_, header)| match header {
-            Ok(header) => row(header, caller),
+        let Edits { edits, more, caller } = edits;
+        let rows = edits.iter().map(|(_, edit)| match edit {
+            Ok(edit) => row(edit, caller),
             Err(failure) => format!("{failure}\n"),
         });
         let cut = (*more > 0)
@@ -60,61 +79,72 @@ impl View for History {
     }
 
     fn json(&self, edits: &Edits) -> Value {
-        let edit = |(id, header): &(u64, Result<Header>)| match header {
-            Ok(header) => json_row(header, &edits.caller),
+        let row = |(id, edit): &(u64, Result<Edit>)| match edit {
+            Ok(edit) => json_row(edit, &edits.caller),
             Err(failure) => json!({ "id": id, "error": failure.message }),
         };
-        json!({ "edits": edits.headers.iter().map(edit).collect::<Value>(), "more": edits.more })
+        json!({ "edits": edits.edits.iter().map(row).collect::<Value>(), "more": edits.more })
     }
 }
 
-fn row(header: &Header, caller: &str) -> String {
-    let age = match now().saturating_sub(header.time) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    };
-    let (added, removed) = header
-        .files
-        .iter()
-        .fold((0, 0), |sum, file| (sum.0 + file.lines_added, sum.1 + file.lines_removed));
-    let mut words = vec![format!("{} {age} ago +{added} -{removed}", header.id)];
-    words.extend(
-        header
-            .files
+impl Edit {
+    fn of_header(header: Header) -> Edit {
+        let file = |file: &FileRecord| {
+            (file.paths().next().map(show_path), Some((file.lines_added, file.lines_removed)))
+        };
+        let files: Vec<_> = header.files.iter().map(file).collect();
+        let lines = files
             .iter()
-            .take(PATHS_PER_ROW)
-            .filter_map(|file| file.paths().next())
-            .map(show_path),
-    );
+            .filter_map(|(_, lines)| *lines)
+            .fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+        let Header { id, time, caller, undoes, interrupted, .. } = header;
+        Edit { id, time, caller, undoes: undoes.map(|id| (id, id)), interrupted, lines, files }
+    }
+
+    /// An undo from the timeline has counts only for all its files together.
+    fn of_step(Described { step, files, counts, .. }: Described) -> Edit {
+        let lines = counts.map_or((0, 0), |counts| (counts.lines_added, counts.lines_removed));
+        let own = (files.len() == 1).then_some(lines);
+        Edit {
+            id: step.id,
+            time: step.seconds(),
+            undoes: step.undoes,
+            caller: step.caller,
+            interrupted: false,
+            lines,
+            files: files.iter().map(|file| (Some(show_path(&file.path)), own)).collect(),
+        }
+    }
+}
+
+fn row(edit: &Edit, caller: &str) -> String {
+    let mut words =
+        vec![format!("{} {} ago +{} -{}", edit.id, age(edit.time), edit.lines.0, edit.lines.1)];
+    words.extend(edit.files.iter().take(PATHS_PER_ROW).filter_map(|(path, _)| path.clone()));
     let notes = [
-        (header.files.len() > PATHS_PER_ROW)
-            .then(|| format!("+{} more files", header.files.len() - PATHS_PER_ROW)),
-        header.files.is_empty().then(|| "no change".into()),
-        header.undoes.map(|id| format!("undo of {id}")),
-        header.interrupted.then(|| "left by an interrupted edit".into()),
-        (header.caller != caller).then(|| "another caller".into()),
+        (edit.files.len() > PATHS_PER_ROW)
+            .then(|| format!("+{} more files", edit.files.len() - PATHS_PER_ROW)),
+        edit.files.is_empty().then(|| "no change".into()),
+        edit.undoes.map(undo_label),
+        edit.interrupted.then(|| "left by an interrupted edit".into()),
+        (edit.caller != caller).then(|| "another caller".into()),
     ];
     words.extend(notes.into_iter().flatten().map(|note| format!("({note})")));
     words.join(" ") + "\n"
 }
 
-fn json_row(header: &Header, caller: &str) -> Value {
-    let files = header.files.iter().map(|file| {
-        json!({
-            "path": file.paths().next().map(show_path),
-            "lines_added": file.lines_added,
-            "lines_removed": file.lines_removed,
-        })
-    });
+fn json_row(edit: &Edit, caller: &str) -> Value {
+    let file = |(path, lines): &(Option<String>, Option<Lines>)| {
+        let (added, removed) = lines.unzip();
+        json!({ "path": path, "lines_added": added, "lines_removed": removed })
+    };
     json!({
-        "id": header.id,
-        "time": header.time,
-        "caller": show_line(header.caller.as_bytes()),
-        "own": header.caller == caller,
-        "undoes": header.undoes,
-        "interrupted": header.interrupted,
-        "files": files.collect::<Value>(),
+        "id": edit.id,
+        "time": edit.time,
+        "caller": show_line(edit.caller.as_bytes()),
+        "own": edit.caller == caller,
+        "undoes": edit.undoes.map(|(first, _)| first),
+        "interrupted": edit.interrupted,
+        "files": edit.files.iter().map(file).collect::<Value>(),
     })
 }

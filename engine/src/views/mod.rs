@@ -3,6 +3,8 @@
 // A view that is missing from the table is never used, and that must not compile.
 #![deny(dead_code)]
 
+mod at;
+mod checkpoint;
 mod compact;
 mod def;
 mod diff;
@@ -10,6 +12,7 @@ mod edit;
 mod error;
 mod file_diff;
 mod file_edit;
+mod file_timeline;
 mod file_warnings;
 mod find;
 mod full;
@@ -24,6 +27,7 @@ mod search;
 mod shared;
 mod status;
 mod symbol;
+mod timeline;
 mod tree;
 mod undo;
 mod view;
@@ -52,6 +56,7 @@ views! {
     file_warnings::FileWarnings,
     file_diff::FileDiff,
     file_edit::FileEdit,
+    file_timeline::FileTimeline,
     help::Help,
     ls::Ls,
     tree::Tree,
@@ -64,7 +69,10 @@ views! {
     edit::Edit,
     diff::Diff,
     history::History,
+    timeline::Timeline,
     undo::Undo,
+    checkpoint::Checkpoint,
+    at::At,
     error::Error,
     status::Status,
 }

@@ -8,7 +8,7 @@ use crate::limits::*;
 use crate::name::{Cost, Options, Spec, Subject};
 use crate::scan::show_path;
 use crate::source::Scope;
-use crate::state::Settings;
+use crate::state::{Settings, State};
 
 pub struct Status;
 
@@ -41,6 +41,7 @@ impl View for Status {
             "secrets": settings.secrets,
             "log": settings.log.as_deref().map_or("standard error".into(), show_path),
             "history": state.storage.state().map_or_else(|failure| failure.message, |dir| show_path(&dir.shown)),
+            "timeline": timeline(state),
             "index": state.finder.status(),
             "watcher": watcher(settings),
             "limits": {
@@ -68,6 +69,35 @@ impl View for Status {
     fn json(&self, status: &Value) -> Value {
         status.clone()
     }
+}
+
+fn timeline(state: &State) -> Value {
+    let status = match state.timeline.status() {
+        Ok(status) => status,
+        Err(failure) => return json!({ "state": "degraded", "note": failure.message }),
+    };
+    let ids: Vec<String> = status.incomplete.iter().map(u64::to_string).collect();
+    let notes = [
+        (status.is_recording && status.is_disk_full).then(|| {
+            format!(
+                "under {}% of its disk is free, so no content is being kept",
+                status.limits.free_percent
+            )
+        }),
+        (!ids.is_empty())
+            .then(|| format!("step {} destroyed files that were not kept", ids.join(", "))),
+        state.timeline.trouble().map(|why| format!("some changes may be missing: {why}")),
+    ];
+    let note = notes.into_iter().flatten().reduce(|all, note| format!("{all}; {note}"));
+    json!({
+        "state": if !status.is_recording { "off" } else if note.is_some() { "degraded" } else { "recording" },
+        "steps": status.steps,
+        "bytes": status.bytes,
+        "limit_bytes": status.limits.bytes,
+        "limit_days": status.limits.days,
+        "limit_file_bytes": status.limits.file_bytes,
+        "note": note,
+    })
 }
 
 fn watcher(settings: &Settings) -> Value {

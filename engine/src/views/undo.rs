@@ -18,13 +18,14 @@ impl View for Undo {
         argument: None,
         cost: Cost::Instant,
         writable: true,
-        help: "write last or an id",
+        help: "write back (your last command or edit), an id, A-B or since POINT",
     };
 
     type Found = LastReceipt;
 
     fn parse(options: &mut Options) -> Undo {
-        Undo { writing: Writing::parse(Accepts::Undo, options) }
+        let globs = options.texts("glob");
+        Undo { writing: Writing { globs, ..Writing::parse(Accepts::Undo, options) } }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<LastReceipt> {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
@@ -12,7 +13,8 @@ use crate::edit::Place;
 use crate::failure::Result;
 use crate::name::{Namespace, Options, Spec};
 use crate::search::{Finder, Query};
-use crate::source::{Scope, Workspace};
+use crate::source::{Scope, Source, Workspace};
+use crate::stale::SpanRead;
 use crate::state::State;
 
 /// A value of the type is the view's options. Only [`View::find`] can reach the files.
@@ -42,6 +44,11 @@ pub trait View: Sized + Send + 'static {
         Ok(Vec::new())
     }
 
+    /// For a view whose argument names a tree, and then a path in that.
+    fn tree(&self, _name: &str, _state: &State) -> Option<Result<Arc<dyn Source>>> {
+        None
+    }
+
     /// For a view whose spec says that it is writable.
     fn writing(&self) -> Option<Writing> {
         None
@@ -68,6 +75,8 @@ pub struct Writing {
     pub rev: Option<String>,
     pub dry_run: bool,
     pub force: bool,
+    /// For an undo: the part to restore.
+    pub globs: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -76,18 +85,25 @@ pub enum Accepts {
     Request,
     /// What to undo.
     Undo,
+    /// A name for this moment.
+    Checkpoint,
     /// New text for the span that the argument names.
     Span(fn(&str) -> Result<Place>),
 }
 
 impl Writing {
-    /// Asks for the options that every writable view has.
+    pub fn only(accepts: Accepts, dry_run: bool) -> Writing {
+        Writing { accepts, rev: None, dry_run, force: false, globs: Vec::new() }
+    }
+
+    /// Asks for the options that every view that edits has.
     pub fn parse(accepts: Accepts, options: &mut Options) -> Writing {
         Writing {
             accepts,
             rev: options.text("rev"),
             dry_run: options.flag("dry-run"),
             force: options.flag("force"),
+            globs: Vec::new(),
         }
     }
 }
@@ -106,6 +122,10 @@ pub struct Context<'a> {
     pub state: &'a State,
     /// The time of the file that the view is of, once that has been read.
     pub modified: Cell<Option<SystemTime>>,
+    /// The lines of that file that the view shows.
+    pub shown: Cell<Option<SpanRead>>,
+    /// For a view that finds less when it is printed as text.
+    pub is_json: bool,
 }
 
 impl Context<'_> {
@@ -147,6 +167,10 @@ impl ParsedView {
         self.view.arguments(context)
     }
 
+    pub fn tree(&self, name: &str, state: &State) -> Option<Result<Arc<dyn Source>>> {
+        if self.is_json { None } else { self.view.tree(name, state) }
+    }
+
     /// A span is writable only in its exact form.
     pub fn writing(&self) -> Option<Writing> {
         self.view
@@ -160,6 +184,7 @@ trait AnyView: Send {
     fn render(&self, context: &Context<'_>, is_json: bool) -> Result<Output>;
     fn check_argument(&self, context: &Context<'_>) -> Result<()>;
     fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>>;
+    fn tree(&self, name: &str, state: &State) -> Option<Result<Arc<dyn Source>>>;
     fn writing(&self) -> Option<Writing>;
 }
 
@@ -175,6 +200,10 @@ impl<V: View> AnyView for V {
 
     fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
         View::arguments(self, context)
+    }
+
+    fn tree(&self, name: &str, state: &State) -> Option<Result<Arc<dyn Source>>> {
+        View::tree(self, name, state)
     }
 
     fn writing(&self) -> Option<Writing> {

@@ -159,6 +159,9 @@ impl Real {
     pub fn release(&self, id: u64, handle: u64) {
         self.locks.release_handle(id, handle);
         let Some((_, file)) = self.files.by_handle.remove(&handle) else { return };
+        if file.writable {
+            self.hook.closed(&self.paths_of(id), file.fd.as_fd());
+        }
         if let Some(node) = self.nodes.lock().get(id) {
             node.open.retain(|other| !Arc::ptr_eq(other, &file));
             node.open.shrink_to_fit();

@@ -49,7 +49,7 @@ impl Virtual {
     pub fn cost(&self, id: u64) -> Cost {
         let Ok(node) = self.node(id) else { return Cost::Instant };
         match (&node.kind, node.state.try_lock()) {
-            (Kind::Directory(cost), _) => *cost,
+            (Kind::Directory { cost, .. }, _) => *cost,
             (_, None) => Cost::Files,
             (Kind::File { cost, .. }, Some(state)) if state.shape.is_none() => *cost,
             _ => Cost::Instant,
@@ -142,7 +142,8 @@ impl Virtual {
 
     /// The entries after `offset`, each with its own offset.
     pub fn list(&self, id: u64, offset: u64, call: &Call) -> Result<Vec<(OsString, u64, Entry)>> {
-        let dots = [".", ".."].map(|name| (name.into(), Kind::Directory(Cost::Instant)));
+        let dots = [".", ".."]
+            .map(|name| (name.into(), Kind::Directory { cost: Cost::Instant, permissions: 0o755 }));
         let names = dots.into_iter().chain(self.views.list(&self.path(id)?, call)?);
         let listed = |((name, kind), next): ((OsString, Kind), u64)| {
             // An id that no node has, so that listing renders and keeps nothing.
@@ -174,10 +175,10 @@ pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
     let changing = written.or(state.temporary.as_ref().map(|bytes| bytes.len()));
     let mut attr = blank(shape.inode, file_type(&node.kind));
     (attr.perm, attr.size) = match &node.kind {
-        Kind::Directory(_) => (0o755, 0),
+        Kind::Directory { permissions, .. } => (*permissions, 0),
         Kind::Link(target) => (0o777, target.as_os_str().len() as u64),
-        Kind::File { writable, .. } => {
-            (if *writable { 0o644 } else { 0o444 }, changing.map_or(shape.size, |size| size as u64))
+        Kind::File { permissions, .. } => {
+            (*permissions, changing.map_or(shape.size, |size| size as u64))
         }
     };
     attr.blocks = attr.size.div_ceil(512);
@@ -191,7 +192,7 @@ pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
 
 fn file_type(kind: &Kind) -> FileType {
     match kind {
-        Kind::Directory(_) => FileType::Directory,
+        Kind::Directory { .. } => FileType::Directory,
         Kind::Link(_) => FileType::Symlink,
         Kind::File { .. } => FileType::RegularFile,
     }

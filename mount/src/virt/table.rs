@@ -31,6 +31,8 @@ pub struct State {
     pub shape: Option<Shape>,
     pub snapshot: Option<Arc<Snapshot>>,
     pub readers: u32,
+    /// Renaming this temporary file has just failed with `ESTALE`.
+    pub was_stale: bool,
     pub writing: Option<Writing>,
     /// The bytes of a temporary file, which stays in memory until it is renamed over a view.
     pub temporary: Option<Buffer>,

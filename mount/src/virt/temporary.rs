@@ -23,7 +23,12 @@ impl Virtual {
         let path = self.path(parent)?.join(name);
         self.views.admit_temporary(&path, call, flags.contains(OFlags::EXCL))?;
         let state = State { temporary: Some(self.buffers.holding(Vec::new())), ..State::default() };
-        Ok(self.enter(parent, name, Kind::File { writable: true, cost: Cost::Instant }, state))
+        Ok(self.enter(
+            parent,
+            name,
+            Kind::File { writable: true, cost: Cost::Instant, permissions: 0o644 },
+            state,
+        ))
     }
 
     pub fn lookup_temporary(&self, parent: u64, name: &OsStr) -> Option<Entry> {
@@ -69,7 +74,18 @@ impl Virtual {
             draft.dropped(cause);
             return Err(cause);
         }
-        let applied = draft.commit(&data, call)?;
+        // At `ESTALE` the kernel tries again by itself, and the writer has seen nothing in between.
+        let set_stale = |now| {
+            temporary
+                .as_ref()
+                .is_some_and(|node| std::mem::replace(&mut node.state.lock().was_stale, now))
+        };
+        if set_stale(false) {
+            return Err(Errno::STALE);
+        }
+        let applied = draft.commit(&data, call).inspect_err(|errno| {
+            set_stale(*errno == Errno::STALE);
+        })?;
         // A rename holds its directories' locks, which dropping a name in them would wait for.
         self.publish(applied, super::is_virtual(from.0) && super::is_virtual(to.0));
         match temporary {

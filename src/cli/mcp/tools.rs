@@ -19,8 +19,8 @@ const CALL_BYTES: usize = MIB;
 const MOST_PATHS: usize = 1000;
 
 const READ: &str = "Read views of the project, several at once. F.@outline, F.@symbol/NAME, F.@lines/A-B, F.@full for a file F; \
-.@search/TEXT (or .@search,regex,glob=*.rs/RE), .@def/NAME, .@refs/NAME, .@find/NAME, .@tree, .@outline, .@diff; .@help lists all.";
-const EDIT: &str = r#"Apply one all-or-nothing edit and get its diff. request: a unified diff, or JSON operations such as {"file":"a.rs","old":"x","content":"y"}; in place of old: symbol, range, after. With path F.@symbol/NAME it is the new text; with .@undo, last."#;
+.@search/TEXT (or .@search,regex,glob=*.rs/RE), .@def/NAME, .@refs/NAME, .@find/NAME, .@tree, .@outline, .@diff, .@timeline; .@help lists all.";
+const EDIT: &str = r#"Apply one all-or-nothing edit and get its diff. request: a unified diff, or JSON operations such as {"file":"a.rs","old":"x","content":"y"}; in place of old: symbol, range, after. With path F.@symbol/NAME it is the new text; with .@undo, last, back, an id from .@timeline, or since CHECKPOINT."#;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

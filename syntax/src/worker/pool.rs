@@ -27,6 +27,8 @@ struct Pool {
     /// The places that are not in use, each with its worker if one has been started. The last is
     /// taken first: it has the earlier version of a file that is being edited.
     free: Mutex<Vec<Option<Worker>>>,
+    /// The addresses of the texts being parsed. Whoever wants one of them too waits for that parse.
+    texts: Mutex<Vec<usize>>,
     freed: Condvar,
 }
 
@@ -34,6 +36,7 @@ struct Pool {
 struct Lease<'a> {
     pool: &'a Pool,
     worker: Option<Worker>,
+    text: usize,
 }
 
 fn thread_priority() -> Option<i32> {
@@ -44,8 +47,11 @@ impl Workers {
     pub fn new(command: fn() -> Command, caps: Caps) -> Workers {
         let size =
             std::thread::available_parallelism().map_or(1, usize::from).clamp(2, MOST_WORKERS);
-        let pool =
-            || Pool { free: Mutex::new((0..size).map(|_| None).collect()), freed: Condvar::new() };
+        let pool = || Pool {
+            free: Mutex::new((0..size).map(|_| None).collect()),
+            texts: Mutex::default(),
+            freed: Condvar::new(),
+        };
         Workers {
             command,
             caps,
@@ -57,12 +63,13 @@ impl Workers {
 
     fn with_worker<T>(
         &self,
+        text: &[u8],
         give_up: &dyn Fn() -> bool,
         work: impl FnOnce(&mut Worker) -> Result<T, ParseError>,
     ) -> Result<T, ParseError> {
         let is_slowed = thread_priority() > self.usual_priority;
-        let mut lease =
-            if is_slowed { &self.background } else { &self.foreground }.lease(give_up)?;
+        let mut lease = if is_slowed { &self.background } else { &self.foreground }
+            .lease(text.as_ptr().addr(), give_up)?;
         let worker = lease.worker.take().map_or_else(|| Worker::start((self.command)()), Ok);
         work(
             lease
@@ -74,7 +81,8 @@ impl Workers {
 
 impl Parser for Workers {
     fn parse(&self, job: Job<'_>, give_up: &dyn Fn() -> bool) -> Result<Facts, ParseError> {
-        let attempt = || self.with_worker(give_up, |worker| worker.parse(job, self.caps, give_up));
+        let attempt =
+            || self.with_worker(job.text, give_up, |worker| worker.parse(job, self.caps, give_up));
         // Every worker of the pool may have been killed while it was idle.
         (0..MOST_WORKERS)
             .map(|_| attempt())
@@ -85,7 +93,7 @@ impl Parser for Workers {
     fn prepare(&self, language: &'static Language) {
         // With no worker free, the first outline does the set-up itself.
         let is_busy = || self.foreground.free.lock().is_empty();
-        let _ = self.with_worker(&is_busy, |worker| {
+        let _ = self.with_worker(b"", &is_busy, |worker| {
             worker.prepare(language);
             Ok(())
         });
@@ -93,11 +101,14 @@ impl Parser for Workers {
 }
 
 impl Pool {
-    fn lease(&self, give_up: &dyn Fn() -> bool) -> Result<Lease<'_>, ParseError> {
+    fn lease(&self, text: usize, give_up: &dyn Fn() -> bool) -> Result<Lease<'_>, ParseError> {
         while !give_up() {
             let mut free = self.free.lock();
-            if let Some(worker) = free.pop() {
-                return Ok(Lease { pool: self, worker });
+            if !self.texts.lock().contains(&text)
+                && let Some(worker) = free.pop()
+            {
+                self.texts.lock().push(text);
+                return Ok(Lease { pool: self, worker, text });
             }
             self.freed.wait_for(&mut free, CHECK_EVERY);
         }
@@ -111,6 +122,7 @@ impl Drop for Lease<'_> {
         let mut free = self.pool.free.lock();
         let place = if worker.is_some() { free.len() } else { 0 };
         free.insert(place, worker);
-        self.pool.freed.notify_one();
+        self.pool.texts.lock().retain(|text| *text != self.text);
+        self.pool.freed.notify_all();
     }
 }

@@ -120,6 +120,8 @@ impl Project {
             .env("XDG_CONFIG_HOME", self.home().join("config"))
             .env_remove("LENSFS_CALLER")
             .env_remove("LENSFS_SECRETS");
+        // The timeline would keep nothing on a machine whose disk happens to be nearly full.
+        command.env("LENSFS_KEEP_FREE", "0");
         for role in ["AUTHOR", "COMMITTER"] {
             command
                 .env(format!("GIT_{role}_NAME"), "test")

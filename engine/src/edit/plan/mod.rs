@@ -25,6 +25,7 @@ use std::rc::Rc;
 
 pub use occurrences::Matcher;
 pub use put::read_span;
+pub use revert::{take_back, take_back_over};
 
 use super::change::{Change, Metadata, Version};
 use super::operation::{Action, Files, Hunk, Needle, Operation, Order, Place, Put};

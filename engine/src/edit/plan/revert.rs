@@ -5,6 +5,28 @@ use crate::edit::line_diff::changed_lines;
 use crate::failure::{Result, fail};
 use crate::lines;
 
+/// `now`, without the change from `before` to `after`.
+pub fn take_back(before: &[u8], after: &[u8], now: &[u8]) -> Result<Vec<u8>> {
+    super::splice::apply(now, &mut splices(before, after, now)?)
+}
+
+/// As [`take_back`], and without the later changes that overlap it.
+pub fn take_back_over(before: &[u8], after: &[u8], now: &[u8]) -> Result<Vec<u8>> {
+    let (after_lines, now_lines): (Vec<&[u8]>, Vec<&[u8]>) =
+        (lines::split(after).collect(), lines::split(now).collect());
+    let mut ours = changed_lines(lines::split(after), lines::split(before)).into_iter().peekable();
+    let (mut spared, mut copied) = (Vec::new(), 0);
+    for (was, is) in changed_lines(lines::split(after), lines::split(now)) {
+        while ours.next_if(|(written, _)| written.end <= was.start && *written != was).is_some() {}
+        if !ours.peek().is_some_and(|(written, _)| written.start < was.end || *written == was) {
+            spared.extend(after_lines[copied..was.start].iter().chain(&now_lines[is]).copied());
+            copied = was.end;
+        }
+    }
+    spared.extend(&after_lines[copied..]);
+    take_back(before, after, &spared.concat())
+}
+
 pub fn splices(before: &[u8], after: &[u8], now: &[u8]) -> Result<Vec<Splice>> {
     if now == after {
         return Ok(vec![Splice::new(0..now.len(), before.to_vec())]);

@@ -1,5 +1,6 @@
 //! The file that a view is of, and the header that formatted views give it.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -9,6 +10,7 @@ use crate::failure::{InFile, Result};
 use crate::outline::Outline;
 use crate::scan::{Encoding, counted, is_dotenv, show_path};
 use crate::source::Loaded;
+use crate::stale::SpanRead;
 use crate::views::Context;
 
 pub struct ViewedFile {
@@ -16,6 +18,10 @@ pub struct ViewedFile {
     pub mask_secrets: bool,
     loaded: Loaded,
     is_parsed: bool,
+    /// With no link in it.
+    resolved: PathBuf,
+    /// Taken before the file was read.
+    first_step: u64,
 }
 
 impl ViewedFile {
@@ -29,7 +35,9 @@ impl ViewedFile {
 
     pub fn peek(context: &Context<'_>) -> Result<ViewedFile> {
         let workspace = context.workspace;
-        let mut loaded = workspace.load(&workspace.resolve(context.path, true)?, context.budget)?;
+let (resolved, first_step) =
+            (workspace.resolve(context.path, true)?, context.state.timeline.first_open_step());
+        let mut loaded = workspace.load(&resolved, context.budget)?;
         // A link called `.env` may lead to a file of any name.
         if workspace.secrets && is_dotenv(context.path) && !loaded.document.is_dotenv {
             loaded.document = workspace.documents.get(context.path, loaded.document.bytes.clone());
@@ -39,7 +47,27 @@ impl ViewedFile {
             mask_secrets: workspace.secrets,
             loaded,
             is_parsed: false,
+            resolved,
+            first_step,
         })
+    }
+
+    /// Says that the view shows these bytes, which its reader may then not overwrite unawares.
+    pub fn note_shown(&self, span: &Range<usize>, context: &Context<'_>) {
+        let (first, last) = self.document().lines().lines_of(span);
+        context.shown.set(Some(SpanRead {
+            path: self.resolved.clone(),
+            document: self.loaded.document.clone(),
+            lines: first..=last,
+            first_step: self.first_step,
+        }));
+    }
+
+    /// As [`ViewedFile::read`], for a view that shows every line.
+    pub fn read_whole(context: &Context<'_>) -> Result<ViewedFile> {
+        let file = ViewedFile::read(context)?;
+        file.note_shown(&(0..file.document().text().len()), context);
+        Ok(file)
     }
 
     /// Finds its symbols, if it has a language.

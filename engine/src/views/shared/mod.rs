@@ -9,4 +9,5 @@ pub mod patches;
 pub mod receipts;
 pub mod skipped;
 pub mod span;
+pub mod steps;
 pub mod walking;

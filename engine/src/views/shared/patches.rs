@@ -1,4 +1,4 @@
-//! The patch of a past edit.
+//! The patch of a past edit or command.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use crate::edit::patch::{Style, patch, patch_below};
 use crate::edit::{Change, repository};
 use crate::failure::{Result, fail};
 use crate::memory::Reservation;
-use crate::scan::{hidden, show};
+use crate::scan::{hidden, show, show_path};
 use crate::views::{Context, Output};
 
 /// What a patch takes for each byte of its record: both versions, their lines, and the patch.
@@ -17,6 +17,8 @@ const RECORD_WEIGHT: usize = 8;
 pub struct PastEdit {
     id: Option<u64>,
     changes: Vec<Change>,
+    /// Files that a command changed, with why they are not in the patch.
+    unshown: Vec<(PathBuf, &'static str)>,
     mask_secrets: bool,
     /// The workspace's path in its repository.
     prefix: Option<PathBuf>,
@@ -26,17 +28,33 @@ pub struct PastEdit {
 impl PastEdit {
     /// With no `id`, the caller's latest edit. With a `file`, only what it did to that.
     pub fn find(context: &Context<'_>, id: Option<u64>, file: Option<&Path>) -> Result<PastEdit> {
-        let history = context.state.editor.history()?;
+        let (state, documents) = (context.state, &context.workspace.documents);
         let id = match id {
-            None => history.latest(&(context.caller)(), file)?.map(|header| header.id),
+            None => state.latest_edit(&(context.caller)(), file)?.map(|(id, _)| id),
             id => id,
         };
-        let _room = context.budget.reserve(RECORD_WEIGHT * id.map_or(0, |id| history.size(id)))?;
-        let mut changes =
-            id.map_or(Ok(Vec::new()), |id| history.record(id).map(|record| record.changes))?;
+        let history = state.editor.history()?;
+        let (_room, (mut changes, unshown)) = match id {
+            None => Default::default(),
+            Some(id) if history.size(id) == 0 && state.timeline.has_step(id)? => (
+                context.budget.reserve(RECORD_WEIGHT / 2 * state.timeline.bytes_of(id)?)?,
+                state.timeline.changes(id, documents)?,
+            ),
+            Some(id) => (
+                context.budget.reserve(RECORD_WEIGHT * history.size(id))?,
+                (history.record(id)?.changes, Vec::new()),
+            ),
+        };
         changes.retain(|change| file.is_none_or(|file| change.paths().any(|path| path == file)));
         let prefix = repository::prefix(context.workspace);
-        Ok(PastEdit { id, changes, prefix, mask_secrets: context.workspace.secrets, _room })
+        Ok(PastEdit {
+            id,
+            changes,
+            unshown,
+            prefix,
+            mask_secrets: context.workspace.secrets,
+            _room,
+        })
     }
 
     pub fn text(&self, force: bool) -> Result<Output> {
@@ -63,9 +81,15 @@ impl PastEdit {
     fn patch(&self, mask_secrets: bool, binary: bool) -> Vec<u8> {
         let changes: Vec<&Change> = self.changes.iter().collect();
         let style = Style { context: 3, mask_secrets, binary, terse: false };
-        match &self.prefix {
+        let patch = match &self.prefix {
             Some(prefix) => patch_below(prefix, &changes, style),
             None => patch(&changes, style),
-        }
+        };
+        // Programs that apply a patch pass over what stands before it.
+        let notes = self
+            .unshown
+            .iter()
+            .map(|(path, why)| format!("# left out: {} ({why})\n", show_path(path)));
+        [notes.collect::<String>().into_bytes(), patch].concat()
     }
 }

@@ -53,6 +53,7 @@ impl SpanOptions {
             file.document().require_plain().in_file(&file.path)?;
         }
         let bytes = self.locate(&mut file, context)?;
+        file.note_shown(&bytes, context);
         match self.writing.rev.as_ref().filter(|rev| **rev != file.document().rev()) {
             Some(rev) => Err(file.document().stale(rev).in_file(&file.path)),
             None => Ok(Span { file, bytes }),

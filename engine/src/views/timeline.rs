@@ -1,0 +1,45 @@
+//! `.@timeline`: every edit and command that changed files below, newest first.
+
+use serde_json::Value;
+
+use super::shared::steps::{StepOptions, Steps};
+use super::{Context, Output, View};
+use crate::failure::Result;
+use crate::name::{Cost, Options, Spec, Subject};
+use crate::source::Globs;
+use crate::timeline::Filter;
+
+pub struct Timeline {
+    options: StepOptions,
+    globs: Vec<String>,
+}
+
+impl View for Timeline {
+    const SPEC: Spec = Spec {
+        name: "timeline",
+        subject: Subject::Directory,
+        argument: None,
+        cost: Cost::Files,
+        writable: false,
+        help: "what each edit and command changed; ,since=POINT",
+    };
+
+    type Found = Steps;
+
+    fn parse(options: &mut Options) -> Timeline {
+        Timeline { options: StepOptions::parse(options), globs: options.texts("glob") }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<Steps> {
+        let globs = Globs::new(self.globs.iter().map(String::as_str))?;
+        self.options.find(&Filter::Below(context.path, &globs), context)
+    }
+
+    fn text(&self, steps: &Steps) -> Result<Output> {
+        Ok(steps.text().into())
+    }
+
+    fn json(&self, steps: &Steps) -> Value {
+        steps.json()
+    }
+}

@@ -117,9 +117,10 @@ def check_appends(plain: Path, appended: dict[tuple[str, str], int], kept: str) 
         lines = [line for line in (plain / name).read_text().splitlines() if line.startswith(side)]
         expected = [f"{side} {number}" for number in range(count)]
         if side == "inside":
-            assert lines == expected, name
+            assert lines == expected, (name, set(lines) ^ set(expected))
         else:
-            assert not set(expected) - set(lines) - in_copies, name
+            lost = set(expected) - set(lines) - in_copies
+            assert not lost, (name, lost)
     return len(copies)
 
 

@@ -178,3 +178,17 @@ fn a_file_in_use_is_held_for_a_moment_and_then_let_go() {
     });
     eventually(|| !is_held());
 }
+
+#[test]
+fn appends_from_both_sides_stay_whole() {
+    let project = Project::new().with("f", "").mounted();
+    let (long, mut reader) = ("i".repeat(3000), File::open(project.root.join("f")).unwrap());
+    beside(&[&|_| append(&project.source.join("f"), "o\n".into())], || {
+        (0..200).for_each(|_| append(&project.root.join("f"), format!("{long}\n")));
+    });
+    let (whole, mut seen) = (String::from_utf8(project.get("f")).unwrap(), String::new());
+    assert_eq!(whole.lines().filter(|line| *line == long).count(), 200);
+    project.read(".@status");
+    reader.read_to_string(&mut seen).unwrap();
+    assert!(seen == whole);
+}

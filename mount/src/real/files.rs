@@ -145,6 +145,9 @@ impl Real {
             FopenFlags::FOPEN_NOFLUSH,
             !file.writable && self.locks.can_skip_flush(id, opener),
         );
+        // The page cache would split an append at a page's end, and another's could land in between.
+        let only_appends = flags.contains(OFlags::WRONLY | OFlags::APPEND);
+        caching.set(FopenFlags::FOPEN_DIRECT_IO, only_appends);
         if let Some(node) = self.nodes.lock().get(id) {
             caching.set(FopenFlags::FOPEN_KEEP_CACHE, node.pages == Some(stamp));
             node.pages = stamp.was_settled_at(SystemTime::now()).then_some(stamp);

@@ -133,8 +133,11 @@ impl Reads {
                     read.first_step,
                     (&read.document.bytes, &now.bytes),
                 )?;
+                // A file put back from outside to a version that the caller has read is no news to it.
+                let is_known = reads.iter().any(|read| read.document.hash == now.hash);
                 if let Some(other) = transitions
                     .iter()
+                    .filter(|transition| transition.step.is_some() || !is_known)
                     .rfind(|transition| self.is_anothers(transition, caller, path, &place))
                 {
                     let lines = lines_at(now, &put.place).unwrap_or(1..=1);

@@ -86,7 +86,7 @@ impl State {
             reads: Reads::new(timeline.clone(), workspace.documents.clone(), is_long_lived),
             timeline,
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,
-callers: Callers::new((!is_long_lived).then(|| storage.clone()), settings.secrets),
+            callers: Callers::new((!is_long_lived).then(|| storage.clone()), settings.secrets),
             memory: Memory::new(VIEW_MEMORY),
             frecency: Frecency::default(),
             redactor: Redactor { masks_secrets: settings.secrets },

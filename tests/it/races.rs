@@ -96,7 +96,8 @@ fn a_descriptor_opened_through_the_mount_still_writes_to_the_file_after_an_edit(
 
 #[test]
 fn a_file_that_stays_open_outside_is_kept_or_left_alone() {
-    let script = r#"exec 3>> $SOURCE/f 4>> $SOURCE/gone 5>> $SOURCE/linked; ln linked twin
+    let script = r#"exec 3>> $SOURCE/f 4>> $SOURCE/gone 5>> $SOURCE/linked; ln $SOURCE/linked $SOURCE/twin
+
         echo '{"file":"f","content":"new\n"} {"file":"gone","op":"remove"}' | cat > .@edit; grep kept .@edit
         echo late >&3; echo late >&4; cat f $SOURCE/lensfs-recovered-1-{0,1}
         echo s | cat > linked.@lines/1 2> /dev/null || cat .@error

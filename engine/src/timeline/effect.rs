@@ -42,7 +42,7 @@ impl Unkept {
 pub struct Effect {
     /// By the path after.
     present: BTreeMap<OsString, Item>,
-        removed: Vec<Item>,
+    removed: Vec<Item>,
     /// By inode: what was done in place to files with several names, not all of which are known.
     shared: FxHashMap<u64, Item>,
 }
@@ -102,7 +102,7 @@ impl Item {
             .collect()
     }
 
-        /// The same change, as another name of the file saw it.
+    /// The same change, as another name of the file saw it.
     fn at(&self, path: &Path) -> Item {
         let at = |state: &Option<FileState>| state.as_ref().map(|state| state.at(path));
         Item { before: at(&self.before), after: at(&self.after), gaps: self.gaps.clone() }
@@ -136,7 +136,8 @@ impl Item {
 fn shared_changes(items: &[Item]) -> FxHashMap<u64, Item> {
     let shared = |item: &Item| {
         let (old, new) = item.both().filter(|(old, _)| old.has_other_names)?;
-        let has_changed = old.mode != new.mode || !old.has_stamp_of(new) || !item.rewrites().is_empty();
+        let has_changed =
+            old.mode != new.mode || !old.has_stamp_of(new) || !item.rewrites().is_empty();
         (old.inode == new.inode && has_changed).then(|| (old.inode, item.clone()))
     };
     items.iter().filter_map(shared).collect()
@@ -188,7 +189,7 @@ impl Effect {
     }
 
     /// Adds changes that all took place at once, after these.
-        pub fn then(&mut self, later: Vec<Item>, is_one_step: bool) {
+    pub fn then(&mut self, later: Vec<Item>, is_one_step: bool) {
         let shared = if is_one_step { FxHashMap::default() } else { shared_changes(&later) };
 
         let origins: Vec<Option<PathBuf>> =
@@ -234,7 +235,6 @@ impl Effect {
         let change = self.shared.get(&state.inode)?;
         change.after.as_ref()?.has_stamp_of(state).then(|| change.at(&state.path))
     }
-
 
     /// Makes one changed file of a removed and a new one at the same path, as a save by
     /// temporary file leaves them.

@@ -117,8 +117,11 @@ impl Timeline {
 
     /// Whether a change may be recorded. If not, nobody need find out whose it is.
     pub fn covers(&self, change: Change<'_>) -> bool {
-        self.recording.is_some()
-            && !change.paths().all(|path| self.own_dirs.iter().any(|dir| path.starts_with(dir)))
+        // Recording the removal of a directory above the store would make the store again.
+        let is_own = |path: &Path| {
+            self.own_dirs.iter().any(|dir| path.starts_with(dir) || dir.starts_with(path))
+        };
+        self.recording.is_some() && !change.paths().all(is_own)
     }
 
     /// Makes a plain change, whatever becomes of its recording.

@@ -148,17 +148,18 @@ impl Since {
         let live = self.changes.destination(path).map_or(Ok(None), |now| live_state(tree, &now))?;
         let unseen = live.as_ref().and_then(|live| self.changes.effect.done_to(live));
         let twin = || self.by_inode.get(&live.as_ref()?.inode);
-        let (mut state, last) = match (self.changes.get(path).or(unseen.as_ref()).or_else(twin), &live) {
-            (Some(Item { before: Some(old), after, .. }), _) => {
-                (old.clone(), after.as_ref().unwrap_or(old))
-            }
-            (_, Some(live)) => (live.clone(), live),
-            _ if self.changes.names_in(path).next().is_some() => {
-                return Ok(Found { state: FileState::directory(path), live });
-            }
-            _ if self.is_unkept(path) => return Err(not_kept(Loss::Regenerable)),
-            _ => return Err(Errno::NOENT.into()),
-        };
+        let (mut state, last) =
+            match (self.changes.get(path).or(unseen.as_ref()).or_else(twin), &live) {
+                (Some(Item { before: Some(old), after, .. }), _) => {
+                    (old.clone(), after.as_ref().unwrap_or(old))
+                }
+                (_, Some(live)) => (live.clone(), live),
+                _ if self.changes.names_in(path).next().is_some() => {
+                    return Ok(Found { state: FileState::directory(path), live });
+                }
+                _ if self.is_unkept(path) => return Err(not_kept(Loss::Regenerable)),
+                _ => return Err(Errno::NOENT.into()),
+            };
         let is_at_hand = state.content != Content::Untouched
             || live.as_ref().is_some_and(|live| live.has_stamp_of(last));
         if state.has_bytes() && (state.changed_ns > point.time_ns || !is_at_hand) {

@@ -17,10 +17,26 @@ use crate::timeline::step::Step;
 
 const MOST_NAMES: usize = 8;
 
+fn has_new_bytes(item: &Item) -> bool {
+    item.both().is_none() || !item.rewrites().is_empty()
+}
+
 impl Planner<'_> {
     /// A refusal that names the latest step on the path that still stands.
     pub(super) fn in_the_way(&self, path: &Path, cause: &str) -> Failure {
         self.refusal(path, cause, |_| Ok(true))
+    }
+
+    /// A refusal that names the latest step that changed the file's bytes.
+    pub(super) fn rewritten(&self, path: &Path, cause: &str) -> Failure {
+        self.refusal(path, cause, |item| Ok(has_new_bytes(item)))
+    }
+
+    /// A refusal that names the latest step that changed the file's mode.
+    pub(super) fn mode_changed(&self, path: &Path) -> Failure {
+        let has_new_mode =
+            |item: &Item| Ok(item.both().is_none_or(|(old, new)| old.mode != new.mode));
+        self.refusal(path, "its mode has changed again since", has_new_mode)
     }
 
     /// A refusal that names the step whose lines overlap the change from `old` to `new`.
@@ -30,7 +46,9 @@ impl Planner<'_> {
                 let bytes = side.as_ref().map_or(Ok(None), |state| self.timeline.bytes(state))?;
                 Ok::<_, Failure>(bytes.map(|bytes| take_back(old, new, &bytes).is_ok()))
             };
-            Ok(fits(&item.before)? != Some(false) && fits(&item.after)? != Some(true))
+            Ok(has_new_bytes(item)
+                && fits(&item.before)? != Some(false)
+                && fits(&item.after)? != Some(true))
         })
     }
 

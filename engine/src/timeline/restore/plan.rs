@@ -217,7 +217,7 @@ impl<'a> Planner<'a> {
                 && (item.gaps.is_empty() || item.is_dir())
                 && self.holds(&now, new)?;
             if !is_as_made && (!force || now.kind().is_dir()) {
-                return Err(self.in_the_way(&now.path, "it has changed since"));
+                return Err(self.rewritten(&now.path, "it has changed since"));
             }
             return Ok(Some(Action { item: Item::new(Some(now), None), bytes: None }));
         };
@@ -232,7 +232,7 @@ impl<'a> Planner<'a> {
         let mut after = now.at(&target);
         if old.mode != new.mode {
             if now.mode != new.mode && now.mode != old.mode && !force {
-                return Err(self.in_the_way(&now.path, "its mode has changed again since"));
+                return Err(self.mode_changed(&now.path));
             }
             after.mode = old.mode;
         }
@@ -308,7 +308,7 @@ impl<'a> Planner<'a> {
 
     /// Takes the item's changes out of the file as it is, and keeps all others.
     fn merge(&self, item: &Item, now: &FileState) -> Result<Vec<u8>> {
-        let cannot = || self.in_the_way(&now.path, "it has changed again since");
+        let cannot = || self.rewritten(&now.path, "it has changed again since");
         let text = |state: &FileState| {
             let bytes = (state.kind().is_file() && state.size <= FILE_BYTES as u64)
                 .then(|| self.timeline.bytes(state));
@@ -324,8 +324,8 @@ impl<'a> Planner<'a> {
         let mut merged = whole(read_live(&self.timeline.tree, now, now.size)?)?;
         for (old, new) in item.rewrites().into_iter().rev() {
             let (old, new) = (text(old)?, text(new)?);
-                        let take_back = if self.options.force { take_back_over } else { take_back };
- merged = take_back(&old, &new, &merged).map_err(|failure| {
+            let take_back = if self.options.force { take_back_over } else { take_back };
+            merged = take_back(&old, &new, &merged).map_err(|failure| {
                 let line = failure.message.split(" has ").next().unwrap_or_default();
                 self.overlap(&now.path, &format!("{line} has changed again since"), (&old, &new))
             })?;

@@ -35,7 +35,7 @@ impl ViewedFile {
 
     pub fn peek(context: &Context<'_>) -> Result<ViewedFile> {
         let workspace = context.workspace;
-let (resolved, first_step) =
+        let (resolved, first_step) =
             (workspace.resolve(context.path, true)?, context.state.timeline.first_open_step());
         let mut loaded = workspace.load(&resolved, context.budget)?;
         // A link called `.env` may lead to a file of any name.

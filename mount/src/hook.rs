@@ -29,7 +29,7 @@ pub type Admission = Box<dyn Send + Sync>;
 pub trait Hook: Send + Sync {
     /// The file with these names, device and inode number is about to be opened for writing, or
     /// to have its metadata changed. This may wait as `around` may.
-    fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64)) -> Admission;
+    fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64), only_appends: bool) -> Admission;
 
     /// A thread has opened a file in a way that lets it change the file through a mapping.
     fn may_map(&self, thread: u32);

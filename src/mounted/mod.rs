@@ -181,8 +181,8 @@ impl Hook for MountedEngine {
         self.engine.closed(paths, fd);
     }
 
-    fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64)) -> Admission {
-        Box::new(self.engine.gate().admit_writer(paths, inode))
+    fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64), only_appends: bool) -> Admission {
+        Box::new(self.engine.gate().admit_writer(paths, inode, only_appends))
     }
 
     fn around(

@@ -97,11 +97,10 @@ fn a_descriptor_opened_through_the_mount_still_writes_to_the_file_after_an_edit(
 #[test]
 fn a_file_that_stays_open_outside_is_kept_or_left_alone() {
     let script = r#"exec 3>> $SOURCE/f 4>> $SOURCE/gone 5>> $SOURCE/linked; ln $SOURCE/linked $SOURCE/twin
-
         echo '{"file":"f","content":"new\n"} {"file":"gone","op":"remove"}' | cat > .@edit; grep kept .@edit
         echo late >&3; echo late >&4; cat f $SOURCE/lensfs-recovered-1-{0,1}
         echo s | cat > linked.@lines/1 2> /dev/null || cat .@error
-        echo longer > linked.@lines/1; echo late >&5; cat $SOURCE/twin"#;
+        echo longer | cat > linked.@lines/1 2> /dev/null || tr a-z A-Z < linked | cat > linked.@lines/1; echo late >&5; cat $SOURCE/twin"#;
     let project = Project::new().with("f", "f\n").with("gone", "gone\n").with("linked", "old\n");
     assert_eq!(
         project.mounted().sh(script),
@@ -109,7 +108,7 @@ fn a_file_that_stays_open_outside_is_kept_or_left_alone() {
 warning: kept: another program has gone open for writing; its version is now lensfs-recovered-1-1
 new\nf\nlate\ngone\nlate
 linked: it must be written in place, and another program has it open for writing; try again once that has closed it
-longer\nlate\n"
+OLD\nlate\n"
     );
 }
 
@@ -192,4 +191,11 @@ fn appends_from_both_sides_stay_whole() {
     project.read(".@status");
     reader.read_to_string(&mut seen).unwrap();
     assert!(seen == whole);
+}
+
+#[test]
+fn an_edit_is_refused_beside_a_writer_with_an_offset() {
+    let script = "exec 3> log; echo a >&3; echo longer | cat > log.@lines/1 2> /dev/null || grep -c 'write over' .@error
+        echo b >&3; exec 3>&-; echo longer > log.@lines/1; cat log";
+    assert_eq!(Project::new().mounted().sh(script), "1\nlonger\nb\n");
 }

@@ -284,3 +284,38 @@ fn a_version_1_timeline_is_listed_seen_and_undone() {
     );
     assert_eq!(Project::new().with("a", "new\n").sh(&script), "3\nold\nold\nb\n20000\n");
 }
+
+#[test]
+fn a_redirection_is_one_step_however_slow_and_whoever_writes() {
+    let project = Project::new()
+        .with("f", "old\n")
+        .with("../gen.sh", "echo a; /bin/echo b; echo c")
+        .mounted();
+    for command in [
+        "python3 -c 'import time; time.sleep(2); print(1)' > f",
+        "python3 -c 'import time; f = open(\"f\", \"w\"); time.sleep(2); f.write(\"new\")'",
+        "sh ../gen.sh > f",
+        "{ /bin/echo a; /bin/echo b; echo c; } > f",
+    ] {
+        assert_eq!(
+            project.sh(&format!("{command}; echo back > .@undo; cat f")),
+            "old\n",
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn an_undo_that_could_not_be_undone_fails_at_the_write() {
+    let script = "lensfs run --keep-file-size 1M -- bash -c 'head -c 2000000 /dev/zero > made
+        echo back 2> /dev/null > .@undo || grep -c force .@error; echo back > .@undo,force; ls'";
+    assert_eq!(Project::new().sh(script), "1\n");
+}
+
+#[test]
+fn a_directory_moved_out_of_sight_is_not_taken_for_empty() {
+    let project = Project::new().with("src/a", "a\n").with("node_modules/b", "b\n").mounted();
+    let script = "echo p > .@checkpoint; mv src node_modules; rm node_modules/src/a
+        cat .@at/p/src/a 2>&1 | grep -c Stale || true; echo 1 > .@undo; grep -c not_kept .@edit";
+    assert_eq!(project.sh(script), "1\n1\n");
+}

@@ -160,8 +160,7 @@ impl Document {
             |document: &Document| match document.fact(&document.validity, Detail::Validity, budget)
             {
                 Err(failure) if failure.errno == Errno::BUSY => Err(failure),
-                validity => Ok(validity
-                    .is_ok_and(|found| found.errors.is_empty() && found.misindented.is_none())),
+                validity => Ok(validity.is_ok_and(|found| found.is_clean())),
             };
         let is_judged = next.language.is_some_and(|language| language.family != Family::Prose);
         Ok(is_judged && !is_clean(next)? && is_clean(self)?)

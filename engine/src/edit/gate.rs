@@ -16,6 +16,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 /// How long a program that has a file open for writing is given to close it.
 pub const CLOSING_TIME: Duration = Duration::from_millis(50);
 
+/// The same for one that does not append, which an edit cannot go on beside.
+const LONGEST_CLOSING_TIME: Duration = Duration::from_secs(1);
+
 /// A device and an inode number, which all the names of a file share.
 pub type Inode = (u64, u64);
 
@@ -31,8 +34,8 @@ struct State {
     /// The plain changes under way, numbered as they came.
     passing: BTreeSet<u64>,
     passed: u64,
-    /// How many times each file is open for writing.
-    writers: BTreeMap<Inode, usize>,
+    /// How many times each file is open for writing, by whether that only appends.
+    writers: BTreeMap<(Inode, bool), usize>,
 }
 
 struct Held {
@@ -49,7 +52,7 @@ pub struct Exclusive<'a>(&'a Gate);
 pub struct Passing<'a>(&'a Gate, u64);
 
 /// A file that is open for writing through the mount.
-pub struct Admitted(Arc<Gate>, Inode);
+pub struct Admitted(Arc<Gate>, (Inode, bool));
 
 impl Held {
     fn covers(&self, paths: &[impl AsRef<Path>], inode: impl Fn() -> Option<Inode>) -> bool {
@@ -86,13 +89,18 @@ impl Gate {
     }
 
     /// To be called before a file is opened for writing, and kept until it is closed.
-    pub fn admit_writer(self: &Arc<Self>, paths: &[PathBuf], inode: Inode) -> Admitted {
+    pub fn admit_writer(
+        self: &Arc<Self>,
+        paths: &[PathBuf],
+        inode: Inode,
+        only_appends: bool,
+    ) -> Admitted {
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, |state| {
             state.held.as_ref().is_some_and(|held| held.covers(paths, || Some(inode)))
         });
-        *state.writers.entry(inode).or_default() += 1;
-        Admitted(self.clone(), inode)
+        *state.writers.entry((inode, only_appends)).or_default() += 1;
+        Admitted(self.clone(), (inode, only_appends))
     }
 
     /// Holds these paths, with all that is below them and the other names of their files. There is
@@ -104,8 +112,13 @@ impl Gate {
         self.changed.wait_while(&mut state, |state| state.held.is_some());
         state.held =
             Some(Held { paths: paths.clone(), inodes: inodes.clone(), stops_changes: false });
-        let is_written = |state: &mut State| state.writers.keys().any(|one| inodes.contains(one));
+        let is_written =
+            |state: &mut State| state.writers.keys().any(|(one, _)| inodes.contains(one));
         self.changed.wait_while_for(&mut state, is_written, CLOSING_TIME);
+        let is_overwritten = |state: &mut State| {
+            state.writers.keys().any(|(one, appends)| !appends && inodes.contains(one))
+        };
+        self.changed.wait_while_for(&mut state, is_overwritten, LONGEST_CLOSING_TIME);
         self.stop_changes(&mut state, BTreeSet::new());
         // A rename that was under way may have put another file at a path.
         let now = MutexGuard::unlocked(&mut state, || self.inodes_of(&paths));
@@ -134,7 +147,12 @@ impl Exclusive<'_> {
     /// Whether the file stays open for writing through the mount. If it were replaced, what is
     /// written to it later would be lost.
     pub fn has_writer(&self, inode: Inode) -> bool {
-        self.0.state.lock().writers.contains_key(&inode)
+        self.0.state.lock().writers.range((inode, false)..=(inode, true)).next().is_some()
+    }
+
+    /// Whether one of those writers has an offset or a mapping, which new bytes would not fit.
+    pub fn has_positioned_writer(&self, inode: Inode) -> bool {
+        self.0.state.lock().writers.contains_key(&(inode, false))
     }
 
     pub(super) fn holds<'p>(&self, mut paths: impl Iterator<Item = &'p Path>) -> bool {

@@ -177,7 +177,11 @@ impl Since {
                 .and_then(|item| item.before.as_ref())
                 .is_some_and(|old| old.content == Content::Lost(Loss::Regenerable))
         };
-        self.unkept.iter().any(|mark| mark.destroyed && path.starts_with(&mark.dir))
+        let now = self.changes.destination(path);
+        let lies_in = |dir: &Path| {
+            path.starts_with(dir) || now.as_ref().is_some_and(|now| now.starts_with(dir))
+        };
+        self.unkept.iter().any(|mark| mark.destroyed && lies_in(&mark.dir))
             || path.ancestors().any(was_removed)
     }
 }

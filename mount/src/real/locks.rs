@@ -111,7 +111,7 @@ impl Real {
             holders.iter().any(|holder| holder.request.owner == request.owner)
         });
         let is_new_writer = !file.writable && !has_description;
-        let _admission = is_new_writer.then(|| self.admit(request.node, OFlags::RDWR)).flatten();
+        let _admission = is_new_writer.then(|| self.admit(request.node, OFlags::PATH)).flatten();
         let mut locks = self.locks.holders.lock();
         let mut holders = locks.get_mut(&request.node).into_iter().flatten();
         if let Some(holder) = holders.find(|holder| holder.request.owner == request.owner) {

@@ -159,6 +159,9 @@ impl Real {
             return None;
         }
         let inode = self.nodes.lock().get(id)?.inode;
-        Some(self.hook.admit_writer(&self.paths_of(id), inode))
+        // A descriptor that can read too can be mapped.
+        let only_appends =
+            flags.contains(OFlags::PATH) || flags.contains(OFlags::WRONLY | OFlags::APPEND);
+        Some(self.hook.admit_writer(&self.paths_of(id), inode, only_appends))
     }
 }

@@ -30,8 +30,8 @@ impl Files<'_> {
         writers: Writers,
         begin: impl FnOnce(),
     ) -> Result<()> {
-        // No call cuts a file short only if nobody has added to it.
-        if writers == Writers::Unknown && new.len() < old.len() && self.stays_open(path)? {
+        // The other program may write at an offset, which a new length would leave in the wrong place.
+        if writers == Writers::Unknown && new.len() != old.len() && self.stays_open(path)? {
             fail!(
                 BUSY,
                 "it must be written in place, and another program has it open for writing; try again once that has closed it"

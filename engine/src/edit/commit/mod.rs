@@ -75,6 +75,11 @@ pub fn commit(
         files.require_unchanged(old).in_file(&old.path)?;
         let now = tree.lstat(&old.path).in_file(&old.path)?;
         if change.rewrites().is_some() && hold.has_writer((now.st_dev, now.st_ino)) {
+            if hold.has_positioned_writer((now.st_dev, now.st_ino)) {
+                let message = "another program has it open for writing, and would write over the edit; try again once that has closed it";
+                return Err(Failure::new(Errno::BUSY, message).in_file(&old.path));
+            }
+
             record.header.files[index].in_place = !old.metadata.is_link();
             gated.insert(index);
         }

@@ -19,6 +19,9 @@ pub const BURST_GAP: Duration = Duration::from_millis(1500);
 /// A program that runs others is quiet while they think.
 const RUNNER_GAP: Duration = Duration::from_secs(15);
 
+/// How long a step waits for the rest of a file that it has emptied and that is still open.
+const OPEN_GAP: Duration = Duration::from_secs(600);
+
 /// The command that a change comes from.
 #[derive(Clone, Debug)]
 pub struct Command {
@@ -52,13 +55,14 @@ pub enum Access {
 /// A command that has written lately.
 pub struct Active {
     pub step: Step,
-
     kind: CommandKind,
     last: Instant,
     /// For a shell: the open that its step writes through.
     handle: Option<u64>,
-    /// For a shell: the files that it has opened and neither written nor closed.
+    /// The files that it has made or emptied, and that are neither written nor closed.
     redirections: Vec<OsString>,
+    /// A shell's redirection, while it is open. All who write through it are in this step.
+    output: Option<(u64, OsString)>,
     /// The paths that the step has made among files that are not kept, by hash.
     made: FxHashSet<u64>,
 }
@@ -75,6 +79,22 @@ pub struct Grouping {
 impl Active {
     fn is_over(&self) -> bool {
         self.last.elapsed() > if self.kind == CommandKind::Runner { RUNNER_GAP } else { BURST_GAP }
+    }
+
+    fn is_waiting(&self) -> bool {
+        (self.output.is_some() || !self.redirections.is_empty()) && self.last.elapsed() < OPEN_GAP
+    }
+
+    fn has_emptied(&self, paths: &[&Path]) -> bool {
+        self.redirections.iter().any(|open| paths.iter().any(|path| path == open))
+    }
+
+    /// Whether this is a write to a file that it is waiting on.
+    fn awaits(&self, access: Access, paths: &[&Path]) -> bool {
+        let Access::Handle(handle) = access else { return false };
+        self.is_waiting()
+            && (self.output.as_ref().is_some_and(|(own, _)| *own == handle)
+                || self.has_emptied(paths))
     }
 
     pub fn note_made(&mut self, path: &Path) {
@@ -95,8 +115,11 @@ impl Grouping {
         access: Access,
         paths: &[&Path],
     ) -> io::Result<(&mut Active, bool)> {
-        let mut known = self.active.remove(&command.process);
-        let is_takeover = command.kind != CommandKind::Shell
+        let opener = self.opener(folder, command, access, paths);
+        let process = opener.unwrap_or(command.process);
+        let mut known = self.active.remove(&process);
+        let is_takeover = opener.is_none()
+            && command.kind != CommandKind::Shell
             && known.as_ref().is_none_or(|own| own.kind == CommandKind::Shell);
         if is_takeover {
             known = known
@@ -107,15 +130,19 @@ impl Grouping {
             let is_same_command = command.kind != CommandKind::Shell
                 || !own.redirections.is_empty()
                 || own.handle.is_some_and(|handle| access == Access::Handle(handle));
-            is_same_command
-                && !own.is_over()
-                && own.step.id > folder.counters().closed_through
-                && !self.is_overtaken(own.step.id, paths)
+            ((is_same_command && !own.is_over()) || own.awaits(access, paths))
+                && self.is_open(folder, own, paths)
         };
         let (mut active, is_new) = match known {
             Some(own) if goes_on(&own) => (own, is_takeover),
             _ => (self.begin(folder, command)?, true),
         };
+        if let (Access::Handle(handle), [path, ..]) = (access, paths)
+            && active.kind == CommandKind::Shell
+            && active.has_emptied(paths)
+        {
+            active.output = Some((handle, path.into()));
+        }
         if is_new {
             active.kind = command.kind;
             active.step.command = Some(command.line.clone());
@@ -131,13 +158,14 @@ impl Grouping {
             Access::Opening if command.kind == CommandKind::Shell => {
                 active.redirections.extend(paths.iter().map(OsString::from))
             }
+            Access::Opening => active.redirections = paths.iter().map(OsString::from).collect(),
             Access::Handle(handle) => {
                 (active.handle, active.redirections) = (Some(handle), Vec::new())
             }
-            _ => active.redirections.clear(),
+            Access::Name => active.redirections.clear(),
         }
         (active.last, active.step.ended_ns) = (Instant::now(), now_ns());
-        Ok((self.active.entry(command.process).insert_entry(active).into_mut(), is_new))
+        Ok((self.active.entry(process).insert_entry(active).into_mut(), is_new))
     }
 
     /// The command's verdicts so far. Each write of a shell starts afresh.
@@ -170,12 +198,15 @@ impl Grouping {
 
     pub fn note_closed(&mut self, id: u64, path: &Path) {
         let own = self.active.values_mut().filter(|active| active.step.id == id);
-        own.for_each(|active| active.redirections.retain(|open| open != path));
+        for active in own {
+            active.redirections.retain(|open| open != path);
+            active.output.take_if(|(_, open)| open == path);
+        }
     }
 
     /// Forgets the commands that have paused, and what only they needed.
     pub fn tidy(&mut self) {
-        self.active.retain(|_, active| !active.is_over());
+        self.active.retain(|_, active| !active.is_over() || active.is_waiting());
         self.coverage.retain(|process, _| self.active.contains_key(process));
         let oldest = self.oldest_active_step().unwrap_or(u64::MAX);
         self.latest.retain(|_, id| *id >= oldest);
@@ -186,11 +217,11 @@ impl Grouping {
         self.highest_id = id;
         Ok(Active {
             step: Step { id, started_ns: now_ns(), ..Step::default() },
-
             kind: command.kind,
             last: Instant::now(),
             handle: None,
             redirections: Vec::new(),
+            output: None,
             made: FxHashSet::default(),
         })
     }
@@ -198,13 +229,40 @@ impl Grouping {
     /// In `sort a > b` the shell empties `b` and `sort` fills it, which is one command.
     fn take_redirection(&mut self, command: &Command, paths: &[&Path]) -> Option<Active> {
         let shell = command.parent?;
-        let is_its = |open: &OsString| paths.iter().any(|path| path == open);
-        self.active
-            .get(&shell)?
-            .redirections
-            .iter()
-            .any(is_its)
+        let opener = self.active.get(&shell)?;
+        (opener.kind == CommandKind::Shell && opener.has_emptied(paths))
             .then(|| self.active.remove(&shell))?
+    }
+
+    /// In `script > b`, each program of the script writes through what another process has opened.
+    fn opener(
+        &self,
+        folder: &Folder,
+        command: &Command,
+        access: Access,
+        paths: &[&Path],
+    ) -> Option<ProcessId> {
+        let Access::Handle(handle) = access else { return None };
+        let is_own = |own: &Active| own.handle == Some(handle) || own.awaits(access, paths);
+        if self.active.get(&command.process).is_some_and(is_own) {
+            return None;
+        }
+        let is_opener = |(process, other): &(&ProcessId, &Active)| {
+            let is_takeover =
+                command.kind != CommandKind::Shell && command.parent == Some(**process);
+            let is_shared =
+                !other.has_emptied(paths) || (other.kind == CommandKind::Shell && !is_takeover);
+            other.awaits(access, paths)
+                && is_shared
+                && other.step.caller == command.caller
+                && self.is_open(folder, other, paths)
+        };
+        self.active.iter().find(is_opener).map(|(process, _)| *process)
+    }
+
+    fn is_open(&self, folder: &Folder, active: &Active, paths: &[&Path]) -> bool {
+        active.step.id > folder.counters().closed_through
+            && !self.is_overtaken(active.step.id, paths)
     }
 
     /// Steps are undone in the order of their ids, so one that a later step has passed on some

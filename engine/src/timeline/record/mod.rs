@@ -100,11 +100,12 @@ impl Recorder {
     /// Keeps what a writer has left in a file, before anything outside the mount can change it.
     pub fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>) {
         let spool = self.spool.read();
-        let Some(spool) = spool.as_ref() else { return };
         for path in paths {
             let mut pending = self.pending.lock();
             let Some(id) = pending.grouping.latest_on(path) else { continue };
             pending.grouping.note_closed(id, path);
+            let Some(spool) = spool.as_ref() else { continue };
+
             let Some((last, is_append)) = pending.unread(id, path) else { continue };
             drop(pending);
             let is_current = rustix::fs::fstat(fd)

@@ -101,6 +101,9 @@ impl Recording<'_> {
         }
         if let Some((state, file)) = self.open(path) {
             self.note_new_name(&mut pending, &state);
+            if !state.kind().is_file() || state.has_other_names {
+                pending.grouping.note_closed(id, path);
+            }
             let state = match state.kind() {
                 kind if kind.is_symlink() => self.keeper.keep_written(state, file.as_fd()),
                 kind if kind.is_file() => state.holding(Content::Unread),

@@ -57,14 +57,9 @@ struct Stager<'a> {
     moves: Moves,
 }
 
-pub fn prepare<'a>(
-    timeline: &'a Timeline,
-    plan: &mut Plan,
-    step: Step,
-    force: bool,
-) -> Result<Prepared<'a>> {
+pub fn prepare<'a>(timeline: &'a Timeline, plan: &Plan, step: Step) -> Result<Prepared<'a>> {
     let tree = &*timeline.tree;
-    keep_displaced(timeline, &mut plan.actions, step.id, force)?;
+
     let staging = stable_directory(tree, &plan.actions).join(format!(
         "{STAGING_PREFIX}{}-{}",
         step.id,
@@ -202,22 +197,31 @@ impl Drop for Prepared<'_> {
     }
 }
 
-/// An undo can be undone, so what it displaces goes into the store first.
-fn keep_displaced(timeline: &Timeline, actions: &mut [Action], id: u64, force: bool) -> Result<()> {
+/// An undo can be undone, so what it displaces goes into the store first. With no `id`, this
+/// only refuses as the real undo would.
+pub fn keep_displaced(
+    timeline: &Timeline,
+    actions: &mut [Action],
+    id: Option<u64>,
+    force: bool,
+) -> Result<()> {
     let folder = &timeline.opened()?.folder;
     timeline.with_store(|store| {
         let limits = timeline.limits(store)?;
         store.transaction(|| {
             for Action { item, bytes } in actions {
-                match (&*bytes, &item.after) {
-                    (Some(Bytes::Merged(merged)), _) => drop(store.put_bytes(merged, Rank::Spare, id)?),
-                    (_, Some(FileState { content: Content::Hashed(hash), .. })) => drop(store.renew(hash, Rank::Spare, id)?),
+                match (&*bytes, &item.after, id) {
+                    (Some(Bytes::Merged(merged)), _, Some(id)) => drop(store.put_bytes(merged, Rank::Spare, id)?),
+                    (_, Some(FileState { content: Content::Hashed(hash), .. }), Some(id)) => drop(store.renew(hash, Rank::Spare, id)?),
                     _ => {}
                 }
                 let is_displaced = item.after.is_none() || bytes.is_some();
                 let Some(now) = item.before.as_mut().filter(|now| is_displaced && now.has_bytes()) else { continue };
                 let room = if now.size > limits.file_bytes { Err(Loss::TooLarge) } else { folder.require_room(now.size, &limits) };
-                let mut bytes = Vec::new();
+                                if room.is_ok() && id.is_none() {
+                    continue;
+                }
+                let (mut bytes, id) = (Vec::new(), id.unwrap_or(0));
                 if room != Err(Loss::TooLarge) {
                     read_live(&timeline.tree, now, now.size)?.read_to_end(&mut bytes)?;
                 }

@@ -57,12 +57,29 @@ impl Timeline {
         documents: &Documents,
         gate: &Gate,
     ) -> Result<Restored> {
-        let ((undone, unkept), (later, _)) = self.with_store(|store| {
+        let ((undone, unkept), (later, later_unkept)) = self.with_store(|store| {
             Ok((store.effect(first..=last)?, store.effect(last + 1..=u64::MAX)?))
         })?;
         let (undone, later) = (Forward::new(undone), Forward::new(later));
         let mut plan = Planner { timeline: self, undone: &undone, later: &later, last, options }
             .plan(&unkept)?;
+        let dirs = || {
+            plan.actions
+                .iter()
+                .filter(|action| action.item.is_dir())
+                .filter_map(|action| action.item.old_path())
+        };
+        let thinned = later_unkept
+            .iter()
+            .filter(|mark| mark.destroyed)
+            .find_map(|mark| dirs().find(|dir| dir.starts_with(&mark.dir)));
+        let warning = thinned.map(|dir| {
+            format!(
+                "not_kept: {} may have lost files where they are not recorded",
+                crate::scan::show_path(dir)
+            )
+        });
+        plan.warnings.extend(warning);
         let step = Step {
             caller: options.caller.into(),
             undoes: Some((first, last)),
@@ -72,7 +89,9 @@ impl Timeline {
         };
         let (changes, others) = self.shown(&plan, documents)?;
         let (mut id, mut changed, mut made) = (None, Vec::new(), Vec::new());
-        if !options.dry_run {
+        if options.dry_run {
+            apply::keep_displaced(self, &mut plan.actions, None, options.force)?;
+        } else {
             let items = || plan.actions.iter().map(|action| &action.item);
             changed.extend(items().flat_map(Item::paths).map(Path::to_owned));
             made.extend(
@@ -92,7 +111,8 @@ impl Timeline {
                 ..step
             };
             id = Some(step.id);
-            let mut prepared = apply::prepare(self, &mut plan, step, options.force)?;
+            apply::keep_displaced(self, &mut plan.actions, id, options.force)?;
+            let mut prepared = apply::prepare(self, &plan, step)?;
             prepared.apply(gate.exclusive(paths))?;
             plan.warnings.extend(prepared.finish()?);
         }

@@ -16,7 +16,8 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PYTHON_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
-os.environ["PATH"] = f"{REPOSITORY}/target/release:{os.environ['PATH']}"
+BUILD = os.environ.get("LENSFS_BUILD", f"{REPOSITORY}/target/release")
+os.environ["PATH"] = f"{BUILD}:{os.environ['PATH']}"
 os.environ["LC_ALL"] = "C.UTF-8"
 
 
@@ -62,6 +63,12 @@ def wait_for_index(mount: Path) -> Any:
 def memory_mib(pid: int, field: str) -> float:
     rows = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(row.split()[1]) for row in rows if row.startswith(field + ":")) / 1024
+
+
+def peak_with_parsers_mib(pid: int) -> float:
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for path in lists for child in path.read_text().split()]
+    return sum(memory_mib(process, "VmHWM") for process in [pid, *children])
 
 
 def timed(commands: list[str], runs: int, cwd: Path | None = None, warmup: int = 1) -> list[float]:

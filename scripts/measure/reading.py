@@ -7,8 +7,8 @@ from pathlib import Path
 from common import (
     PYTHON_LIBRARY,
     crate,
-    memory_mib,
     mounted,
+    peak_with_parsers_mib,
     report,
     scratch,
     sh,
@@ -45,7 +45,7 @@ def growth(source: Path) -> None:
             refusal = sh(f"cat big.py.@{name} > /dev/null || cat .@error", mount).strip()
             seconds = time.monotonic() - start
             print(
-                f"{name} of {mib} MiB: {seconds:.2f} s, peak {memory_mib(pid, 'VmHWM'):.0f} MiB {refusal}"
+                f"{name} of {mib} MiB: {seconds:.2f} s, peak {peak_with_parsers_mib(pid):.0f} MiB {refusal}"
             )
 
 

@@ -4,11 +4,12 @@ import ast
 import random
 import statistics
 from pathlib import Path
+from typing import Any
 
 from common import PYTHON_LIBRARY, commit_all, mounted, scratch, sh
 from tokenizers import Tokenizer  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-TOKENIZER = Tokenizer.from_pretrained("openai-community/gpt2")
+TOKENIZER: Any = Tokenizer.from_pretrained("openai-community/gpt2")
 Costs = dict[str, list[tuple[int, int]]]
 
 

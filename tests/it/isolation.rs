@@ -95,10 +95,10 @@ fn parsers_die_with_a_killed_daemon_even_in_a_spin() {
         fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains(") R "))
     };
     eventually(|| parsers(&project).iter().any(is_spinning));
-    let workers = parsers(&project);
+    let doomed = [parsers(&project), vec![project.daemon()]].concat();
     project.sh(&format!("cd /; kill -KILL {}", project.daemon()));
     assert!(!reader.wait().unwrap().success());
-    eventually(|| project.mountpoints().is_empty() && !workers.iter().any(|id| is_running(*id)));
+    eventually(|| project.mountpoints().is_empty() && !doomed.iter().any(|id| is_running(*id)));
 }
 
 #[test]

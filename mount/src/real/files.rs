@@ -64,7 +64,7 @@ impl Real {
         drop_privileges: bool,
     ) -> Result<(u64, FopenFlags, PathBuf)> {
         let Opened { located: Located { fd, mut stat, path }, admission } =
-            self.open_node(id, source_flags(flags), pid)?;
+            self.open_node(id, source_flags(flags) | (flags & OFlags::APPEND), pid)?;
         if flags.contains(OFlags::TRUNC) {
             self.change_node(Aspect::Content { from: 0 }, (id, fd.as_fd()), pid, || {
                 match flags & OFlags::RWMODE {
@@ -117,7 +117,7 @@ impl Real {
         let stat = fs::fstat(&fd)?;
         let birth = birth_of(fd.as_fd(), OsStr::new(""), &stat);
         self.register(&stat, birth, name.map(|name| (parent, name)));
-        let admission = self.admit(self.id_of(&stat), source_flags(flags));
+        let admission = self.admit(self.id_of(&stat), flags);
         let (handle, caching) = self.adopt((fd, admission), flags, &stat, creator.thread);
         Ok((self.entry(parent, &stat), handle, caching))
     }

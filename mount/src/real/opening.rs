@@ -57,7 +57,8 @@ impl Retries {
 }
 
 impl Real {
-    /// `O_PATH` is for a change of metadata, and is admitted as a writer is.
+    /// `O_PATH` is for a change of metadata, and is admitted as a writer is. `O_APPEND` only
+    /// bears on the admission, since each write says whether it appends.
     pub(super) fn open_node(&self, id: u64, flags: OFlags, thread: u32) -> Result<Opened> {
         let retry = self.retries.take(thread).filter(|retry| retry.flags == flags);
         let is_second_try = retry.as_ref().is_some_and(|retry| retry.stale == Some(id));
@@ -69,7 +70,8 @@ impl Real {
             // Only an open through `/proc/PID/fd` comes back to the same node with no lookup.
             Err(Errno::STALE) if is_second_try => {
                 let admission = self.admit(id, flags);
-                let fd = self.with_node(id, |fd| outwait_lease(|| reopen(fd, flags)))?;
+                let fd =
+                    self.with_node(id, |fd| outwait_lease(|| reopen(fd, flags - OFlags::APPEND)))?;
                 let located = Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
                 Ok(Opened { located, admission })
             }
@@ -151,7 +153,7 @@ impl Real {
 
     fn open_by_name(&self, id: u64, flags: OFlags) -> Result<Opened> {
         let admission = self.admit(id, flags);
-        Ok(Opened { located: self.locate(id, flags)?, admission })
+        Ok(Opened { located: self.locate(id, flags - OFlags::APPEND)?, admission })
     }
 
     pub(super) fn admit(&self, id: u64, flags: OFlags) -> Option<Admission> {

@@ -28,7 +28,7 @@ def seconds(script: str, cwd: Path) -> float:
 
 def settle(root: Path) -> None:
     """Lets a daemon finish its own work, so that the next in turn is not charged for it."""
-    sh("cat .@timeline,glob=none 2> /dev/null; sync", root, check=False)
+    sh("cat .@timeline,glob=none 2> /dev/null || true; sync", root)
 
 
 def compare(label: str, roots: dict[str, Path], script: str, prepare: str = ":") -> None:

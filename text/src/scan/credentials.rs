@@ -19,7 +19,11 @@ struct Shape {
 }
 
 const WORD_START: &str = r"(?:\b|\\[nrt])";
-const ASSIGNMENT: &str = r#"(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?["'`])?"#;
+const ASSIGNMENT: &str = concat!(
+    r#"(?:(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?["'`])?"#,
+    // With a type, as in `: str = "` or `: &'static str = "`.
+    r#"|: ?(?:&(?:'static )?)?[\w.\[\]<>?]+(?: \| \w+)? = ["'`])"#,
+);
 
 const fn issued(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
     Shape { kind: Kind::ApiKey(issuer), cues, pattern, is_secret: |_| true }
@@ -67,10 +71,11 @@ const SHAPES: &[Shape] = &[
     Shape {
         kind: Kind::Password,
         cues: "://",
-        pattern: r#"://[\w.%+~${}-]*:([^\s/?"'`<>{}\[\]\\,]+)@[\w\[$({%]"#,
+        pattern: r#"://[\w.%+~${}-]*(?:@[\w-]+\.[\w.-]+)?:([^\s/?"'`<>{}\[\]\\,]+)@[\w\[$({%]"#,
         is_secret: is_real_password,
     },
     random("HTTP", "bearer |basic ", r"‹(?:Bearer|Basic) ([\w+/.~-]{20,}=*)"),
+    random("HTTP", "authorization", r"(?i)authorization≔(?:bearer|basic|token) ([\w+/.~-]{20,}=*)"),
     random("Docker", "\"auth\"", r#""auth": *"([0-9A-Za-z+/]{16,}=*)""#),
     Shape {
         kind: Kind::ApiKey("randomly generated"),
@@ -84,6 +89,12 @@ const SHAPES: &[Shape] = &[
         cues: "token",
         pattern: r"(?i)token≔([\w+/~-][\w+/.~-]{19,}=*)",
         is_secret: |value| is_generated(value) && !is_uuid(value),
+    },
+    Shape {
+        kind: Kind::Password,
+        cues: "?password=|&password=|;password=",
+        pattern: r#"(?i)(?:jdbc:|://)[^\s"'`]*?[?&;]password=([^\s&;"'`<>{}()\[\]\\,]+)"#,
+        is_secret: is_real_password,
     },
 ];
 
@@ -170,6 +181,14 @@ mod tests {
             ("    client-key-data: §", mixed(200), "api-key"),
             (r#"{"auth": "§"}"#, mixed(28), "api-key"),
             ("-H 'Authorization: Bearer §'", hex, "api-key"),
+            ("authorization: bearer §", mixed(40), "api-key"),
+            ("Authorization: token §", random("0123456789abcdef", 40), "api-key"),
+            (r#"api_key: str = "§""#, mixed(32), "api-key"),
+            (r#"const API_KEY: &str = "§";"#, mixed(32), "api-key"),
+            ("smtp://bob@corp.io:§@smtp.corp.io:587", mixed(16), "password"),
+            ("mysql://root:§@db", format!("%C3{}", mixed(12)), "password"),
+            ("mysql://root:§@db", "monkey123".into(), "password"),
+            ("jdbc:postgresql://db/x?user=a&password=§&ssl=1", mixed(16), "password"),
             ("Authorization: Bearer §", jwt.clone(), "jwt"),
             (r#""a\n§""#, jwt, "jwt"),
             ("postgres://app:§@db.example.com:5432/a", "hunter2".into(), "password"),
@@ -197,6 +216,9 @@ mod tests {
             "<pw>",
             "********",
             "DB_PASSWORD",
+            "%DB_PASSWORD%",
+            "myapikey",
+            "API_KEY",
             "$(cat pw)",
         ];
         let urls = passwords.map(|password| format!("postgres://user:{password}@host/db"));
@@ -211,6 +233,10 @@ mod tests {
             "api_key = os.environ.OPENAI_API_KEY_FOR_TESTS".into(),
             "const token = getAccessTokenFromRequestHeaders(request)".into(),
             "password = self.config.oauth2_client_password".into(),
+            "jdbc:mysql://db/x?password=${PW} jdbc:mysql://db/x?password=mypassword".into(),
+            "smtp://bob@corp.io:password@smtp.corp.io".into(),
+            r#"api_key: str = "the-name-of-a-setting-in-words""#.into(),
+            format!(r#"token: id="{hex}""#),
             "client_secret: YOUR_CLIENT_SECRET_GOES_HERE".into(),
             ["AKIA", "IOSFODNN7EXAMPLE"].concat(),
         ]) {

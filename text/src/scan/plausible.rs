@@ -6,9 +6,15 @@ use bstr::ByteSlice;
 const STAND_INS: [&str; 7] =
     ["example", "xxxxxx", "placeholder", "redacted", "changeme", "your_", "your-"];
 /// What manuals and throwaway databases have where a URL's password goes.
-const SAMPLE_PASSWORDS: [&str; 12] = [
-    "pass", "passwd", "password", "pwd", "basic", "secret", "token", "key", "test", "postgres",
-    "admin", "guest",
+const SAMPLE_PASSWORDS: [&str; 11] = [
+    "pass", "passwd", "password", "pwd", "basic", "secret", "token", "test", "postgres", "admin",
+    "guest",
+];
+
+/// What makes `key` a sample. Many a real word ends in it.
+const KINDS_OF_KEY: [&str; 12] = [
+    "api", "access", "secret", "private", "auth", "app", "account", "master", "license", "my",
+    "your", "test",
 ];
 
 /// Also after an escape that ends in a letter or a digit: `\n`, `%3D`, `\x3d`, `\u003d`.
@@ -71,7 +77,11 @@ pub fn is_encoded_prose(key: &[u8]) -> bool {
 /// For a password that is known by its place alone.
 pub fn is_real_password(password: &[u8]) -> bool {
     let lower = password.to_ascii_lowercase();
-    let is_escaped_byte = |hex: &[u8]| hex[0].is_ascii_digit() && hex[1].is_ascii_hexdigit();
+    let is_escaped_byte = |hex: &[u8]| {
+        // `%DB_PASS%` is a variable on Windows.
+        hex.iter().all(u8::is_ascii_hexdigit)
+            && (hex[0].is_ascii_digit() || !password.ends_with(b"%"))
+    };
     let is_variable = match password {
         [b'$' | b':' | b'*' | b'.' | b'(', ..] => true,
         [b'%', rest @ ..] => !rest.get(..2).is_some_and(is_escaped_byte),
@@ -79,7 +89,13 @@ pub fn is_real_password(password: &[u8]) -> bool {
     };
     let stem = lower.trim_end_with(|c| c.is_ascii_digit());
     let is_name = stem.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte));
-    let is_sample = is_name && SAMPLE_PASSWORDS.iter().any(|word| stem.ends_with_str(word));
+    let is_key = stem.strip_suffix(b"key").is_some_and(|start| {
+        !start.last().is_some_and(u8::is_ascii_alphabetic)
+            || password[start.len()] == b'K'
+            || KINDS_OF_KEY.iter().any(|word| start.ends_with_str(word))
+    });
+    let is_sample =
+        is_name && (is_key || SAMPLE_PASSWORDS.iter().any(|word| stem.ends_with_str(word)));
     let shortest = if password.iter().all(u8::is_ascii_alphabetic) { 8 } else { 6 };
     password.len() >= shortest && !is_variable && !is_sample && !is_placeholder(password)
 }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::splice::Splice;
 use super::{Subject, hunks};
 use crate::edit::operation::{Hunk, Sign};
-use crate::lines::{self, bom_length, without_ending};
+use crate::lines::{self, bom_length};
 
 #[derive(Default)]
 pub struct Pending {
@@ -22,7 +22,7 @@ pub struct Pending {
 }
 
 fn hash(line: &[u8]) -> u64 {
-    xxh3_64(without_ending(&line[bom_length(line)..]))
+    xxh3_64(line[bom_length(line)..].trim_ascii_end())
 }
 
 impl Pending {
@@ -36,16 +36,30 @@ impl Pending {
         self.noted = splices.len();
     }
 
-    /// Whether the hunk has one place, the same before and after the changes: it holds a line that
-    /// is in the file once and that they do not add, and none of them touches it.
+    /// Whether the hunk has one place, the same before and after the changes: it holds or is
+    /// anchored at a line that is in the file once and that they do not add, and none of them
+    /// touches it or the way from that anchor.
     pub fn leaves_alone(&self, subject: Subject<'_>, hunk: &Hunk) -> bool {
         let (table, old) = (subject.lines(), hunks::side(hunk, Sign::Added));
-        let first = old.iter().enumerate().find_map(|(offset, line)| match table.like(line) {
-            [only] if !self.added_lines.contains(&hash(line)) => only.checked_sub(offset),
+        let unique = |line: &[u8]| match table.like(line) {
+            [only] if !self.added_lines.contains(&hash(line)) => Some(*only),
             _ => None,
-        });
-        first.filter(|first| table.has_at(*first, &old)).is_some_and(|first| {
-            let span = subject.document.lines().span(first + 1, first + old.len());
+        };
+        let by_own_line = || {
+            let mut lines = old.iter().enumerate();
+            let first = lines.find_map(|(offset, line)| unique(line)?.checked_sub(offset))?;
+            table.has_at(first, &old).then_some((first, first))
+        };
+        let by_anchor = || match &hunk.anchors[..] {
+            [anchor] if !old.is_empty() && !hunk.at_end => {
+                let line = unique(anchor)?;
+                let first = table.fits(&old).from(line).next()?;
+                (first > line || hunk.lines[0].0 == Sign::Same).then_some((line, first))
+            }
+            _ => None,
+        };
+        by_own_line().or_else(by_anchor).is_some_and(|(top, first)| {
+            let span = subject.document.lines().span(top + 1, first + old.len());
             self.spans.range(..=span.end).next_back().is_none_or(|(_, end)| *end < span.start)
         })
     }

@@ -154,3 +154,19 @@ fn many_operations_cost_in_proportion() {
         assert!(many < 6 * few, "kind {index}: {few}, then {many}");
     }
 }
+
+#[test]
+fn anchored_sections_cost_in_proportion() {
+    let section = |n, old, new| format!("*** Update File: f\n@@ fn f{n}()\n-{old}\n+{new}\n");
+    let request = |sections: String| format!("*** Begin Patch\n{sections}*** End Patch\n");
+    let work = |count: usize| {
+        let text = |body| (0..count).map(|n| format!("fn f{n}()\n{body}\n\n")).collect::<String>();
+        WORK.set(0);
+        check(&text("v"), &request((0..count).map(|n| section(n, "v", "w")).collect()), &text("w"));
+        WORK.get()
+    };
+    let (few, many) = (work(50), work(200));
+    assert!(many < 6 * few, "{few}, then {many}");
+    let dependent = request(section(0, "a", "b") + &section(0, "b", "c"));
+    check("fn f0()\na\n\nb\n", &dependent, "fn f0()\nc\n\nb\n");
+}

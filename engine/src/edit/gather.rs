@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lensfs_syntax::Language;
 use lensfs_tree::Tree;
 
 use super::Origin;
@@ -18,6 +19,9 @@ use crate::parallel::find_in_order;
 use crate::scan::{Encoding, show_line, show_path};
 use crate::search::{Finder, Query};
 use crate::source::{Globs, Scope, Skip, Workspace, read_file};
+
+/// Of common files that may have no [`Language`].
+const PLAIN_EXTENSIONS: [&str; 8] = ["txt", "rst", "csv", "ini", "cfg", "conf", "xml", "sql"];
 
 pub struct Gatherer<'a> {
     tree: &'a Tree,
@@ -79,6 +83,11 @@ impl Gatherer<'_> {
                 fail!(INVAL, "no file is named; name one in the request, or write to FILE.@edit")
             }
             (Files::Named(path), ..) => vec![self.confine(path, !is_whole_file)?],
+            (Files::Either { path, fallback }, ..) => {
+                let path =
+                    if !self.exists(path) && self.exists(fallback) { fallback } else { path };
+                vec![self.confine(path, !is_whole_file)?]
+            }
             (Files::Previous { path, mentioned }, ..) => {
                 self.check_mentions(path, mentioned)?;
                 vec![self.confine(path, !is_whole_file)?]
@@ -134,23 +143,36 @@ impl Gatherer<'_> {
         Ok(())
     }
 
+    fn exists(&self, path: &Path) -> bool {
+        self.workspace.resolve(path, false).is_ok_and(|path| {
+            self.made.contains(&path) || self.workspace.source.stat(&path).is_ok()
+        })
+    }
+
+    /// A word may mean a file and miss it, by a wrong directory or by none.
     fn check_mentions(&self, previous: &Path, mentioned: &[PathBuf]) -> Result<()> {
-        let is_file = |word: &&PathBuf| {
+        let is_file = |word: &Path| {
             self.workspace.resolve(word, false).is_ok_and(|path| self.workspace.is_file(&path))
         };
-        match mentioned.iter().find(is_file) {
-            Some(other)
-                if !mentioned
-                    .iter()
-                    .any(|word| previous.ends_with(word) && word.file_name().is_some()) =>
-            {
-                fail!(
-                    INVAL,
-                    "a block could be for {}, as the one before is, or for {}; put its file's name alone on a line above it",
-                    show_path(previous),
-                    show_path(other)
-                )
-            }
+        let is_previous = |word: &PathBuf| {
+            word == previous
+                || (word.file_name().is_some() && previous.ends_with(word) && !is_file(word))
+        };
+        let looks_like_file = |word: &Path| {
+            Language::by_name(word).is_some()
+                || word.extension().is_some_and(|extension| {
+                    Some(extension) == previous.extension()
+                        || (word.components().count() > 1 && !word.to_string_lossy().contains(' '))
+                        || PLAIN_EXTENSIONS.iter().any(|plain| extension == *plain)
+                })
+        };
+        match mentioned.iter().find(|word| looks_like_file(word) || is_file(word)) {
+            Some(other) if !mentioned.iter().any(is_previous) => fail!(
+                INVAL,
+                "a block could be for {}, as the one before is, or for {}; put its file's name alone on a line above it",
+                show_path(previous),
+                show_path(other)
+            ),
             _ => Ok(()),
         }
     }

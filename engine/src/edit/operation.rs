@@ -48,6 +48,11 @@ pub enum Files {
     /// The file of `F.@edit`.
     Implied,
     Named(PathBuf),
+    /// `path`, unless only `fallback` exists.
+    Either {
+        path: PathBuf,
+        fallback: PathBuf,
+    },
     /// The file of the block before, unless the words above this block name another.
     Previous {
         path: PathBuf,

@@ -45,7 +45,16 @@ pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction)
     }
     let has_namesake = workspace.source.stat(&prefix).is_ok();
     let fits = |operations: &[Operation]| fits(tree, workspace, operations);
+    // New files fit anywhere, so they do not show where the paths start.
+    let only_creates =
+        diff.operations.iter().all(|operation| matches!(operation.action, Action::Create { .. }));
     match outside {
+        Some(path) if is_any_inside && only_creates => fail!(
+            ACCESS,
+            "{} is outside the workspace, which is {} in its repository; use git diff --relative or, if this is one, leave out the `diff --git` lines",
+            show_path(&path),
+            show_path(&prefix)
+        ),
         Some(path) if is_any_inside && !has_namesake && !fits(&diff.operations) => fail!(
             ACCESS,
             "{} is outside the workspace, which is {} in its repository; use git diff --relative",
@@ -68,15 +77,16 @@ pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction)
 }
 
 fn paths_mut(operation: &mut Operation) -> impl Iterator<Item = &mut PathBuf> {
-    let file = match &mut operation.files {
-        Files::Named(path) | Files::Unfollowed(path) => Some(path),
-        _ => None,
+    let (file, fallback) = match &mut operation.files {
+        Files::Named(path) | Files::Unfollowed(path) => (Some(path), None),
+        Files::Either { path, fallback } => (Some(path), Some(fallback)),
+        _ => (None, None),
     };
     let to = match &mut operation.action {
         Action::Move { to } | Action::Copy { to, .. } => Some(to),
         _ => None,
     };
-    file.into_iter().chain(to)
+    file.into_iter().chain(fallback).chain(to)
 }
 
 /// Whether the operations could be planned, with their paths as they are.
@@ -96,4 +106,19 @@ fn fits(tree: &Tree, workspace: &Workspace, operations: &[Operation]) -> bool {
         inputs.operations.push((operation, paths.into_iter().take(1).collect()));
     }
     plan::plan(&inputs, &workspace.documents, workspace.secrets).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::Scratch;
+
+    #[test]
+    fn new_files_inside_and_outside_the_workspace_are_refused() {
+        let scratch = Scratch::new(&[("../.git/HEAD", "")]);
+        let add = |path| format!("diff --git a/{path} b/{path}\nnew file mode 100644\n");
+        let refusal = scratch.write(".@edit", &(add("source/x") + &add("top"))).unwrap_err();
+        assert!(refusal.message.contains("top is outside the workspace"), "{refusal}");
+        scratch.write(".@edit", &add("source/x")).unwrap();
+        assert!(scratch.read("x.@full").unwrap().starts_with("x: text, 0 lines"));
+    }
 }

@@ -1,6 +1,6 @@
 //! `<<<<<<< SEARCH` blocks, each under the name of its file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
@@ -11,6 +11,7 @@ use crate::edit::change::REGULAR;
 use crate::edit::operation::{Action, Files, Hunk, Operation, Order, Sign, Transaction};
 use crate::edit::quoting::unquote;
 use crate::failure::{Result, fail};
+use crate::scan::show_path;
 
 #[derive(Clone, Copy)]
 pub struct Marker<'a> {
@@ -51,14 +52,23 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
     while let Some(line) = reader.ahead(0) {
         if let Some(marker) = opening(line) {
             reader.take();
-            let Heading { name, mentioned } = std::mem::take(&mut heading);
+            let Heading { name, may_be_prose, mentioned } = std::mem::take(&mut heading);
+            let action = block(&mut reader, marker)?;
+            // Any other block is refused for want of such a file.
+            if let (Some(name), true, Action::Create { .. }) = (&name, may_be_prose, &action) {
+                fail!(
+                    INVAL,
+                    "`{}` may be words and not a new file's name; put the name in backticks, on the last line above its block",
+                    show_path(name)
+                );
+            }
             let files = match (&name, previous.clone()) {
                 (Some(name), _) => Files::Named(name.clone()),
                 (None, Some(path)) => Files::Previous { path, mentioned },
                 (None, None) => Files::Implied,
             };
             previous = name.or(previous);
-            let operation = Operation::new(files, block(&mut reader, marker)?);
+            let operation = Operation::new(files, action);
             operations.push(Operation { order: Order::AfterIfAbsent, ..operation });
         } else if starts_a_change(line) || marker(line, b"=", "").is_some_and(|m| m.length == 7) {
             return Err(reader.unexpected("<<<<<<< SEARCH"));
@@ -74,6 +84,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
 #[derive(Default)]
 struct Heading {
     name: Option<PathBuf>,
+    may_be_prose: bool,
     /// The words of its sentences, any of which may be a file's name.
     mentioned: Vec<PathBuf>,
 }
@@ -89,11 +100,29 @@ impl Heading {
             _ => name,
         };
         if name.contains(&b' ') && (line.ends_with(b":") || line.ends_with(b".")) {
-            let words = name.fields_with(|c| c.is_whitespace() || "`*\"'(),:;".contains(c));
-            let words = words.chain([name]).map(|word| word.trim_end_with(|c| c == '.'));
-            self.mentioned.extend(words.map(unquote));
+            self.mention(name);
         } else if name.iter().any(|byte| !b".-_".contains(byte)) {
-            self.name = Some(unquote(name));
+            let is_quoted = name.starts_with(b"\"")
+                || (line.contains_str([b"`", name, b"`"].concat()) && !name.contains(&b'`'));
+            let follows_name = self.name.as_deref().is_some_and(is_one_word_with_extension);
+            let path = unquote(name);
+            self.may_be_prose = !is_quoted
+                && match (name.fields().count(), path.extension()) {
+                    (1, Some(_)) => false,
+                    (1, None) | (2..=3, Some(_)) => follows_name,
+                    _ => true,
+                };
+            self.name = Some(path);
+        }
+    }
+
+    fn mention(&mut self, text: &[u8]) {
+        let words = text.fields_with(|c| c.is_whitespace() || "`*\"'(),:;".contains(c));
+        for word in words.chain([text]) {
+            // Brackets may be part of a name, as in `[id].tsx`, or stand around it.
+            let parts = word.fields_with(|c| "[]{}<>=".contains(c)).filter(|part| *part != word);
+            let words = parts.chain([word]).map(|word| word.trim_end_with(|c| c == '.'));
+            self.mentioned.extend(words.map(unquote));
         }
     }
 
@@ -109,21 +138,26 @@ impl Heading {
                 quote @ (b'"' | b'\'') => value[1..].split(|byte| byte == quote).next()?,
                 _ => value.split(|byte| b" }".contains(byte)).next()?,
             };
-            is_label(rest[..at].rsplit(|byte| b" {".contains(byte)).next()?).then_some(value)
+            let key = rest[..at].rsplit(|byte| b" {".contains(byte)).next()?;
+            // These may also label an example.
+            let is_loose = matches!(key, b"name" | b"src") && is_path(value);
+            (is_label(key) || is_loose).then_some(value)
         });
         let is_bare = |text: &[u8]| !text.is_empty() && text.find_byteset(b"={").is_none();
-        match labelled {
-            Some(name) => self.name = Some(unquote(name)),
-            None if is_bare(first) && is_path(first) => self.name = Some(unquote(first)),
-            None if is_bare(rest) && is_path(rest) => self.name = Some(unquote(rest)),
+        match labelled.or([first, rest].into_iter().find(|text| is_bare(text) && is_path(text))) {
+            Some(name) => (self.name, self.may_be_prose) = (Some(unquote(name)), false),
             // `Makefile` may be a language or a file.
-            None => self.mentioned.extend([first, rest].map(unquote)),
+            None => [first, rest].into_iter().for_each(|text| self.mention(text)),
         }
     }
 }
 
+fn is_one_word_with_extension(name: &Path) -> bool {
+    name.extension().is_some() && !name.as_os_str().as_encoded_bytes().contains(&b' ')
+}
+
 fn is_label(word: &[u8]) -> bool {
-    ["file", "filename", "path", "title"]
+    ["file", "filename", "filepath", "path", "title"]
         .iter()
         .any(|own| word.eq_ignore_ascii_case(own.as_bytes()))
 }
@@ -143,7 +177,11 @@ fn block(reader: &mut Reader<'_>, start: Marker<'_>) -> Result<Action> {
             return Err(reader.unexpected(">>>>>>> REPLACE"));
         };
         match marker(line, b">+", "REPLACE") {
-            Some(end) if is_own(end) || !in_example => break,
+            Some(_) if !in_example => break,
+            Some(end) if is_own(end) => fail!(
+                INVAL,
+                "request line {first}: the block holds the start of another, and one of them lacks its >>>>>>> REPLACE; if that line is text, send JSON or a diff"
+            ),
             Some(_) => in_example = false,
             None => in_example |= opening(line).is_some(),
         }
@@ -190,6 +228,7 @@ fn outdented(hunk: &Hunk, indent: &[u8]) -> Option<Hunk> {
 #[cfg(test)]
 mod tests {
     use crate::edit::formats::testing::check;
+    use crate::testing::Scratch;
 
     const BLOCK: &str = "<<<<<<< SEARCH\na\n=======\nb\n>>>>>>> REPLACE\n";
 
@@ -220,6 +259,8 @@ mod tests {
             "  +++++++ REPLACE\n",
             "--- g\n+++ g\n@@\n-a\n",
             "*** Delete File: g\n",
+            "{\n  \"file\": \"g\"\n}\n",
+            "[\n {\n  \"op\": \"delete\", \"glob\" : \"*\"}\n]\n",
             "{\"file\":\"g\",\"op\":\"remove\"}\n",
         ] {
             check(&format!("f\n{BLOCK}{rest}"), "refused: expected <<<<<<< SEARCH");
@@ -237,10 +278,56 @@ mod tests {
             "  ~~~py title=\"d/g.py\"",
             "### `d/g.py`:\n```js showLineNumbers",
             "**File:** `d/g.py`",
+            "```py name=d/g.py",
+            "```py src=d/g.py",
+            "```py filepath=\"d/g.py\"",
         ] {
             check(&format!("f\n{BLOCK}{heading}\n{BLOCK}```\n"), "f: [-a|+b]\nd/g.py: [-a|+b]");
         }
         check(&format!("f\n{BLOCK}And then:\n```c++\n{BLOCK}"), "f: [-a|+b]\nf: [-a|+b]");
+    }
+
+    #[test]
+    fn a_block_under_another_files_name_is_not_for_the_file_before() {
+        let write = |words: &str| {
+            let files =
+                [("d/f.txt", "a\nc\n"), ("f.txt", "c\n"), ("g.py", "c\n"), ("d/h.py", "c\n")];
+            let second = BLOCK.replace("\na\n", "\nc\n");
+            Scratch::new(&files).write(".@edit", &format!("d/f.txt\n{BLOCK}{words}\n{second}"))
+        };
+        for words in [
+            "```python {g.py}",
+            "Then <g.py>:",
+            "Update `src/g.py`:",
+            "Update `h.py`:",
+            "Now in **missing.py**:",
+            "Now in missing.txt:",
+            "Now in `f.txt`:",
+        ] {
+            assert!(write(words).unwrap_err().message.contains("could be for"), "{words}");
+        }
+        for words in ["Use `os.path` and/or v1.2, e.g. so:", "In d/f.txt, as h.py does:", "```py"] {
+            write(words).unwrap();
+        }
+    }
+
+    #[test]
+    fn words_do_not_name_a_new_file() {
+        let create = "<<<<<<< SEARCH\n=======\n>>>>>>> REPLACE\n";
+        for words in ["n.py\nHere is the content", "n.py\nContent:", "Here is the new n.py"] {
+            check(&format!("{words}\n```py\n{create}"), "refused: may be words");
+        }
+        for (words, name) in
+            [("my notes.txt", "my notes.txt"), ("`my notes`", "my notes"), ("Sure\nNEWS", "NEWS")]
+        {
+            check(&format!("{words}\n{create}"), &format!(r#"{name}: create """#));
+        }
+    }
+
+    #[test]
+    fn a_block_with_no_end_does_not_swallow_the_next() {
+        let next = "  <<<<<<< SEARCH\nb\n  =======\nB\n>>>>>>> REPLACE\n";
+        check(&format!("f\n<<<<<<< SEARCH\na\n=======\nA\n{next}"), "refused: start of another");
     }
 
     #[test]

@@ -15,6 +15,10 @@ use crate::scan::show_path;
 pub struct FileHeader {
     pub old: PathBuf,
     pub new: PathBuf,
+    /// The file, if `new` is not there.
+    pub fallback: Option<PathBuf>,
+    /// Whether git's `index` line says that the old file was empty.
+    pub was_empty: bool,
     pub fate: Fate,
     pub old_mode: Option<u32>,
     pub new_mode: Option<u32>,
@@ -31,6 +35,11 @@ pub enum Fate {
 }
 
 const NO_FILE: &str = "/dev/null";
+/// git's names for empty content, by SHA-1 and by SHA-256.
+const EMPTY_BLOBS: [&[u8]; 2] = [
+    b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    b"473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+];
 
 /// Whether a header starts `skip` lines ahead.
 pub fn starts(reader: &Reader<'_>, skip: usize) -> bool {
@@ -64,7 +73,7 @@ pub fn parse(reader: &mut Reader<'_>) -> Result<FileHeader> {
     }
     if !matches!(header.fate, Fate::Renamed | Fate::Copied) {
         let path = named.or(names.flatten().map(|(old, new)| without_prefixes(&old, &new)));
-        header.new =
+        (header.new, header.fallback) =
             path.ok_or_else(|| reader.unexpected("--- and +++ lines that name the file"))?;
         header.old = header.new.clone();
     }
@@ -112,6 +121,9 @@ impl FileHeader {
         {
             self.new = unquote(text);
         } else if let Some(text) = reader.take_after("index ") {
+            self.was_empty = text.split_once_str("..").is_some_and(|(hash, _)| {
+                hash.len() >= 4 && EMPTY_BLOBS.iter().any(|blob| blob.starts_with(hash))
+            });
             if let Some((_, text)) = text.split_once_str(" ") {
                 self.old_mode = mode(text)?;
             }
@@ -171,15 +183,16 @@ fn below_first(path: &Path) -> Option<PathBuf> {
 
 /// The one file that two names stand for: `a/x b/x`, `old/x new/x`, `x.orig x` or `/dev/null b/x`.
 /// As in git, that is the new name, unless it is the old one with something added: `x x.fixed`.
-fn without_prefixes(old: &Path, new: &Path) -> PathBuf {
+/// Then the new name is the fallback, as `a.c a.cpp` looks the same.
+fn without_prefixes(old: &Path, new: &Path) -> (PathBuf, Option<PathBuf>) {
     let stripped = |path: &Path, prefix| path.strip_prefix(prefix).unwrap_or(path).to_owned();
     let extends = |long: &Path, short: &Path| {
         long.parent() == short.parent()
             && long.as_os_str().as_encoded_bytes().starts_with(short.as_os_str().as_encoded_bytes())
     };
     let (old, new) = match (below_first(old), below_first(new)) {
-        _ if old == Path::new(NO_FILE) => return stripped(new, "b"),
-        _ if new == Path::new(NO_FILE) => return stripped(old, "a"),
+        _ if old == Path::new(NO_FILE) => return (stripped(new, "b"), None),
+        _ if new == Path::new(NO_FILE) => return (stripped(old, "a"), None),
         (Some(old_rest), Some(new_rest))
             if old.iter().next() != new.iter().next()
                 && (extends(&old_rest, &new_rest)
@@ -190,7 +203,7 @@ fn without_prefixes(old: &Path, new: &Path) -> PathBuf {
         }
         _ => (old.to_owned(), new.to_owned()),
     };
-    if extends(&new, &old) { old } else { new }
+    if old != new && extends(&new, &old) { (old, Some(new)) } else { (new, None) }
 }
 
 #[cfg(test)]

@@ -8,7 +8,10 @@ mod json;
 mod testing;
 mod unified;
 
+use std::sync::LazyLock;
+
 use bstr::ByteSlice;
+use regex::bytes::Regex;
 
 use super::operation::{Sign, Transaction};
 use crate::failure::{Failure, Result, fail};
@@ -76,14 +79,16 @@ fn detect(request: &[u8]) -> Option<Format> {
 
 /// Whether a line looks like part of a change in any format, and so may not be passed over.
 fn starts_a_change(line: &[u8]) -> bool {
+    static JSON_OR_CONTEXT_DIFF: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?-u)^([\[{",].*)?"(file|glob)"\s*:|^\*{3} \d+(,\d+)? \*{4}$"#;
+        Regex::new(pattern).expect("a constant pattern")
+    });
     let text = line.trim_ascii();
     let starts = ["diff --git ", "+++ ", "@@", "*** Begin Patch", "*** End Patch"];
     let is_file_marker = text.starts_with(b"*** ") && text.contains_str(" File:");
-    let is_json = matches!(text.first(), Some(b'{' | b'['))
-        && (text.contains_str(r#""file":"#) || text.contains_str(r#""glob":"#));
     starts.iter().any(|start| text.starts_with(start.as_bytes()))
         || is_file_marker
-        || is_json
+        || (text.find_byteset(b"\"*").is_some() && JSON_OR_CONTEXT_DIFF.is_match(text))
         || blocks::resembles_marker(line)
 }
 

@@ -23,7 +23,9 @@ pub fn check(request: &str, expected: &str) {
 
 fn operation(operation: &Operation) -> String {
     let file = match &operation.files {
-        Files::Named(path) | Files::Previous { path, .. } => path.display().to_string(),
+        Files::Named(path) | Files::Either { path, .. } | Files::Previous { path, .. } => {
+            path.display().to_string()
+        }
         other => format!("{other:?}"),
     };
     let action = match &operation.action {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::blocks::resembles_marker;
+use super::blocks::opening;
 use super::file_header::{self, Fate, FileHeader};
 use super::{Reader, sign_of, starts_a_change};
 use crate::edit::change::{LINK, REGULAR};
@@ -44,7 +44,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
                 "request line {} is outside any hunk; a line above it lacks its leading space, - or +",
                 reader.next + 1
             );
-        } else if resembles_marker(line) || (starts_a_change(line) && !(in_message && has_commits))
+        } else if opening(line).is_some() || (starts_a_change(line) && !(in_message && has_commits))
         {
             return Err(reader.unexpected("a diff alone, with no change in another format"));
         } else {
@@ -53,11 +53,21 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
             in_message |= starts_commit || line == b"-- ";
             if line.starts_with(b"Only in ") {
                 transaction.warnings.push(format!("not_in_diff: {}; use diff -N", show_line(line)));
+            } else if is_type_notice(line) {
+                transaction
+                    .warnings
+                    .push(format!("not_in_diff: {}; use git diff", show_line(line)));
             }
             reader.take();
         }
     }
     Ok(transaction)
+}
+
+/// What `diff -r` says in place of a diff, where the two sides are not both regular files.
+fn is_type_notice(line: &[u8]) -> bool {
+    (line.starts_with(b"File ") && line.contains_str(" while file "))
+        || (line.starts_with(b"Symbolic links ") && line.ends_with(b" differ"))
 }
 
 fn add_file(
@@ -66,9 +76,13 @@ fn add_file(
     hunks: Vec<Hunk>,
     order: Order,
 ) -> Result<()> {
-    let FileHeader { old, new, fate, old_mode, new_mode } = header;
+    let FileHeader { old, new, fallback, was_empty, fate, old_mode, new_mode } = header;
     let is_link = old_mode.or(new_mode) == Some(LINK);
-    let files = if is_link { Files::Unfollowed(old.clone()) } else { Files::Named(old.clone()) };
+    let files = match fallback {
+        _ if is_link => Files::Unfollowed(old.clone()),
+        Some(fallback) if fate == Fate::Changed => Files::Either { path: old.clone(), fallback },
+        _ => Files::Named(old.clone()),
+    };
     let whole = |other: Sign| {
         hunks.iter().flat_map(|hunk| hunk.without(other)).flatten().copied().collect::<Vec<u8>>()
     };
@@ -82,7 +96,9 @@ fn add_file(
         }
         Fate::Created => vec![Action::create(whole(Sign::Removed), new_mode.unwrap_or(REGULAR))],
         Fate::Removed => {
-            vec![Action::Remove { expected: (!hunks.is_empty()).then(|| whole(Sign::Added)) }]
+            // `git diff -D` leaves out the hunks of a file that did have content.
+            let is_known = was_empty || !hunks.is_empty();
+            vec![Action::Remove { expected: is_known.then(|| whole(Sign::Added)) }]
         }
         Fate::Copied => vec![Action::Copy { to: new, hunks, executable }],
         Fate::Changed if hunks.is_empty() && executable.is_none() => fail!(
@@ -203,6 +219,45 @@ fn apparent_length(reader: &Reader<'_>) -> usize {
 #[cfg(test)]
 mod tests {
     use crate::edit::formats::testing::check;
+    use crate::testing::Scratch;
+
+    #[test]
+    fn an_empty_file_is_deleted_only_while_it_is_empty() {
+        let delete = |text, hash| {
+            let diff =
+                format!("diff --git a/f b/f\ndeleted file mode 100644\nindex {hash}..0000000\n");
+            Scratch::new(&[("f", text)]).write(".@edit", &diff)
+        };
+        for hash in ["e69de29", "473a0f4"] {
+            assert!(delete("a\n", hash).unwrap_err().message.contains("it has changed"));
+            delete("", hash).unwrap();
+        }
+        delete("a\n", "7898192").unwrap();
+    }
+
+    #[test]
+    fn a_commit_message_may_resemble_a_marker() {
+        let message = "From 1\nSubject: Add --- search\n\n<<<<<<< HEAD\n---\n";
+        check(&format!("{message}--- f\n+++ f\n@@\n-a\n"), "f: [-a]");
+        check(&format!("@@\n-a\n{message}<<<<<<< SEARCH\n"), "refused: another format");
+    }
+
+    #[test]
+    fn of_two_names_the_longer_is_the_file_if_it_alone_exists() {
+        let edited = |files: &[(&str, &str)]| {
+            let scratch = Scratch::new(files);
+            scratch.write(".@edit", "--- a.t\n+++ a.txt\n@@\n-a\n+b\n").unwrap();
+            scratch.read("a.txt.@full").unwrap()
+        };
+        assert!(edited(&[("a.txt", "a\n")]).ends_with("1\tb\n"));
+        assert!(edited(&[("a.txt", "a\n"), ("a.t", "a\n")]).ends_with("1\ta\n"));
+    }
+
+    #[test]
+    fn a_change_of_type_is_not_in_the_diff() {
+        let diff = b"@@\n-a\nFile a/t is a regular file while file b/t is a directory\n";
+        assert!(super::parse(diff).unwrap().warnings[0].starts_with("not_in_diff: File a/t"));
+    }
 
     #[test]
     fn blank_lines_after_a_hunk_are_not_context() {
@@ -224,5 +279,8 @@ mod tests {
         check("@@\n a\nb\n-c\n", "refused: outside any hunk");
         check("@@\n-a\ng\n<<<<<<< SEARCH\n", "refused: another format");
         check("@@\n-a\n*** Begin Patch\n", "refused: another format");
+        check("@@\n-a\n{\n  \"file\": \"f\"\n}\n", "refused: another format");
+        let context = "*** f\n--- f\n***************\n*** 1 ****\n! a\n--- 1 ----\n! b\n";
+        check(&format!("{context}--- g\n+++ g\n@@\n-a\n"), "refused: another format");
     }
 }

@@ -319,3 +319,11 @@ fn a_directory_moved_out_of_sight_is_not_taken_for_empty() {
         cat .@at/p/src/a 2>&1 | grep -c Stale || true; echo 1 > .@undo; grep -c not_kept .@edit";
     assert_eq!(project.sh(script), "1\n1\n");
 }
+
+#[test]
+fn a_write_is_undone_under_all_of_many_hard_links() {
+    let script =
+        "for n in {1..20}; do ln f $n; done; echo p > .@checkpoint; echo new > 20; cat .@at/p/19
+        echo since p > .@undo; cat f {1..20} | uniq -c | xargs";
+    assert_eq!(Project::new().with("f", "old\n").mounted().sh(script), "old\n21 old\n");
+}

@@ -8,6 +8,9 @@ use rustix::io::{Errno, Result};
 use super::Real;
 use crate::hook::{Aspect, Change, Writer};
 
+/// The hook is told no more of a file's hard links, or making many would cost their square.
+const MOST_NAMES: usize = 8;
+
 impl Real {
     pub(super) fn change<T>(
         &self,
@@ -35,6 +38,6 @@ impl Real {
 
     pub(super) fn paths_of(&self, id: u64) -> Vec<PathBuf> {
         let nodes = self.nodes.lock();
-        (0..).map_while(|nth| nodes.path(id, nth)).collect()
+        (0..MOST_NAMES).map_while(|nth| nodes.path(id, nth)).collect()
     }
 }

@@ -25,6 +25,8 @@ use crate::hook::Admission;
 /// Bounds a lookup's chase of a name that keeps changing.
 const MOST_LOOKUPS: usize = 32;
 
+const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::PATH);
+
 pub struct Opened {
     pub located: Located,
     pub admission: Option<Admission>,
@@ -62,11 +64,18 @@ impl Real {
     pub(super) fn open_node(&self, id: u64, flags: OFlags, thread: u32) -> Result<Opened> {
         let retry = self.retries.take(thread).filter(|retry| retry.flags == flags);
         let is_second_try = retry.as_ref().is_some_and(|retry| retry.stale == Some(id));
+        let is_retry = retry.is_some();
         if let Some((_, opened)) = retry.and_then(|retry| retry.found).filter(|found| found.0 == id)
         {
             return Ok(opened);
         }
-        match self.open_by_name(id, flags) {
+        let opened = match self.open_by_name(id, flags) {
+            Err(Errno::STALE) if !flags.intersects(WRITING) => {
+                self.open_replaced(id, flags, is_retry)
+            }
+            opened => opened,
+        };
+        match opened {
             // Only an open through `/proc/PID/fd` comes back to the same node with no lookup.
             Err(Errno::STALE) if is_second_try => {
                 let admission = self.admit(id, flags);
@@ -83,6 +92,21 @@ impl Real {
             }
             opened => opened,
         }
+    }
+
+    /// A reader may have the file that lost the name during its open. That is so if the kernel saw
+    /// the rename itself, or has just looked the name up again, perhaps on another thread.
+    fn open_replaced(&self, id: u64, flags: OFlags, is_retry: bool) -> Result<Opened> {
+        let pin = self
+            .nodes
+            .lock()
+            .get(id)
+            .filter(|node| is_retry || node.removed.is_some())
+            .and_then(|node| node.pin.clone());
+        let pin = pin.ok_or(Errno::STALE)?;
+        let fd = outwait_lease(|| reopen(pin.as_fd(), flags - OFlags::APPEND))?;
+        let located = Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
+        Ok(Opened { located, admission: None })
     }
 
     pub(super) fn ask_for_retry(
@@ -157,7 +181,7 @@ impl Real {
     }
 
     pub(super) fn admit(&self, id: u64, flags: OFlags) -> Option<Admission> {
-        if !flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH) {
+        if !flags.intersects(WRITING) {
             return None;
         }
         let inode = self.nodes.lock().get(id)?.inode;

@@ -76,16 +76,20 @@ def save(file: Path, end: float) -> int:
     return count
 
 
-def read(plain: Path, end: float) -> int:
-    """Any failed call raises, and so does a saved file that is not whole."""
-    count = 0
+def read(plain: Path, end: float) -> Counter[str]:
+    """Counts reads by their outcome. A saved file that is not whole raises."""
+    count: Counter[str] = Counter()
     while time.monotonic() < end:
         for name in ("inside", "outside", "both", "inside.log", "both.log"):
-            with (plain / name).open("rb") as file:
-                os.fstat(file.fileno())
-                lines = file.read(4096).decode().splitlines()[1:]
+            try:
+                with (plain / name).open("rb") as file:
+                    os.fstat(file.fileno())
+                    lines = file.read(4096).decode().splitlines()[1:]
+            except OSError as error:
+                count[f"{name}: {error.strerror}"] += 1
+                continue
             assert name.endswith(".log") or set(lines) == {f"{name} {len(lines)}"}, (name, lines)
-            count += 1
+            count["ok"] += 1
         time.sleep(0.001)
     return count
 
@@ -164,11 +168,14 @@ def main() -> None:
             counts = [done.result() for done in clients]
             changes.result()
             appended = {log: done.result() for log, done in zip(logs, appenders, strict=True)}
-            saves, reads = (sum(done.result() for done in group) for group in (savers, readers))
+            saves = sum(done.result() for done in savers)
+            failed = sum((done.result() for done in readers), Counter[str]())
+            reads = failed.pop("ok")
             outcomes, kept = headings.result()
         copies = check_appends(source / "plain", appended, kept)
         print(
-            f"{sum(appended.values())} appends, none lost; {saves} saves; {reads} reads, none failed;",
+            f"{sum(appended.values())} appends, none lost; {saves} saves; {reads} reads;",
+            f"failed reads: {dict(failed) or 'none'};",
             f"{outcomes['landed']} edits of those files landed, {outcomes['refused']} were refused,",
             f"and {copies} displaced files were kept",
         )
@@ -178,6 +185,7 @@ def main() -> None:
             f"{sum(counts)} edits of two files each, none lost;",
             sh("cat state/lensfs/*/log", home) or "the log is empty",
         )
+        assert not failed
 
 
 main()

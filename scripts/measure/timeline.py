@@ -56,7 +56,7 @@ def recording(home: Path, tree: Path, old_build: Path) -> None:
         switch = "git checkout -q other; git checkout -q -"
         compare("branch switch, 1,000 files", roots, switch, "git checkout -q .")
         compare("rm -r of 10,000 files", roots, "rm -r small", f"python3 {home}/small.py")
-                compare("create, then delete 10,000 files", roots, f"python3 {home}/small.py; rm -r small")
+        compare("create, then delete 10,000 files", roots, f"python3 {home}/small.py; rm -r small")
         build = "cd crate; cargo build -q --offline --target-dir target"
         compare("clean cargo build", roots, build, "rm -rf crate/target")
         install = f"cd app; npm install --offline --no-audit --no-fund {home}/npm-*.tgz"

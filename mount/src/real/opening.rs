@@ -126,7 +126,10 @@ impl Real {
     }
 
     pub fn lookup(&self, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
-        let is_for_name = |retry: &Retry| retry.names.iter().any(|known| **known == *name);
+        // The stale node's number may be another file's by now, so a reader is served by any name.
+        let is_for_name = |retry: &Retry| {
+            !retry.flags.intersects(WRITING) || retry.names.iter().any(|known| **known == *name)
+        };
         let is_retry = self.retries.0.lock().get(&thread).is_some_and(is_for_name);
         let Some(mut retry) = is_retry.then(|| self.retries.take(thread)).flatten() else {
             return self.find(parent, name);

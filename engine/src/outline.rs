@@ -1,8 +1,12 @@
 //! A file's symbols by name: from a name to one symbol, and from each to a name that reaches it.
 
+mod paths;
+#[cfg(test)]
+mod tests;
+
 use std::ops::{Deref, Range};
 
-use lensfs_syntax::{SymbolKind, shorten};
+use lensfs_syntax::{Facts, SymbolKind, shorten};
 use rustc_hash::FxHashMap;
 
 use crate::escapes::encode;
@@ -18,10 +22,16 @@ const MOST_CANDIDATES: usize = 20;
 pub struct Outline {
     /// By position; a parent comes before its children.
     pub symbols: Vec<Symbol>,
+    /// Fields, enum members, deep keys, items and packages. They resolve where no symbol has the
+    /// name, and are never what [`Outline::enclosing`] gives.
+    pub members: Vec<Symbol>,
+    /// There were too many to keep them all.
+    pub lacks_members: bool,
     pub comments: Vec<Range<usize>>,
     /// Symbols may be missing.
     pub partial: bool,
     names: Names,
+    has_aliases: bool,
 }
 
 pub struct Symbol {
@@ -168,15 +178,24 @@ fn counted(name: &str) -> Option<(&str, usize)> {
 }
 
 impl Outline {
-    pub fn new(
-        symbols: Vec<lensfs_syntax::Symbol>,
-        comments: Vec<Range<usize>>,
-        partial: bool,
-    ) -> Outline {
-        let unnamed = |declared| Symbol { declared, address: String::new() };
-        let mut symbols: Vec<Symbol> = symbols.into_iter().map(unnamed).collect();
-        let names = Names::assign(&mut symbols);
-        Outline { symbols, comments, partial, names }
+    /// Takes the symbols and the comments out of `facts`.
+    pub fn new(facts: &mut Facts) -> Outline {
+        let unnamed = |all: &mut Vec<lensfs_syntax::Symbol>| -> Vec<Symbol> {
+            let all = std::mem::take(all).into_iter();
+            all.map(|declared| Symbol { declared, address: String::new() }).collect()
+        };
+        let mut symbols = unnamed(&mut facts.symbols);
+        let mut outline = Outline {
+            names: Names::assign(&mut symbols),
+            has_aliases: symbols.iter().any(|symbol| !symbol.aliases.is_empty()),
+            symbols,
+            members: unnamed(&mut facts.members),
+            lacks_members: facts.lacks_members,
+            comments: std::mem::take(&mut facts.comments),
+            partial: facts.is_partial,
+        };
+        outline.address_members();
+        outline
     }
 
     /// The innermost symbol whose span holds `span`.
@@ -193,29 +212,42 @@ impl Outline {
             return self.at_line(line, lines);
         }
         let (name, nth) = counted(name).map_or((name, None), |(name, nth)| (name, Some(nth)));
-        let Some(matches) = self.names.get(name) else { return Err(self.unknown(name, lines)) };
-        let all = || self.candidates(matches.all.iter().map(|&index| &self.symbols[index]), lines);
-        let count = matches.all.len();
-        match (nth.map(|nth| matches.all.get(nth.wrapping_sub(1))), matches.only()) {
-            (Some(Some(&index)), _) | (None, Some(index)) => Ok(&self.symbols[index]),
+        let matches = self.names.get(name);
+        let plain = |matches: &Matches| match nth {
+            Some(nth) => matches.all.get(nth.wrapping_sub(1)).copied(),
+            None => matches.only(),
+        };
+        if let Some(index) = matches.and_then(plain) {
+            return Ok(&self.symbols[index]);
+        }
+        let mut all: Vec<&Symbol> =
+            matches.iter().flat_map(|matches| &matches.all).map(|&it| &self.symbols[it]).collect();
+        // A member never makes a symbol's name ambiguous, and is counted after all symbols.
+        if all.is_empty() || nth.is_some() {
+            let found = self.at_path(name);
+            let is_whole = nth.is_none() && (self.lacks_members || found.iter().any(|it| it.1));
+            all.extend(found.into_iter().filter(|it| it.1 || !is_whole).map(|it| it.0));
+        }
+        let (count, listed) = (all.len(), || self.candidates(all.iter().copied(), lines));
+        match (nth.map(|nth| all.get(nth.wrapping_sub(1))), &all[..]) {
+            (_, []) => Err(self.unknown(name, lines)),
+            (Some(Some(symbol)), _) | (None, [symbol]) => Ok(symbol),
             (Some(None), _) => {
-                fail!(NOENT, "there are {count} of `{name}`, counted from 1:{}", all())
+                fail!(NOENT, "there are {count} of `{name}`, counted from 1:{}", listed())
             }
-            (None, None) => fail!(
+            (None, _) => fail!(
                 INVAL,
                 "`{name}` is ambiguous: {count} symbols have that name. Use one of:{}",
-                all()
+                listed()
             ),
         }
     }
 
-    /// The symbols that a name fits, however many.
+    /// The symbols that a name fits, however many, and then the members.
     pub fn named(&self, name: &str) -> impl Iterator<Item = &Symbol> {
-        self.names
-            .get(name)
-            .into_iter()
-            .flat_map(|matches| &matches.all)
-            .map(|&index| &self.symbols[index])
+        let symbols = self.names.get(name).into_iter().flat_map(|matches| &matches.all);
+        let members = self.at_path(name).into_iter().map(|(member, _)| member);
+        symbols.map(|&index| &self.symbols[index]).chain(members)
     }
 
     /// One symbol a line, each by a name that resolves.
@@ -229,9 +261,11 @@ impl Outline {
             format!("\n  {}  ({} at {first}-{last})", encode(&symbol.address), symbol.kind)
         };
         let rows: String = symbols.by_ref().take(MOST_CANDIDATES).map(row).collect();
-        match symbols.count() {
+        let rest: Vec<bool> = symbols.map(|symbol| symbol.is_member).collect();
+        let option = if rest.contains(&true) { ",fields" } else { "" };
+        match rest.len() {
             0 => rows,
-            more => format!("{rows}\n  +{more} more in .@outline"),
+            more => format!("{rows}\n  +{more} more in .@outline{option}"),
         }
     }
 
@@ -240,11 +274,11 @@ impl Outline {
             fail!(NOENT, "there is no line {line}; the file has lines 1 to {}", lines.count());
         }
         let span = lines.span(line, line);
-        let there = self
-            .symbols
-            .iter()
-            .filter(|symbol| symbol.span.start < span.end && span.start < symbol.span.end);
-        match there.min_by_key(|symbol| std::cmp::Reverse(symbol.depth)) {
+        let is_there =
+            |symbol: &&Symbol| symbol.span.start < span.end && span.start < symbol.span.end;
+        let there = self.symbols.iter().filter(is_there);
+        let innermost = there.min_by_key(|symbol| std::cmp::Reverse(symbol.depth));
+        match innermost.or_else(|| self.members.iter().find(is_there)) {
             Some(symbol) => Ok(symbol),
             None => {
                 let mut near: Vec<&Symbol> = self.symbols.iter().collect();
@@ -261,6 +295,9 @@ impl Outline {
     }
 
     fn unknown(&self, name: &str, lines: &LineIndex) -> Failure {
+        if let Some(failure) = self.wrong_turn(name, lines) {
+            return failure;
+        }
         let wanted: String =
             name.replace("::", ".").to_lowercase().chars().take(LONGEST_ADDRESS).collect();
         let leaf = wanted.rsplit(['.', ' ']).next().unwrap_or(&wanted);
@@ -268,8 +305,11 @@ impl Outline {
             strsim::jaro_winkler(leaf, &symbol.leaf().to_lowercase())
                 + strsim::jaro_winkler(&wanted, &symbol.address.to_lowercase()) / 4.0
         };
+        let is_offered = |it: &&Symbol| it.kind.is_field() || it.kind == SymbolKind::Package;
+        let members =
+            self.members.iter().filter(is_offered).filter(|member| likeness(member) > 1.0);
         let mut scored: Vec<(f64, &Symbol)> =
-            self.symbols.iter().map(|symbol| (likeness(symbol), symbol)).collect();
+            self.symbols.iter().chain(members).map(|symbol| (likeness(symbol), symbol)).collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         let message = match self
             .candidates(scored.into_iter().take(8).map(|(_, symbol)| symbol), lines)

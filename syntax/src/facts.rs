@@ -1,5 +1,6 @@
 //! All that a parse tells of a text. It is plain data, the same whichever parser made it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
@@ -22,6 +23,11 @@ pub struct Facts {
     pub validity: Validity,
     /// By position; a parent comes before its children.
     pub symbols: Vec<Symbol>,
+    /// What has a name but no place in a plain outline: fields, enum members, deep keys and items.
+    /// By position, and after them all a lock file's packages.
+    pub members: Vec<Symbol>,
+    /// Whether there were too many members, or too deep ones, to keep.
+    pub lacks_members: bool,
     pub comments: Vec<Range<usize>>,
     pub uses: Uses,
     /// Whether symbols may be missing: the parse had errors, or passed over a declaration.
@@ -101,6 +107,19 @@ symbol_kinds! {
     Namespace "namespace" Object "object" Property "property" Protocol "protocol" Record "record"
     Section "section" Struct "struct" Table "table" Test "test" Trait "trait" Type "type"
     Union "union" Var "var"
+    Field "field" Variant "variant" Item "item" Package "package"
+    Cell "cell" Code "code" Markdown "markdown"
+}
+
+impl SymbolKind {
+    /// A field or an enum member.
+    pub fn is_field(self) -> bool {
+        matches!(self, SymbolKind::Field | SymbolKind::Variant)
+    }
+
+    pub fn is_cell(self) -> bool {
+        matches!(self, SymbolKind::Cell | SymbolKind::Code | SymbolKind::Markdown)
+    }
 }
 
 impl fmt::Display for SymbolKind {
@@ -110,12 +129,17 @@ impl fmt::Display for SymbolKind {
 }
 
 /// A declaration. It has one span, which outlines show, reads give and edits replace.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Symbol {
     pub kind: SymbolKind,
     /// As it is declared: `parse`, `Parser.parse` for a method defined apart, `Drop for Parser`.
     pub name: String,
+    /// The nearest of [`Facts::symbols`] that holds it.
     pub parent: Option<usize>,
+    /// Whether it is one of [`Facts::members`].
+    pub is_member: bool,
+    /// The member that holds it, if one is nearer than its parent.
+    pub within: Option<usize>,
     pub depth: usize,
     /// With its doc comments and attributes, and its lines whole if it has them to itself.
     pub span: Range<usize>,
@@ -129,6 +153,10 @@ pub struct Symbol {
     /// The other names that its statement declares: `b` for `a` in `int a, b;`.
     pub also_declares: Vec<Range<usize>>,
     pub doubt: Option<Doubt>,
+    /// What tells it from its like: an item's `name`, a package's version, a cell's first line.
+    pub title: Option<Range<usize>>,
+    /// What else a path may call it: `bin.0` and `bin.cli` for a `[[bin]]` whose name is `cli`.
+    pub aliases: Vec<String>,
 }
 
 /// Why a symbol's span may not be the declaration, whole and alone.
@@ -141,10 +169,43 @@ pub enum Doubt {
 }
 
 impl Symbol {
+    /// One whose span is given, and not worked out from what stands around it.
+    pub(crate) fn at(kind: SymbolKind, name: String, span: Range<usize>) -> Symbol {
+        Symbol {
+            kind,
+            name,
+            parent: None,
+            is_member: false,
+            within: None,
+            depth: 0,
+            is_whole_lines: false,
+            declaration: span.clone(),
+            name_span: span.start..span.start,
+            signature: span.start..span.start,
+            span,
+            prefix: None,
+            also_declares: Vec::new(),
+            doubt: None,
+            title: None,
+            aliases: Vec::new(),
+        }
+    }
+
     /// The declaration up to its body, on one line.
     pub fn signature(&self, text: &[u8]) -> String {
-        let head = &text[self.signature.start
-            ..self.signature.end.min(self.signature.start + 4 * LONGEST_SIGNATURE)];
+        self.signature_in(text, Cow::Borrowed)
+    }
+
+    /// The same, for a text that needs decoding.
+    pub fn signature_in<'a>(
+        &self,
+        text: &'a [u8],
+        decode: impl Fn(&'a [u8]) -> Cow<'a, [u8]>,
+    ) -> String {
+        let head = decode(
+            &text[self.signature.start
+                ..self.signature.end.min(self.signature.start + 4 * LONGEST_SIGNATURE)],
+        );
         let line = show(head.trim_ascii_end()).split_whitespace().collect::<Vec<_>>().join(" ");
         let line = line.replace("( ", "(").replace(", )", ")").replace(" )", ")");
         shorten(line.trim_end_matches([' ', '{', ':', '=', ';']), LONGEST_SIGNATURE)
@@ -162,7 +223,8 @@ impl Symbol {
     /// Whether a dot in its name is only a dot.
     fn is_free_text(&self) -> bool {
         use SymbolKind::*;
-        matches!(self.kind, Section | Key | Test | Impl | Extension)
+        matches!(self.kind, Section | Key | Test | Impl | Extension | Package)
+            || self.kind.is_cell()
     }
 
     /// Whether it adds to a type that is declared elsewhere.

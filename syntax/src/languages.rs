@@ -8,7 +8,10 @@ use lensfs_text::lines::{bom_length, line_end};
 use regex::bytes::Regex;
 
 use crate::exact::{Dialect, Exact};
+use crate::facts::Detail;
 use crate::grammar::{Grammar, blind_spots};
+use crate::parsed::Parsed;
+use crate::scanners;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
@@ -35,6 +38,9 @@ pub struct Language {
 pub(crate) enum Reader {
     Exact(Exact),
     Grammar(&'static Grammar),
+    /// Finds declarations, and judges nothing.
+    Scanner(fn(&[u8], Detail) -> Parsed),
+    Notebook,
 }
 
 macro_rules! language {
@@ -69,7 +75,14 @@ const fn ecmascript(dialect: Dialect) -> Reader {
 }
 
 #[rustfmt::skip]
-static LANGUAGES: [Language; 24] = [
+static LANGUAGES: &[Language] = &[
+    // Whole names come before the extensions that they end in.
+    language!("toml" / "lock", Data, None, "Cargo.lock poetry.lock uv.lock pdm.lock", Reader::Exact(Exact::Toml)),
+    language!("json" / "lock", Data, BRACE, "package-lock.json npm-shrinkwrap.json composer.lock", Reader::Exact(Exact::Json { is_strict: true })),
+    language!("yaml" / "lock", Data, None, "pnpm-lock.yaml", YAML),
+    language!("yarn" / "lock", Data, None, "yarn.lock", Reader::Scanner(scanners::locks::yarn)),
+    language!("go.sum" / "lock", Data, None, "go.sum go.work.sum", Reader::Scanner(scanners::locks::go)),
+    language!("bundler" / "lock", Data, None, "Gemfile.lock gems.locked", Reader::Scanner(scanners::locks::bundler)),
     language!("rust", Code, BRACE, "rs ! rust-script", Reader::Exact(Exact::Rust)),
     language!("python", Indented, None, "py pyi pyw ! python pypy uv", Reader::Exact(Exact::Python)),
     language!("javascript", Code, BRACE, "js jsx mjs cjs ! node nodejs bun", ecmascript(Dialect::JavaScript)),
@@ -90,12 +103,14 @@ static LANGUAGES: [Language; 24] = [
     language!("shell", Code, BRACE, "sh bash ksh .bashrc .profile ! sh bash dash ksh ash", SHELL),
     language!("shell" / "zsh", Code, BRACE, "zsh .zshrc ! zsh", SHELL),
     language!("markdown", Prose, None, "md markdown mdx", grammar!(tree_sitter_md::LANGUAGE, ["markdown"], NONE)),
-    language!("toml", Data, None, "toml Cargo.lock", Reader::Exact(Exact::Toml)),
-    language!("yaml", Data, None, "yaml yml", grammar!(tree_sitter_yaml::LANGUAGE, ["yaml"], YAML)),
+    language!("toml", Data, None, "toml", Reader::Exact(Exact::Toml)),
+    language!("yaml", Data, None, "yaml yml", YAML),
     language!("json", Data, BRACE, "json", Reader::Exact(Exact::Json { is_strict: true })),
     language!("json" / "comments", Data, BRACE, "jsonc", Reader::Exact(Exact::Json { is_strict: false })),
+    language!("notebook", Data, None, "ipynb", Reader::Notebook),
 ];
 
+const YAML: Reader = grammar!(tree_sitter_yaml::LANGUAGE, ["yaml"], YAML);
 const SHELL: Reader = grammar!(tree_sitter_bash::LANGUAGE, ["shell"], SHELL);
 
 /// Words of the paths whose JSON is read by tools that take comments and trailing commas.
@@ -122,8 +137,10 @@ impl Language {
     pub fn by_name(path: &Path) -> Option<&'static Language> {
         let name = path.file_name()?.as_bytes();
         let extension = path.extension().unwrap_or_default().as_bytes();
-        let is_whole_name =
-            |word: &str| word.len() > 1 && !word.starts_with(|c: char| c.is_ascii_lowercase());
+        let is_whole_name = |word: &str| {
+            word.contains('.')
+                || (word.len() > 1 && !word.starts_with(|c: char| c.is_ascii_lowercase()))
+        };
         let with = |extension: &[u8]| {
             let fits =
                 |word: &str| word.as_bytes() == if is_whole_name(word) { name } else { extension };
@@ -180,7 +197,22 @@ impl Language {
 
     /// Whether its parser is the language's own, and not a grammar that only comes close.
     pub fn is_exact(&self) -> bool {
-        matches!(self.reader, Reader::Exact(_))
+        matches!(self.reader, Reader::Exact(_) | Reader::Notebook)
+    }
+
+    /// Whether its reader can tell a broken text from a sound one.
+    pub fn is_judged(&self) -> bool {
+        self.family != Family::Prose && !matches!(self.reader, Reader::Scanner(_))
+    }
+
+    /// Whether its members include packages.
+    pub fn is_lock(&self) -> bool {
+        self.id.ends_with("/lock")
+    }
+
+    /// Whether its symbols' spans lie inside JSON strings. See [`crate::notebook`].
+    pub fn is_notebook(&self) -> bool {
+        matches!(self.reader, Reader::Notebook)
     }
 
     /// Does now the slow set-up that the first outline would.
@@ -197,7 +229,7 @@ mod tests {
 
     #[test]
     fn every_query_and_pattern_compiles_and_names_known_kinds() {
-        for language in &LANGUAGES {
+        for language in LANGUAGES {
             let Reader::Grammar(grammar) = language.reader else { continue };
             grammar.prepare();
             let kinds =

@@ -10,8 +10,10 @@ mod facts;
 mod grammar;
 mod languages;
 mod layout;
+pub mod notebook;
 mod parsed;
 mod parser;
+mod scanners;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -21,4 +23,5 @@ pub use checker::Verdict;
 pub use facts::{Detail, Doubt, Facts, Symbol, SymbolKind, SyntaxError, Uses, Validity, shorten};
 pub use languages::{Family, Language};
 pub use parser::{InProcess, Job, ParseError, Parser};
+pub use symbols::MOST_MEMBERS;
 pub use worker::{Caps, Workers, serve};

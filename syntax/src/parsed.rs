@@ -28,10 +28,11 @@ pub struct Declaration {
     pub name: Range<usize>,
     /// What it goes by if it has no name, as a constructor may not.
     pub keyword: Option<String>,
-    /// A receiver type, or the trait that a block implements.
+    /// A receiver type, the trait that a block implements, or a package's version.
     pub scope: Option<Range<usize>>,
     pub body_start: Option<usize>,
     pub also_declares: Vec<Range<usize>>,
+    pub is_member: bool,
 }
 
 /// What may stand above a declaration, in rising order of how firmly it belongs to it.
@@ -45,7 +46,14 @@ pub enum Remark {
 impl Declaration {
     pub fn new(kind: SymbolKind, statement: Range<usize>, name: Range<usize>) -> Declaration {
         let (keyword, scope, body_start, also_declares) = (None, None, None, Vec::new());
-        Declaration { kind, statement, name, keyword, scope, body_start, also_declares }
+        let is_member = kind.is_field() || matches!(kind, SymbolKind::Item | SymbolKind::Package);
+        Declaration { kind, statement, name, keyword, scope, body_start, also_declares, is_member }
+    }
+
+    /// `names` are all that its statement declares. A few are enough to tell that it is shared.
+    pub fn beside(self, names: &[Range<usize>]) -> Declaration {
+        let others = names.iter().filter(|other| other.end != self.name.end).take(64);
+        Declaration { also_declares: others.cloned().collect(), ..self }
     }
 
     pub fn with_body(self, body_start: Option<usize>) -> Declaration {
@@ -71,13 +79,15 @@ impl Parsed {
             return Facts { validity: self.validity, ..Facts::default() };
         }
         self.put_in_order(text);
-        let (symbols, is_cut) = symbols(&self, language, text);
+        let found = symbols(&self, language, text);
         Facts {
-            is_partial: is_cut || !self.lost.is_empty() || !self.validity.errors.is_empty(),
+            is_partial: found.is_partial
+                || !self.lost.is_empty()
+                || !self.validity.errors.is_empty(),
             validity: self.validity,
-            symbols,
             comments: self.comments,
             uses: if detail >= Detail::Uses { self.uses } else { Uses::default() },
+            ..found
         }
     }
 

@@ -71,6 +71,8 @@ impl Parser for InProcess {
         let parsed = match &job.language.reader {
             Reader::Exact(parser) => parser.parse(job.text, job.detail),
             Reader::Grammar(grammar) => grammar.parse(job.text, job.detail, &mut self.0.lock())?,
+            Reader::Scanner(scan) => scan(job.text, job.detail),
+            Reader::Notebook => return Ok(crate::notebook::facts(job)),
         };
         Ok(parsed.into_facts(job))
     }

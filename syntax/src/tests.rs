@@ -134,6 +134,41 @@ fn outlines_have_the_right_spans() {
     assert_eq!(wrong.filter(|(_, found, right)| found != right).collect::<Vec<_>>(), []);
 }
 
+#[rustfmt::skip]
+const FIELDS: &[(&str, &str, &str)] = &[
+    ("a.rs", "struct S { a: u8 }\nenum E { A { b: u8 }, B(u8) }\n", "S.a E.A A.b E.B"),
+    ("a.py", "class A:\n  a: int\n  b = c = 1\n  def __init__(self):\n    self.a = x = 1\n    if x:\n      self.d = 2\n  def f(self):\n    self.e = 1\n", "A.a A.b A.c A.d"),
+    ("a.ts", "class A { a = 1; f = () => {}; constructor(private b: B, o: { no: 1 }) { this.a = 1; this.b = b; this.c = 2; this.c = 3 } }\ntype T = { d: { 'e': 1 } }\nenum E { F }\nfunction g(): { no: 1 } {}\n", "A.a A.b A.c T.d d.e E.F"),
+    ("a.go", "package a\ntype T struct {\n\ta, b int\n\t*io.Reader\n}\nfunc f() { _ = struct{ no int }{} }\n", "T.a T.b T.Reader"),
+    ("a.c", "typedef struct { int a, *b; int (*f)(void); struct { int c; } in; } T;\nenum { A };\n", "T.a T.b T.f T.in in.c A"),
+    ("a.cc", "class A { int a = 1; void f(); enum E { B } e; };\n", "A.a A.e E.B"),
+    ("A.java", "class A { int a; static final int B = 1, C = 2; record R(int d) {} enum E { F { void g() {} } } }\n", "A.a A.C R.d E.F"),
+    ("a.cs", "class A { int a, b; event H c; record R(int D); enum E { F } }\n", "A.a A.b A.c R.D E.F"),
+    ("a.kt", "class A(val a: Int, no: Int)\nenum class E {\n  B, C\n}\n", "A.a E.B E.C"),
+    ("a.swift", "struct A {\n  let a: Int\n}\nenum E {\n  case b, c\n}\nprotocol P {\n  var d: Int { get }\n}\n", "A.a E.b E.c P.d"),
+    ("a.rb", "class A\n  attr_reader :a, :b\nend\n", "A.a A.b"),
+    ("a.php", "<?php class A { public $a; function __construct(private int $b, $no) {} } enum E { case C; }\n", "A.a A.b E.C"),
+    ("a.zig", "const A = struct { a: u8 };\nconst E = enum { b };\nconst F = error{C};\nconst N = struct {};\n", "A.a E.b F.C"),
+    ("a.json", "{\"a\": [1, {\"b\": []}], \"c\": {\"d\": {\"e\": 1}}}", "a.0 a.1 1.b d.e"),
+    ("a.toml", "a = [1, { b.c = [2] }]\n", "a.0 a.1 1.b.c b.c.0"),
+    ("a.yaml", "a:\n- 1\n- b: [x, {c: 1}]\n", "a.0 a.1 1.b b.0 b.1 1.c"),
+];
+
+#[test]
+fn members_have_the_right_holders() {
+    let members = |file, text| {
+        let Facts { symbols, members, .. } = facts(file, text);
+        let paths = members.iter().map(|member| {
+            let holder =
+                member.within.map(|it| &members[it]).or(member.parent.map(|it| &symbols[it]));
+            holder.map_or(member.name.clone(), |holder| format!("{}.{}", holder.name, member.name))
+        });
+        paths.collect::<Vec<_>>().join(" ")
+    };
+    let wrong = FIELDS.iter().map(|(file, text, right)| (*file, members(file, text), *right));
+    assert_eq!(wrong.filter(|(_, found, right)| found != right).collect::<Vec<_>>(), []);
+}
+
 #[test]
 fn latin_1_and_a_bom_move_no_span() {
     assert_eq!(outline("a.py", b"# caf\xe9\ndef f():\n    return '\xe9\xe8'\n"), "f 2-3");
@@ -149,7 +184,7 @@ proptest! {
     #[test]
     fn damaged_text_gives_spans_that_lie_within_it(
         (file, text) in prop::sample::select(
-            VALID.iter().copied().chain(OUTLINES.iter().map(|case| (case.0, case.1))).collect::<Vec<_>>()
+            VALID.iter().copied().chain(OUTLINES.iter().chain(FIELDS).map(|case| (case.0, case.1))).collect::<Vec<_>>()
         ),
         at in any::<prop::sample::Index>(),
         removed in 0..12usize,
@@ -157,7 +192,8 @@ proptest! {
     ) {
         let at = at.index(text.len());
         let text = [&text[..at], added, &text[(at + removed).min(text.len())..]].concat();
-        for symbol in facts(file, &text).symbols {
+        let facts = facts(file, &text);
+        for symbol in facts.symbols.iter().chain(&facts.members) {
             prop_assert!(symbol.span.start <= symbol.name_span.start && symbol.span.end <= text.len());
             prop_assert!(symbol.signature(text.as_bytes()).len() <= text.len() * 8);
         }

@@ -104,6 +104,14 @@ fn languages() {
 }
 
 #[test]
+fn members() {
+    check(
+        "tests/transcripts/members.md",
+        Project::from_fixture("data").mounted_with("--no-record"),
+    );
+}
+
+#[test]
 fn timeline() {
     check("tests/transcripts/timeline.md", Project::from_fixture("project").mounted());
 }

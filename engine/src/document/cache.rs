@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lensfs_syntax::{Language, Parser};
+use lensfs_syntax::{Family, Language, Parser};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 use rustc_hash::FxBuildHasher;
@@ -18,6 +18,8 @@ const VERSIONS_PER_PATH: usize = 3;
 const TRACKED_PATHS: usize = 4096;
 /// About what a document takes for each byte of source, with its facts.
 const PARSED_WEIGHT: u64 = 8;
+/// A data file has a member every few words, up to a limit at which they take about this.
+const MOST_KEY_BYTES: u64 = 40 * MIB as u64;
 
 /// The hash, and all that the path decides: the language, and whether it is a dotenv file.
 type Key = (u128, Option<&'static str>, bool);
@@ -38,7 +40,10 @@ struct Weight;
 impl Weighter<Key, Arc<Document>> for Weight {
     fn weight(&self, _: &Key, document: &Arc<Document>) -> u64 {
         let parsed = document.language.is_some() && document.text().len() <= PARSE_BYTES;
-        1024 + document.text().len() as u64 * if parsed { PARSED_WEIGHT } else { 3 }
+        let is_data = document.language.is_some_and(|language| language.family == Family::Data);
+        let length = document.text().len() as u64;
+        let keys = if is_data { (length * 3 * PARSED_WEIGHT).min(MOST_KEY_BYTES) } else { 0 };
+        1024 + keys.max(length * if parsed { PARSED_WEIGHT } else { 3 })
     }
 }
 

@@ -2,10 +2,11 @@
 
 mod cache;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use lensfs_syntax::{Detail, Family, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
+use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
 use rustix::io::Errno;
 
 pub use cache::Documents;
@@ -119,6 +120,19 @@ impl Document {
         self.masked.get_or_init(|| scan::mask(self.text(), self.to_mask()))
     }
 
+    pub fn is_notebook(&self) -> bool {
+        self.language.is_some_and(Language::is_notebook)
+    }
+
+    /// What a symbol's bytes say. A notebook keeps its symbols in JSON strings.
+    pub fn source<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.is_notebook() {
+            lensfs_syntax::notebook::decode(bytes).into()
+        } else {
+            bytes.into()
+        }
+    }
+
     /// Its secrets, and in a dotenv file every value too.
     pub fn to_mask(&self) -> &[Finding] {
         if !self.is_dotenv {
@@ -162,7 +176,7 @@ impl Document {
                 Err(failure) if failure.errno == Errno::BUSY => Err(failure),
                 validity => Ok(validity.is_ok_and(|found| found.is_clean())),
             };
-        let is_judged = next.language.is_some_and(|language| language.family != Family::Prose);
+        let is_judged = next.language.is_some_and(Language::is_judged);
         Ok(is_judged && !is_clean(next)? && is_clean(self)?)
     }
 
@@ -207,7 +221,7 @@ impl Document {
         }
         let _span =
             tracing::debug_span!("parse", language.name, bytes = text.len(), ?detail).entered();
-        let facts = parser.parse(Job { language, text, detail }, give_up).map_err(|error| {
+        let mut facts = parser.parse(Job { language, text, detail }, give_up).map_err(|error| {
             tracing::debug!("failed: {error}");
             let errno = match error {
                 _ if !error.is_lasting() => {
@@ -221,9 +235,9 @@ impl Document {
         })?;
         let partial = facts.is_partial;
         tracing::debug!(symbols = facts.symbols.len(), partial, "parsed");
-        self.validity.get_or_init(|| facts.validity);
+        self.validity.get_or_init(|| std::mem::take(&mut facts.validity));
         if detail >= Detail::Symbols {
-            self.outline.get_or_init(|| Outline::new(facts.symbols, facts.comments, partial));
+            self.outline.get_or_init(|| Outline::new(&mut facts));
         }
         if detail >= Detail::Uses {
             self.uses.get_or_init(|| facts.uses);

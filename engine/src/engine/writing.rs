@@ -139,7 +139,9 @@ impl Engine {
                 let file =
                     workspace.load(&workspace.resolve(file, true)?, &self.budget(request))?;
                 let text = &file.document.text()[read_span(&file.document, &put.place)?];
-                (Put { as_read: Some(hash(text)), ..put }, Some(text.to_vec()))
+                let is_symbol = matches!(put.place, Place::Symbol(_));
+                let initial = if is_symbol { file.document.source(text) } else { text.into() };
+                (Put { as_read: Some(hash(text)), ..put }, Some(initial.into_owned()))
             }
         })
     }

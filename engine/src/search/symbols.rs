@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use lensfs_syntax::SymbolKind;
 use parking_lot::Mutex;
@@ -15,7 +16,23 @@ use crate::outline::Symbol;
 use crate::source::Skip;
 
 impl Query<'_> {
+    /// Fields are given only where nothing else has the name.
     pub fn definitions(&self, name: &str, shape: Shape) -> Result<Found> {
+        let has_fields = AtomicBool::new(false);
+        let found = self.declared(name, shape, |symbol| {
+            has_fields.fetch_or(symbol.is_member, Ordering::Relaxed);
+            !symbol.is_member
+        })?;
+        let is_enough = !has_fields.into_inner() || !found.files.is_empty();
+        if is_enough { Ok(found) } else { self.declared(name, shape, |_| true) }
+    }
+
+    fn declared(
+        &self,
+        name: &str,
+        shape: Shape,
+        is_wanted: impl Fn(&Symbol) -> bool + Sync,
+    ) -> Result<Found> {
         self.in_code(name, shape, |document, _| {
             let row = |symbol: &Symbol| {
                 let (line, last) = document.lines().lines_of(&symbol.span);
@@ -33,7 +50,7 @@ impl Query<'_> {
             Ok(document
                 .outline_within(self.budget)?
                 .named(name)
-                .filter(declares)
+                .filter(|symbol| declares(symbol) && is_wanted(symbol))
                 .map(row)
                 .collect())
         })

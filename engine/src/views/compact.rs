@@ -1,4 +1,4 @@
-//! `F.@compact`: every line but comments and blank ones, numbered.
+//! `F.@compact`: every line but comments and blank ones, numbered; of a notebook, its cells.
 
 use serde_json::Value;
 
@@ -8,6 +8,7 @@ use super::{Context, Output, View};
 use crate::failure::Result;
 use crate::lines::bom_length;
 use crate::name::{Cost, Options, Spec, Subject};
+use crate::outline::Symbol;
 
 pub struct Compact;
 
@@ -53,6 +54,12 @@ impl View for Compact {
 }
 
 fn code_lines(file: &ViewedFile) -> Numbered {
+    let symbols = file.outline().map_or(&[][..], |outline| &outline.symbols);
+    let cells = symbols.iter().filter(|symbol| symbol.kind.is_cell());
+    if cells.clone().next().is_some() {
+        let heading = |cell: &Symbol| format!("# %% {} {}", cell.kind, cell.name);
+        return Numbered::cells(file, cells.map(|it| (Some(heading(it)), it.span.clone())), true);
+    }
     let text = file.shown();
     let (mut code, mut at) = (Vec::with_capacity(text.len()), bom_length(text));
     for comment in file.outline().iter().flat_map(|outline| &outline.comments) {

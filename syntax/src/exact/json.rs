@@ -5,16 +5,17 @@ use std::ops::Range;
 use lensfs_text::lines::{line_end, split};
 use serde::de::IgnoredAny;
 
-use crate::facts::{SymbolKind, SyntaxError};
+use crate::facts::{Detail, SymbolKind, SyntaxError};
 use crate::layout::blank;
 use crate::parsed::{Declaration, Parsed, Remark};
+use crate::symbols::{DEEPEST_MEMBER, MOST_MEMBERS};
 
-/// Keys that lie deeper are no symbols.
-const DEEPEST: usize = 2;
+/// Keys that lie deeper, or in an array, are members.
+const LISTED_LEVELS: usize = 2;
 
-pub fn parse(text: &str, is_strict: bool) -> Parsed {
+pub fn parse(text: &str, is_strict: bool, detail: Detail) -> Parsed {
     let (mut parsed, mut plain) = (Parsed::default(), text.as_bytes().to_vec());
-    let (mut keys, mut extension) = (Keys::default(), None);
+    let mut extension = None;
     let mut earlier = [(b'[', 0), (b'[', 0)];
     for token in tokens(text.as_bytes()) {
         let code = &text[token.clone()];
@@ -32,7 +33,6 @@ pub fn parse(text: &str, is_strict: bool) -> Parsed {
             extension.get_or_insert((comma..comma + 1, "trailing comma"));
         }
         earlier = [earlier[1], (first, token.start)];
-        keys.take(first, token);
     }
     if plain.trim_ascii().is_empty() {
         extension.get_or_insert((0..0, "expected a value"));
@@ -46,51 +46,127 @@ pub fn parse(text: &str, is_strict: bool) -> Parsed {
     }
     parsed.validity.broken_rule =
         extension.filter(|_| is_strict).map(|(span, cause)| SyntaxError::new(span, cause));
-    parsed.declarations = keys.found;
+    if detail >= Detail::Symbols {
+        let mut keys = Keys::new(&plain);
+        tokens(&plain).for_each(|token| keys.take(plain[token.start], token));
+        while keys.close().is_some() {}
+        parsed.declarations = keys.found;
+    }
     parsed
 }
 
-/// Finds the keys in any run of tokens, so that a broken file has them too.
+/// Finds the keys and items in any run of tokens, so that a broken file has them too.
 #[derive(Default)]
 struct Keys {
     found: Vec<Declaration>,
-    /// Each bracket that is open, with the key whose value is being read in it.
-    open: Vec<(u8, Option<usize>)>,
-    /// The last token, if it was a string, and where that key ended before it.
+    open: Vec<Bracket>,
+    /// For each level, how many more members it may have.
+    room: Vec<usize>,
+    /// The last token, if it was a string, and where the one before it ended.
     string: Option<(Range<usize>, usize)>,
     end: usize,
 }
 
+struct Bracket {
+    is_array: bool,
+    /// Whether its keys are symbols.
+    is_listed: bool,
+    /// Whether it is the file's own, or the value of what was kept.
+    is_kept: bool,
+    /// The key or item whose value is being read.
+    entry: Option<usize>,
+}
+
 impl Keys {
+    /// Millions of members would take gigabytes. One level and one member more than can be kept are
+    /// found, which tells that some are lacking.
+    fn new(text: &[u8]) -> Keys {
+        let mut room = vec![usize::MAX; DEEPEST_MEMBER + 1];
+        if text.len() > 2 * MOST_MEMBERS {
+            let mut left = MOST_MEMBERS + 1;
+            for (level, count) in room.iter_mut().zip(members_by_level(text)) {
+                (*level, left) = (left, left.saturating_sub(count));
+            }
+        }
+        Keys { room, ..Keys::default() }
+    }
+
     fn take(&mut self, first: u8, token: Range<usize>) {
         let string = self.string.take();
-        let is_listed =
-            self.open.len() <= DEEPEST && self.open.iter().all(|(bracket, _)| *bracket == b'{');
-        match (first, self.open.last_mut()) {
-            (b'{' | b'[', _) => self.open.push((first, None)),
-            (b'}' | b']', _) => drop(self.open.pop()),
-            (b',', Some((_, key))) => *key = None,
+        let is_due = self.open.last().is_some_and(|open| open.is_array && open.entry.is_none());
+        if is_due && !b",]}".contains(&first) {
+            self.begin(Declaration::new(SymbolKind::Item, token.clone(), token.start..token.start));
+        }
+        match (first, self.open.last()) {
+            (b'{' | b'[', outer) => self.open.push(Bracket {
+                is_array: first == b'[',
+                is_listed: first == b'{'
+                    && self.open.len() < LISTED_LEVELS
+                    && outer.is_none_or(|outer| outer.is_listed),
+                is_kept: outer.is_none_or(|outer| outer.entry.is_some()),
+                entry: None,
+            }),
+            (b'}' | b']', _) => drop(self.close()),
+            (b',', _) => self.finish(self.end),
             (b'"', _) => self.string = Some((token.clone(), self.end)),
-            (b':', Some((_, key))) if is_listed => {
+            (b':', Some(&Bracket { is_array: false, is_listed, .. })) => {
                 if let Some((name, end_before)) = string {
                     // With no comma between them, the key above took this name for its value.
-                    if let Some(above) = key.replace(self.found.len()) {
-                        self.found[above].statement.end = end_before;
-                    }
-                    self.found.push(Declaration::new(SymbolKind::Key, name.clone(), name));
+                    self.finish(end_before);
+                    let key = Declaration::new(SymbolKind::Key, name.clone(), name);
+                    self.begin(Declaration { is_member: !is_listed, ..key });
                 }
             }
             _ => {}
         }
         self.end = token.end;
-        for key in self.open.iter().take(DEEPEST).filter_map(|(_, key)| *key) {
-            self.found[key].statement.end = token.end;
+    }
+
+    fn begin(&mut self, entry: Declaration) {
+        let room = self.room.get_mut(self.open.len() - 1);
+        let Some((open, room)) = self.open.last_mut().zip(room) else { return };
+        if !entry.is_member || (open.is_kept && *room > 0) {
+            *room -= usize::from(entry.is_member);
+            open.entry = Some(self.found.len());
+            self.found.push(entry);
         }
+    }
+
+    fn finish(&mut self, end: usize) {
+        if let Some(entry) = self.open.last_mut().and_then(|open| open.entry.take()) {
+            self.found[entry].statement.end = end;
+        }
+    }
+
+    fn close(&mut self) -> Option<Bracket> {
+        self.finish(self.end);
+        self.open.pop()
     }
 }
 
+fn members_by_level(text: &[u8]) -> [usize; DEEPEST_MEMBER + 1] {
+    let (mut counts, mut open, mut last) = ([0; DEEPEST_MEMBER + 1], Vec::new(), b' ');
+    for first in tokens(text).map(|token| text[token.start]) {
+        let is_listed = open.len() <= LISTED_LEVELS && !open.contains(&b'[');
+        let begins = matches!(last, b'{' | b'[' | b',') && !b",]}".contains(&first);
+        if begins
+            && !is_listed
+            && let Some(count) = counts.get_mut(open.len() - 1)
+        {
+            *count += 1;
+        }
+        match first {
+            b'{' | b'[' => open.push(first),
+            b'}' | b']' => drop(open.pop()),
+            _ => {}
+        }
+        last = first;
+    }
+    counts
+}
+
 /// Strings, comments, and each other byte or word that is not blank.
-fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub fn tokens(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = text.len() - text[at..].trim_ascii_start().len();

@@ -1,7 +1,7 @@
 //! The languages that their own ecosystems' parsers read.
 
 mod ecmascript;
-mod json;
+pub mod json;
 mod python;
 mod rust;
 mod toml;
@@ -30,7 +30,7 @@ impl Exact {
         let (bom, text) = (bom_length(bytes), as_text(&bytes[bom_length(bytes)..]));
         let mut parsed = match self {
             Exact::EcmaScript(dialect) => ecmascript::parse(&text, dialect, detail),
-            Exact::Json { is_strict } => json::parse(&text, is_strict),
+            Exact::Json { is_strict } => json::parse(&text, is_strict, detail),
             Exact::Python => python::parse(&text, detail),
             Exact::Rust => rust::parse(&text, detail),
             Exact::Toml => toml::parse(&text, detail),

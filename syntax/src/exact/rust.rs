@@ -204,6 +204,8 @@ fn symbol_kind(kind: SyntaxKind) -> Option<SymbolKind> {
         CONST => SymbolKind::Const,
         STATIC => SymbolKind::Var,
         MACRO_RULES | MACRO_DEF => SymbolKind::Macro,
+        RECORD_FIELD => SymbolKind::Field,
+        VARIANT => SymbolKind::Variant,
         _ => return None,
     })
 }

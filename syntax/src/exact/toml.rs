@@ -20,6 +20,7 @@ pub fn parse(text: &str, detail: Detail) -> Parsed {
         let tokens = Source::new(text).lex().into_vec();
         parse_document(&tokens, &mut RecursionGuard::new(&mut events, DEEPEST_VALUE), &mut ());
         declare(&events, &mut parsed);
+        declare_members(&events, &mut parsed.declarations);
     }
     parsed
 }
@@ -63,5 +64,41 @@ fn declare(events: &[Event], parsed: &mut Parsed) {
             let statement = &mut parsed.declarations[index].statement;
             statement.end = statement.end.max(span.end);
         }
+    }
+}
+
+/// The items of arrays, and the keys of inline tables.
+fn declare_members(events: &[Event], found: &mut Vec<Declaration>) {
+    use EventKind::*;
+    // Each bracket that is open: whether it is an array's, and the member being read in it.
+    let (mut open, mut end) = (Vec::<(bool, Option<usize>)>::new(), 0);
+    for event in events.iter().filter(|it| !matches!(it.kind(), Comment | Newline | Whitespace)) {
+        let span = event.span().start()..event.span().end();
+        match (event.kind(), open.last_mut()) {
+            (ValueSep | ArrayClose | InlineTableClose, Some((_, member))) => {
+                member.take().into_iter().for_each(|index| found[index].statement.end = end)
+            }
+            (SimpleKey, Some((false, Some(key)))) => found[*key].name.end = span.end,
+            (SimpleKey, Some((false, member))) => {
+                let key = Declaration::new(SymbolKind::Key, span.clone(), span.clone());
+                *member = Some(found.len());
+                found.push(Declaration { is_member: true, ..key });
+            }
+            (Scalar | ArrayOpen | InlineTableOpen, Some((true, member @ None))) => {
+                *member = Some(found.len());
+                found.push(Declaration::new(
+                    SymbolKind::Item,
+                    span.clone(),
+                    span.start..span.start,
+                ));
+            }
+            _ => {}
+        }
+        match event.kind() {
+            ArrayOpen | InlineTableOpen => open.push((event.kind() == ArrayOpen, None)),
+            ArrayClose | InlineTableClose => drop(open.pop()),
+            _ => {}
+        }
+        end = span.end;
     }
 }

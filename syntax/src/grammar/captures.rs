@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tree_sitter::{Node, Query, QueryCursor, StreamingIterator, Tree};
 
 use super::declarator::declared_name;
@@ -15,6 +15,7 @@ struct Captured<'tree> {
     name: Option<Node<'tree>>,
     scope: Option<Node<'tree>>,
     pattern: usize,
+    is_member: bool,
 }
 
 #[derive(Default)]
@@ -36,9 +37,18 @@ pub fn capture(query: &Query, tree: &Tree, text: &[u8], parsed: &mut Parsed) {
         found.add(matched.pattern_index, named, parsed);
     }
     // Where patterns overlap, the first in the file wins.
-    found.declarations.sort_by_key(|one| (one.node.id(), one.pattern));
+    found.declarations.sort_by_key(|one| (one.node.id(), one.is_member, one.pattern));
     for same in found.declarations.chunk_by(|one, next| one.node.id() == next.node.id()) {
-        parsed.declarations.push(found.declaration(&same[0], &same[1..], text));
+        let (symbols, members) = same.split_at(same.partition_point(|one| !one.is_member));
+        if let Some((first, others)) = symbols.split_first() {
+            parsed.declarations.push(found.declaration(first, others, text));
+        }
+        // Unlike a symbol, a member is declared once for each name in its statement.
+        let names: Vec<_> = same.iter().filter_map(|one| Some(one.name?.byte_range())).collect();
+        let mut seen: FxHashSet<_> = symbols.iter().take(1).map(|one| one.name).collect();
+        for member in members.iter().filter(|member| seen.insert(member.name)) {
+            parsed.declarations.push(found.declaration(member, &[], text).beside(&names));
+        }
     }
 }
 
@@ -51,7 +61,7 @@ impl<'tree> Captures<'tree> {
     ) {
         let (mut declared, mut name, mut scope, mut inner, mut wrapper) =
             (None, None, None, None, None);
-        let mut is_function = None;
+        let (mut is_function, mut is_member) = (None, false);
         for (capture, node) in captures {
             match capture {
                 "name" => name = Some(node),
@@ -63,6 +73,7 @@ impl<'tree> Captures<'tree> {
                 "attribute" => parsed.remarks.push((node.byte_range(), Remark::Attribute)),
                 "comment" => parsed.add_comment(node.byte_range(), Remark::Comment),
                 "lost" => parsed.lost.push(node.byte_range()),
+                "member" => is_member = true,
                 _ => {
                     declared = capture
                         .strip_prefix("def.")
@@ -75,11 +86,13 @@ impl<'tree> Captures<'tree> {
         self.wrappers.extend(inner.map(|inner| inner.id()).zip(wrapper));
         let Some((kind, node)) = declared else { return };
         // The same C declaration is a prototype or a variable by its declarator alone.
-        let fits = is_function.is_none_or(|is_function| {
-            kind != if is_function { SymbolKind::Var } else { SymbolKind::Decl }
+        let fits = is_function.is_none_or(|is_function| match is_function {
+            true => !matches!(kind, SymbolKind::Var | SymbolKind::Field),
+            false => kind != SymbolKind::Decl,
         });
+        let is_member = is_member || kind.is_field() || kind == SymbolKind::Item;
         if fits && name.is_none_or(|name| !name.byte_range().is_empty()) {
-            self.declarations.push(Captured { node, kind, name, scope, pattern });
+            self.declarations.push(Captured { node, kind, name, scope, pattern, is_member });
         }
     }
 
@@ -97,6 +110,9 @@ impl<'tree> Captures<'tree> {
                 .unwrap_or(node);
         let name =
             found.name.map_or(node.start_byte()..node.start_byte(), |name| name.byte_range());
+        // Ruby declares a field by `attr_reader :name`.
+        let colon = found.kind == SymbolKind::Field && text[name.clone()].starts_with(b":");
+        let name = name.start + usize::from(colon)..name.end;
         let other_names = others.iter().filter_map(|other| Some(other.name?.byte_range()));
         let mut also_declares: Vec<Range<usize>> =
             other_names.filter(|other| *other != name).collect();
@@ -116,6 +132,7 @@ impl<'tree> Captures<'tree> {
             scope: found.scope.map(|scope| scope.byte_range()),
             body_start: body.map(|body| body.start_byte()),
             also_declares,
+            is_member: found.is_member,
         }
     }
 }

@@ -10,8 +10,15 @@ use crate::languages::{Family, Language};
 use crate::layout::{Line, blank, code_lines};
 use crate::parsed::Parsed;
 
-pub fn mark(symbols: &mut [Symbol], parsed: &Parsed, language: &Language, text: &[u8]) {
-    for symbol in symbols.iter_mut().filter(|symbol| splits_conditional(&symbol.span, parsed)) {
+pub fn mark(
+    symbols: &mut [Symbol],
+    members: &mut [Symbol],
+    parsed: &Parsed,
+    language: &Language,
+    text: &[u8],
+) {
+    let all = symbols.iter_mut().chain(&mut *members);
+    for symbol in all.filter(|symbol| splits_conditional(&symbol.span, parsed)) {
         symbol.doubt = Some(Doubt::Conditional);
     }
     let errors = parsed.validity.errors.iter().map(|error| &error.span);
@@ -33,6 +40,14 @@ pub fn mark(symbols: &mut [Symbol], parsed: &Parsed, language: &Language, text: 
         let parent = symbols[index].parent.map(|parent| &symbols[parent]);
         if layout.bears_out(&symbols[index], parent) != Some(true) {
             symbols[index].doubt.get_or_insert(Doubt::Layout);
+        }
+    }
+    for index in 0..members.len() {
+        let member = &members[index];
+        let outer = member.within.map(|outer| &members[outer]);
+        let holder = outer.or(member.parent.map(|parent| &symbols[parent]));
+        if layout.bears_out(member, holder) != Some(true) {
+            members[index].doubt.get_or_insert(Doubt::Layout);
         }
     }
 }
@@ -86,7 +101,7 @@ impl Layout<'_> {
         if symbol.kind == SymbolKind::Macro && self.text(own).starts_with(b"#") {
             return Some(!self.text(end).ends_with(b"\\"));
         }
-        if self.language.id == "toml" {
+        if self.language.name == "toml" {
             return Some(!is_hurt);
         }
         let outer =

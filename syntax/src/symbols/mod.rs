@@ -1,29 +1,53 @@
 //! From any parser's declarations to symbols, each with its name, span and parent.
 
 mod doubt;
+mod members;
 mod names;
+mod packages;
+mod paths;
 mod spans;
 
 use std::cmp::Reverse;
 
-use crate::facts::{Symbol, SymbolKind};
-use crate::languages::Language;
+pub use members::{DEEPEST_MEMBER, MOST_MEMBERS};
+
+use crate::facts::{Facts, Symbol, SymbolKind};
+use crate::languages::{Family, Language};
 use crate::parsed::{Declaration, Parsed};
 
 /// Deeper symbols are left out, which bounds the length of a name.
 const DEEPEST: usize = 16;
 
-/// The symbols, and whether any was too deep to keep.
-pub fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> (Vec<Symbol>, bool) {
-    let mut found: Vec<Symbol> =
-        parsed.declarations.iter().map(|found| symbol(found, parsed, text)).collect();
-    found.sort_by_key(|symbol| {
-        (symbol.declaration.start, Reverse((symbol.declaration.end, symbol.name_span.start)))
-    });
+/// The symbols and the members. They are partial if a symbol was too deep to keep.
+pub fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
+    // An outline has no row for the key `""`, but paths go through it.
+    let is_unlisted = |found: &Declaration| {
+        found.is_member
+            || (found.kind == SymbolKind::Key
+                && matches!(&text[found.name.clone()], b"\"\"" | b"''"))
+    };
+    let all = |is_member: bool| {
+        let some = parsed.declarations.iter().filter(|found| is_unlisted(found) == is_member);
+        let mut found: Vec<Symbol> =
+            some.map(|found| Symbol { is_member, ..symbol(found, parsed, text) }).collect();
+        found.sort_by_key(|symbol| {
+            let name = if is_member { 0 } else { symbol.name_span.start };
+            (symbol.declaration.start, Reverse((symbol.declaration.end, name)))
+        });
+        found
+    };
+    let mut found = all(false);
     spans::extend_sections(&mut found, text);
-    let (mut symbols, is_cut) = nest(found, language);
-    doubt::mark(&mut symbols, parsed, language, text);
-    (symbols, is_cut)
+    let (mut symbols, is_partial) = nest(found, language);
+    let (mut members, lacks_members) = members::nest(all(true), &symbols);
+    doubt::mark(&mut symbols, &mut members, parsed, language, text);
+    if language.family == Family::Data {
+        paths::name_items(&mut symbols, &mut members, text);
+    }
+    if language.is_lock() {
+        packages::add(&symbols, &mut members, language, text);
+    }
+    Facts { symbols, members, lacks_members, is_partial, ..Facts::default() }
 }
 
 fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
@@ -34,18 +58,14 @@ fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
     let proper = spans::proper_start(&found.statement, remarks, text).min(found.name.start);
     let end = end.max(proper);
     Symbol {
-        kind: found.kind,
-        name,
-        parent: None,
-        depth: 0,
-        span,
         is_whole_lines,
         declaration: proper..end,
         name_span: found.name.clone(),
         signature: proper..spans::signature_end(found, remarks, text).clamp(proper, end),
         prefix,
         also_declares: found.also_declares.clone(),
-        doubt: None,
+        title: found.scope.clone().filter(|_| found.kind == SymbolKind::Package),
+        ..Symbol::at(found.kind, name, span)
     }
 }
 

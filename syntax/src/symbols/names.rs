@@ -13,6 +13,9 @@ const LONGEST_NAME: usize = 1000;
 pub fn name_of(found: &Declaration, text: &[u8]) -> (String, Option<String>) {
     let words = |span: &Range<usize>| {
         let bytes = &text[span.clone()];
+        if bytes.len() <= LONGEST_NAME && bytes.iter().all(u8::is_ascii_graphic) {
+            return String::from_utf8_lossy(bytes).into_owned();
+        }
         let line = show(&bytes[..bytes.len().min(4 * LONGEST_NAME)])
             .split_whitespace()
             .collect::<Vec<_>>()
@@ -29,6 +32,8 @@ pub fn name_of(found: &Declaration, text: &[u8]) -> (String, Option<String>) {
         }
         (SymbolKind::Section, _) => (show_line(name.trim_end_matches(['#', ' ']).as_bytes()), None),
         (SymbolKind::Test, _) => (unquoted(&name).trim().to_owned(), None),
+        (SymbolKind::Package, _) => (name, None),
+        (SymbolKind::Field | SymbolKind::Variant, _) => (unquoted(&name).to_owned(), None),
         (SymbolKind::Key | SymbolKind::Table, _) => (name.replace(['"', '\''], ""), None),
         (_, Some(receiver)) => (format!("{receiver}.{name}"), None),
         _ if name.contains("operator") => (
@@ -74,7 +79,7 @@ fn type_name(written: &str) -> String {
     if last.is_empty() { written.to_owned() } else { last.to_owned() }
 }
 
-fn unquoted(title: &str) -> &str {
+pub fn unquoted(title: &str) -> &str {
     let inside = |quote: char| title.strip_prefix(quote)?.strip_suffix(quote);
     ['"', '\'', '`'].into_iter().find_map(inside).unwrap_or(title)
 }

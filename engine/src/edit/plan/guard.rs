@@ -83,7 +83,7 @@ impl Edited<'_> {
 
     /// Most edits need one parse: the old text matters only if the new one has an error.
     fn fault(&self, language: &Language, mask_secrets: bool) -> Result<Option<Fault>> {
-        if language.family == Family::Prose {
+        if !language.is_judged() {
             return self.lost_declaration();
         }
         let is_indented = language.family == Family::Indented;

@@ -2,6 +2,7 @@
 
 mod anchors;
 mod by_name;
+mod cells;
 mod declaration;
 mod endings;
 mod guard;

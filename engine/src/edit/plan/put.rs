@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::declaration::{Site, around, dropped_remarks, end_of_body};
 use super::occurrences::{Occurrence, places};
 use super::splice::{Rank, Splice};
-use super::{Subject, endings, nearest};
+use super::{Subject, cells, endings, nearest};
 use crate::document::{Document, hash};
 use crate::edit::operation::{How, Needle, Place, Put};
 use crate::failure::{Result, fail};
@@ -36,7 +36,8 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
     document.require_plain()?;
     let (text, lines) = (document.text(), document.lines());
     if put.as_read.is_some_and(|read| {
-        !read_span(document, &put.place).is_ok_and(|span| hash(&text[span]) == read)
+        let is_same = |bytes: &[u8]| hash(bytes) == read || hash(&document.source(bytes)) == read;
+        !read_span(document, &put.place).is_ok_and(|span| is_same(&text[span]))
     }) {
         fail!(STALE, "that span has changed since it was read; read it again");
     }
@@ -63,11 +64,18 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
         }
         Place::Old(needle) => return at_old(subject, put, needle, is_one_of_many),
     };
-    let mut splice = at_site(document, &site, put)?;
+    let mut splice = match site.symbol.filter(|_| document.is_notebook()) {
+        Some(_) if matches!(put.place, Place::Pattern(_)) => {
+            fail!(INVAL, "`pattern` does not work in a notebook; give `symbol`, such as cells.2")
+        }
+        Some(symbol) => cells::splice(document, symbol, put)?,
+        None => at_site(document, &site, put)?,
+    };
     splice.symbol_at =
         site.symbol.filter(|_| put.how != How::Before).map(|symbol| symbol.name_span.start);
     if put.how == How::Replace {
-        placed.warning = site.symbol.and_then(|symbol| dropped_remarks(document, symbol, content));
+        placed.warning = (site.symbol.filter(|_| !document.is_notebook()))
+            .and_then(|symbol| dropped_remarks(document, symbol, content));
         splice.replaces_symbol = site.symbol.is_some();
         splice.must_declare = matches!(put.place, Place::Pattern(_)) && site.symbol.is_some();
         if matches!(put.place, Place::Pattern(_))

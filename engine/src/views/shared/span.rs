@@ -1,5 +1,6 @@
 //! A span of a file: its very bytes, unless they are not to be trusted.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::{Value, json};
@@ -22,6 +23,8 @@ pub struct SpanOptions {
 pub struct Span {
     file: ViewedFile,
     bytes: Range<usize>,
+    /// It is a notebook's symbol, which is given as plain text.
+    is_in_cell: bool,
 }
 
 impl SpanOptions {
@@ -54,31 +57,54 @@ impl SpanOptions {
         }
         let bytes = self.locate(&mut file, context)?;
         file.note_shown(&bytes, context);
+        let is_in_cell = file.outline().is_some() && file.document().is_notebook();
         match self.writing.rev.as_ref().filter(|rev| **rev != file.document().rev()) {
             Some(rev) => Err(file.document().stale(rev).in_file(&file.path)),
-            None => Ok(Span { file, bytes }),
+            None => Ok(Span { file, bytes, is_in_cell }),
         }
     }
 
-    pub fn text(&self, Span { file, bytes }: &Span) -> Result<Output> {
+    pub fn text(&self, span @ Span { file, bytes, is_in_cell }: &Span) -> Result<Output> {
         if self.numbered {
-            return Ok(Numbered::span(file, bytes.clone()).text(file.header(false)).into());
+            return Ok(span.numbered().text(file.header(false)).into());
         }
         file.document().require_plain().in_file(&file.path)?;
+        let text = span.plain(&file.document().bytes);
         if !self.writing.force {
             check_trusted(file, bytes).in_file(&file.path)?;
+            // An escape in a notebook's JSON may stand for a hidden character.
+            if *is_in_cell && scan::hidden(&text).any(|finding| finding.withheld) {
+                fail!(
+                    ILSEQ,
+                    "it holds hidden text. Add ,n to the view's name to see it marked, or ,force for the exact text"
+                );
+            }
         }
-        Ok(Output::Exact(file.document().bytes[bytes.clone()].to_vec()))
+        Ok(Output::Exact(text.into_owned()))
     }
 
-    pub fn json(&self, Span { file, bytes }: &Span) -> Value {
+    pub fn json(&self, span @ Span { file, bytes, .. }: &Span) -> Value {
         if self.numbered {
-            return Numbered::span(file, bytes.clone()).json(file);
+            return span.numbered().json(file);
         }
         let (start, end) = file.document().lines().lines_of(bytes);
         let (warnings, text) =
-            (findings::within(file, bytes.clone()), show(&file.shown()[bytes.clone()]));
+            (findings::within(file, bytes.clone()), show(&span.plain(file.shown())));
         file.json(json!({ "start": start, "end": end, "warnings": warnings, "text": text }))
+    }
+}
+
+impl Span {
+    fn plain<'a>(&self, whole: &'a [u8]) -> Cow<'a, [u8]> {
+        let bytes = &whole[self.bytes.clone()];
+        if self.is_in_cell { self.file.document().source(bytes) } else { bytes.into() }
+    }
+
+    fn numbered(&self) -> Numbered {
+        match self.is_in_cell {
+            true => Numbered::cells(&self.file, [(None, self.bytes.clone())], false),
+            false => Numbered::span(&self.file, self.bytes.clone()),
+        }
     }
 }
 

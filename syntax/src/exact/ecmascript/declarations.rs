@@ -9,6 +9,7 @@ use oxc_ast::ast::{
     TSNamespaceDeclarationBody, VariableDeclaration,
 };
 use oxc_ast_visit::Visit;
+use rustc_hash::FxHashSet;
 
 use super::span;
 use crate::facts::SymbolKind;
@@ -30,7 +31,8 @@ const TEST_FUNCTIONS: [&str; 12] = [
 ];
 
 pub fn collect(program: &Program<'_>, parsed: &mut Parsed) {
-    Collector { text: program.source_text, parsed, path: Vec::new() }.visit_program(program);
+    let (path, assigned) = Default::default();
+    Collector { text: program.source_text, parsed, path, assigned }.visit_program(program);
 }
 
 struct Collector<'a, 'p> {
@@ -38,6 +40,8 @@ struct Collector<'a, 'p> {
     parsed: &'p mut Parsed,
     /// The nodes around the one that is being entered.
     path: Vec<AstKind<'a>>,
+    /// The names that each class is known to have, by where its body starts.
+    assigned: FxHashSet<(usize, &'a str)>,
 }
 
 impl<'a> Visit<'a> for Collector<'a, '_> {
@@ -46,7 +50,7 @@ impl<'a> Visit<'a> for Collector<'a, '_> {
             AstKind::Decorator(it) => self.parsed.remarks.push((span(it), Remark::Attribute)),
             AstKind::VariableDeclaration(it) => self.variables(it),
             _ => {
-                let found = self.declaration(node);
+                let found = self.declaration(node).or_else(|| self.field(node));
                 self.parsed.declarations.extend(found);
             }
         }
@@ -117,6 +121,55 @@ impl<'a> Collector<'a, '_> {
             _ => return None,
         };
         Some(Declaration::new(kind, self.statement(span(&node)), name).with_body(body_start))
+    }
+
+    fn field(&mut self, node: AstKind<'a>) -> Option<Declaration> {
+        let (kind, name) = match node {
+            AstKind::TSEnumMember(it) => (SymbolKind::Variant, span(&it.id)),
+            AstKind::PropertyDefinition(it) => {
+                (SymbolKind::Field, self.key(span(&it.key), it.computed))
+            }
+            AstKind::AccessorProperty(it) => {
+                (SymbolKind::Field, self.key(span(&it.key), it.computed))
+            }
+            AstKind::TSPropertySignature(it) if !self.is_in_parameter() => {
+                (SymbolKind::Field, self.key(span(&it.key), it.computed))
+            }
+            AstKind::FormalParameter(it) if it.has_modifier() => {
+                (SymbolKind::Field, span(it.pattern.get_binding_identifier()?))
+            }
+            AstKind::ExpressionStatement(it) => (SymbolKind::Field, self.first_assigned(it)?),
+            _ => return None,
+        };
+        Some(Declaration::new(kind, span(&node), name))
+    }
+
+    fn is_in_parameter(&self) -> bool {
+        self.path.iter().rev().any(|node| matches!(node, AstKind::FormalParameter(_)))
+    }
+
+    /// `this.name = …` directly in a constructor, if its class does not declare the name.
+    fn first_assigned(&mut self, statement: &ExpressionStatement<'a>) -> Option<Range<usize>> {
+        let Expression::AssignmentExpression(it) = &statement.expression else { return None };
+        let AssignmentTarget::StaticMemberExpression(target) = &it.left else { return None };
+        let [.., AstKind::ClassBody(class), AstKind::MethodDefinition(method), _, _] =
+            self.path[..]
+        else {
+            return None;
+        };
+        if !method.kind.is_constructor() || !matches!(target.object, Expression::ThisExpression(_))
+        {
+            return None;
+        }
+        let (text, start) = (self.text, span(class).start);
+        if self.assigned.insert((start, "")) {
+            let keys = class.body.iter().filter_map(|element| element.property_key());
+            let properties = method.value.params.items.iter().filter(|it| it.has_modifier());
+            let names = keys.map(span).chain(properties.map(|it| span(&it.pattern)));
+            self.assigned.extend(names.map(|name| (start, &text[name])));
+        }
+        let name = span(&target.property);
+        self.assigned.insert((start, &text[name.clone()])).then_some(name)
     }
 
     /// A declaration with its `export`.

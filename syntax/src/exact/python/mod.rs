@@ -1,5 +1,6 @@
 //! Python, by Ruff's parser.
 
+mod fields;
 mod rules;
 
 use std::ops::Range;
@@ -85,7 +86,10 @@ impl StatementVisitor<'_> for Parsed {
         };
         match statement {
             Stmt::FunctionDef(it) => define(SymbolKind::Fn, &it.name, &it.decorator_list, &it.body),
-            Stmt::ClassDef(it) => define(SymbolKind::Class, &it.name, &it.decorator_list, &it.body),
+            Stmt::ClassDef(it) => {
+                define(SymbolKind::Class, &it.name, &it.decorator_list, &it.body);
+                self.declarations.extend(fields::of(it));
+            }
             Stmt::TypeAlias(it) => self.declarations.push(Declaration::new(
                 SymbolKind::Type,
                 span(it),

@@ -7,6 +7,8 @@
 (declaration declarator: (_) @declarator) @def.var
 (preproc_function_def name: (_) @name) @def.macro
 (preproc_def name: (_) @name value: (_)) @def.macro
+(field_declaration declarator: (_) @declarator) @def.field
+(enumerator name: (_) @name) @def.variant
 
 (type_definition type: (_ body: (_)) @inner) @wrapper
 (declaration type: (_ body: (_)) @inner) @wrapper

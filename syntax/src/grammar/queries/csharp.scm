@@ -12,6 +12,11 @@
 (operator_declaration operator: _ @name) @def.fn
 (property_declaration name: (_) @name) @def.property
 (indexer_declaration "this" @name) @def.property
+(field_declaration (variable_declaration (variable_declarator name: (_) @name))) @def.field
+(event_field_declaration (variable_declaration (variable_declarator name: (_) @name))) @def.field
+(event_declaration name: (_) @name) @def.field
+(record_declaration (parameter_list (parameter name: (_) @name) @def.field))
+(enum_member_declaration name: (_) @name) @def.variant
 
 (attribute_list) @attribute
 (comment) @comment @doc

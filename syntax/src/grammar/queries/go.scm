@@ -9,6 +9,10 @@
 (type_alias name: (_) @name) @def.type
 (const_spec name: (identifier) @name) @def.const
 (var_spec name: (identifier) @name) @def.var
+(field_declaration name: (field_identifier) @name) @def.field
+(field_declaration
+  !name
+  type: [(type_identifier) @name (qualified_type name: (_) @name)]) @def.field
 
 (type_declaration "type" . [(type_spec) (type_alias)] @inner .) @wrapper
 (const_declaration "const" . (const_spec) @inner .) @wrapper

@@ -11,6 +11,10 @@
   (modifiers) @_modifiers
   declarator: (variable_declarator name: (_) @name)
   (#match? @_modifiers "static\\s+final")) @def.const
+(field_declaration declarator: (variable_declarator name: (_) @name)) @def.field
+(constant_declaration declarator: (variable_declarator name: (_) @name)) @def.field
+(record_declaration parameters: (_ (formal_parameter name: (_) @name) @def.field))
+(enum_constant name: (_) @name) @def.variant
 
 [(annotation) (marker_annotation)] @attribute
 [(line_comment) (block_comment)] @comment @doc

@@ -8,6 +8,9 @@
 (type_alias type: (_) @name) @def.type
 (source_file (property_declaration (variable_declaration (identifier) @name)) @def.var)
 (class_body (property_declaration (variable_declaration (identifier) @name)) @def.property)
+(enum_class_body (property_declaration (variable_declaration (identifier) @name)) @def.field)
+(class_parameter ["val" "var"] . (identifier) @name) @def.field
+(enum_entry (identifier) @name) @def.variant
 
 ; The grammar can take a whole declaration for an expression, and its keyword for a name.
 (infix_expression

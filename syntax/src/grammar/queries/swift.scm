@@ -11,6 +11,10 @@
 (typealias_declaration "typealias" . (_) @name) @def.type
 (property_declaration name: (_) @name computed_value: (_)) @def.property
 (source_file (property_declaration name: (_) @name) @def.var)
+(class_body (property_declaration name: (_) @name) @def.field)
+(enum_class_body (property_declaration name: (_) @name) @def.field)
+(protocol_property_declaration name: (pattern (simple_identifier) @name)) @def.field
+(enum_entry name: (simple_identifier) @name) @def.variant
 
 (attribute) @attribute
 [(comment) (multiline_comment)] @comment @doc

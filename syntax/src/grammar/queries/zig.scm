@@ -6,5 +6,8 @@
 (variable_declaration . (identifier) @name [(error_set_declaration) (opaque_declaration)]) @def.type
 ((variable_declaration . (identifier) @name) @def.const
   (#not-match? @def.const "^[^=]*= *(@import|std\\.)"))
+(enum_declaration (container_field name: (_) @name) @def.variant)
+(container_field name: (_) @name) @def.field
+(error_set_declaration (identifier) @name @def.variant)
 
 (comment) @comment @doc

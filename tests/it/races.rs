@@ -7,6 +7,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags};
+
 use crate::support::{Project, contents, eventually};
 
 /// Runs each of `others` over and over, with a rising number, until `main` is done. Gives how often
@@ -155,6 +157,19 @@ fn reads_never_fail_while_files_are_saved_by_rename() {
             }
         });
     }
+}
+
+/// An open asks for the attributes first, and an error there would use up its one retry.
+#[test]
+fn a_file_that_was_moved_aside_and_replaced_still_has_attributes() {
+    let project = Project::new().with("f", "old").mounted();
+    let in_flight = rustix::fs::open(project.root.join("f"), OFlags::PATH, Mode::empty()).unwrap();
+    fs::rename(project.source.join("f"), project.source.join("aside")).unwrap();
+    project.put("f", "new");
+    project.read(".@status");
+    fs::remove_file(project.source.join("aside")).unwrap();
+    project.read(".@status");
+    assert_eq!(rustix::fs::fstat(in_flight).unwrap().st_size, 3);
 }
 
 /// Its inode number then stays taken, so no other file can turn up under a call in flight.

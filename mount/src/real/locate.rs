@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fuser::FileType;
@@ -104,15 +105,14 @@ impl Real {
         }
         let mut nodes = self.nodes.lock();
         let node = nodes.get(id).filter(|node| node.kind == FileType::RegularFile);
-        let node = node.filter(|node| node.pin.is_some() || node.removed.is_none());
         let node = node.ok_or(Errno::STALE)?;
-        let (pin, name) = (node.pin.clone(), node.names.first().or(node.former.as_ref()).cloned());
+        let (pin, names) = (node.pin.clone(), node.ways_in());
         drop(nodes);
-        let (parent, name) = name.ok_or(Errno::STALE)?;
-        let successor = self.tree.open(&self.path(parent)?.join(&*name), OFlags::PATH).ok();
-        let is_file =
-            |fd: &OwnedFd| fs::fstat(fd).is_ok_and(|stat| kind_of(&stat) == FileType::RegularFile);
-        match (successor.filter(is_file), pin) {
+        let file_at = |(parent, name): &(u64, Arc<OsStr>)| {
+            let fd = self.tree.open(&self.path(*parent).ok()?.join(&**name), OFlags::PATH).ok()?;
+            (kind_of(&fs::fstat(&fd).ok()?) == FileType::RegularFile).then_some(fd)
+        };
+        match (names.iter().find_map(file_at), pin) {
             (None, _) => Err(Errno::STALE),
             (Some(_), Some(pin)) => action(pin.as_fd(), true),
             (Some(successor), None) => action(successor.as_fd(), false),
@@ -182,7 +182,7 @@ impl Real {
         let unused = nodes.look_up(id, kind_of(stat), birth);
         nodes.get(id).into_iter().for_each(|node| node.inode = (stat.st_dev, stat.st_ino));
         if let Some((parent, name)) = name {
-            nodes.link(parent, name, id);
+            nodes.link_known(parent, name, id);
         }
         drop(nodes);
         unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));

@@ -38,17 +38,20 @@ impl Real {
         id: u64,
         more: impl Fn(BorrowedFd<'_>, &Stat) -> T,
     ) -> Result<(Attributes, Option<T>)> {
+        let removed = || {
+            let stat = self.nodes.lock().get(id)?.removed.as_deref().copied()?;
+            Some((self.attributes(&stat), None))
+        };
         let described = self.with_node_to_describe(id, |fd, is_own| {
+            if let Some(last) = (!is_own).then(removed).flatten() {
+                return Ok(last);
+            }
             let stat = fs::fstat(fd)?;
             let own = self.attributes(&stat);
             let ttl = if is_own { own.ttl } else { Duration::ZERO };
             Ok((Attributes { ttl, ..own }, Some(more(fd, &stat))))
         });
-        described.or_else(|error| {
-            let removed =
-                self.nodes.lock().get(id).and_then(|node| node.removed.as_deref().copied());
-            Ok((self.attributes(&removed.ok_or(error)?), None))
-        })
+        described.or_else(|error| removed().ok_or(error))
     }
 
     pub fn setattr(

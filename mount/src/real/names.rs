@@ -114,11 +114,11 @@ impl Real {
         })?;
         self.nodes.lock().unlink(from.0, from.1);
         match replaced {
-            Some(other) if exchange => self.nodes.lock().link(from.0, from.1, self.id_of(&other)),
+            Some(other) if exchange => self.nodes.lock().link_known(from.0, from.1, self.id_of(&other)),
             Some(other) => self.unlinked(to.0, to.1, other),
             None => {}
         }
-        self.nodes.lock().link(to.0, to.1, self.id_of(&moved));
+        self.nodes.lock().link_known(to.0, to.1, self.id_of(&moved));
         Ok(())
     }
 

@@ -35,8 +35,8 @@ pub struct Node {
     lookups: u64,
     /// More than one for hard links; none once removed.
     pub names: Vec<(u64, Arc<OsStr>)>,
-    /// The name that it lost last, by which a call in flight may still come.
-    pub former: Option<(u64, Arc<OsStr>)>,
+    /// The name that the kernel last had for it, by which a call in flight may still come.
+    pub known_as: Option<(u64, Arc<OsStr>)>,
     pub open: Vec<Arc<OpenFile>>,
     pub pin: Option<Arc<OwnedFd>>,
     /// The file as it was when the kernel's pages of it were last known to be right.
@@ -65,7 +65,7 @@ impl Node {
             inode: (0, 0),
             lookups: 0,
             names: Vec::new(),
-            former: None,
+            known_as: None,
             open: Vec::new(),
             pin: None,
             pages: None,
@@ -82,8 +82,13 @@ impl Node {
 
     /// Whether this is a regular file that has lost its one name, and that was the name.
     pub fn was_only(&self, (parent, name): (u64, &OsStr)) -> bool {
-        let is_former = self.former.as_ref().is_some_and(|own| (own.0, &*own.1) == (parent, name));
-        is_former && self.names.is_empty() && self.kind == FileType::RegularFile && !self.is_held()
+        let was_it = self.known_as.as_ref().is_some_and(|own| (own.0, &*own.1) == (parent, name));
+        was_it && self.names.is_empty() && self.kind == FileType::RegularFile && !self.is_held()
+    }
+
+    /// The names by which a call may have come to it.
+    pub fn ways_in(&self) -> Vec<(u64, Arc<OsStr>)> {
+        self.known_as.iter().chain(&self.names).cloned().collect()
     }
 
     /// Such a file keeps its inode number to itself.
@@ -184,11 +189,19 @@ impl Nodes {
         }
     }
 
+    /// As `link`, for a name that the kernel has too.
+    pub fn link_known(&mut self, parent: u64, name: &OsStr, id: u64) {
+        self.link(parent, name, id);
+        if let Some(node) = self.get(id) {
+            let is_it = |own: &&(u64, Arc<OsStr>)| (own.0, &*own.1) == (parent, name);
+            node.known_as = node.names.iter().find(is_it).cloned();
+        }
+    }
+
     pub fn unlink(&mut self, parent: u64, name: &OsStr) -> Option<u64> {
         let (name, id) = self.directory(parent)?.children.remove_entry(name)?;
-        let (node, lost) = (self.get(id)?, (parent, name));
-        node.names.retain(|known| *known != lost);
-        node.former = Some(lost);
+        let lost = (parent, name);
+        self.get(id)?.names.retain(|known| *known != lost);
         Some(id)
     }
 

@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fuser::FileType;
 use lensfs_tree::outwait_lease;
@@ -24,6 +24,9 @@ use crate::hook::Admission;
 
 /// Bounds a lookup's chase of a name that keeps changing.
 const MOST_LOOKUPS: usize = 32;
+
+/// The second lookup waits for its directory, which a rename may hold for the whole of a commit.
+const LOOKUP_TIME: Duration = Duration::from_secs(30);
 
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::PATH);
 
@@ -53,7 +56,9 @@ impl Retries {
     /// Drops those that never came. True if none is left.
     pub fn sweep(&self) -> bool {
         let mut retries = self.0.lock();
-        retries.retain(|_, retry| retry.since.elapsed() < 2 * HOLD_TIME);
+        retries.retain(|_, retry| {
+            retry.since.elapsed() < if retry.found.is_some() { 2 * HOLD_TIME } else { LOOKUP_TIME }
+        });
         retries.is_empty()
     }
 }
@@ -69,44 +74,26 @@ impl Real {
         {
             return Ok(opened);
         }
-        let opened = match self.open_by_name(id, flags) {
-            Err(Errno::STALE) if !flags.intersects(WRITING) => {
-                self.open_replaced(id, flags, is_retry)
-            }
-            opened => opened,
-        };
-        match opened {
-            // Only an open through `/proc/PID/fd` comes back to the same node with no lookup.
-            Err(Errno::STALE) if is_second_try => {
-                let admission = self.admit(id, flags);
-                let fd =
-                    self.with_node(id, |fd| outwait_lease(|| reopen(fd, flags - OFlags::APPEND)))?;
-                let located = Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
-                Ok(Opened { located, admission })
-            }
-            Err(Errno::STALE) => {
-                let names = self.nodes.lock().get(id).map(|node| {
-                    node.names.iter().chain(&node.former).map(|(_, name)| name.clone()).collect()
-                });
-                Err(self.ask_for_retry(thread, flags, Some(id), names.unwrap_or_default()))
-            }
-            opened => opened,
+        match self.open_by_name(id, flags) {
+            Err(Errno::STALE) => {}
+            opened => return opened,
         }
-    }
-
-    /// A reader may have the file that lost the name during its open. That is so if the kernel saw
-    /// the rename itself, or has just looked the name up again, perhaps on another thread.
-    fn open_replaced(&self, id: u64, flags: OFlags, is_retry: bool) -> Result<Opened> {
-        let pin = self
-            .nodes
-            .lock()
-            .get(id)
-            .filter(|node| is_retry || node.removed.is_some())
-            .and_then(|node| node.pin.clone());
-        let pin = pin.ok_or(Errno::STALE)?;
-        let fd = outwait_lease(|| reopen(pin.as_fd(), flags - OFlags::APPEND))?;
+        let mut nodes = self.nodes.lock();
+        let node = nodes.get(id).ok_or(Errno::STALE)?;
+        // A reader may have the file that lost the name during its open. Anyone may have a file
+        // that is open: only a way through `/proc/PID/fd` comes back to it with no lookup.
+        let is_reader = !flags.intersects(WRITING);
+        let pin = node.pin.clone().filter(|_| is_reader && (is_retry || node.removed.is_some()));
+        let open = node.open.first().filter(|_| is_second_try).cloned();
+        let names = node.ways_in().into_iter().map(|(_, name)| name).collect();
+        drop(nodes);
+        let Some(held) = pin.as_deref().or(open.as_ref().map(|file| &file.fd)) else {
+            return Err(self.ask_for_retry(thread, flags, Some(id), names));
+        };
+        let admission = self.admit(id, flags);
+        let fd = outwait_lease(|| reopen(held.as_fd(), flags - OFlags::APPEND))?;
         let located = Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
-        Ok(Opened { located, admission: None })
+        Ok(Opened { located, admission })
     }
 
     pub(super) fn ask_for_retry(

@@ -148,6 +148,16 @@ fn patterns_mean_what_they_do_to_git() {
 }
 
 #[test]
+fn classes_and_runs_of_stars_mean_what_they_do_to_git() {
+    assert_follows_git(
+        r"git init -q; put 'x]' 'x\' ya yb y- yz 'z!' za 'p,' pa n1 na a/ab a/b/c/ab a/b/b
+        printf '%s\n' 'x[\]]' 'y[a\-z]' 'z[\!]' 'p[[:punct:]]' 'n[^a-z]' 'a/***/ab' > .gitignore",
+        "$SOURCE",
+        &[],
+    );
+}
+
+#[test]
 fn ripgreps_files_beat_gits_and_a_glob_edit_keeps_to_the_walk() {
     let project = Project::new();
     sh(

@@ -53,6 +53,10 @@ impl Callers {
         Callers { known: Mutex::default(), saved_in, masks_secrets }
     }
 
+    pub fn are_saved(&self) -> bool {
+        self.saved_in.is_some()
+    }
+
     pub fn update(&self, name: &str, change: impl FnOnce(&mut Caller)) {
         self.with(true, |known| {
             let own = known

@@ -43,8 +43,7 @@ pub struct Symbol {
 impl Symbol {
     /// As an outline shows it. The nesting gives the rest of a name, but not which of several it is.
     pub fn listed_name(&self) -> &str {
-        let is_counted =
-            self.address.strip_prefix(self.leaf()).is_some_and(|rest| rest.starts_with('@'));
+        let is_counted = counted(&self.address).is_some() && self.address != self.name;
         if is_counted || self.leaf().len() > LONGEST_ADDRESS { &self.address } else { &self.name }
     }
 }
@@ -90,7 +89,8 @@ impl Names {
     fn assign(symbols: &mut [Symbol]) -> Names {
         let mut table: FxHashMap<String, Matches> = FxHashMap::default();
         let mut prefixes: Vec<Option<String>> = Vec::with_capacity(symbols.len());
-        let mut places: Vec<(String, usize)> = Vec::with_capacity(symbols.len());
+        // The full name, and which it is of those with its own name, and with its owner too.
+        let mut places: Vec<(String, [usize; 2])> = Vec::with_capacity(symbols.len());
         let is_test = |index: &usize| symbols[*index].kind == SymbolKind::Test;
         for (index, symbol) in symbols.iter().enumerate() {
             // A title qualifies the tests under it, and not the helpers that they declare.
@@ -103,7 +103,7 @@ impl Names {
                 None => name.to_owned(),
             };
             let (full, prefix) = (qualify(&symbol.name), symbol.prefix.as_deref().map(qualify));
-            places.push((full, 1));
+            places.push((full, [1, 1]));
             prefixes.push(prefix);
         }
         // Tests are counted last, so that `name@2` does not depend on them.
@@ -132,7 +132,8 @@ impl Names {
                 matches.best.2 += usize::from(rank == matches.best.0);
                 matches.all.push(index);
             }
-            *nth = table.get(&countable(symbol)).map_or(1, |matches| matches.all.len());
+            *nth = [&countable(symbol), with_owner(full, symbol)]
+                .map(|name| table.get(name).map_or(1, |matches| matches.all.len()));
         }
         for (index, (symbol, (full, nth))) in symbols.iter_mut().zip(places).enumerate() {
             let reaches = |name: &&str| {
@@ -146,7 +147,10 @@ impl Names {
             let address = choices.into_iter().find(reaches).map(str::to_owned);
             symbol.address = address.unwrap_or_else(|| match countable(symbol) {
                 short if reaches(&short.as_str()) => short,
-                name => format!("{name}@{nth}"),
+                _ if choices[0] == full && is_plain(with_owner(&full, symbol)) => {
+                    format!("{}@{}", with_owner(&full, symbol), nth[1])
+                }
+                name => format!("{name}@{}", nth[0]),
             });
         }
         Names(table)
@@ -163,6 +167,12 @@ fn countable(symbol: &Symbol) -> String {
     shorten(symbol.leaf(), if is_too_long { SHORT_NAME } else { LONGEST_ADDRESS })
 }
 
+/// The last two parts of a full name.
+fn with_owner<'a>(full: &'a str, symbol: &Symbol) -> &'a str {
+    let owners = &full[..(full.len() - symbol.leaf().len()).saturating_sub(1)];
+    &full[owners.rfind('.').map_or(0, |dot| dot + 1)..]
+}
+
 /// Whether a name can stand alone: it is not taken for a line, a count or a directory.
 fn is_plain(name: &str) -> bool {
     name.len() <= LONGEST_ADDRESS
@@ -172,7 +182,7 @@ fn is_plain(name: &str) -> bool {
         && name != ".."
 }
 
-fn counted(name: &str) -> Option<(&str, usize)> {
+pub fn counted(name: &str) -> Option<(&str, usize)> {
     let (name, nth) = name.rsplit_once('@')?;
     Some((name, nth.parse().ok()?))
 }
@@ -243,11 +253,38 @@ impl Outline {
         }
     }
 
+    /// The first and last of the symbols that an ambiguous name fits, if they stand together.
+    pub fn overloads(&self, name: &str) -> Option<(&Symbol, &Symbol)> {
+        let matches = self.names.get(name).filter(|matches| matches.only().is_none())?;
+        let (_, first, count) = matches.best;
+        let holder = self.symbols[first].parent;
+        let siblings =
+            self.symbols.iter().enumerate().skip(first).filter(|it| it.1.parent == holder);
+        let together: Vec<_> =
+            siblings.take_while(|(index, _)| matches.all.contains(index)).collect();
+        Some((&self.symbols[first], together.last()?.1)).filter(|_| together.len() >= count)
+    }
+
+    /// The span that a read gives: that of one symbol, or of all its overloads.
+    pub fn span_to_read(&self, name: &str, lines: &LineIndex) -> Result<Range<usize>> {
+        match self.overloads(name) {
+            Some((first, last)) => Ok(first.span.start..last.span.end),
+            None => Ok(self.resolve(name, lines)?.span.clone()),
+        }
+    }
+
     /// The symbols that a name fits, however many, and then the members.
     pub fn named(&self, name: &str) -> impl Iterator<Item = &Symbol> {
         let symbols = self.names.get(name).into_iter().flat_map(|matches| &matches.all);
         let members = self.at_path(name).into_iter().map(|(member, _)| member);
         symbols.map(|&index| &self.symbols[index]).chain(members)
+    }
+
+    /// As `named`, in order, and with no test that only has the name of what it tests.
+    pub fn declared_as(&self, name: &str) -> Vec<&Symbol> {
+        let (tests, others): (Vec<_>, Vec<_>) =
+            self.named(name).partition(|symbol| symbol.kind == SymbolKind::Test);
+        if others.is_empty() { tests } else { others }
     }
 
     /// One symbol a line, each by a name that resolves.

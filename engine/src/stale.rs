@@ -58,7 +58,7 @@ fn lines_at(document: &Document, place: &Place) -> Option<RangeInclusive<usize>>
 fn checked_put(operation: &Operation) -> Option<&Put> {
     let Action::Put(put) = &operation.action else { return None };
     let is_by_position = match put.place {
-        Place::Lines(_) => true,
+        Place::Lines(_) | Place::LastLines(_) => true,
         Place::Symbol(_) => matches!(put.how, How::Replace | How::Delete),
         _ => false,
     };

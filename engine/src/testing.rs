@@ -8,6 +8,7 @@ use lensfs_tree::Tree;
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
+use crate::source::Workspace;
 use crate::{Engine, Opening, Request, Result, Settings, Storage};
 
 pub fn seeded() -> Config {
@@ -41,6 +42,10 @@ impl Scratch {
             (Arc::new(Tree::new(&root).unwrap()), Storage::under(home.path(), &root));
         let engine = Engine::open(tree.clone(), storage, parser, Settings::default()).unwrap();
         Scratch { engine, tree, _home: home }
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        self.engine.namespace().workspace
     }
 
     pub fn read(&self, path: &str) -> Result<String> {

@@ -1,5 +1,7 @@
 """What the benchmarks and checks share: scratch space, mounts, timing and corpora."""
 
+import functools
+import importlib
 import json
 import os
 import shutil
@@ -91,6 +93,15 @@ def report(label: str, **seconds: float) -> None:
     base = next(iter(seconds.values()))
     cells = [f"{name} {t * 1000:.2f} ms ({t / base:.3g}x)" for name, t in seconds.items()]
     print(f"{label}: {', '.join(cells)}", flush=True)
+
+
+@functools.cache
+def tokenizer() -> Any:
+    return importlib.import_module("tokenizers").Tokenizer.from_pretrained("openai-community/gpt2")
+
+
+def count_tokens(text: str) -> int:
+    return len(tokenizer().encode(text).ids)
 
 
 def linux_tree() -> Path:

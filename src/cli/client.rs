@@ -88,7 +88,7 @@ impl Client {
                 match answer.withheld {
                     Some(failure) => Err(engine.note_failure(path, &request, failure)),
                     None => {
-                        answer.span_read.iter().for_each(|read| engine.note_read(read, &request));
+                        answer.spans_read.iter().for_each(|read| engine.note_read(read, &request));
                         Ok(answer.bytes)
                     }
                 }
@@ -162,7 +162,12 @@ fn in_mount(dir: &Path, root: &Path, path: &Path) -> Result<(PathBuf, bool)> {
     } else {
         query.replace("/", "%2F")
     };
-    let full = dir.join(OsStr::from_bytes(&[head, &query].concat()));
+    let full = match head.strip_suffix(b".@help/").filter(|_| !query.is_empty()) {
+        // In a mount, a topic is an option.
+        Some(above) => [above, b".@help,", &query].concat(),
+        None => [head, &query].concat(),
+    };
+    let full = dir.join(OsStr::from_bytes(&full));
     // Resolving the view itself would render it.
     let real = if is_view {
         dir.join(OsStr::from_bytes(head)).parent().map(Path::canonicalize)

@@ -112,7 +112,7 @@ impl Views for MountedEngine {
 
     fn read(&self, path: &Path, call: &Call) -> Result<Snapshot> {
         self.cut_queries.note_read(path, call.pid);
-        let Answer { bytes, modified, withheld, span_hash, span_read, reservation } =
+        let Answer { bytes, modified, withheld, span_hash, spans_read: shown, reservation } =
             ask(call, |request| self.engine.read(path, request))?;
         let (engine, spans_read, path, thread) =
             (self.engine.clone(), self.spans_read.clone(), path.to_owned(), call.pid);
@@ -122,7 +122,7 @@ impl Views for MountedEngine {
             if let Some(failure) = &withheld {
                 return Err(note_failure(&engine, &path, thread, failure.clone()));
             }
-            span_read
+            shown
                 .iter()
                 .for_each(|read| engine.note_read(read, &Request::new(&|| caller_of(thread))));
             span_hash.into_iter().for_each(|hash| spans_read.note(thread, &path, hash));

@@ -92,7 +92,8 @@ macro_rules! transcripts {
 }
 
 transcripts!(
-    names, reading, warnings, search, json_edits, patches, spans, guard, history, commands
+    names, reading, warnings, search, json_edits, patches, spans, guard, history, commands,
+    passages, brief
 );
 
 #[test]

@@ -17,6 +17,7 @@ mod record;
 pub mod repository;
 mod undo;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -84,6 +85,8 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     pub changes: Vec<Change>,
     pub unchanged: Vec<Change>,
+    /// The files whose new lines a regex or a glob made, so that the writer has not seen them.
+    pub swept: BTreeSet<PathBuf>,
     /// Outermost first.
     pub made_dirs: Vec<PathBuf>,
 }
@@ -195,8 +198,9 @@ impl Editor {
         tracing::debug!(files = changes.len(), dry_run, "planned");
         let (matches, made_dirs) =
             (plan.matches, layout.made_dirs.iter().map(|dir| dir.0.clone()).collect());
+        let swept = inputs.swept();
         let mut outcome =
-            Outcome { id: None, undoes, matches, warnings, changes, unchanged, made_dirs };
+            Outcome { id: None, undoes, matches, warnings, changes, unchanged, swept, made_dirs };
         if dry_run {
             return Ok((outcome, None));
         }

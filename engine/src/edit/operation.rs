@@ -115,6 +115,7 @@ pub enum How {
 pub enum Place {
     File,
     Lines(LineRange),
+    LastLines(usize),
     AfterLine(usize),
     Symbol(String),
     /// The declaration around this text.
@@ -130,6 +131,8 @@ pub struct Needle {
     pub all: bool,
     pub nth: Option<usize>,
     pub count: Option<usize>,
+    /// The symbol that is all that is looked in.
+    pub within: Option<String>,
 }
 
 #[derive(Clone, Debug)]

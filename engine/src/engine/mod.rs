@@ -88,7 +88,7 @@ impl Engine {
         self.state.editor.close();
     }
 
-    fn namespace(&self) -> Namespace<'_> {
+    pub(crate) fn namespace(&self) -> Namespace<'_> {
         Namespace { workspace: &self.state.workspace, specs: SPECS }
     }
 }

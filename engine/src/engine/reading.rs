@@ -31,7 +31,7 @@ pub struct Answer {
     /// For a writable span, what [`super::Opening::Rename`] takes.
     pub span_hash: Option<u128>,
     /// For [`Engine::note_read`], once the answer has really been read.
-    pub span_read: Option<SpanRead>,
+    pub spans_read: Vec<SpanRead>,
     /// The bytes count against the memory of views until this is dropped.
     pub reservation: Option<Reservation>,
 }
@@ -94,7 +94,7 @@ impl Answer {
             modified,
             withheld: None,
             span_hash: None,
-            span_read: None,
+            spans_read: Vec::new(),
             reservation: None,
         }
     }
@@ -186,10 +186,10 @@ impl Engine {
                     view.check_argument(context)
                 })?;
                 let spec = Spec {
-                    cost: if spec.cost == Cost::Instant && at.past.is_some() {
+                    cost: if view.cost == Cost::Instant && at.past.is_some() {
                         Cost::Files
                     } else {
-                        spec.cost
+                        view.cost
                     },
                     ..**spec
                 };
@@ -247,7 +247,11 @@ impl Engine {
                 let answer = self.in_context(&at, argument, view.is_json, request, |context| {
                     self.render(spec, &view, context)
                 })?;
-                Ok(Answer { span_read: answer.span_read.filter(|_| at.past.is_none()), ..answer })
+                Ok(if at.past.is_some() {
+                    Answer { spans_read: Vec::new(), ..answer }
+                } else {
+                    answer
+                })
             }
             Some((name, Target::MenuItem(spec))) => self.answer(
                 &path.parent().and_then(Path::parent).unwrap_or(path).join(name.sibling(spec)),
@@ -308,7 +312,7 @@ impl Engine {
         let timeless =
             if spec.cost == Cost::Instant { self.state.started } else { SystemTime::now() };
         let answer = |bytes| Answer {
-            span_read: context.shown.take(),
+            spans_read: context.shown.take(),
             ..Answer::new(bytes, context.modified.get().unwrap_or(timeless))
         };
         let is_span = matches!(view.writing(), Some(Writing { accepts: Accepts::Span(_), .. }));
@@ -345,11 +349,12 @@ impl Engine {
             finder: at.past.is_none().then_some(&self.state.finder),
             path: at.name.as_ref().map_or(&at.path, |name| &name.path),
             argument: &decode(argument),
+            escaped_argument: argument,
             caller: request.caller,
             budget: &self.budget(request),
             state: &self.state,
             modified: None.into(),
-            shown: None.into(),
+            shown: Vec::new().into(),
             is_json,
         })
     }

@@ -14,10 +14,11 @@ use crate::edit::{
     self, Action, CheckedPlan, Content, Files, How, Operation, Origin, Outcome, Place, Put,
     Transaction, read_span,
 };
-use crate::failure::{Failure, Result, fail};
+use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::{LOCK_TIME, MIB, REQUEST_BYTES};
 use crate::name::{Subject, Target, decode};
 use crate::receipt::Receipt;
+use crate::source::Loaded;
 use crate::timeline::{Restored, UndoRequest};
 use crate::views::{self, Accepts, Writing};
 
@@ -130,14 +131,21 @@ impl Engine {
     ) -> Result<(Put, Option<Vec<u8>>)> {
         let put =
             Put { place, how: How::Replace, content: Content::Bytes(Vec::new()), as_read: None };
+        let workspace = &self.state.workspace;
+        let load = || workspace.load(&workspace.resolve(file, true)?, &self.budget(request));
+        // Overloads can be read together, but not written. A shell tells only of a failed open.
+        if let Place::Symbol(name) = &put.place
+            && let Ok(Loaded { document, .. }) = load()
+            && document.outline().is_ok_and(|outline| outline.overloads(name).is_some())
+        {
+            read_span(&document, &put.place).in_file(file)?;
+        }
         Ok(match opening {
             Opening::Truncate => (put, Some(Vec::new())),
             Opening::Append => (Put { how: How::After, ..put }, None),
             Opening::Rename { as_read } => (Put { as_read, ..put }, None),
             Opening::Modify => {
-                let workspace = &self.state.workspace;
-                let file =
-                    workspace.load(&workspace.resolve(file, true)?, &self.budget(request))?;
+                let file = load()?;
                 let text = &file.document.text()[read_span(&file.document, &put.place)?];
                 let is_symbol = matches!(put.place, Place::Symbol(_));
                 let initial = if is_symbol { file.document.source(text) } else { text.into() };
@@ -175,7 +183,7 @@ impl Draft {
 
     pub fn commit(&mut self, data: &[u8], request: &Request<'_>) -> Result<Applied> {
         let (done, state) = (self.apply(data, false, request)?, &self.engine.state);
-        let (receipt, changed, made) = match done {
+        let (mut receipt, changed, made) = match done {
             Done::Marked(name) => {
                 state.callers.update(&self.origin.caller, |caller| caller.error = None);
                 let receipt = if self.is_json {
@@ -207,9 +215,14 @@ impl Draft {
                 (Receipt::of_restore(restored, state.workspace.secrets), changed, made)
             }
         };
+        let is_brief = self.writing.is_brief;
+        // A saved receipt cannot keep its files for later.
+        if is_brief || state.callers.are_saved() {
+            receipt.name_symbols();
+        }
         let text = match self.is_json {
-            true => state.redactor.json(serde_json::json!(receipt)),
-            false => state.redactor.text(receipt.text()),
+            true => state.redactor.json(receipt.json(is_brief)),
+            false => state.redactor.text(receipt.text(is_brief)),
         };
         state.callers.update(&self.origin.caller, |caller| {
             (caller.receipt, caller.error) = (Some(receipt), None)

@@ -19,6 +19,7 @@ use crate::failure::{Failure, Result, fail};
 use crate::scan::show_line;
 
 pub const MARKER: &[u8] = b".@";
+pub const HELP: &str = "help";
 
 /// One file name, cut at its marker.
 pub struct Parts<'a> {
@@ -104,7 +105,10 @@ impl Name {
     pub fn parse(dir: &Path, parts: &Parts<'_>, argument: Option<&[u8]>) -> Result<Name> {
         let subject = parts.subject();
         let path = if subject == Subject::File { dir.join(parts.file) } else { dir.to_owned() };
-        let target = match (parts.spec(), argument) {
+        // No name is both a file and a directory, so in a mount a topic can only be an option.
+        let topic = argument.filter(|_| parts.view == HELP.as_bytes());
+        let options = [parts.options].into_iter().chain(topic).collect::<Vec<_>>().join(&b',');
+        let target = match (parts.spec(), argument.filter(|_| topic.is_none())) {
             (None, None) if parts.is_menu() => Target::Menu,
             (None, Some(item)) if parts.is_menu() => {
                 let item = Parts { view: item, ..*parts };
@@ -117,7 +121,7 @@ impl Name {
             }
             (Some(spec), argument) => Target::View(spec, argument.unwrap_or_default().into()),
         };
-        Ok(Name { path, subject, target, options: parts.options.into() })
+        Ok(Name { path, subject, target, options })
     }
 
     /// The name of one of the subject's views, as it stands in a directory.

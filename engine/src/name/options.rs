@@ -11,6 +11,7 @@ pub struct Options {
     given: Vec<(String, Option<String>)>,
     declared: Vec<(&'static str, Takes)>,
     conflicts: Vec<(&'static str, &'static str)>,
+    needs: Vec<(&'static str, &'static str)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +35,7 @@ impl Options {
             given: text.split_str(",").skip(1).map(split).collect(),
             declared: Vec::new(),
             conflicts: Vec::new(),
+            needs: Vec::new(),
         }
     }
 
@@ -65,6 +67,11 @@ impl Options {
         self.conflicts.extend(others.iter().map(|other| (key, *other)));
     }
 
+    /// Declares that `key` means nothing without `other`.
+    pub fn requires(&mut self, key: &'static str, other: &'static str) {
+        self.needs.push((key, other));
+    }
+
     pub fn check(&self, view: &str) -> Result<()> {
         for (place, (key, value)) in self.given.iter().enumerate() {
             let Some((_, takes)) = self.declared.iter().find(|(known, _)| known == key) else {
@@ -84,6 +91,9 @@ impl Options {
                 }
                 _ => {}
             }
+        }
+        if let Some((key, other)) = self.needs.iter().find(|it| self.has(it.0) && !self.has(it.1)) {
+            fail!(INVAL, "`{key}` goes with `{other}`");
         }
         match self.conflicts.iter().find(|(one, other)| self.has(one) && self.has(other)) {
             Some((one, other)) => fail!(INVAL, "`{one}` and `{other}` conflict; give one of them"),

@@ -27,7 +27,7 @@ pub struct Spec {
     pub argument: Option<&'static str>,
     pub cost: Cost,
     pub writable: bool,
-    /// Its line in `.@help`. If that is empty, it is only named there.
+    /// Its line in `.@help,views`.
     pub help: &'static str,
 }
 

@@ -18,7 +18,7 @@ use crate::scan::Encoding;
 use crate::source::Skip;
 
 /// About what a hit takes besides its text, which is held here and twice more as it is printed.
-const HIT_BYTES: usize = 128;
+pub(super) const HIT_BYTES: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -99,6 +99,9 @@ impl Found {
 
 impl Query<'_> {
     pub fn grep(&self, pattern: &Pattern, shape: Shape) -> Found {
+        if let Some(found) = self.grep_large(pattern, shape) {
+            return found;
+        }
         self.each_matching_file(pattern, shape, |path, text| {
             let mut file = matching_lines(path, text, &pattern.matcher, shape);
             if shape.scope {
@@ -163,7 +166,7 @@ impl Query<'_> {
         found
     }
 
-    fn text_with_match<'b>(
+    pub(super) fn text_with_match<'b>(
         &self,
         path: &Path,
         buffer: &'b [u8],
@@ -185,7 +188,12 @@ impl Query<'_> {
     }
 }
 
-fn matching_lines(path: &Arc<Path>, text: &[u8], matcher: &Regex, shape: Shape) -> FileHits {
+pub(super) fn matching_lines(
+    path: &Arc<Path>,
+    text: &[u8],
+    matcher: &Regex,
+    shape: Shape,
+) -> FileHits {
     let text = &text[bom_length(text)..];
     let mut file = FileHits { path: path.clone(), hits: Vec::new(), matches: 0 };
     // `printed` is where the lines kept so far end, and `line` is the number of the next one.

@@ -8,7 +8,7 @@ use lensfs_syntax::{Language, SymbolKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Query;
+use super::{Query, is_aside};
 use crate::document::Document;
 use crate::outline::Outline;
 use crate::parallel::find_in_order;
@@ -51,7 +51,7 @@ pub struct RankedCode {
 pub fn rank_code(query: &Query<'_>) -> RankedCode {
     let mut paths = query.files().files;
     paths.retain(|path| Language::by_name(path).is_some_and(Language::is_code));
-    paths.sort_by_cached_key(|path| (is_test(path), path.components().count()));
+    paths.sort_by_cached_key(|path| (is_aside(path), path.components().count()));
     let bytes = AtomicUsize::new(0);
     let read = |(): &mut (), path: &Arc<Path>| {
         let loaded = query.workspace.load_uncached(path, query.budget).ok()?;
@@ -81,13 +81,6 @@ pub fn rank_code(query: &Query<'_>) -> RankedCode {
     ranked.files.sort_by(|a, b| b.score.total_cmp(&a.score));
     ranked.unread = paths.len() - ranked.files.len() - ranked.unparsed.len();
     ranked
-}
-
-fn is_test(path: &Path) -> bool {
-    let is_aside = |word: &str| {
-        matches!(word, "test" | "tests" | "spec" | "testdata" | "examples" | "benches" | "vendor")
-    };
-    path.to_string_lossy().split(['/', '_', '.', '-']).any(is_aside)
 }
 
 fn map_file(path: &Arc<Path>, document: &Document, outline: &Outline) -> MappedFile {
@@ -151,7 +144,7 @@ fn score(files: &mut [MappedFile]) {
     }
     for index in 0..files.len() {
         let mut symbols = std::mem::take(&mut files[index].symbols);
-        let weight = if is_test(&files[index].path) { 0.05 } else { 1.0 };
+        let weight = if is_aside(&files[index].path) { 0.05 } else { 1.0 };
         for symbol in &mut symbols {
             let (count, users) = &bearers[&symbol.word];
             let refers = |user: &&usize| {

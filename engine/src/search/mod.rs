@@ -1,14 +1,18 @@
 //! Finding things across a tree. Nothing here prints.
 
+mod aside;
 mod find;
 mod frecency;
 mod grep;
 mod index;
+mod large;
 mod map;
+mod nearest;
 mod pattern;
 mod smart;
 mod symbols;
 
+pub use aside::is_aside;
 pub use find::{find_paths, is_glob};
 pub use frecency::Frecency;
 pub use grep::{FileHits, Found, Hit, Shape};
@@ -38,6 +42,9 @@ impl Query<'_> {
     }
 
     fn candidates(&self, prefilter: &Prefilter) -> Listing {
+        if self.workspace.source.stat(&self.scope.dir).is_ok_and(|info| info.kind.is_file()) {
+            return Listing { files: vec![self.scope.dir.as_path().into()], skipped: Vec::new() };
+        }
         let indexed = self.finder.and_then(|finder| finder.candidates(self.scope, prefilter));
         let was_indexed = indexed.is_some();
         let listing = indexed

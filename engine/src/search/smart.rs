@@ -29,7 +29,7 @@ pub fn smart_patterns(query: &[u8]) -> Result<Vec<Pattern>> {
 }
 
 /// `parse`, `HTTP`, `Header` for `parseHTTPHeader`; nothing if the text is no identifier.
-fn identifier_words(text: &str) -> Vec<String> {
+pub(super) fn identifier_words(text: &str) -> Vec<String> {
     if !text.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c)) {
         return Vec::new();
     }

@@ -48,6 +48,10 @@ impl Source for Tree {
         Ok(head)
     }
 
+    fn stream(&self, path: &Path) -> Result<Box<dyn Read>> {
+        Ok(Box::new(open_regular(self, path)?.0))
+    }
+
     fn repository(&self, dir: &Path) -> Option<Repository> {
         Some(Repository::at(self.clone(), dir))
     }

@@ -10,10 +10,12 @@ mod walk;
 mod workspace;
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::{FileType, Stat};
+use rustix::io::Errno;
 
 pub use git::{Drift, GIT_DIR, Repository};
 pub use listing::{Listed, ListedTree};
@@ -47,6 +49,11 @@ pub trait Source: Send + Sync {
 
     /// The start of a regular file of any size.
     fn read_head(&self, path: &Path, length: usize) -> Result<Vec<u8>>;
+
+    /// A regular file that is past the limit of `read`, where the source can give one.
+    fn stream(&self, _path: &Path) -> Result<Box<dyn Read>> {
+        Err(Errno::FBIG.into())
+    }
 
     /// Looks for a git repository whose work tree starts at `dir`, or for the root also above it.
     /// With `None`, walks go by the source's own ignore files alone.

@@ -66,6 +66,7 @@ impl Skip {
 /// What a query covers.
 #[derive(Clone, Default)]
 pub struct Scope {
+    /// A search takes a file here too.
     pub dir: PathBuf,
     pub ignoring: Ignoring,
     pub globs: Globs,

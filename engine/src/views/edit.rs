@@ -27,8 +27,12 @@ impl View for Edit {
         Edit { writing: Writing::parse(Accepts::Request, options) }
     }
 
+    fn cost(&self) -> Cost {
+        LastReceipt::cost(&self.writing)
+    }
+
     fn find(&self, context: &Context<'_>) -> Result<LastReceipt> {
-        Ok(LastReceipt::find(context))
+        Ok(LastReceipt::find(&self.writing, context))
     }
 
     fn text(&self, receipt: &LastReceipt) -> Result<Output> {

@@ -18,7 +18,7 @@ impl View for FileDiff {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "",
+        help: "what your last edit did to it",
     };
 
     type Found = PastEdit;

@@ -19,7 +19,7 @@ impl View for FileTimeline {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "",
+        help: "the steps that touched it",
     };
 
     type Found = Steps;

@@ -43,7 +43,7 @@ impl View for History {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "",
+        help: "past edits",
     };
 
     type Found = Edits;

@@ -57,5 +57,8 @@ impl View for Lines {
 }
 
 fn place(range: &str) -> Result<Place> {
-    LineRange::parse(range).map(Place::Lines)
+    match range.strip_prefix('-').map(LineRange::parse) {
+        Some(Ok(LineRange { first, last })) if last == Some(first) => Ok(Place::LastLines(first)),
+        _ => LineRange::parse(range).map(Place::Lines),
+    }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::shared::skipped::Omissions;
+use super::shared::tokens::tokens;
 use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
 use crate::failure::Result;
@@ -103,16 +104,6 @@ impl View for Map {
 
 fn row(symbol: &MappedSymbol) -> String {
     format!(" {} {}\n", symbol.kind, encode(&symbol.address))
-}
-
-/// On the high side for the usual tokenizers: one for each mark, and for each four letters of a word.
-fn tokens(text: &str) -> usize {
-    let marks = text.bytes().filter(|byte| !byte.is_ascii_alphanumeric() && *byte != b' ').count();
-    marks
-        + text
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .map(|word| word.len().div_ceil(4))
-            .sum::<usize>()
 }
 
 /// For each file, its symbols that fit. Each further one of a file counts for less.

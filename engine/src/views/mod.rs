@@ -12,6 +12,8 @@ mod edit;
 mod error;
 mod file_diff;
 mod file_edit;
+mod file_search;
+mod file_show;
 mod file_timeline;
 mod file_warnings;
 mod find;
@@ -25,6 +27,7 @@ mod outline;
 mod refs;
 mod search;
 mod shared;
+mod show;
 mod status;
 mod symbol;
 mod timeline;
@@ -46,13 +49,15 @@ macro_rules! views {
     };
 }
 
-// In the order of `.@help`.
+// In the order of `.@help,views`.
 views! {
     outline::Outline,
+    file_show::FileShow,
     symbol::Symbol,
     lines::Lines,
     full::Full,
     compact::Compact,
+    file_search::FileSearch,
     file_warnings::FileWarnings,
     file_diff::FileDiff,
     file_edit::FileEdit,
@@ -62,6 +67,7 @@ views! {
     tree::Tree,
     map::Map,
     search::Search,
+    show::Show,
     find::Find,
     def::Def,
     refs::Refs,

@@ -5,17 +5,20 @@ use std::os::unix::ffi::OsStrExt;
 use bstr::ByteSlice;
 use serde_json::Value;
 
+use super::shared::bodies::{BUDGET, Bodies};
 use super::shared::matches::{Matches, capped, json_lines};
 use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
-use crate::failure::{Result, fail};
+use crate::failure::{InFile, Result, fail};
 use crate::name::{Cost, Options, Spec, Subject};
 use crate::redact::Redactor;
 use crate::scan::{hidden, show_line, show_path};
 use crate::search::{FileHits, Pattern, Shape, Syntax, smart_patterns};
+use crate::source::Scope;
 
 pub struct Searched {
     matches: Matches,
+    bodies: Option<Bodies>,
     redactor: Redactor,
 }
 
@@ -26,6 +29,8 @@ pub struct Search {
     scope: bool,
     files: bool,
     count: bool,
+    /// With `bodies`, their budget.
+    bodies: Option<usize>,
     limit: Option<usize>,
     per_file: Option<usize>,
     walk: WalkOptions,
@@ -38,7 +43,7 @@ impl View for Search {
         argument: Some("TEXT"),
         cost: Cost::Walk,
         writable: false,
-        help: "literal; options regex i word smart context=N scope files count limit=N glob=G no-ignore",
+        help: "matching lines; ,bodies the symbols around them",
     };
 
     type Found = Searched;
@@ -48,6 +53,8 @@ impl View for Search {
         options.conflict("files", &["count", "context", "scope", "per-file"]);
         options.conflict("count", &["context", "scope", "per-file"]);
         options.conflict("smart", &["regex", "i", "word"]);
+        options.conflict("bodies", &["files", "count", "context", "scope"]);
+        options.requires("budget", "bodies");
         Search {
             syntax: Syntax {
                 regex: options.flag("regex"),
@@ -59,6 +66,7 @@ impl View for Search {
             scope: options.flag("scope"),
             files: options.flag("files"),
             count: options.flag("count"),
+            bodies: options.flag("bodies").then_some(options.cap("budget").unwrap_or(BUDGET)),
             limit: options.cap("limit"),
             per_file: options.cap("per-file"),
             walk: WalkOptions::parse(options),
@@ -66,20 +74,11 @@ impl View for Search {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Searched> {
-        let (scope, shape, text) = (self.walk.scope(context)?, self.shape(), context.argument);
-        let found = match self.smart {
-            true => context.query(&scope).grep_best_first(&smart_patterns(text)?, shape),
-            false => context.query(&scope).grep(&Pattern::new(text, self.syntax)?, shape),
-        };
-        let matches = Matches::new(found, shape, context);
-        if self.files {
-            self.require_whole(&matches)?;
-        }
-        Ok(Searched { matches, redactor: context.state.redactor })
+        self.find_in(self.walk.scope(context)?, self.shape(), context)
     }
 
     fn text(&self, found: &Searched) -> Result<Output> {
-        let Searched { matches, redactor } = found;
+        let Searched { matches, bodies, redactor } = found;
         let advice = self.advice(&matches.query);
         Ok(if self.files {
             Output::Exact(
@@ -91,28 +90,56 @@ impl View for Search {
                 matches.files.iter().map(row).collect::<String>()
                     + &matches.totals("match", advice),
             )
+        } else if let Some(bodies) = bodies {
+            Output::Text(bodies.text() + &matches.totals("match", advice))
         } else {
             Output::Text(matches.text("match", advice))
         })
     }
 
     fn json(&self, found: &Searched) -> Value {
-        found.matches.json(|file, row| {
+        let mut answer = found.matches.json(|file, row| {
             if self.context.is_some() {
                 row["context"] = json_lines(file, false);
             }
             if self.count {
                 row["count"] = file.matches.into();
             }
-        })
+        });
+        found.bodies.iter().for_each(|bodies| bodies.add_keys(&mut answer));
+        answer
     }
 }
 
 impl Search {
+    /// As of one file, for which the cap on each file is no use.
+    pub(super) fn find_in_file(&self, context: &Context<'_>) -> Result<Searched> {
+        let dir = context.workspace.resolve(context.path, true)?;
+        context.workspace.source.read_head(&dir, 0).in_file(context.path)?;
+        let shape = self.shape();
+        let per_file = if shape.per_file == 0 { 0 } else { self.per_file.unwrap_or(usize::MAX) };
+        self.find_in(Scope { dir, ..Scope::default() }, Shape { per_file, ..shape }, context)
+    }
+
+    fn find_in(&self, scope: Scope, shape: Shape, context: &Context<'_>) -> Result<Searched> {
+        let (query, text) = (context.query(&scope), context.argument);
+        let found = match self.smart {
+            true => query.grep_best_first(&smart_patterns(text)?, shape),
+            false => query.grep(&Pattern::new(text, self.syntax)?, shape),
+        };
+        let matches = Matches::new(found, shape, context);
+        if self.files {
+            self.require_whole(&matches)?;
+        }
+        let bodies = self.bodies.map(|budget| Bodies::around(&matches.files, budget, context));
+        Ok(Searched { matches, bodies, redactor: context.state.redactor })
+    }
+
     fn shape(&self) -> Shape {
         match (self.files, self.count) {
             (true, _) => Shape::FILES,
             (_, true) => Shape { first_only: false, ..Shape::FILES },
+            _ if self.bodies.is_some() => capped(self.limit, self.per_file.or(Some(usize::MAX))),
             _ => Shape {
                 context: self.context.unwrap_or(0),
                 scope: self.scope,

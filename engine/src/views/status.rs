@@ -19,7 +19,7 @@ impl View for Status {
         argument: None,
         cost: Cost::Directory,
         writable: false,
-        help: "",
+        help: "the mount's state and limits",
     };
 
     type Found = Value;

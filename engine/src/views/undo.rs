@@ -28,8 +28,12 @@ impl View for Undo {
         Undo { writing: Writing { globs, ..Writing::parse(Accepts::Undo, options) } }
     }
 
+    fn cost(&self) -> Cost {
+        LastReceipt::cost(&self.writing)
+    }
+
     fn find(&self, context: &Context<'_>) -> Result<LastReceipt> {
-        Ok(LastReceipt::find(context))
+        Ok(LastReceipt::find(&self.writing, context))
     }
 
     fn text(&self, receipt: &LastReceipt) -> Result<Output> {

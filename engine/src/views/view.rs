@@ -1,7 +1,7 @@
 //! What a view is, and what it has to work with.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::budget::Budget;
 use crate::edit::Place;
 use crate::failure::Result;
-use crate::name::{Namespace, Options, Spec};
+use crate::name::{Cost, Namespace, Options, Spec};
 use crate::search::{Finder, Query};
 use crate::source::{Scope, Source, Workspace};
 use crate::stale::SpanRead;
@@ -33,6 +33,11 @@ pub trait View: Sized + Send + 'static {
     fn text(&self, found: &Self::Found) -> Result<Output>;
 
     fn json(&self, found: &Self::Found) -> Value;
+
+    /// For a view that takes more with some options than its spec says.
+    fn cost(&self) -> Cost {
+        Self::SPEC.cost
+    }
 
     /// For a view whose argument may name nothing. A lookup asks this, and finds no more.
     fn check_argument(&self, _context: &Context<'_>) -> Result<()> {
@@ -75,6 +80,8 @@ pub struct Writing {
     pub rev: Option<String>,
     pub dry_run: bool,
     pub force: bool,
+    /// Whether the receipt leaves out the text that was sent.
+    pub is_brief: bool,
     /// For an undo: the part to restore.
     pub globs: Vec<String>,
 }
@@ -93,7 +100,7 @@ pub enum Accepts {
 
 impl Writing {
     pub fn only(accepts: Accepts, dry_run: bool) -> Writing {
-        Writing { accepts, rev: None, dry_run, force: false, globs: Vec::new() }
+        Writing { accepts, rev: None, dry_run, force: false, is_brief: false, globs: Vec::new() }
     }
 
     /// Asks for the options that every view that edits has.
@@ -103,6 +110,7 @@ impl Writing {
             rev: options.text("rev"),
             dry_run: options.flag("dry-run"),
             force: options.flag("force"),
+            is_brief: options.flag("brief"),
             globs: Vec::new(),
         }
     }
@@ -116,14 +124,16 @@ pub struct Context<'a> {
     /// The file or directory that the view is of.
     pub path: &'a Path,
     pub argument: &'a [u8],
+    /// The same with its escapes, for an argument that is a list.
+    pub escaped_argument: &'a [u8],
     pub caller: &'a dyn Fn() -> String,
     pub budget: &'a Budget<'a>,
     /// History, receipts and settings. A view reads no file through it.
     pub state: &'a State,
     /// The time of the file that the view is of, once that has been read.
     pub modified: Cell<Option<SystemTime>>,
-    /// The lines of that file that the view shows.
-    pub shown: Cell<Option<SpanRead>>,
+    /// The lines of files that the view shows.
+    pub shown: RefCell<Vec<SpanRead>>,
     /// For a view that finds less when it is printed as text.
     pub is_json: bool,
 }
@@ -146,13 +156,14 @@ impl Context<'_> {
 pub struct ParsedView {
     view: Box<dyn AnyView>,
     pub is_json: bool,
+    pub cost: Cost,
 }
 
 impl ParsedView {
     pub(super) fn new<V: View>(options: &[u8]) -> Result<ParsedView> {
         let mut options = Options::new(options);
         let (view, is_json) = (Box::new(V::parse(&mut options)), options.flag("json"));
-        options.check(V::SPEC.name).map(|()| ParsedView { view, is_json })
+        options.check(V::SPEC.name).map(|()| ParsedView { cost: View::cost(&*view), view, is_json })
     }
 
     pub fn render(&self, context: &Context<'_>) -> Result<Output> {

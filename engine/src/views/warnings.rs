@@ -31,7 +31,7 @@ impl View for Warnings {
         argument: None,
         cost: Cost::Walk,
         writable: false,
-        help: "",
+        help: "hidden Unicode in any file",
     };
 
     type Found = Vec<Row>;

@@ -114,7 +114,9 @@ impl Real {
         })?;
         self.nodes.lock().unlink(from.0, from.1);
         match replaced {
-            Some(other) if exchange => self.nodes.lock().link_known(from.0, from.1, self.id_of(&other)),
+            Some(other) if exchange => {
+                self.nodes.lock().link_known(from.0, from.1, self.id_of(&other))
+            }
             Some(other) => self.unlinked(to.0, to.1, other),
             None => {}
         }

@@ -30,6 +30,7 @@ struct Keys {
     all: bool,
     nth: Option<usize>,
     count: Option<usize>,
+    within: Option<Value>,
     content: Option<String>,
     content_b64: Option<String>,
     #[serde(alias = "contentFile")]
@@ -172,9 +173,10 @@ impl Keys {
         }
         self.check_modifiers()?;
         let Keys { word, regex, all, nth, count, .. } = *self;
+        let within = self.within.take().map(|symbol| text_of("within", symbol)).transpose()?;
         let needle = |text: String| match text.is_empty() {
             true => fail!(INVAL, "the text to find is empty"),
-            false => Ok(Needle { text, word, regex, all, nth, count }),
+            false => Ok(Needle { text, word, regex, all, nth, count, within }),
         };
         Ok(if let Some(range) = self.range.value.take() {
             Place::Lines(LineRange::parse(&text_of("range", range)?)?)
@@ -208,12 +210,16 @@ impl Keys {
             ("regex", self.regex),
             ("nth", self.nth.is_some()),
             ("count", self.count.is_some()),
+            ("within", self.within.is_some()),
         ];
         match modifiers.iter().find(|(_, given)| *given) {
             Some((key, _)) if !finds => fail!(INVAL, "`{key}` goes with `old` or `pattern`"),
             _ if self.all && self.old.value.is_none() => fail!(INVAL, "`all` goes with `old`"),
             _ if self.all && self.nth.is_some() => {
                 fail!(INVAL, "`all` and `nth` conflict; give one")
+            }
+            _ if self.within.is_some() && self.glob.is_some() => {
+                fail!(INVAL, "`within` is a symbol of one file, so it cannot go with `glob`")
             }
             _ if self.nth == Some(0) => fail!(INVAL, "`nth` counts from 1"),
             _ => Ok(()),

@@ -19,7 +19,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -45,6 +45,16 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// The files that a regex or a glob works on.
+    pub fn swept(&self) -> BTreeSet<PathBuf> {
+        let sweeps = |operation: &Operation| {
+            matches!(operation.files, Files::Globs(_))
+                || needle_of(operation).is_some_and(|needle| needle.regex)
+        };
+        let sweeping = self.operations.iter().filter(|(operation, _)| sweeps(operation));
+        sweeping.flat_map(|(_, paths)| paths.iter().cloned()).collect()
+    }
+
     /// Of all that comes from the tree, and not from the request.
     pub fn fingerprint(&self) -> u128 {
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();

@@ -1,9 +1,12 @@
 //! Putting text at a position: a range, a symbol, a declaration or some exact text.
 
 use std::ops::Range;
+use std::rc::Rc;
+
+use lensfs_syntax::Doubt;
 
 use super::declaration::{Site, around, dropped_remarks, end_of_body};
-use super::occurrences::{Occurrence, places};
+use super::occurrences::{Occurrence, Searches, places};
 use super::splice::{Rank, Splice};
 use super::{Subject, cells, endings, nearest};
 use crate::document::{Document, hash};
@@ -23,6 +26,10 @@ pub struct Placed {
 pub fn read_span(document: &Document, place: &Place) -> Result<Range<usize>> {
     match place {
         Place::Lines(range) => range.clamped(document.lines()),
+        Place::LastLines(count) => {
+            let lines = document.lines();
+            Ok(lines.after(lines.count().saturating_sub(*count))..document.text().len())
+        }
         Place::Symbol(name) => {
             Ok(document.outline()?.resolve(name, document.lines())?.span.clone())
         }
@@ -52,6 +59,10 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
         }
         Place::Lines(_) if put.as_read.is_some() => Site::lines(read_span(document, &put.place)?),
         Place::Lines(range) => Site::lines(range.exact(lines)?),
+        Place::LastLines(count) if *count > lines.count() && put.as_read.is_none() => {
+            fail!(INVAL, "the file has only {} lines", lines.count())
+        }
+        Place::LastLines(_) => Site::lines(read_span(document, &put.place)?),
         Place::AfterLine(line) if *line > lines.count() => {
             fail!(INVAL, "line {line} is past the end; the file has {} lines", lines.count())
         }
@@ -173,7 +184,10 @@ fn find(
     content: &[u8],
     (key, is_one_of_many): (&str, bool),
 ) -> Result<(Vec<Occurrence>, usize)> {
-    let found = subject.lookups.searches.find(subject.document.text(), needle, content)?;
+    let found = match &needle.within {
+        Some(symbol) => find_within(subject, symbol, needle, content, key)?,
+        None => subject.lookups.searches.find(subject.document.text(), needle, content)?,
+    };
     let (matches, listed) =
         (found.len(), || places(subject, found.iter().map(|found| found.span.start)));
     match (needle.count, needle.nth) {
@@ -195,4 +209,37 @@ fn find(
         (_, Some(nth)) => Ok((vec![found[nth - 1].clone()], matches)),
         _ => Ok((found.to_vec(), matches)),
     }
+}
+
+/// Where the whole file has no match either, the caller says what is nearest.
+fn find_within(
+    subject: Subject<'_>,
+    symbol: &str,
+    needle: &Needle,
+    content: &[u8],
+    key: &str,
+) -> Result<Rc<[Occurrence]>> {
+    let (document, searches) = (subject.document, Searches::default());
+    let (text, outline) = (document.text(), document.outline()?);
+    let span = outline.span_to_read(symbol, document.lines())?;
+    let (first, last) = document.lines().lines_of(&span);
+    if outline.enclosing(&span).is_some_and(|it| it.span == span && it.doubt == Some(Doubt::Layout))
+    {
+        fail!(
+            INVAL,
+            "`{symbol}` (lines {first}-{last}) may not end where it seems to, since the file parses only in part; leave `within` out, and give more text"
+        );
+    }
+    let shift = |found: &Occurrence| Occurrence {
+        span: span.start + found.span.start..span.start + found.span.end,
+        expanded: found.expanded.clone(),
+    };
+    let inside = searches.find(&text[span.clone()], needle, content)?;
+    if inside.is_empty()
+        && let outside @ [_, ..] = &*searches.find(text, needle, content)?
+    {
+        let places = places(subject, outside.iter().map(|found| found.span.start));
+        fail!(NOENT, "`{key}` is not in `{symbol}` (lines {first}-{last}), but is at:{places}");
+    }
+    Ok(inside.iter().map(shift).collect())
 }

@@ -1,7 +1,7 @@
 //! The file that a view is of, and the header that formatted views give it.
 
-use std::ops::Range;
-use std::path::PathBuf;
+use std::ops::{Range, RangeInclusive};
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -34,16 +34,21 @@ impl ViewedFile {
     }
 
     pub fn peek(context: &Context<'_>) -> Result<ViewedFile> {
+        ViewedFile::at(context.path, context)
+    }
+
+    /// Any file, for a view of a directory.
+    pub fn at(path: &Path, context: &Context<'_>) -> Result<ViewedFile> {
         let workspace = context.workspace;
         let (resolved, first_step) =
-            (workspace.resolve(context.path, true)?, context.state.timeline.first_open_step());
+            (workspace.resolve(path, true)?, context.state.timeline.first_open_step());
         let mut loaded = workspace.load(&resolved, context.budget)?;
         // A link called `.env` may lead to a file of any name.
-        if workspace.secrets && is_dotenv(context.path) && !loaded.document.is_dotenv {
-            loaded.document = workspace.documents.get(context.path, loaded.document.bytes.clone());
+        if workspace.secrets && is_dotenv(path) && !loaded.document.is_dotenv {
+            loaded.document = workspace.documents.get(path, loaded.document.bytes.clone());
         }
         Ok(ViewedFile {
-            path: context.path.into(),
+            path: path.into(),
             mask_secrets: workspace.secrets,
             loaded,
             is_parsed: false,
@@ -55,12 +60,16 @@ impl ViewedFile {
     /// Says that the view shows these bytes, which its reader may then not overwrite unawares.
     pub fn note_shown(&self, span: &Range<usize>, context: &Context<'_>) {
         let (first, last) = self.document().lines().lines_of(span);
-        context.shown.set(Some(SpanRead {
+        context.shown.borrow_mut().push(self.read_of(first..=last));
+    }
+
+    pub fn read_of(&self, lines: RangeInclusive<usize>) -> SpanRead {
+        SpanRead {
             path: self.resolved.clone(),
             document: self.loaded.document.clone(),
-            lines: first..=last,
+            lines,
             first_step: self.first_step,
-        }));
+        }
     }
 
     /// As [`ViewedFile::read`], for a view that shows every line.

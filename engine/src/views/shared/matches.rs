@@ -13,11 +13,12 @@ use crate::views::Context;
 const LIMIT: usize = 500;
 const PER_FILE: usize = 25;
 
-/// Bare matching lines, within the given caps or else the usual ones.
+/// Bare matching lines, within the given caps or else the usual ones. Whoever gives a limit wants
+/// that many, from whichever files.
 pub fn capped(limit: Option<usize>, per_file: Option<usize>) -> Shape {
     Shape {
         limit: limit.unwrap_or(LIMIT),
-        per_file: per_file.unwrap_or(PER_FILE),
+        per_file: per_file.or(limit).unwrap_or(PER_FILE),
         context: 0,
         scope: false,
         first_only: false,

@@ -1,13 +1,17 @@
 //! What several views find or print alike.
 
+pub mod bodies;
+pub mod declarations;
 pub mod file;
 pub mod findings;
 pub mod listing;
 pub mod matches;
 pub mod numbered;
+pub mod passages;
 pub mod patches;
 pub mod receipts;
 pub mod skipped;
 pub mod span;
 pub mod steps;
+pub mod tokens;
 pub mod walking;

@@ -44,10 +44,13 @@ impl SpanOptions {
 
     pub fn locate(&self, file: &mut ViewedFile, context: &Context<'_>) -> Result<Range<usize>> {
         let place = (self.place)(&context.argument_text())?;
-        if matches!(place, Place::Symbol(_)) {
-            file.parse(context)?;
-        }
-        read_span(file.document(), &place).in_file(&file.path)
+        let Place::Symbol(name) = &place else {
+            return read_span(file.document(), &place).in_file(&file.path);
+        };
+        file.parse(context)?;
+        let document = file.document();
+        let span = document.outline().and_then(|all| all.span_to_read(name, document.lines()));
+        span.in_file(&file.path)
     }
 
     pub fn find(&self, context: &Context<'_>) -> Result<Span> {

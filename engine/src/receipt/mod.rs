@@ -1,8 +1,11 @@
 //! The receipt that reading `.@edit` gives.
 
+mod brief;
+
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::edit::patch::{Style, patch};
 use crate::edit::{Change, Outcome};
@@ -10,6 +13,7 @@ use crate::lines;
 use crate::scan::{Encoding, counted, show, show_path};
 use crate::search::Hit;
 use crate::timeline::{Restored, undo_label};
+use brief::Brief;
 
 const DIFF_LINES: usize = 120;
 /// A diff that is cut anyway is cut at this size too.
@@ -38,6 +42,8 @@ pub struct Receipt {
     preview: Option<String>,
     /// The reader has made no edit, and this is the latest caller's receipt.
     pub other_caller: bool,
+    #[serde(default)]
+    brief: Brief,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -77,6 +83,7 @@ impl Receipt {
             diff_elided_lines,
             undoes: outcome.undoes,
             preview: outcome.id.is_none().then(|| preview(&changes, mask_secrets)),
+            brief: Brief::of(outcome, mask_secrets),
             ..Receipt::default()
         }
     }
@@ -98,7 +105,23 @@ impl Receipt {
         receipt
     }
 
-    pub fn text(&self) -> String {
+    /// Needed before a brief form is made.
+    pub fn name_symbols(&mut self) {
+        self.brief.name_symbols();
+    }
+
+    pub fn json(&self, is_brief: bool) -> Value {
+        let mut value = json!(self);
+        value.as_object_mut().map(|keys| keys.shift_remove("brief"));
+        if is_brief {
+            let elided = self.diff.lines().count() + self.diff_elided_lines;
+            (value["diff"], value["diff_elided_lines"]) = (json!(""), json!(elided));
+            (value["preview"], value["changes"]) = (Value::Null, self.brief.json());
+        }
+        value
+    }
+
+    pub fn text(&self, is_brief: bool) -> String {
         let mut text =
             String::from(if self.other_caller { "(another caller's receipt)\n" } else { "" });
         if let Some(error) = &self.error {
@@ -112,8 +135,12 @@ impl Receipt {
         );
         status.extend(self.matches.map(|matches| counted(matches, "match")));
         let _ = writeln!(text, "{}", status.join(", "));
+        let row = |file: &FileRow| match is_brief {
+            true => file.text(false) + &self.brief.text(&file.path),
+            false => file.text(true),
+        };
         let rows = [
-            self.files.iter().map(FileRow::text).collect(),
+            self.files.iter().map(row).collect(),
             self.warnings.iter().map(|warning| format!("warning: {warning}")).collect::<Vec<_>>(),
         ];
         for (rows, noun) in rows.iter().zip(["file", "warning"]) {
@@ -125,6 +152,9 @@ impl Receipt {
                     counted(rows.len() - MOST_ROWS, &format!("more {noun}"))
                 );
             }
+        }
+        if is_brief {
+            return text;
         }
         // With one file, its row has named it already.
         let is_header = |line: &&str| {
@@ -167,12 +197,12 @@ impl FileRow {
         }
     }
 
-    fn text(&self) -> String {
+    fn text(&self, with_rev: bool) -> String {
         let mut words = vec![self.path.clone()];
         words.extend(
             (!self.is_uncounted).then(|| format!("+{} -{}", self.lines_added, self.lines_removed)),
         );
-        words.extend(self.rev.as_ref().map(|rev| format!("rev {rev}")));
+        words.extend(self.rev.as_ref().filter(|_| with_rev).map(|rev| format!("rev {rev}")));
         words.extend((self.status != "changed").then(|| self.status.clone()));
         words.extend(self.from.as_ref().map(|from| format!("from {from}")));
         words.join(" ")

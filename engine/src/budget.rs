@@ -110,6 +110,14 @@ impl<'a> Budget<'a> {
         self.cut.get().is_some()
     }
 
+    pub fn time(&self) -> Duration {
+        self.time
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.time.saturating_sub(self.start.elapsed())
+    }
+
     pub fn cut(&self) -> Option<Cut> {
         self.cut.get().copied()
     }

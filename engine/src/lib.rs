@@ -5,6 +5,7 @@
 
 mod budget;
 mod callers;
+mod check;
 mod document;
 mod edit;
 mod engine;
@@ -12,6 +13,7 @@ mod escapes;
 mod failure;
 pub mod limits;
 mod line_range;
+mod lsp;
 mod memory;
 mod name;
 mod outline;
@@ -34,6 +36,7 @@ pub use budget::{Progress, Request};
 pub use edit::Gate;
 pub use engine::{Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, recover};
 pub use failure::{Failure, Result};
+pub use lsp::Supervisor;
 pub use memory::Reservation;
 pub use name::{Claim, Cost, MARKER};
 pub use stale::SpanRead;

@@ -13,6 +13,7 @@ use crate::document::Documents;
 use crate::edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
 use crate::failure::Result;
 use crate::limits::{LOCK_TIME, VIEW_MEMORY};
+use crate::lsp::{Servers, Supervisor};
 use crate::memory::Memory;
 use crate::name::Specs;
 use crate::redact::Redactor;
@@ -32,6 +33,8 @@ pub struct Settings {
     pub log: Option<PathBuf>,
     /// For a mount that keeps what commands change.
     pub record: Option<Limits>,
+    /// With `--lsp`: how to run a language server.
+    pub lsp: Option<Supervisor>,
 }
 
 pub struct State {
@@ -42,6 +45,7 @@ pub struct State {
     pub editor: Editor,
     pub timeline: Arc<Timeline>,
     pub reads: Reads,
+    pub servers: Option<Servers>,
     pub storage: Arc<Storage>,
     pub memory: Arc<Memory>,
     pub frecency: Frecency,
@@ -82,7 +86,11 @@ impl State {
         if is_long_lived {
             timeline.start_maintaining(settings.mountpoint.is_some() && !settings.read_only)?;
         }
+        let servers = |supervisor| {
+            Servers::new(tree.clone(), settings.mountpoint.clone(), &storage, supervisor)
+        };
         Ok(State {
+            servers: settings.lsp.map(servers),
             reads: Reads::new(timeline.clone(), workspace.documents.clone(), is_long_lived),
             timeline,
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,

@@ -154,7 +154,10 @@ impl PrivateDir {
         for entry in std::fs::read_dir(self.path(""))? {
             let entry = entry?;
             if !keep(&entry.file_name().to_string_lossy()) {
-                std::fs::remove_file(entry.path())?;
+                match entry.file_type()?.is_dir() {
+                    true => std::fs::remove_dir_all(entry.path())?,
+                    false => std::fs::remove_file(entry.path())?,
+                }
             }
         }
         Ok(())

@@ -92,7 +92,9 @@ pub fn has_fatal_signal(thread: u32) -> bool {
 }
 
 pub fn session_of(thread: u32) -> Option<u32> {
-    stat_fields(thread)?.split(' ').nth(3)?.parse().ok()
+    // To `getsid`, 0 is the caller.
+    let thread = nix::unistd::Pid::from_raw(i32::try_from(thread).ok().filter(|id| *id > 0)?);
+    nix::unistd::getsid(Some(thread)).ok().map(|session| session.as_raw() as u32)
 }
 
 /// A variable as it was when the thread's process started.

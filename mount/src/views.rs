@@ -42,6 +42,8 @@ pub enum Cost {
     Directory,
     /// As `Directory`, and it may read the whole tree.
     Walk,
+    /// As `Walk`, and it may wait for another program.
+    Server,
 }
 
 /// What a name in a real directory stands for.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
-use lensfs_engine::Limits;
+use lensfs_engine::{Limits, Supervisor};
 
 const EXAMPLES: &str = "Examples:
   lensfs run -- bash                 a shell in which this directory has views
@@ -109,6 +109,21 @@ pub struct Place {
     pub dir: PathBuf,
     #[command(flatten)]
     pub secrets: Secrets,
+    #[command(flatten)]
+    pub lsp: Lsp,
+}
+
+#[derive(Args)]
+pub struct Lsp {
+    /// Start language servers for checks, types and references; they may run the project's code
+    #[arg(id = "lsp", long, env = "LENSFS_LSP", value_parser = clap::builder::FalseyValueParser::new())]
+    pub on: bool,
+}
+
+impl Lsp {
+    pub fn supervisor(&self) -> Option<Supervisor> {
+        self.on.then_some(super::supervisor::command)
+    }
 }
 
 #[derive(Args)]
@@ -133,6 +148,8 @@ pub struct Mount {
     pub read_only: bool,
     #[command(flatten)]
     pub secrets: Secrets,
+    #[command(flatten)]
+    pub lsp: Lsp,
     #[command(flatten)]
     pub recording: Recording,
     /// Let other users at the real files, by their own permissions

@@ -47,6 +47,7 @@ impl Client {
         let dir = directory(&place.dir)?;
         if let Some(mount) = mounts::holding(&dir)? {
             mounts::require_secrets(&mount, place.secrets.on)?;
+            mounts::warn_of_no_servers(&mount, place.lsp.on);
             return Ok(Client::Mounted { dir, root: mount.mountpoint, secrets: place.secrets.on });
         }
         if keeps_index {
@@ -54,6 +55,7 @@ impl Client {
         }
         let settings = Settings {
             secrets: place.secrets.on,
+            lsp: place.lsp.supervisor(),
             watcher: keeps_index.then(Watcher::start).transpose()?,
             ..Settings::default()
         };
@@ -63,10 +65,11 @@ impl Client {
         Ok(Client::Direct(engine))
     }
 
-    /// Waits for the edit in progress, and lets no other begin.
-    pub fn stop_editing(&self) {
+    /// Waits for the edit in progress, lets no other begin, and ends the language servers.
+    pub fn stop(&self) {
         if let Client::Direct(engine) = self {
             engine.stop_editing();
+            engine.stop_servers();
         }
     }
 

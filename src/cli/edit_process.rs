@@ -37,6 +37,7 @@ pub fn run(
             .args(["edit", "-C"])
             .arg(dir)
             .args(secrets.then_some("--secrets"))
+            .env_remove("LENSFS_LSP")
             .arg("--")
             .arg(path);
         lensfs_mount::hang_up_with_parent(&mut command);

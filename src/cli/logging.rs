@@ -14,7 +14,9 @@ pub fn start(file: Option<File>) {
     let chosen = chosen.and_then(|levels| levels.parse::<Targets>().ok());
     let chosen = chosen.unwrap_or_else(|| Targets::new().with_default(Level::WARN));
     // Unless it is asked for by name, fuser would tell of each request a second time.
-    let levels = Targets::new().with_target("fuser", Level::ERROR).with_targets(chosen.clone());
+    let levels = Targets::new().with_target("fuser", Level::ERROR);
+    // And lsp_server would log the whole text of each file that a server is sent.
+    let levels = levels.with_target("lsp_server", Level::ERROR).with_targets(chosen.clone());
     let levels =
         levels.with_default(chosen.default_level().map_or(LevelFilter::OFF, LevelFilter::from));
     let writer = file.map_or_else(|| BoxMakeWriter::new(std::io::stderr), BoxMakeWriter::new);

@@ -11,6 +11,7 @@ mod parser;
 mod progress;
 mod run;
 mod serve;
+mod supervisor;
 
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
@@ -29,6 +30,11 @@ use progress::while_waiting;
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == parser::COMMAND) {
         return parser::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if std::env::args_os().nth(1).is_some_and(|word| word == supervisor::COMMAND) {
+        return supervisor::supervise()
+            .inspect_err(|error| tell(format!("{error:#}")))
+            .unwrap_or(ExitCode::FAILURE);
     }
     let command = Arguments::parse().command;
     if matches!(command, Command::Cat { .. } | Command::Edit { .. } | Command::Undo(_))

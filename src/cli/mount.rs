@@ -62,6 +62,7 @@ fn serve_until_stopped(arguments: &Mount) -> Result<()> {
         mountpoint: &mountpoint,
         options,
         secrets: arguments.secrets.on,
+        lsp: arguments.lsp.supervisor(),
         record: arguments.recording.limits(),
         logs_to_file: arguments.as_daemon,
     };

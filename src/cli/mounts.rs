@@ -108,3 +108,16 @@ fn recover(tree: Arc<Tree>) -> Result<()> {
     lensfs_engine::recover(tree)?.iter().for_each(tell);
     Ok(())
 }
+
+/// The mount's own setting holds, since it is the mount that answers.
+pub fn warn_of_no_servers(mount: &MountEntry, wanted: bool) {
+    let status = || {
+        serde_json::from_slice(&std::fs::read(mount.mountpoint.join(".@status,json")).ok()?).ok()
+    };
+    if wanted && status().is_some_and(|status: serde_json::Value| status["lsp"] != true) {
+        super::tell(format!(
+            "{} is mounted without --lsp, so no server will be started",
+            show_path(&mount.mountpoint)
+        ));
+    }
+}

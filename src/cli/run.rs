@@ -40,6 +40,7 @@ pub fn run(
             );
         }
         mounts::require_secrets(&mount, place.secrets.on)?;
+        mounts::warn_of_no_servers(&mount, place.lsp.on);
         return Ok(cannot_start(&words[0], &command.exec()));
     }
     let user_namespace = lensfs_mount::enter_private_namespace().context(
@@ -57,6 +58,7 @@ pub fn run(
             mountpoint: &dir,
             options,
             secrets: place.secrets.on,
+            lsp: place.lsp.supervisor(),
             record,
             logs_to_file: true,
         },

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lensfs_engine::{Engine, Limits, Settings, Storage};
+use lensfs_engine::{Engine, Limits, Settings, Storage, Supervisor};
 use lensfs_text::scan::show_path;
 
 use anyhow::{Context, Result, bail};
@@ -25,6 +25,7 @@ pub struct Plan<'a> {
     pub mountpoint: &'a Path,
     pub options: MountOptions,
     pub secrets: bool,
+    pub lsp: Option<Supervisor>,
     pub record: Option<Limits>,
     pub logs_to_file: bool,
 }
@@ -61,6 +62,7 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         read_only: plan.options.read_only,
         watcher: Some(watcher.clone()),
         log: shown,
+        lsp: plan.lsp,
         record: plan.record.filter(|_| !plan.options.read_only),
     };
     let engine = Engine::open(tree.clone(), storage, parser::workers(), settings)?;
@@ -95,6 +97,7 @@ pub fn raise_file_limit() {
 impl Serving {
     pub fn end(self) -> Result<()> {
         self.engine.stop_editing();
+        self.engine.stop_servers();
         let ended = self.mounted.end().context("cannot unmount");
         self.engine.finish_recording();
         ended

@@ -43,6 +43,11 @@ impl MountedEngine {
             commands: Commands::new(mountpoint),
         }
     }
+
+    /// A language server reads the project through the mount, and may change nothing in it.
+    fn is_server(&self, thread: u32) -> bool {
+        self.engine.runs_server(|| lensfs_mount::session_of(thread))
+    }
 }
 
 /// Runs a method of the engine for a call. The engine keeps the words of a failure.
@@ -63,6 +68,7 @@ fn kind_of(node: Node) -> Kind {
         engine::Cost::Files => Cost::Files,
         engine::Cost::Directory => Cost::Directory,
         engine::Cost::Walk => Cost::Walk,
+        engine::Cost::Server => Cost::Server,
     };
     match node {
         Node::Directory { cost, permissions } => {
@@ -132,6 +138,9 @@ impl Views for MountedEngine {
     }
 
     fn write(&self, path: &Path, call: &Call, opening: Opening) -> Result<Box<dyn Draft>> {
+        if self.is_server(call.pid) {
+            return Err(Errno::ROFS);
+        }
         let opening = match opening {
             Opening::Truncate => engine::Opening::Truncate,
             Opening::Append => engine::Opening::Append,
@@ -166,7 +175,9 @@ impl Views for MountedEngine {
     }
 
     fn note_open(&self, path: &Path, call: &Call) {
-        self.engine.note_open(path, call.pid);
+        if !self.is_server(call.pid) {
+            self.engine.note_open(path, call.pid);
+        }
     }
 }
 
@@ -191,6 +202,9 @@ impl Hook for MountedEngine {
         writer: Writer,
         apply: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
+        if self.is_server(writer.thread) {
+            return Err(Errno::ROFS);
+        }
         self.engine.change(change, || self.commands.of(writer), writer.handle, apply)
     }
 }

@@ -118,6 +118,11 @@ fn timeline() {
 }
 
 #[test]
+fn checks() {
+    check("tests/transcripts/check.md", Project::from_fixture("project").mounted());
+}
+
+#[test]
 fn readme() {
     check("README.md", Project::from_fixture("project").mounted());
 }

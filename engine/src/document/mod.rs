@@ -160,7 +160,11 @@ impl Document {
     }
 
     pub fn validity(&self) -> Result<&Validity> {
-        self.fact(&self.validity, Detail::Validity, &Budget::of(LOCK_TIME))
+        self.validity_within(&Budget::of(LOCK_TIME))
+    }
+
+    pub fn validity_within(&self, budget: &Budget<'_>) -> Result<&Validity> {
+        self.fact(&self.validity, Detail::Validity, budget)
     }
 
     /// What the language's own checker says, if one is installed. It is run each time.

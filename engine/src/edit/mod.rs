@@ -30,6 +30,7 @@ pub use change::{Change, Metadata, Version, read_xattrs};
 pub use formats::{is_decided, parse};
 pub use gate::{Exclusive, Gate};
 pub use history::History;
+pub use line_diff::changed_in;
 
 pub use operation::{Action, Content, Files, How, Operation, Place, Put, Transaction};
 pub use plan::{read_span, take_back, take_back_over};

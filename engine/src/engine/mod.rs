@@ -24,6 +24,7 @@ pub use writing::{Applied, Draft, Opening};
 use crate::budget::Budget;
 use crate::edit::Gate;
 use crate::failure::Result;
+use crate::lsp::Servers;
 use crate::name::{Claim, Namespace, Parts};
 use crate::search::Query;
 use crate::source::Scope;
@@ -86,6 +87,16 @@ impl Engine {
     /// Waits for the edit in progress, and lets no other begin.
     pub fn stop_editing(&self) {
         self.state.editor.close();
+    }
+
+    /// Whether a process, by its session's id, is a language server or one of its children.
+    pub fn runs_server(&self, session: impl FnOnce() -> Option<u32>) -> bool {
+        self.state.servers.as_ref().is_some_and(|servers| servers.runs(session))
+    }
+
+    /// Ends the language servers, which would keep a mount busy.
+    pub fn stop_servers(&self) {
+        self.state.servers.iter().for_each(Servers::stop);
     }
 
     pub(crate) fn namespace(&self) -> Namespace<'_> {

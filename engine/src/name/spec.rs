@@ -17,6 +17,8 @@ pub enum Cost {
     Directory,
     /// As `Directory`, and it may read the whole tree.
     Walk,
+    /// As `Walk`, and it may wait for a language server.
+    Server,
 }
 
 #[derive(Clone, Copy, Debug)]

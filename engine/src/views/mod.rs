@@ -4,12 +4,14 @@
 #![deny(dead_code)]
 
 mod at;
+mod check;
 mod checkpoint;
 mod compact;
 mod def;
 mod diff;
 mod edit;
 mod error;
+mod file_check;
 mod file_diff;
 mod file_edit;
 mod file_search;
@@ -32,6 +34,7 @@ mod status;
 mod symbol;
 mod timeline;
 mod tree;
+mod type_of;
 mod undo;
 mod view;
 mod warnings;
@@ -59,6 +62,8 @@ views! {
     compact::Compact,
     file_search::FileSearch,
     file_warnings::FileWarnings,
+    file_check::FileCheck,
+    type_of::TypeOf,
     file_diff::FileDiff,
     file_edit::FileEdit,
     file_timeline::FileTimeline,
@@ -72,6 +77,7 @@ views! {
     def::Def,
     refs::Refs,
     warnings::Warnings,
+    check::Check,
     edit::Edit,
     diff::Diff,
     history::History,

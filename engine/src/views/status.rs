@@ -1,4 +1,4 @@
-//! `.@status`: the source, the settings, and how the index and the watcher are doing.
+//! `.@status`: the source, the settings, and how the index, the watcher and the servers are doing.
 
 use serde_json::{Value, json};
 
@@ -44,6 +44,8 @@ impl View for Status {
             "timeline": timeline(state),
             "index": state.finder.status(),
             "watcher": watcher(settings),
+            "lsp": state.servers.is_some(),
+            "servers": servers(state),
             "limits": {
                 "file_mib": FILE_BYTES / MIB,
                 "parse_mib": PARSE_BYTES / MIB,
@@ -100,6 +102,13 @@ fn timeline(state: &State) -> Value {
     })
 }
 
+fn servers(state: &State) -> Value {
+    match state.servers.as_ref().map_or(Ok(Vec::new()), |servers| servers.status()) {
+        Ok(all) => json!(all),
+        Err(failure) => json!([{ "name": "config", "state": "failed", "note": failure.message }]),
+    }
+}
+
 fn watcher(settings: &Settings) -> Value {
     let Some(health) = settings.watcher.as_ref().map(|watcher| watcher.health()) else {
         return json!({ "state": "off" });
@@ -120,7 +129,8 @@ fn watcher(settings: &Settings) -> Value {
 fn words(value: &Value) -> String {
     let pair = |(key, value): (&String, &Value)| match key.as_str() {
         _ if value.is_null() => None,
-        "state" | "note" => Some(words(value)),
+        "name" | "state" | "note" => Some(words(value)),
+        "root" => Some(format!("in {}", words(value))),
         _ => Some(format!("{key} {value}")),
     };
     match value {

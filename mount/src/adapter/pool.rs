@@ -24,10 +24,12 @@ pub enum Lane {
     Edits,
     /// Calls on real files that can keep a disk busy for long.
     Disk,
+    /// Views that wait for a language server.
+    Servers,
 }
 
 #[derive(Clone)]
-pub struct Pool([Arc<Queue>; 5]);
+pub struct Pool([Arc<Queue>; 6]);
 
 struct Queue {
     name: &'static str,
@@ -46,7 +48,8 @@ struct State {
 impl Default for Pool {
     fn default() -> Pool {
         // In the order of `Lane`.
-        let lanes = [("view", 16), ("walk", 4), ("draft", 4), ("edit", 4), ("disk", 16)];
+        let lanes =
+            [("view", 16), ("walk", 4), ("draft", 4), ("edit", 4), ("disk", 16), ("check", 8)];
         Pool(lanes.map(|(name, most_threads)| {
             Arc::new(Queue { name, most_threads, state: Mutex::default(), arrived: Condvar::new() })
         }))

@@ -93,6 +93,7 @@ impl Task<'_> {
             Cost::Instant => return self.inline(reply, work),
             Cost::Files | Cost::Directory => Lane::Views,
             Cost::Walk => Lane::Walks,
+            Cost::Server => Lane::Servers,
         };
         self.defer(reply, |dispatcher, request| {
             let (limit, watched) = (dispatcher.router.views.time_limit(), request.clone());

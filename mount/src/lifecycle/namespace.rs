@@ -1,9 +1,13 @@
 //! A mount namespace that only this process and its children see.
 
 use std::io;
+use std::path::Path;
 
 use nix::sched::{CloneFlags, unshare};
-use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::fs::StatVfsMountFlags;
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, mount_bind_recursive, mount_change, mount_remount,
+};
 use rustix::process::{getegid, geteuid};
 
 /// Enters one, and says whether that took a user namespace. The process must have one thread.
@@ -19,4 +23,20 @@ pub fn enter_private_namespace() -> io::Result<bool> {
     // Mounts made outside still arrive; ours do not leave.
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
     Ok(unprivileged)
+}
+
+/// Enters one, in which a directory cannot be changed.
+pub fn make_read_only(dir: &Path) -> io::Result<()> {
+    enter_private_namespace()?;
+    mount_bind_recursive(dir, dir)?;
+    // Under a user namespace, these cannot be taken away.
+    let locked = [
+        (StatVfsMountFlags::NOSUID, MountFlags::NOSUID),
+        (StatVfsMountFlags::NODEV, MountFlags::NODEV),
+        (StatVfsMountFlags::NOEXEC, MountFlags::NOEXEC),
+    ];
+    let set = rustix::fs::statvfs(dir)?.f_flag;
+    let kept: MountFlags =
+        locked.iter().filter(|(flag, _)| set.contains(*flag)).map(|it| it.1).collect();
+    Ok(mount_remount(dir, MountFlags::BIND | MountFlags::RDONLY | kept, "")?)
 }

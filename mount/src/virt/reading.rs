@@ -79,7 +79,8 @@ impl Virtual {
 
     fn take_snapshot(&self, node: &Node, state: &mut State, call: &Call) -> Result<()> {
         // So that real files are never behind what a search of them has just shown.
-        if matches!(node.kind, Kind::File { cost: Cost::Directory | Cost::Walk, .. }) {
+        if matches!(node.kind, Kind::File { cost: Cost::Directory | Cost::Walk | Cost::Server, .. })
+        {
             self.real.catch_up(true);
         }
         let path = self.path(node.id)?;

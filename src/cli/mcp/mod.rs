@@ -54,7 +54,7 @@ pub fn serve(place: &Place) -> anyhow::Result<()> {
         }
         Ok(())
     });
-    client.stop_editing();
+    client.stop();
     runtime.shutdown_background();
     outcome
 }

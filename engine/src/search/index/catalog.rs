@@ -24,6 +24,8 @@ use crate::source::{
 /// Up to this many candidates are sorted; more are picked from the list of all files.
 const FEW: usize = 2000;
 
+pub type Stamps = (Vec<(Arc<Path>, Stamp)>, Vec<(Arc<Path>, Skip)>);
+
 pub struct Catalog {
     tree: Arc<Tree>,
     watches: Option<Arc<Watches>>,
@@ -259,6 +261,11 @@ impl Catalog {
 
     pub fn paths(&self) -> Vec<Arc<Path>> {
         self.files.keys().cloned().collect()
+    }
+
+    pub fn stamps(&self) -> Stamps {
+        let files = self.files.iter().map(|(path, file)| (path.clone(), file.stamp));
+        (files.collect(), self.skipped.iter().map(|(path, skip)| (path.clone(), *skip)).collect())
     }
 
     pub fn file_count(&self) -> usize {

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use super::Prefilter;
 use super::build::build;
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Stamps};
 use super::file::Index;
 use crate::parallel::yield_to_others;
 
@@ -145,6 +145,10 @@ impl Indexer {
 
     pub fn candidates(&self, scope: &Scope, prefilter: &Prefilter) -> Option<Listing> {
         self.current()?.candidates(scope, prefilter)
+    }
+
+    pub fn stamps(&self) -> Option<Stamps> {
+        Some(self.current()?.stamps())
     }
 
     pub fn status(&self) -> IndexStatus {

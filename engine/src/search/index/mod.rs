@@ -17,7 +17,7 @@ pub use prefilter::Prefilter;
 
 use crate::source::{Ignoring, Listing, Scope};
 use crate::storage::Storage;
-use catalog::Catalog;
+use catalog::{Catalog, Stamps};
 use file::Index;
 use indexer::Indexer;
 
@@ -49,6 +49,11 @@ impl Finder {
             Some(indexer) => indexer.candidates(scope, prefilter),
             None => self.checked_against_tree(scope, prefilter),
         }
+    }
+
+    /// Every file with its stamp, and what a walk passes over. `None` if it takes a walk.
+    pub fn stamps(&self) -> Option<Stamps> {
+        self.indexer.as_ref()?.stamps()
     }
 
     pub fn status(&self) -> IndexStatus {

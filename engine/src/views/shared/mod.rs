@@ -1,6 +1,7 @@
 //! What several views find or print alike.
 
 pub mod bodies;
+pub mod checks;
 pub mod declarations;
 pub mod file;
 pub mod findings;

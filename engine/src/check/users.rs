@@ -1,0 +1,193 @@
+//! The files that use what has changed. They are found by name, which errs on the side of too many:
+//! servers miss references, and some look at no file that is not open.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use lensfs_syntax::{Language, SymbolKind};
+use regex::bytes::Regex;
+
+use super::Changed;
+use crate::document::Document;
+use crate::edit::changed_in;
+use crate::failure::Result;
+use crate::lines::line_start;
+use crate::lsp::{File, Servers};
+use crate::outline::Symbol;
+use crate::parallel::find_in_order;
+use crate::search::{Pattern, Query, Shape, Syntax};
+use crate::source::Skip;
+
+/// The users of what changed, and the users of what those declare with it.
+const ROUNDS: usize = 2;
+const NAMES_AT_ONCE: usize = 500;
+/// Such a file is known by the name of its directory.
+const DIRECTORY_MODULES: [&str; 4] = ["__init__", "index", "mod", "lib"];
+
+/// Keywords and built-in types, which stand beside the names that a line declares.
+const COMMON_WORDS: &str = "_ any as auto bool boolean byte char class const def default double enum error export \
+    extern false float fn from func i32 i64 impl import include int interface let long mod mut number package \
+    private protected pub public readonly self static str string struct true type typedef u32 u64 u8 unsigned \
+    use usize var void";
+
+static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w$]+").expect("a constant pattern"));
+
+type Names = BTreeSet<String>;
+
+/// Those in the query's scope that have not changed themselves, and what could not be searched.
+pub fn of(
+    changed: &[Changed],
+    query: Query<'_>,
+    servers: &Servers,
+) -> (Vec<File>, Vec<(Arc<Path>, Skip)>) {
+    let (mut languages, mut names) = (Vec::<&Language>::new(), Names::new());
+    for change in changed.iter().take_while(|_| !query.budget.is_spent()) {
+        if let Some(language) =
+            change.language().filter(|it| it.is_code() && servers.serves_both(it, it))
+        {
+            languages.extend((!languages.contains(&language)).then_some(language));
+            names.extend(changed_names(change, query));
+        }
+    }
+    let is_akin = |path: &Path| {
+        Language::by_name(path)
+            .is_some_and(|own| languages.iter().any(|other| servers.serves_both(own, other)))
+    };
+    let has_changed = |path: &Path| changed.binary_search_by(|it| (*it.path).cmp(path)).is_ok();
+    let (mut users, mut skipped, mut sought) = (BTreeMap::new(), Vec::new(), Names::new());
+    for round in 1..=ROUNDS {
+        names.retain(|name| !COMMON_WORDS.split(' ').any(|common| common == name));
+        let mut paths = BTreeSet::new();
+        for some in names.iter().collect::<Vec<_>>().chunks(NAMES_AT_ONCE) {
+            let any = some.iter().map(|name| regex::escape(name)).collect::<Vec<_>>().join("|");
+            match Pattern::new(
+                any.as_bytes(),
+                Syntax { regex: true, word: true, ..Syntax::default() },
+            ) {
+                Ok(pattern) => {
+                    let found = query.grep(&pattern, Shape::FILES);
+                    paths.extend(
+                        found.files.into_iter().map(|file| file.path).filter(|path| is_akin(path)),
+                    );
+                    skipped.extend(
+                        found
+                            .skipped
+                            .into_iter()
+                            .filter(|(path, skip)| skip.is_cut() && is_akin(path)),
+                    );
+                }
+                Err(_) => skipped.push((query.scope.dir.as_path().into(), Skip::TooLarge)),
+            }
+        }
+        let examine = |(): &mut (), path: &Arc<Path>| {
+            let document = match query.workspace.load(path, query.budget) {
+                Ok(loaded) => loaded.document,
+                Err(failure) => return Some(Err((path.clone(), Skip::of(&failure)?))),
+            };
+            let passed_on =
+                if round < ROUNDS { passed_on(&document, &names, query).ok() } else { None };
+            Some(Ok((File { path: path.clone(), document }, passed_on.unwrap_or_default())))
+        };
+        let mut next = Names::new();
+        for outcome in find_in_order(&Vec::from_iter(paths), query.budget, || false, examine) {
+            match outcome {
+                Ok((file, passed_on)) => {
+                    next.extend(passed_on);
+                    users.extend((!has_changed(&file.path)).then(|| (file.path.clone(), file)));
+                }
+                Err(unread) => skipped.push(unread),
+            }
+        }
+        sought.append(&mut names);
+        names = &next - &sought;
+    }
+    (users.into_values().collect(), skipped)
+}
+
+/// The name by which other files import this one.
+pub fn module_name(path: &Path) -> Option<&str> {
+    let stem = path.file_name()?.to_str()?.split('.').next()?;
+    let name = if DIRECTORY_MODULES.contains(&stem) {
+        path.parent()?.file_name()?.to_str()?
+    } else {
+        stem
+    };
+    Some(name).filter(|name| !name.is_empty() && !name.contains('\n'))
+}
+
+/// The module's name, the declarations around changed lines, and what else changed lines that are
+/// in no function may declare, such as fields and re-exports.
+fn changed_names(change: &Changed, query: Query<'_>) -> Names {
+    let mut names = Names::from_iter(module_name(&change.path).map(Into::into));
+    let versions = change.versions();
+    let [old, new] = versions.map(|version| version.map_or(&[][..], |document| document.text()));
+    let (removed, added): (Vec<_>, Vec<_>) = changed_in(old, new).into_iter().unzip();
+    for (document, runs) in versions.into_iter().zip([removed, added]) {
+        let Some(document) = document else { continue };
+        let (Ok(uses), Ok(outline)) =
+            (document.uses_within(query.budget), document.outline_within(query.budget))
+        else {
+            continue;
+        };
+        let lines = document.lines();
+        for run in runs {
+            let [start, end] =
+                [run.start, run.end].map(|count| lines.after(count.min(lines.count())));
+            for word in WORD.find_iter(&document.text()[start..end]) {
+                let span = start + word.start()..start + word.end();
+                let inner = outline.enclosing(&span);
+                let outward =
+                    || std::iter::successors(inner, |it| Some(&outline.symbols[it.parent?]));
+                // What is declared within a function is not seen from outside it.
+                let function = outward()
+                    .filter(|it| matches!(it.kind, SymbolKind::Fn | SymbolKind::Test))
+                    .last();
+                let depth = function.map_or(usize::MAX, |function| function.depth);
+                names.extend(outward().filter(|it| it.depth <= depth).flat_map(words_of));
+                // A type or a value is not declared here.
+                let head = &document.text()[line_start(document.text(), span.start)..span.start];
+                let is_declared = !head.ends_with(b": ") && !head.contains(&b'=');
+                if function.is_none() && is_declared && uses.contains(&span) {
+                    names.insert(String::from_utf8_lossy(word.as_bytes()).into());
+                }
+            }
+        }
+    }
+    names
+}
+
+/// What a file declares with one of these names in its signature, or gives another name.
+fn passed_on(document: &Document, names: &Names, query: Query<'_>) -> Result<Names> {
+    let (text, mut passed) = (document.text(), Names::new());
+    let is_named = |word: &[u8]| std::str::from_utf8(word).is_ok_and(|word| names.contains(word));
+    for symbol in &document.outline_within(query.budget)?.symbols {
+        let is_whole =
+            matches!(symbol.kind, SymbolKind::Type | SymbolKind::Const | SymbolKind::Var);
+        let head = if is_whole {
+            text[symbol.declaration.clone()].into()
+        } else {
+            symbol.signature(text).into_bytes()
+        };
+        if WORD.find_iter(&head).any(|word| is_named(word.as_bytes())) {
+            passed.extend(words_of(symbol));
+        }
+    }
+    let words: Vec<Range<usize>> = WORD.find_iter(text).map(|word| word.range()).collect();
+    let uses = document.uses_within(query.budget)?;
+    for [name, keyword, alias] in words.array_windows() {
+        if &text[keyword.clone()] == b"as" && is_named(&text[name.clone()]) && uses.contains(alias)
+        {
+            passed.insert(String::from_utf8_lossy(&text[alias.clone()]).into());
+        }
+    }
+    Ok(passed)
+}
+
+/// `Parser` and `parse` for a method that is declared apart from its type.
+fn words_of(symbol: &Symbol) -> impl Iterator<Item = String> {
+    let name = symbol.prefix.as_ref().unwrap_or(&symbol.name);
+    let words = WORD.find_iter(name.as_bytes()).filter(|_| symbol.kind != SymbolKind::Test);
+    words.map(|word| String::from_utf8_lossy(word.as_bytes()).into())
+}

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod bad_servers;
 mod crashes;
 mod dotenv;
 mod edit_properties;
@@ -16,6 +17,7 @@ mod packages;
 mod programs;
 mod races;
 mod sandboxes;
+mod servers;
 mod stored_formats;
 mod timeline;
 mod timeline_model;

@@ -100,8 +100,10 @@ impl Project {
 
     /// Under `timeout`, in the root, with this project's own state.
     pub fn command(&self, program: &str) -> Command {
+        let servers =
+            std::env::var("LENSFS_TEST_SERVERS").unwrap_or(format!("{REPOSITORY}/target/servers"));
         let path = format!(
-            "{}:{}",
+            "{}:{servers}/bin:{}",
             Path::new(BINARY).parent().unwrap().display(),
             std::env::var("PATH").unwrap()
         );
@@ -119,6 +121,7 @@ impl Project {
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("XDG_CONFIG_HOME", self.home().join("config"))
             .env_remove("LENSFS_CALLER")
+            .env_remove("LENSFS_LSP")
             .env_remove("LENSFS_SECRETS");
         // The timeline would keep nothing on a machine whose disk happens to be nearly full.
         command.env("LENSFS_KEEP_FREE", "0");

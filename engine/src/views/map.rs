@@ -118,7 +118,7 @@ fn choose(files: &[MappedFile], mut room: usize) -> Vec<Vec<&MappedSymbol>> {
                 .map(|(place, symbol)| (symbol.score / (1.0 + place as f64 / 4.0), index, symbol)),
         );
     }
-    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    ranked.sort_by(|a, b| files[a.1].is_aside.cmp(&files[b.1].is_aside).then(b.0.total_cmp(&a.0)));
     let mut chosen = vec![Vec::new(); files.len()];
     for (_, index, symbol) in ranked {
         let header =

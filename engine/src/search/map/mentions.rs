@@ -1,0 +1,131 @@
+//! The names that a file mentions, and what it says of where each comes from.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+
+use bstr::ByteSlice;
+use regex::bytes::Regex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub type Word = u64;
+
+const KEYWORDS: [&str; 9] =
+    ["as", "const", "export", "from", "import", "let", "require", "type", "var"];
+
+static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = [
+        r#"(?:import|export)\b[\w\s,{}*$]*?\bfrom\s*['"]([^'"\n]+)['"]"#,
+        r#"(?:const|let|var)\b[\w\s,{}:$]*=\s*require\(['"]([^'"\n]+)['"]"#,
+        r"from[ ]+([\w.]+)[ ]+import[ ]*(?:\([^)]*\)|.*)",
+        r"(?:pub(?:\(\w+\))?[ ]+)?use[ ]+[\w\s:,{}*\\]+;",
+        r"(?:import|using)[ ]+[\w .,{}*]+",
+    ];
+    Regex::new(&format!(r"(?m-u)^[ \t]*(?:{})", forms.join("|"))).expect("a fixed pattern")
+});
+
+#[derive(Default)]
+pub struct Mentions {
+    pub words: FxHashMap<Word, Mention>,
+    pub imports: Vec<Import>,
+}
+
+#[derive(Default)]
+pub struct Mention {
+    /// How often it stands alone, and how often after `.`, `->` or `::`.
+    pub alone: u32,
+    pub qualified: u32,
+    /// The first few words that stand before it so.
+    pub qualifiers: Vec<Word>,
+}
+
+pub struct Import {
+    pub names: FxHashSet<Word>,
+    pub origin: Origin,
+}
+
+pub enum Origin {
+    /// A file without its extension, or a directory.
+    Path(PathBuf),
+    /// The parts of a module's name, which need not be a path.
+    Module(FxHashSet<Word>),
+}
+
+pub fn word(text: &[u8]) -> Word {
+    xxh3_64(text)
+}
+
+fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
+}
+
+fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|byte| !is_in_word(byte)).filter(|word| !word.is_empty())
+}
+
+/// Each word, and each of its parts: the crate `grep_searcher` may live in `searcher`.
+pub fn module_parts(text: &[u8]) -> impl Iterator<Item = Word> {
+    words(text).flat_map(|whole| whole.split_str("_").chain([whole])).map(word)
+}
+
+impl Mentions {
+    /// `code` has its comments blanked.
+    pub fn of(path: &Path, code: &[u8]) -> Mentions {
+        const MOST_QUALIFIERS: usize = 4;
+        let (mut mentions, mut at, mut before) = (Mentions::default(), 0, (0, 0));
+        for run in code.chunk_by(|a, b| is_in_word(a) == is_in_word(b)) {
+            let start = at;
+            at += run.len();
+            if !is_in_word(&run[0]) {
+                continue;
+            }
+            let mention = mentions.words.entry(word(run)).or_default();
+            let gap = &code[before.1..start];
+            if [&b"."[..], b"::", b"->"].iter().any(|mark| gap.ends_with(mark)) {
+                mention.qualified += 1;
+                let is_new = !mention.qualifiers.contains(&before.0);
+                if gap.len() <= 2 && is_new && mention.qualifiers.len() < MOST_QUALIFIERS {
+                    mention.qualifiers.push(before.0);
+                }
+            } else {
+                mention.alone += 1;
+            }
+            before = (word(run), at);
+        }
+        for found in IMPORT.captures_iter(code) {
+            let (whole, quoted) = (&found[0], found.get(1).or(found.get(2)));
+            let module = quoted.or(found.get(3)).map_or(whole, |module| module.as_bytes());
+            let origin = match module.first() {
+                Some(b'.') if quoted.is_some() => Origin::Path(beside(path, module)),
+                Some(b'.') => Origin::Path(beside(path, &dotted_as_path(module))),
+                _ => Origin::Module(module_parts(module).collect()),
+            };
+            let names = if module == whole { whole.to_vec() } else { whole.replace(module, "") };
+            let names =
+                words(&names).filter(|name| !KEYWORDS.iter().any(|it| it.as_bytes() == *name));
+            mentions.imports.push(Import { names: names.map(word).collect(), origin });
+        }
+        mentions
+    }
+}
+
+/// Python's `..a.b` is `../a/b`.
+fn dotted_as_path(module: &[u8]) -> Vec<u8> {
+    let name = module.trim_start_with(|mark| mark == '.');
+    [b"../".repeat(module.len() - name.len() - 1), name.replace(".", "/")].concat()
+}
+
+fn beside(file: &Path, relative: &[u8]) -> PathBuf {
+    let mut path = file.parent().unwrap_or(file).to_owned();
+    for part in relative.to_path_lossy().components() {
+        match part {
+            Component::ParentDir => drop(path.pop()),
+            Component::Normal(name) => path.push(name),
+            _ => {}
+        }
+    }
+    match lensfs_syntax::Language::by_name(&path) {
+        Some(_) => path.with_extension(""),
+        None => path,
+    }
+}

@@ -28,6 +28,7 @@ pub struct Outline {
     /// There were too many to keep them all.
     pub lacks_members: bool,
     pub comments: Vec<Range<usize>>,
+    pub docstrings: Vec<Range<usize>>,
     /// Symbols may be missing.
     pub partial: bool,
     names: Names,
@@ -202,6 +203,7 @@ impl Outline {
             members: unnamed(&mut facts.members),
             lacks_members: facts.lacks_members,
             comments: std::mem::take(&mut facts.comments),
+            docstrings: std::mem::take(&mut facts.docstrings),
             partial: facts.is_partial,
         };
         outline.address_members();

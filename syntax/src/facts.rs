@@ -29,6 +29,8 @@ pub struct Facts {
     /// Whether there were too many members, or too deep ones, to keep.
     pub lacks_members: bool,
     pub comments: Vec<Range<usize>>,
+    /// Strings that stand as statements, and so only document.
+    pub docstrings: Vec<Range<usize>>,
     pub uses: Uses,
     /// Whether symbols may be missing: the parse had errors, or passed over a declaration.
     pub is_partial: bool,

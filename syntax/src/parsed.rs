@@ -15,6 +15,7 @@ pub struct Parsed {
     /// Where a declaration was passed over, or taken for something else, with no error.
     pub lost: Vec<Range<usize>>,
     pub comments: Vec<Range<usize>>,
+    pub docstrings: Vec<Range<usize>>,
     pub remarks: Vec<(Range<usize>, Remark)>,
     /// Where each `#if`, `#else` and `#endif` starts, with the starts of its own `#if` and `#endif`.
     pub conditionals: Vec<(usize, Range<usize>)>,
@@ -86,6 +87,7 @@ impl Parsed {
                 || !self.validity.errors.is_empty(),
             validity: self.validity,
             comments: self.comments,
+            docstrings: self.docstrings,
             uses: if detail >= Detail::Uses { self.uses } else { Uses::default() },
             ..found
         }
@@ -102,6 +104,7 @@ impl Parsed {
         self.remarks.dedup_by(|later, earlier| later.0.start < earlier.0.end);
         self.comments.sort_by_key(|span| span.start);
         self.comments.dedup();
+        self.docstrings.sort_by_key(|span| span.start);
         self.conditionals.sort_by_key(|(at, _)| *at);
         self.uses.words.sort_unstable();
         self.uses.words.dedup();

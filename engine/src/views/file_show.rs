@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::shared::declarations::{BUDGET, Shown, names, passage_of, passages_of};
 use super::shared::file::ViewedFile;
-use super::shared::passages::Passage;
+use super::shared::passages::{Passage, Room};
 use super::{Context, Output, View};
 use crate::failure::{InFile, Result};
 use crate::line_range::LineRange;
@@ -16,7 +16,7 @@ use crate::scan::Encoding;
 const AROUND: usize = 5;
 
 pub struct FileShow {
-    budget: usize,
+    room: Room,
 }
 
 impl View for FileShow {
@@ -32,7 +32,7 @@ impl View for FileShow {
     type Found = Shown;
 
     fn parse(options: &mut Options) -> FileShow {
-        FileShow { budget: options.cap("budget").unwrap_or(BUDGET) }
+        FileShow { room: Room::parse(options, BUDGET) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Shown> {
@@ -44,7 +44,7 @@ impl View for FileShow {
         let _ = file.parse(context);
         for name in names(context)? {
             match self.passages(&file, &name, context) {
-                Ok(passages) => shown.add(passages, self.budget, context),
+                Ok(passages) => shown.add(passages, self.room.budget, context),
                 Err(failure) => {
                     let hint = failure.message.strip_prefix(&format!("no symbol `{name}`"));
                     let hint = hint.unwrap_or(&failure.message).trim_start_matches(['.', ';', ' ']);
@@ -78,7 +78,7 @@ impl FileShow {
             if symbols.is_empty() {
                 symbols.push(outline.resolve(name, lines)?);
             }
-            return Ok(passages_of(file, &symbols, self.budget));
+            return Ok(passages_of(file, &symbols, self.room));
         };
         if lines.count() == 0 {
             return Ok(Vec::new());
@@ -87,11 +87,11 @@ impl FileShow {
         let (first, last) = match file.outline().map(|outline| outline.resolve(name, lines)) {
             _ if name.contains('-') => (first, last),
             Some(Ok(symbol)) => {
-                return Ok(vec![passage_of(file, symbol, symbol, Some(first), self.budget)]);
+                return Ok(vec![passage_of(file, symbol, symbol, Some(first), self.room)]);
             }
             _ => (first.saturating_sub(AROUND).max(1), lines.count().min(last + AROUND)),
         };
         let passage = Passage::new(file, first..=last, None);
-        Ok(vec![passage.with_lines(file, self.budget, |line| Some(line - first))])
+        Ok(vec![passage.with_lines(file, self.room, |line| Some(line - first))])
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::shared::bodies::{BUDGET, Bodies};
 use super::shared::matches::{Matches, capped, json_lines};
+use super::shared::passages::Room;
 use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
 use crate::failure::{InFile, Result, fail};
@@ -29,8 +30,8 @@ pub struct Search {
     scope: bool,
     files: bool,
     count: bool,
-    /// With `bodies`, their budget.
-    bodies: Option<usize>,
+    bodies: bool,
+    room: Room,
     limit: Option<usize>,
     per_file: Option<usize>,
     walk: WalkOptions,
@@ -54,6 +55,7 @@ impl View for Search {
         options.conflict("count", &["context", "scope", "per-file"]);
         options.conflict("smart", &["regex", "i", "word"]);
         options.conflict("bodies", &["files", "count", "context", "scope"]);
+        options.conflict("brief", &["files", "count"]);
         options.requires("budget", "bodies");
         Search {
             syntax: Syntax {
@@ -66,7 +68,8 @@ impl View for Search {
             scope: options.flag("scope"),
             files: options.flag("files"),
             count: options.flag("count"),
-            bodies: options.flag("bodies").then_some(options.cap("budget").unwrap_or(BUDGET)),
+            bodies: options.flag("bodies"),
+            room: Room::parse(options, BUDGET),
             limit: options.cap("limit"),
             per_file: options.cap("per-file"),
             walk: WalkOptions::parse(options),
@@ -127,11 +130,14 @@ impl Search {
             true => query.grep_best_first(&smart_patterns(text)?, shape),
             false => query.grep(&Pattern::new(text, self.syntax)?, shape),
         };
-        let matches = Matches::new(found, shape, context);
+        let mut matches = Matches::new(found, shape, context);
+        if self.room.is_brief {
+            matches.keep_to_main_code();
+        }
         if self.files {
             self.require_whole(&matches)?;
         }
-        let bodies = self.bodies.map(|budget| Bodies::around(&matches.files, budget, context));
+        let bodies = self.bodies.then(|| Bodies::around(&matches.files, self.room, context));
         Ok(Searched { matches, bodies, redactor: context.state.redactor })
     }
 
@@ -139,10 +145,13 @@ impl Search {
         match (self.files, self.count) {
             (true, _) => Shape::FILES,
             (_, true) => Shape { first_only: false, ..Shape::FILES },
-            _ if self.bodies.is_some() => capped(self.limit, self.per_file.or(Some(usize::MAX))),
+            _ if self.bodies => Shape {
+                scope: self.room.is_brief,
+                ..capped(self.limit, self.per_file.or(Some(usize::MAX)))
+            },
             _ => Shape {
                 context: self.context.unwrap_or(0),
-                scope: self.scope,
+                scope: self.scope || self.room.is_brief,
                 ..capped(self.limit, self.per_file)
             },
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::shared::declarations::{BUDGET, Shown, names, passages_of};
 use super::shared::file::ViewedFile;
 use super::shared::matches::capped;
-use super::shared::passages::Passage;
+use super::shared::passages::{Passage, Room};
 use super::shared::skipped::Omissions;
 use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
@@ -21,7 +21,7 @@ const MOST_NAMESAKES: usize = 100;
 const MOST_OTHER_FILES: usize = 100;
 
 pub struct Show {
-    budget: usize,
+    room: Room,
     walk: WalkOptions,
 }
 
@@ -38,14 +38,16 @@ impl View for Show {
     type Found = Shown;
 
     fn parse(options: &mut Options) -> Show {
-        Show { budget: options.cap("budget").unwrap_or(BUDGET), walk: WalkOptions::parse(options) }
+        Show { room: Room::parse(options, BUDGET), walk: WalkOptions::parse(options) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Shown> {
         let (scope, mut shown) = (self.walk.scope(context)?, Shown::default());
         let (query, mut skipped, mut partial) = (context.query(&scope), Vec::new(), Vec::new());
-        let shape =
-            capped(Some(if self.budget == usize::MAX { usize::MAX } else { MOST_NAMESAKES }), None);
+        let shape = capped(
+            Some(if self.room.budget == usize::MAX { usize::MAX } else { MOST_NAMESAKES }),
+            None,
+        );
         for name in names(context)? {
             let plain = counted(&name).map_or(&*name, |(plain, _)| plain);
             // A name may end in a mark, such as `operator<<`, which no search for a word takes.
@@ -72,7 +74,7 @@ impl View for Show {
                 shown.add_missing(&name, hint.unwrap_or_default());
                 partial.extend(found.partial);
             }
-            shown.add(passages, self.budget, context);
+            shown.add(passages, self.room.budget, context);
             shown.is_limited |= found.limited;
             skipped.extend(found.skipped.into_iter().filter(|(_, skip)| skip.is_cut()));
         }
@@ -103,7 +105,7 @@ impl Show {
         let Ok(mut file) = ViewedFile::at(path, context) else { return Vec::new() };
         let _ = file.parse(context);
         let symbols = file.outline().map(|outline| choose(outline, &file)).unwrap_or_default();
-        passages_of(&file, &symbols, self.budget)
+        passages_of(&file, &symbols, self.room)
     }
 
     /// A key path, a section of a document, or a test's title.

@@ -59,6 +59,7 @@ impl Parsed {
         let errors = self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule);
         let mut spans: Vec<_> = errors.map(|error| &mut error.span).collect();
         spans.extend(self.remarks.iter_mut().map(|(span, _)| span).chain(&mut self.comments));
+        spans.extend(&mut self.docstrings);
         for found in &mut self.declarations {
             found.body_start = found.body_start.map(&map);
             spans.extend([&mut found.statement, &mut found.name]);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::Value;
 
 use super::file::ViewedFile;
-use super::passages::{Passage, fit, note_shown};
+use super::passages::{Passage, Room, fit, note_shown};
 use crate::outline::Symbol;
 use crate::scan::counted;
 use crate::search::{FileHits, is_aside};
@@ -16,6 +16,9 @@ pub const BUDGET: usize = 2000;
 const AROUND: usize = 2;
 /// Lines of tests and the like are folded as if they were so many times farther from a match.
 const ASIDE_FACTOR: usize = 8;
+/// With `,brief`, a symbol of more lines keeps only those within that reach of a match.
+const LONGEST_BRIEF: usize = 30;
+const BRIEF_REACH: usize = 5;
 /// No passage costs less, which bounds the files that are worth parsing.
 const LEAST_TOKENS: usize = 12;
 const MOST_LISTED: usize = 12;
@@ -27,22 +30,23 @@ pub struct Bodies {
 }
 
 impl Bodies {
-    pub fn around(files: &[FileHits], budget: usize, context: &Context<'_>) -> Bodies {
-        let mut files: Vec<&FileHits> = files.iter().collect();
+    pub fn around(files: &[FileHits], room: Room, context: &Context<'_>) -> Bodies {
+        let mut files: Vec<&FileHits> = files.iter().filter(|file| !file.hits.is_empty()).collect();
         files.sort_by_key(|file| is_aside(&file.path));
         let (mut passages, mut unread) = (Vec::new(), Vec::new());
         for hits in files {
-            let has_room = passages.len() <= budget / LEAST_TOKENS && !context.budget.is_spent();
+            let has_room =
+                passages.len() <= room.budget / LEAST_TOKENS && !context.budget.is_spent();
             match has_room.then(|| ViewedFile::at(&hits.path, context)) {
                 Some(Ok(mut file)) => {
                     // Without symbols, there are still the lines.
                     let _ = file.parse(context);
-                    passages.extend(passages_in(&file, hits, budget));
+                    passages.extend(passages_in(&file, hits, room));
                 }
                 _ => unread.push(crate::scan::show_path(&hits.path)),
             }
         }
-        let mut left_out: Vec<String> = fit(&mut passages, budget)
+        let mut left_out: Vec<String> = fit(&mut passages, room.budget)
             .iter()
             .map(|it| it.path().to_owned())
             .chain(unread)
@@ -69,7 +73,7 @@ impl Bodies {
     }
 }
 
-fn passages_in(file: &ViewedFile, hits: &FileHits, budget: usize) -> Vec<Passage> {
+fn passages_in(file: &ViewedFile, hits: &FileHits, room: Room) -> Vec<Passage> {
     let lines = file.document().lines();
     let matches = hits.hits.iter().filter(|hit| hit.is_match).map(|hit| hit.line);
     // The file may have shrunk since it was searched.
@@ -104,10 +108,14 @@ fn passages_in(file: &ViewedFile, hits: &FileHits, budget: usize) -> Vec<Passage
     let passage = |(first, last, symbol, _): (usize, usize, Option<&Symbol>, bool)| {
         let head = symbol.map(|symbol| lines.line_at(symbol.name_span.start));
         // The header names it, so its first line can go before a match does.
+        let reach =
+            if room.is_brief && last - first >= LONGEST_BRIEF { BRIEF_REACH } else { usize::MAX };
         let far = |line| {
-            Some((distance(line) * factor).min(if Some(line) == head { 1 } else { usize::MAX }))
+            let far =
+                (distance(line) * factor).min(if Some(line) == head { 1 } else { usize::MAX });
+            Some(far).filter(|far| *far <= reach)
         };
-        Passage::new(file, first..=last, symbol).with_lines(file, budget, far)
+        Passage::new(file, first..=last, symbol).with_lines(file, room, far)
     };
     groups.into_iter().map(passage).collect()
 }

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use serde_json::{Value, json};
 
 use super::file::ViewedFile;
-use super::passages::{Passage, fit, note_shown};
+use super::passages::{Passage, Room, fit, note_shown};
 use crate::failure::{Result, fail};
 use crate::name::decode;
 use crate::outline::{Symbol, counted};
@@ -99,7 +99,7 @@ impl Shown {
 }
 
 /// A passage for each of the symbols, which are in order, or for each run of overloads.
-pub fn passages_of(file: &ViewedFile, symbols: &[&Symbol], budget: usize) -> Vec<Passage> {
+pub fn passages_of(file: &ViewedFile, symbols: &[&Symbol], room: Room) -> Vec<Passage> {
     let text = file.document().text();
     let is_inner = |symbol: &Symbol| {
         let holds = |outer: &&Symbol| {
@@ -114,7 +114,7 @@ pub fn passages_of(file: &ViewedFile, symbols: &[&Symbol], budget: usize) -> Vec
     };
     let passage = |overloads: &[&Symbol]| {
         let (first, last) = (overloads[0], overloads[overloads.len() - 1]);
-        let passage = passage_of(file, first, last, None, budget);
+        let passage = passage_of(file, first, last, None, room);
         match counted(&first.address).filter(|_| overloads.len() > 1) {
             Some((name, _)) => passage.named(name),
             None => passage,
@@ -130,7 +130,7 @@ pub fn passage_of(
     first: &Symbol,
     last: &Symbol,
     focus: Option<usize>,
-    budget: usize,
+    room: Room,
 ) -> Passage {
     let lines = file.document().lines();
     let (start, end) = lines.lines_of(&(first.span.start..last.span.end));
@@ -138,20 +138,20 @@ pub fn passage_of(
         (lines.line_at(last.name_span.start), || Passage::new(file, start..=end, Some(last)));
     let distance = |line: usize| line.abs_diff(focus.unwrap_or(head));
     let whole =
-        new().with_lines(file, budget, |line| Some(if line == head { 0 } else { distance(line) }));
+        new().with_lines(file, room, |line| Some(if line == head { 0 } else { distance(line) }));
     let is_member =
         |symbol: &&Symbol| symbol.depth == last.depth + 1 && last.span.contains(&symbol.span.start);
     let members: Vec<&Symbol> =
         file.outline().iter().flat_map(|all| &all.symbols).filter(is_member).collect();
     let held: usize = members.iter().map(|member| member.span.len()).sum();
     // A function is not summed up by the few helpers that it declares.
-    if whole.fits(budget) || focus.is_some() || held < last.span.len() / 3 {
+    if whole.fits(room.budget) || focus.is_some() || held < last.span.len() / 3 {
         return whole;
     }
     let is_head = |line: &usize| {
         (head..head + HEAD_LINES).contains(line) && *line < lines.line_at(members[0].span.start)
     };
-    let mut folded = new().with_lines(file, budget, |line| is_head(&line).then_some(0));
+    let mut folded = new().with_lines(file, room, |line| is_head(&line).then_some(0));
     for (place, member) in members.into_iter().enumerate() {
         folded.add_member(file, member, place);
     }

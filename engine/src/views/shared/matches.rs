@@ -1,17 +1,21 @@
 //! Matching lines, under their paths.
 
 use std::fmt::Write;
+use std::path::Path;
 
+use lensfs_syntax::Language;
 use serde_json::{Value, json};
 
 use super::skipped::Omissions;
 use crate::name::encode;
 use crate::scan::{counted, show_line, show_path};
-use crate::search::{FileHits, Found, Hit, Shape};
+use crate::search::{FileHits, Found, Hit, Shape, is_aside};
 use crate::views::Context;
 
 const LIMIT: usize = 500;
 const PER_FILE: usize = 25;
+/// Of the files whose matches are only counted, so many are named.
+const MOST_COUNTED: usize = 8;
 
 /// Bare matching lines, within the given caps or else the usual ones. Whoever gives a limit wants
 /// that many, from whichever files.
@@ -31,6 +35,7 @@ pub struct Matches {
     pub omissions: Omissions,
     /// The limit, if there are matches past it.
     cut_at: Option<usize>,
+    is_brief: bool,
 }
 
 impl Matches {
@@ -40,13 +45,54 @@ impl Matches {
             files: found.files,
             omissions: Omissions::new(found.skipped, context.budget).with_partial(found.partial),
             cut_at: found.limited.then_some(shape.limit),
+            is_brief: false,
+        }
+    }
+
+    /// Drops indentation. If the project's own code has matches, those in tests, docs and data are
+    /// only counted.
+    pub fn keep_to_main_code(&mut self) {
+        let is_main = |path: &Path, hit: &Hit| {
+            let is_test = |scope: &str| scope.starts_with("tests.") || scope.starts_with("test_");
+            Language::by_name(path).is_some_and(Language::is_code)
+                && !is_aside(path)
+                && !hit.scope.as_deref().is_some_and(is_test)
+        };
+        let has_main =
+            self.files.iter().any(|file| file.hits.iter().any(|hit| is_main(&file.path, hit)));
+        for FileHits { path, hits, .. } in &mut self.files {
+            hits.retain(|hit| !has_main || is_main(path, hit));
+            hits.iter_mut().for_each(|hit| hit.text = hit.text.trim_ascii_start().into());
+        }
+        self.is_brief = true;
+    }
+
+    fn is_only_counted(&self, file: &FileHits) -> bool {
+        self.is_brief && file.hits.is_empty()
+    }
+
+    fn counts(&self) -> String {
+        let files = self.files.iter().filter(|file| self.is_only_counted(file));
+        let mut counts: Vec<String> =
+            files.map(|file| format!("{} {}", show_path(&file.path), file.matches)).collect();
+        if counts.len() > MOST_COUNTED {
+            let more = counted(counts.split_off(MOST_COUNTED).len(), "more file");
+            counts.push(more);
+        }
+        if counts.is_empty() {
+            String::new()
+        } else {
+            format!("; without ,brief also {}", counts.join(", "))
         }
     }
 
     /// Each file's lines, and the totals. `noun` is what a match is called.
     pub fn text(&self, noun: &str, advice: &str) -> String {
         let mut text = String::new();
-        self.files.iter().for_each(|file| write_file(&mut text, file));
+        self.files
+            .iter()
+            .filter(|file| !self.is_only_counted(file))
+            .for_each(|file| write_file(&mut text, file));
         text + &self.totals(noun, advice)
     }
 
@@ -62,6 +108,7 @@ impl Matches {
         if let Some(limit) = self.cut_at {
             line += &format!(", and more: cut at limit={limit} (0 lifts it)");
         }
+        line += &self.counts();
         line + if total == 0 { advice } else { "" } + &self.omissions.clauses(total == 0) + "\n"
     }
 

@@ -10,6 +10,7 @@ pub mod matches;
 pub mod numbered;
 pub mod passages;
 pub mod patches;
+pub mod prose;
 pub mod receipts;
 pub mod skipped;
 pub mod span;

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::file::ViewedFile;
 use super::findings::{self, Row};
+use super::prose::long_comments;
 use super::tokens::tokens;
 use crate::lines::without_ending;
-use crate::name::encode;
+use crate::name::{Options, encode};
 use crate::outline::Symbol;
 use crate::scan::{show, show_path};
 use crate::search::Hit;
@@ -23,6 +24,23 @@ const SHORTEST_FOLD: usize = 3;
 /// So many spans of one answer are remembered, to tell a stale write.
 const MOST_NOTED: usize = 64;
 
+/// How much a passage may take.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub budget: usize,
+    /// Long comments are folded, even if they would fit.
+    pub is_brief: bool,
+}
+
+impl Room {
+    pub fn parse(options: &mut Options, usual_budget: usize) -> Room {
+        Room {
+            budget: options.cap("budget").unwrap_or(usual_budget),
+            is_brief: options.flag("brief"),
+        }
+    }
+}
+
 pub struct Passage {
     path: String,
     /// Its name and kind, if it is a symbol.
@@ -35,13 +53,20 @@ pub struct Passage {
 }
 
 struct Line {
-    /// More than one, if the text is a member's signature that stands for them.
+    /// More than one, if the text stands for them.
     numbers: RangeInclusive<usize>,
-    is_signature: bool,
+    form: Form,
     /// From what the reader asked about. The farthest are folded first.
     distance: usize,
     text: String,
     tokens: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Source,
+    Signature,
+    FoldedComment,
 }
 
 impl Passage {
@@ -73,15 +98,32 @@ impl Passage {
     pub fn with_lines(
         mut self,
         file: &ViewedFile,
-        budget: usize,
+        room: Room,
         distance: impl Fn(usize) -> Option<usize>,
     ) -> Passage {
+        let mut folds = if room.is_brief { long_comments(file, &self.lines) } else { Vec::new() };
+        // A comment is shown where it is what was asked about.
+        folds.retain(|fold| fold.clone().all(|line| distance(line).is_some_and(|far| far > 0)));
         for number in self.lines.clone() {
-            let Some(distance) = distance(number).filter(|far| *far <= budget) else { continue };
+            let Some(distance) = distance(number).filter(|far| *far <= room.budget) else {
+                continue;
+            };
+            let fold = folds.get(folds.partition_point(|fold| *fold.end() < number));
+            if let Some(fold) = fold.filter(|fold| fold.contains(&number)) {
+                if number == *fold.start() {
+                    self.push(
+                        fold.clone(),
+                        Form::FoldedComment,
+                        distance,
+                        format!("… {}", label(fold)),
+                    );
+                }
+                continue;
+            }
             let line = without_ending(&file.shown()[file.document().lines().span(number, number)]);
             let is_long = line.len() > LONGEST_LINE;
             let text = if is_long { show(&Hit::at(0, line, 0..0).text) } else { show(line) };
-            self.push(number..=number, false, distance, text);
+            self.push(number..=number, Form::Source, distance, text);
         }
         self
     }
@@ -90,22 +132,18 @@ impl Passage {
     pub fn add_member(&mut self, file: &ViewedFile, member: &Symbol, distance: usize) {
         let (first, last) = file.document().lines().lines_of(&member.span);
         let text = format!(" {} {}", label(&(first..=last)), member.signature(file.shown()));
-        self.push(first..=last, true, distance, text);
+        self.push(first..=last, Form::Signature, distance, text);
     }
 
-    fn push(
-        &mut self,
-        numbers: RangeInclusive<usize>,
-        is_signature: bool,
-        distance: usize,
-        text: String,
-    ) {
-        self.rows.push(Line { numbers, is_signature, distance, tokens: tokens(&text) + 1, text });
+    fn push(&mut self, numbers: RangeInclusive<usize>, form: Form, distance: usize, text: String) {
+        self.rows.push(Line { numbers, form, distance, tokens: tokens(&text) + 1, text });
     }
 
     /// Whether all its lines are there, and would fit.
     pub fn fits(&self, budget: usize) -> bool {
-        self.rows.len() == self.lines.clone().count() && self.whole_cost() <= budget
+        let rows = self.rows.iter().filter(|row| row.form != Form::Signature);
+        let held: usize = rows.map(|row| row.numbers.clone().count()).sum();
+        held == self.lines.clone().count() && self.whole_cost() <= budget
     }
 
     pub fn whole_cost(&self) -> usize {
@@ -152,7 +190,7 @@ impl Passage {
         for row in &self.rows {
             fold(&mut text, next..=row.numbers.start() - 1, !is_among_members);
             let _ = writeln!(text, "{}", row.text);
-            (next, is_among_members) = (row.numbers.end() + 1, row.is_signature);
+            (next, is_among_members) = (row.numbers.end() + 1, row.form == Form::Signature);
         }
         let rest = next..=*self.lines.end();
         fold(&mut text, rest.clone(), !is_among_members || rest.count() >= SHORTEST_FOLD);
@@ -175,7 +213,7 @@ impl Passage {
             "kind": kind,
             "start": self.lines.start(),
             "end": self.lines.end(),
-            "folded": is_folded,
+            "folded": is_folded || self.rows.iter().any(|row| row.form == Form::FoldedComment),
             "warnings": self.warnings,
             "text": text,
         })
@@ -222,10 +260,12 @@ pub fn fit(passages: &mut Vec<Passage>, budget: usize) -> Vec<Passage> {
 /// Says that the view shows the lines that the passages have kept.
 pub fn note_shown(passages: &[Passage], context: &Context<'_>) {
     let follows = |a: &Line, b: &Line| {
-        !a.is_signature && !b.is_signature && a.numbers.end() + 1 == *b.numbers.start()
+        a.form == Form::Source
+            && b.form == Form::Source
+            && a.numbers.end() + 1 == *b.numbers.start()
     };
     let reads = passages.iter().flat_map(|passage| {
-        let runs = passage.rows.chunk_by(follows).filter(|run| !run[0].is_signature);
+        let runs = passage.rows.chunk_by(follows).filter(|run| run[0].form == Form::Source);
         runs.map(|run| SpanRead {
             lines: *run[0].numbers.start()..=*run[run.len() - 1].numbers.end(),
             ..passage.read.clone()

@@ -90,6 +90,7 @@ impl StatementVisitor<'_> for Parsed {
                 define(SymbolKind::Class, &it.name, &it.decorator_list, &it.body);
                 self.declarations.extend(fields::of(it));
             }
+            Stmt::Expr(it) if it.value.is_string_literal_expr() => self.docstrings.push(span(it)),
             Stmt::TypeAlias(it) => self.declarations.push(Declaration::new(
                 SymbolKind::Type,
                 span(it),

@@ -3,9 +3,10 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 
+use lensfs_tree::{Denial, Guard};
 use rustix::io::Errno;
 
-use crate::scan::show_path;
+use crate::scan::{show_line, show_path};
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -40,6 +41,12 @@ impl Failure {
     pub fn in_file(self, path: &Path) -> Failure {
         self.within(show_path(path))
     }
+
+    /// Names the guarded file, which may lie below the one that was asked about.
+    pub fn denied(denial: Denial) -> Failure {
+        let path = denial.path.clone();
+        Failure::from(denial).in_file(&path)
+    }
 }
 
 impl Display for Failure {
@@ -61,6 +68,19 @@ impl From<std::io::Error> for Failure {
 impl From<Errno> for Failure {
     fn from(errno: Errno) -> Failure {
         std::io::Error::from(errno).into()
+    }
+}
+
+impl From<Denial> for Failure {
+    fn from(Denial { guard, glob, alias_of, .. }: Denial) -> Failure {
+        let (state, refused) = match guard {
+            Guard::Hide => ("hidden", "read or changed"),
+            Guard::Protect => ("protected", "made, changed, moved or removed"),
+        };
+        let alias = alias_of.map(|name| format!("linked with {}, which is ", show_path(&name)));
+        let (alias, glob) = (alias.unwrap_or_default(), show_line(glob.as_bytes()));
+        let message = format!("{alias}{state} by {guard} '{glob}', so it cannot be {refused}");
+        Failure::new(Errno::ACCESS, message)
     }
 }
 

@@ -18,7 +18,7 @@ use crate::memory::Memory;
 use crate::name::Specs;
 use crate::redact::Redactor;
 use crate::search::{Finder, Frecency};
-use crate::source::Workspace;
+use crate::source::{Guarded, Workspace};
 use crate::stale::Reads;
 use crate::storage::Storage;
 use crate::timeline::{Limits, Timeline};
@@ -77,7 +77,7 @@ impl State {
         let aliases = settings.mountpoint.as_deref().into_iter().chain([tree.path()]);
         let aliases: Vec<_> = aliases.map(Path::to_owned).collect();
         let workspace = Workspace {
-            source: tree.clone(),
+            source: Guarded::live(tree.clone()),
             documents: Arc::new(Documents::new(parser.clone()).with_roots(&aliases)),
             secrets: settings.secrets,
             aliases,

@@ -3,6 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
+use lensfs_tree::Denial;
 pub use lensfs_tree::{Aspect, Change};
 use rustix::io::Result;
 
@@ -36,6 +37,9 @@ pub trait Hook: Send + Sync {
 
     /// A file with these names that was open for writing has been closed.
     fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>);
+
+    /// The tree's policy has refused a thread's call.
+    fn denied(&self, denial: Denial, thread: u32);
 
     /// Calls `apply` once and gives its result, or else refuses the change.
     ///

@@ -38,6 +38,8 @@ pub enum Command {
         read_only: bool,
         #[command(flatten)]
         recording: Recording,
+        #[command(flatten)]
+        guards: Guards,
         /// The command and its arguments
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
@@ -134,6 +136,16 @@ pub struct Secrets {
 }
 
 #[derive(Args)]
+pub struct Guards {
+    /// Let no program read or change the files that fit; may repeat, and excludes with !
+    #[arg(long, value_name = "GLOB")]
+    pub hide: Vec<String>,
+    /// Let no program change, move or remove the files that fit; may repeat, and excludes with !
+    #[arg(long, value_name = "GLOB")]
+    pub protect: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct Mount {
     #[arg(value_hint = ValueHint::DirPath)]
     pub source: PathBuf,
@@ -152,6 +164,8 @@ pub struct Mount {
     pub lsp: Lsp,
     #[command(flatten)]
     pub recording: Recording,
+    #[command(flatten)]
+    pub guards: Guards,
     /// Let other users at the real files, by their own permissions
     #[arg(long)]
     pub allow_other: bool,

@@ -99,7 +99,7 @@ impl Client {
             Client::Mounted { dir, root, .. } => {
                 let (full, is_view) = in_mount(dir, root, path)?;
                 read_through_mount(&full, length)
-                    .map_err(|failure| explained(root, path, failure, is_view))
+                    .map_err(|failure| explained(root, &full, path, failure, is_view))
             }
         }
     }
@@ -133,13 +133,13 @@ impl Client {
                 };
                 let exchange = || {
                     let (mut view, mut receipt) = (
-                        File::options().read(true).write(true).truncate(true).open(full)?,
+                        File::options().read(true).write(true).truncate(true).open(&full)?,
                         Vec::new(),
                     );
                     view.write_all(data)?;
                     view.read_to_end(&mut receipt).map(|_| receipt)
                 };
-                exchange().map_err(|error| explained(root, path, error.into(), true))
+                exchange().map_err(|error| explained(root, &full, path, error.into(), true))
             }
         }
     }
@@ -201,16 +201,22 @@ fn read_through_mount(path: &Path, length: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// `.@error` has the words for an errno that a view gave.
-fn explained(root: &Path, path: &Path, failure: Failure, is_view: bool) -> Failure {
+/// `.@error` has the words for an errno that a view gave, or a guard.
+fn explained(root: &Path, full: &Path, path: &Path, failure: Failure, is_view: bool) -> Failure {
     let is_marked = is_view || path.as_os_str().as_bytes().contains_str(MARKER);
     let last = || {
         serde_json::from_slice::<serde_json::Value>(&std::fs::read(root.join(".@error,json")).ok()?)
             .ok()
     };
-    let last =
-        is_marked.then(last).flatten().filter(|last| last["errno"] == failure.errno.raw_os_error());
-    match last.as_ref().and_then(|last| last["error"].as_str()) {
+    // A plain refusal leaves an older error in place, which is about another file.
+    let is_about_it = |message: &&str| {
+        let real = full.canonicalize().unwrap_or(full.into());
+        real.strip_prefix(root).is_ok_and(|file| message.starts_with(&(show_path(file) + ": ")))
+    };
+    let last = (is_marked || failure.errno == Errno::ACCESS).then(last).flatten();
+    let last = last.filter(|last| last["errno"] == failure.errno.raw_os_error());
+    let message = last.as_ref().and_then(|last| last["error"].as_str());
+    match message.filter(|message| is_marked || is_about_it(message)) {
         Some(message) => Failure::new(failure.errno, message),
         None => failure.in_file(path),
     }

@@ -66,8 +66,8 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run { place, read_only, recording, command } => {
-            return run::run(&place, read_only, recording.limits(), &command);
+        Command::Run { place, read_only, recording, guards, command } => {
+            return run::run(&place, read_only, recording.limits(), &guards, &command);
         }
         Command::Undo(arguments) => undo(&arguments)?,
         Command::Mount(arguments) => return mount::mount(&arguments),

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use lensfs_mount::{MountEntry, mounts};
 use lensfs_tree::Tree;
 
+use super::arguments::Guards;
 use super::{directory, print, tell};
 
 /// The innermost mount that a real path lies in.
@@ -38,21 +39,32 @@ pub fn clear_dead(path: &Path) -> Result<()> {
 
 /// Masking is the mount's to do, so asking for it inside one that does not must not pass.
 pub fn require_secrets(mount: &MountEntry, wanted: bool) -> Result<()> {
-    let masks = || {
-        Ok::<_, anyhow::Error>(
-            serde_json::from_slice::<serde_json::Value>(&std::fs::read(
-                mount.mountpoint.join(".@status,json"),
-            )?)?["secrets"]
-                == true,
-        )
-    };
-    if wanted && !masks()? {
+    if wanted && status(mount)?["secrets"] != true {
         bail!(
             "{} is mounted without --secrets, so they would not be masked; mount it again with that flag",
             show_path(&mount.mountpoint)
         );
     }
     Ok(())
+}
+
+/// Nor can a command be given other guards than its mount has.
+pub fn require_guards(mount: &MountEntry, dir: &Path, wanted: &Guards) -> Result<()> {
+    for (flag, globs) in [("hide", &wanted.hide), ("protect", &wanted.protect)] {
+        if !globs.is_empty()
+            && (dir != mount.mountpoint || status(mount)?[flag] != serde_json::json!(globs))
+        {
+            bail!(
+                "{} is a lensfs mount already, so this --{flag} cannot hold; mount it again with that flag",
+                show_path(&mount.mountpoint)
+            );
+        }
+    }
+    Ok(())
+}
+
+fn status(mount: &MountEntry) -> Result<serde_json::Value> {
+    Ok(serde_json::from_slice(&std::fs::read(mount.mountpoint.join(".@status,json"))?)?)
 }
 
 pub fn unmount(named: Option<&Path>) -> Result<()> {

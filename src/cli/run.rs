@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SI
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-use super::arguments::Place;
+use super::arguments::{Guards, Place};
 use super::{directory, mounts, serve, tell};
 use crate::caller::{CALLER_VARIABLE, new_caller};
 
@@ -23,6 +23,7 @@ pub fn run(
     place: &Place,
     read_only: bool,
     record: Option<Limits>,
+    guards: &Guards,
     words: &[OsString],
 ) -> Result<ExitCode> {
     mounts::clear_dead(&place.dir)?;
@@ -40,6 +41,7 @@ pub fn run(
             );
         }
         mounts::require_secrets(&mount, place.secrets.on)?;
+        mounts::require_guards(&mount, &dir, guards)?;
         mounts::warn_of_no_servers(&mount, place.lsp.on);
         return Ok(cannot_start(&words[0], &command.exec()));
     }
@@ -60,6 +62,7 @@ pub fn run(
             secrets: place.secrets.on,
             lsp: place.lsp.supervisor(),
             record,
+            guards,
             logs_to_file: true,
         },
         || {},

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lensfs_engine::{Engine, Limits, Settings, Storage, Supervisor};
-use lensfs_text::scan::show_path;
+use lensfs_text::scan::{show_line, show_path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use lensfs_mount::{MountOptions, Mounted};
-use lensfs_tree::{Tree, Watcher};
+use lensfs_tree::{BadGlob, Policy, Tree, Watcher};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::arguments::Guards;
 use super::{logging, parser, tell};
 use crate::mounted::MountedEngine;
 
@@ -27,6 +28,7 @@ pub struct Plan<'a> {
     pub secrets: bool,
     pub lsp: Option<Supervisor>,
     pub record: Option<Limits>,
+    pub guards: &'a Guards,
     pub logs_to_file: bool,
 }
 
@@ -51,7 +53,12 @@ pub fn refuse_system_root(source: &Path) -> Result<()> {
 
 /// Tells the user of anything recovered or hidden. `on_end` is called if another ends the mount.
 pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
-    let tree = Arc::new(Tree::new(plan.source).with_context(|| show_path(plan.source))?);
+    let tree = Tree::new(plan.source).with_context(|| show_path(plan.source))?;
+    let policy = Policy::new(&tree, plan.mountpoint, &plan.guards.hide, &plan.guards.protect)
+        .map_err(|BadGlob { guard, glob, reason }| {
+            anyhow!(show_line(format!("{guard} '{glob}': {reason}").as_bytes()))
+        })?;
+    let tree = Arc::new(tree.with_policy(policy));
     let storage = Storage::of(tree.path());
     let (log, shown) = plan.logs_to_file.then(|| storage.open_log()).flatten().unzip();
     logging::start(log.as_ref().map(File::try_clone).transpose()?);

@@ -16,6 +16,7 @@ use lensfs_engine::{self as engine, Answer, Engine, Failure, MARKER, Node, Reque
 use lensfs_mount::{
     Admission, Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Snapshot, Views, Writer,
 };
+use lensfs_tree::Denial;
 use rustix::io::{Errno, Result};
 
 use crate::caller::caller_of;
@@ -190,6 +191,10 @@ impl Hook for MountedEngine {
 
     fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>) {
         self.engine.closed(paths, fd);
+    }
+
+    fn denied(&self, denial: Denial, thread: u32) {
+        note_failure(&self.engine, &denial.path.clone(), thread, denial.into());
     }
 
     fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64), only_appends: bool) -> Admission {

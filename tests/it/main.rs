@@ -7,6 +7,7 @@ mod crashes;
 mod dotenv;
 mod edit_properties;
 mod git_patches;
+mod guards;
 mod index;
 mod isolation;
 mod layers;

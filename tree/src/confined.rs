@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags, Stat};
 use rustix::io::{Errno, Result};
 
+use crate::Policy;
 use crate::outside::Devices;
 
 /// The longest path that one system call takes.
@@ -29,6 +30,7 @@ pub struct Tree {
     /// gVisor and old kernels lack the call, and some sandboxes refuse it.
     has_openat2: bool,
     pub(crate) devices: Arc<Devices>,
+    policy: Policy,
 }
 
 pub struct DirEntry {
@@ -45,7 +47,22 @@ impl Tree {
         let root = fs::open(&path, flags, Mode::empty())?;
         // Asked once, since `EPERM` from a later open may be about the file.
         let has_openat2 = open_at_once(root.as_fd(), b".", flags).is_ok();
-        Ok(Tree { root: root.into(), path, has_openat2, devices: Arc::default() })
+        Ok(Tree {
+            root: root.into(),
+            path,
+            has_openat2,
+            devices: Arc::default(),
+            policy: Policy::default(),
+        })
+    }
+
+    pub fn with_policy(&self, policy: Policy) -> Tree {
+        Tree { policy, ..self.clone() }
+    }
+
+    /// Whoever opens a file on a program's behalf asks this.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     /// Where the root was when it was opened. For messages and names, never for access.

@@ -1,4 +1,5 @@
-//! What the overlay and the engine share: confined access to the source tree, and its watcher.
+//! What the overlay and the engine share: confined access to the source tree, its watcher, and
+//! the policy that hides or protects its files.
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 
@@ -6,6 +7,7 @@ mod change;
 mod confined;
 mod lease;
 mod outside;
+mod policy;
 mod stamp;
 mod watcher;
 
@@ -13,5 +15,6 @@ pub use change::{Aspect, Change};
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
 pub use outside::Found;
+pub use policy::{Access, BadGlob, Denial, Guard, Policy};
 pub use stamp::Stamp;
 pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use std::time::{Duration, Instant};
 
-use lensfs_tree::Tree;
+use lensfs_tree::{Access, Policy, Tree};
 use rustix::io::Errno;
 
 pub use change::{Change, Metadata, Version, read_xattrs};
@@ -39,7 +39,7 @@ pub use record::{FileRecord, Header, Record, now};
 pub use undo::undoing;
 
 use crate::budget::Budget;
-use crate::failure::Result;
+use crate::failure::{InFile, Result};
 use crate::limits::LOCK_TIME;
 use crate::name::Specs;
 use crate::search::Finder;
@@ -59,7 +59,9 @@ type NextId<'a> = &'a dyn Fn(&[&Path]) -> Result<u64>;
 
 /// Makes the edits of one source, one at a time.
 pub struct Editor {
+    /// With no policy, which is for plans: a commit or a rollback must be able to finish.
     tree: Arc<Tree>,
+    guarded: Arc<Tree>,
     storage: Arc<Storage>,
     /// The names that no file may be given.
     specs: Specs,
@@ -111,7 +113,8 @@ impl CheckedPlan {
 impl Editor {
     pub fn new(tree: Arc<Tree>, storage: Arc<Storage>, specs: Specs) -> Editor {
         let gate = Arc::new(Gate::new(tree.clone()));
-        Editor { tree, storage, specs, lock: EditLock::default(), gate }
+        let (tree, guarded) = (Arc::new(tree.with_policy(Policy::default())), tree);
+        Editor { tree, guarded, storage, specs, lock: EditLock::default(), gate }
     }
 
     pub fn gate(&self) -> &Arc<Gate> {
@@ -177,7 +180,7 @@ impl Editor {
         next_id: NextId<'_>,
         checked: &mut CheckedPlan,
     ) -> Result<(Outcome, Option<Header>)> {
-        let tree = &*self.tree;
+        let tree = &*self.guarded;
         repository::make_relative(tree, workspace, &mut transaction)?;
         let Transaction { operations, dry_run, mut prune, undoes, mut warnings, .. } = transaction;
 
@@ -195,6 +198,9 @@ impl Editor {
         warnings.extend(plan.warnings);
         let (unchanged, changes): (Vec<Change>, Vec<Change>) =
             plan.changes.into_iter().partition(Change::is_nothing);
+        for path in changes.iter().flat_map(Change::paths) {
+            tree.policy().check(path, Access::Change).in_file(path)?;
+        }
         let layout = commit::lay_out(tree, self.specs, &changes)?;
         tracing::debug!(files = changes.len(), dry_run, "planned");
         let (matches, made_dirs) =

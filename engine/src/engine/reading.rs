@@ -144,7 +144,7 @@ impl Engine {
             if let Some(source) =
                 views::parse(spec, options)?.tree(&decode(first).to_str_lossy(), &self.state)
             {
-                let workspace = Workspace { source: source?, ..self.state.workspace.clone() };
+                let workspace = self.state.workspace.at(source?);
                 let path = dir.join(OsStr::from_bytes(rest.trim_start_with(|c| c == '/')));
                 let name = Namespace { workspace: &workspace, specs: SPECS }.name(&path)?;
                 return Ok(Located { past: Some(workspace), path, name });
@@ -280,7 +280,10 @@ impl Engine {
         match workspace.load_uncached(&path, &self.budget(request)) {
             Err(failure)
                 if at.past.is_some()
-                    && matches!(failure.errno, Errno::STALE | Errno::FBIG | Errno::INVAL) =>
+                    && matches!(
+                        failure.errno,
+                        Errno::STALE | Errno::FBIG | Errno::INVAL | Errno::ACCESS
+                    ) =>
             {
                 withheld(failure)
             }

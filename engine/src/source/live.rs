@@ -8,7 +8,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use lensfs_tree::{Tree, read_dir};
+use lensfs_tree::{Access, Tree, read_dir};
 use rustix::fs::{FileType, OFlags, Stat};
 
 use super::{FileInfo, Repository, Source, check_size, kind_of};
@@ -21,7 +21,9 @@ impl Source for Tree {
     }
 
     fn link_target(&self, path: &Path) -> Result<PathBuf> {
-        Ok(self.read_link(path)?)
+        let target = self.read_link(path)?;
+        self.policy().check_link(path, &target)?;
+        Ok(target)
     }
 
     fn list(&self, dir: &Path) -> Result<Vec<(OsString, FileType)>> {
@@ -80,7 +82,10 @@ fn open_regular(tree: &Tree, path: &Path) -> Result<(File, Stat)> {
     let file = File::from(tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
     let stat = rustix::fs::fstat(&file)?;
     match kind_of(&stat) {
-        FileType::RegularFile => Ok((file, stat)),
+        FileType::RegularFile => {
+            tree.policy().check_file(path, &stat, Access::Read)?;
+            Ok((file, stat))
+        }
         FileType::Directory => fail!(ISDIR, "it is a directory"),
         _ => fail!(INVAL, "it is not a regular file"),
     }

@@ -1,6 +1,7 @@
 //! The files that views read: the [`Source`] interface, and resolving and walking on top of it.
 
 mod git;
+mod guarded;
 mod listing;
 mod live;
 mod patterns;
@@ -18,6 +19,7 @@ use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 pub use git::{Drift, GIT_DIR, Repository};
+pub use guarded::Guarded;
 pub use listing::{Listed, ListedTree};
 pub use live::read_file;
 pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules, Verdict};

@@ -29,6 +29,7 @@ pub enum Skip {
     TooLarge,
     Unparsed,
     NotKept,
+    Hidden,
     Unreadable,
 }
 
@@ -44,6 +45,7 @@ impl Skip {
             Skip::TooLarge => "too large",
             Skip::Unparsed => "not parsed",
             Skip::NotKept => "not kept",
+            Skip::Hidden => "hidden",
             Skip::Unreadable => "unreadable",
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustix::fs::FileType;
 
-use super::{FileInfo, Skip, Source, check_size};
+use super::{FileInfo, Guarded, Skip, Source, check_size};
 use crate::budget::Budget;
 use crate::document::{Document, Documents};
 use crate::failure::{Failure, InFile, Result};
@@ -20,7 +20,7 @@ const SWEEP_WEIGHT: usize = 2;
 
 #[derive(Clone)]
 pub struct Workspace {
-    pub source: Arc<dyn Source>,
+    pub source: Guarded,
     pub documents: Arc<Documents>,
     /// Whether secrets are masked, and refused by exact views.
     pub secrets: bool,
@@ -36,6 +36,11 @@ pub struct Loaded {
 }
 
 impl Workspace {
+    /// Another version of the same files.
+    pub fn at(&self, source: Arc<dyn Source>) -> Workspace {
+        Workspace { source: self.source.version(source), ..self.clone() }
+    }
+
     /// A regular file. The path holds no symbolic link.
     pub fn load(&self, path: &Path, budget: &Budget<'_>) -> Result<Loaded> {
         let mut bytes = Vec::new();
@@ -88,8 +93,11 @@ impl Workspace {
                 .read_head(path, MIB)
                 .is_ok_and(|head| Encoding::of(&head) == Encoding::Binary)
         };
-        Skip::of(failure)
-            .map(|skip| if skip == Skip::TooLarge && is_binary() { Skip::Binary } else { skip })
+        Skip::of(failure).map(|skip| match skip {
+            Skip::TooLarge if is_binary() => Skip::Binary,
+            Skip::Unreadable if self.source.policy().hides(path) => Skip::Hidden,
+            skip => skip,
+        })
     }
 
     /// Whether the path is a regular file, or a link.

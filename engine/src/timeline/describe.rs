@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::Timeline;
-use super::effect::{Effect, Item, rebase};
+use super::effect::{Effect, Forward, Item, rebase};
 use super::state::{Content, FileState, Loss};
 use super::step::{Limits, Step};
 use super::store::{Counts, Store};
@@ -17,7 +17,7 @@ use crate::edit::{Change, Metadata, Version};
 use crate::failure::{Result, fail};
 use crate::limits::{MIB, PARSE_BYTES, TRANSACTION_BYTES};
 use crate::scan::{Encoding, show_path};
-use crate::source::Source;
+use crate::source::{Skip, Source};
 
 /// Paths, each with a reason.
 pub type Losses = Vec<(PathBuf, &'static str)>;
@@ -116,14 +116,10 @@ impl Timeline {
         documents: Option<&Documents>,
         budget: &Budget<'_>,
     ) -> Result<Described> {
-        let (step, effect, counts, is_undone) = self.with_store(|store| {
-            Ok((
-                store.step(id)?,
-                Effect::new(store.items(id)?),
-                store.counts(id)?,
-                store.is_undone(id)?,
-            ))
-        })?;
+        let (step, items) = self.step_to_show(id)?;
+        let (counts, is_undone) =
+            self.with_store(|store| Ok((store.counts(id)?, store.is_undone(id)?)))?;
+        let effect = Effect::new(items);
         let items = listed(&effect);
         let counts = match (counts, documents) {
             (None, Some(documents)) => self.count(&step, &items, documents, budget)?,
@@ -185,6 +181,31 @@ impl Timeline {
         Ok((changes, unshown))
     }
 
+    /// A command that changed a hidden file loses its arguments, which may be the very text.
+    pub(super) fn step_to_show(&self, id: u64) -> Result<(Step, Vec<Item>)> {
+        let (mut step, items) = self.with_store(|store| Ok((store.step(id)?, store.items(id)?)))?;
+        if items.iter().flat_map(Item::paths).any(|path| self.tree.policy().hides(path)) {
+            step.withhold_arguments();
+        }
+        Ok((step, items))
+    }
+
+    /// Takes out what a step did to files that are hidden, by their names then or now.
+    pub fn withhold_hidden(&self, id: u64, changes: &mut Vec<Change>) -> Result<Losses> {
+        let policy = self.tree.policy();
+        if policy.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.flush()?;
+        let later = Forward::new(self.with_store(|store| store.effect(id + 1..=u64::MAX))?.0);
+        let is_hidden = |change: &mut Change| {
+            let now = later.destination(change.path());
+            change.paths().chain(now.as_deref()).any(|path| policy.hides(path))
+        };
+        let hidden = changes.extract_if(.., is_hidden);
+        Ok(hidden.map(|change| (change.path().into(), Skip::Hidden.reason())).collect())
+    }
+
     /// Of the contents that [`Timeline::changes`] reads.
     pub fn bytes_of(&self, id: u64) -> Result<usize> {
         let items = self.with_store(|store| store.items(id))?;
@@ -243,7 +264,7 @@ impl Timeline {
         for (id, path) in
             self.with_store(|store| store.steps_on_file(first, file))?.into_iter().rev()
         {
-            let (step, items) = self.with_store(|store| Ok((store.step(id)?, store.items(id)?)))?;
+            let (step, items) = self.step_to_show(id)?;
             let Some(item) = items.iter().rfind(|item| item.paths().any(|own| own == path)) else {
                 continue;
             };

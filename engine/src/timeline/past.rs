@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use lensfs_tree::Tree;
+use lensfs_tree::{Access, Tree};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, OFlags};
@@ -112,6 +112,10 @@ impl Past {
         admit: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<FileInfo> {
         let (Found { state, live }, _) = self.find(path)?;
+        // The file may have been given a hidden name since.
+        if let Some(live) = live.as_ref().filter(|live| live.kind().is_file()) {
+            self.timeline.tree.policy().check(&live.path, Access::Read)?;
+        }
         match state.kind() {
             FileType::Directory => fail!(ISDIR, "it is a directory"),
             _ if !state.has_bytes() => fail!(INVAL, "it is not a regular file"),

@@ -49,6 +49,12 @@ impl Step {
         }
     }
 
+    pub fn withhold_arguments(&mut self) {
+        if let Some((program, _)) = self.command.as_ref().and_then(|line| line.split_once(' ')) {
+            self.command = Some(format!("{program} …"));
+        }
+    }
+
     /// For a message.
     pub fn label(&self) -> String {
         format!("step {} ({}: {})", self.id, show_line(self.caller.as_bytes()), self.summary(60))

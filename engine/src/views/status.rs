@@ -1,5 +1,6 @@
 //! `.@status`: the source, the settings, and how the index, the watcher and the servers are doing.
 
+use lensfs_tree::Guard;
 use serde_json::{Value, json};
 
 use super::{Context, Output, View};
@@ -39,6 +40,8 @@ impl View for Status {
             "pid": std::process::id(),
             "read_only": settings.read_only,
             "secrets": settings.secrets,
+            "hide": state.tree.policy().globs(Guard::Hide),
+            "protect": state.tree.policy().globs(Guard::Protect),
             "log": settings.log.as_deref().map_or("standard error".into(), show_path),
             "history": state.storage.state().map_or_else(|failure| failure.message, |dir| show_path(&dir.shown)),
             "timeline": timeline(state),

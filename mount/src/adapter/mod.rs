@@ -215,8 +215,12 @@ impl Filesystem for Adapter {
     }
 
     fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {
-        self.task(req, "readlink").inline(reply, |fs, _| {
-            if is_virtual(ino.0) { fs.virt.readlink(ino.0) } else { fs.real.readlink(ino.0) }
+        self.task(req, "readlink").inline(reply, |fs, call| {
+            if is_virtual(ino.0) {
+                fs.virt.readlink(ino.0)
+            } else {
+                fs.real.readlink(ino.0, call.pid)
+            }
         });
     }
 

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use dashmap::DashMap;
 use fuser::FopenFlags;
-use lensfs_tree::Stamp;
+use lensfs_tree::{Access, Stamp};
 use rustc_hash::FxBuildHasher;
 use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
@@ -63,8 +63,13 @@ impl Real {
         pid: u32,
         drop_privileges: bool,
     ) -> Result<(u64, FopenFlags, PathBuf)> {
-        let Opened { located: Located { fd, mut stat, path }, admission } =
+        let Opened { located, admission } =
             self.open_node(id, source_flags(flags) | (flags & OFlags::APPEND), pid)?;
+        // Even an open for reading may truncate.
+        if flags.contains(OFlags::TRUNC) {
+            self.permit_open(id, &located, Access::Change, pid)?;
+        }
+        let Located { fd, mut stat, path } = located;
         if flags.contains(OFlags::TRUNC) {
             self.change_node(Aspect::Content { from: 0 }, (id, fd.as_fd()), pid, || {
                 match flags & OFlags::RWMODE {
@@ -103,9 +108,12 @@ impl Real {
         };
         let fd = match name {
             None => open(".".as_ref(), OFlags::TMPFILE | (flags & OFlags::EXCL))?,
-            Some(name) => match self.create_name((parent, name), creator.thread, || {
-                open(name, OFlags::CREATE | OFlags::EXCL)
-            }) {
+            Some(name) => match self.create_name(
+                (parent, name),
+                fs::FileType::RegularFile,
+                creator.thread,
+                || open(name, OFlags::CREATE | OFlags::EXCL),
+            ) {
                 // It appeared outside. The kernel must find it and check the caller's rights.
                 Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {
                     let (flags, names) = (source_flags(flags), vec![name.into()]);
@@ -184,12 +192,20 @@ impl Real {
         Ok(filled)
     }
 
-    /// Up to `limit` bytes of a regular file, by name.
-    pub fn read_whole(&self, parent: u64, name: &OsStr, limit: usize) -> Result<Vec<u8>> {
+    /// Up to `limit` bytes of a regular file, by name, which is then to be consumed.
+    pub fn read_whole(
+        &self,
+        parent: u64,
+        name: &OsStr,
+        limit: usize,
+        thread: u32,
+    ) -> Result<Vec<u8>> {
         if !fs::FileType::from_raw_mode(self.lstat(parent, name)?.st_mode).is_file() {
             return Err(Errno::PERM);
         }
-        let fd = self.tree.open(&self.path(parent)?.join(name), source_flags(OFlags::RDONLY))?;
+        let path = self.path(parent)?.join(name);
+        self.permit(thread, |policy| policy.check(&path, Access::Change))?;
+        let fd = self.tree.open(&path, source_flags(OFlags::RDONLY))?;
         let mut bytes = Vec::new();
         let read = std::fs::File::from(fd).take(limit as u64).read_to_end(&mut bytes);
         read.map(|_| bytes).map_err(|error| errno_of(&error))

@@ -1,17 +1,61 @@
-//! Passing changes through the hook. Nothing else in `real` changes the source.
+//! Asking the policy, and passing changes through the hook. Nothing else in `real` changes the
+//! source.
 
+use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use lensfs_tree::{Access, Denial, Policy};
 use rustix::io::{Errno, Result};
 
 use super::Real;
+use super::locate::Located;
 use crate::hook::{Aspect, Change, Writer};
 
 /// The hook is told no more of a file's hard links, or making many would cost their square.
 const MOST_NAMES: usize = 8;
 
 impl Real {
+    pub(super) fn permit(
+        &self,
+        thread: u32,
+        check: impl FnOnce(&Policy) -> std::result::Result<(), Denial>,
+    ) -> Result<()> {
+        let policy = self.tree.policy();
+        if policy.is_empty() {
+            return Ok(());
+        }
+        check(policy).map_err(|denial| {
+            self.hook.denied(denial, thread);
+            Errno::ACCESS
+        })
+    }
+
+    /// As with permissions, a file is checked when it is opened, and not at each use.
+    pub(super) fn permit_open(
+        &self,
+        id: u64,
+        Located { path, stat, .. }: &Located,
+        access: Access,
+        thread: u32,
+    ) -> Result<()> {
+        self.permit(thread, |policy| match path.as_os_str().is_empty() {
+            false => policy.check_file(path, stat, access),
+            true => self.ways_in(id).iter().try_for_each(|it| policy.check_file(it, stat, access)),
+        })
+    }
+
+    /// The paths by which a call may have come to a node, which it may have lost since.
+    pub(super) fn ways_in(&self, id: u64) -> Vec<PathBuf> {
+        let mut nodes = self.nodes.lock();
+        let names = nodes.get(id).map(|node| node.ways_in()).unwrap_or_default();
+        let path = |(parent, name): &(u64, Arc<OsStr>)| {
+            nodes.path(*parent, 0).unwrap_or_default().join(&**name)
+        };
+        names.iter().map(path).collect()
+    }
+
     pub(super) fn change<T>(
         &self,
         change: Change<'_>,
@@ -19,8 +63,18 @@ impl Real {
         apply: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         tracing::debug!(?change);
+        let writer = writer.into();
+        self.permit(writer.thread, |policy| match change {
+            // These were checked where more is known: at the open, and with the new file's kind.
+            Change::Node { .. } | Change::Create(_) => Ok(()),
+            Change::Remove(path) => policy.check(path, Access::Change),
+            Change::Rename { from, to } => policy.check_move(from, to),
+            Change::Exchange(one, other) => {
+                policy.check_move(one, other).and_then(|()| policy.check_move(other, one))
+            }
+        })?;
         let (mut apply, mut value) = (Some(apply), None);
-        self.hook.around(change, writer.into(), &mut || {
+        self.hook.around(change, writer, &mut || {
             apply.take().ok_or(Errno::IO)?().map(|done| value = Some(done))
         })?;
         value.ok_or(Errno::IO)

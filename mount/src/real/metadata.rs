@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fuser::TimeOrNow;
@@ -119,8 +121,13 @@ impl Real {
         Ok(())
     }
 
-    pub fn readlink(&self, id: u64) -> Result<Vec<u8>> {
-        self.with_node(id, |fd| Ok(fs::readlinkat(fd, "", Vec::new())?.into_bytes()))
+    pub fn readlink(&self, id: u64, thread: u32) -> Result<Vec<u8>> {
+        let target = self.with_node(id, |fd| fs::readlinkat(fd, "", Vec::new()))?.into_bytes();
+        self.permit(thread, |policy| {
+            let target = Path::new(OsStr::from_bytes(&target));
+            self.ways_in(id).iter().try_for_each(|link| policy.check_link(link, target))
+        })?;
+        Ok(target)
     }
 
     pub fn statfs(&self, id: u64) -> Result<StatVfs> {

@@ -31,17 +31,16 @@ impl Real {
         creator: Creator,
     ) -> Result<Entry> {
         let dir = self.directory(parent)?;
-        self.create_name((parent, name), creator.thread, || {
+        let kind = match new {
+            NewNode::Directory => FileType::Directory,
+            NewNode::Symlink(_) => FileType::Symlink,
+            NewNode::Special { .. } => FileType::from_raw_mode(creator.mode),
+        };
+        self.create_name((parent, name), kind, creator.thread, || {
             creator.create(|mode| match new {
                 NewNode::Directory => fs::mkdirat(&dir, name, mode),
                 NewNode::Symlink(target) => fs::symlinkat(target, &dir, name),
-                NewNode::Special { device } => fs::mknodat(
-                    &dir,
-                    name,
-                    FileType::from_raw_mode(creator.mode),
-                    mode,
-                    device.into(),
-                ),
+                NewNode::Special { device } => fs::mknodat(&dir, name, kind, mode, device.into()),
             })
         })?;
         self.enter(parent, dir.as_fd(), name)
@@ -53,8 +52,9 @@ impl Real {
             let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
             // The hook is never entered twice at once, so the count of links is announced first.
             self.change_node(Aspect::OtherMetadata, (id, fd), thread, || Ok(()))?;
-            self.create_name((parent, name), thread, link)
+            self.create_name((parent, name), FileType::RegularFile, thread, link)
         })?;
+        self.path(parent).iter().for_each(|dir| self.tree.policy().note_hard_link(&dir.join(name)));
         self.enter(parent, dir.as_fd(), name)
     }
 
@@ -94,10 +94,13 @@ impl Real {
     pub(super) fn create_name<T>(
         &self,
         (parent, name): (u64, &OsStr),
+        kind: FileType,
         thread: u32,
         create: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        self.change(Change::Create(&self.path(parent)?.join(name)), thread, || {
+        let path = self.path(parent)?.join(name);
+        self.permit(thread, |policy| policy.check_new(&path, kind))?;
+        self.change(Change::Create(&path), thread, || {
             self.expecting_events(&[(parent, name)], create)
         })
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fuser::FileType;
-use lensfs_tree::outwait_lease;
+use lensfs_tree::{Access, outwait_lease};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use rustix::fs::{self, OFlags};
@@ -67,6 +67,12 @@ impl Real {
     /// `O_PATH` is for a change of metadata, and is admitted as a writer is. `O_APPEND` only
     /// bears on the admission, since each write says whether it appends.
     pub(super) fn open_node(&self, id: u64, flags: OFlags, thread: u32) -> Result<Opened> {
+        let opened = self.open_unchecked(id, flags, thread)?;
+        let access = if flags.intersects(WRITING) { Access::Change } else { Access::Read };
+        self.permit_open(id, &opened.located, access, thread).map(|()| opened)
+    }
+
+    fn open_unchecked(&self, id: u64, flags: OFlags, thread: u32) -> Result<Opened> {
         let retry = self.retries.take(thread).filter(|retry| retry.flags == flags);
         let is_second_try = retry.as_ref().is_some_and(|retry| retry.stale == Some(id));
         let is_retry = retry.is_some();

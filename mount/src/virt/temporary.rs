@@ -64,7 +64,7 @@ impl Virtual {
                 (buffer.to_vec(), buffer.overflow)
             }
             None => {
-                let data = self.real.read_whole(from.0, from.1, limit + 1)?;
+                let data = self.real.read_whole(from.0, from.1, limit + 1, call.pid)?;
                 let overflow = (data.len() > limit).then_some(Errno::FBIG);
                 (data, overflow)
             }

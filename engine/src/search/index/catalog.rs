@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lensfs_tree::{Stamp, Tree, WatchId};
+use lensfs_tree::{Access, Stamp, Tree, WatchId};
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 
@@ -52,6 +52,8 @@ struct File {
     stamp: Stamp,
     slot: Option<u32>,
     is_binary: bool,
+    /// Its slot, in an index that another process built, would tell which words it holds.
+    is_hidden: bool,
 }
 
 struct Directory {
@@ -192,7 +194,8 @@ impl Catalog {
         }
         self.unindexed.clear();
         for (path, file) in std::mem::take(&mut self.files) {
-            let known = by_path.get(&*path).filter(|(stamp, ..)| *stamp == file.stamp);
+            let known =
+                by_path.get(&*path).filter(|(stamp, ..)| *stamp == file.stamp && !file.is_hidden);
             self.add(
                 path,
                 File {
@@ -349,12 +352,19 @@ impl Scan<'_> {
             Err(errno) => return Skip::of(&errno.into()),
         };
         let stamp = Stamp::of(&stat);
-        let unchanged = self.before.get(path).filter(|old| old.stamp == stamp).copied();
+        let is_hidden = self.catalog.tree.policy().check_file(path, &stat, Access::Read).is_err();
+        let unchanged = self
+            .before
+            .get(path)
+            .filter(|old| (old.stamp, old.is_hidden) == (stamp, is_hidden))
+            .copied();
         if unchanged.is_none() && stat.st_nlink > 1 {
             self.catalog.changed_links.push(stamp.inode);
         }
-        self.catalog
-            .add(path.into(), unchanged.unwrap_or(File { stamp, slot: None, is_binary: false }));
+        self.catalog.add(
+            path.into(),
+            unchanged.unwrap_or(File { stamp, slot: None, is_binary: false, is_hidden }),
+        );
         None
     }
 }

@@ -74,9 +74,8 @@ impl Planner<'_> {
         let timeline = self.timeline;
         let exists = live_state(&timeline.tree, path)?.is_some();
         for (id, path) in timeline.with_store(|store| store.steps_on_file(self.last + 1, path))? {
-            let (step, items, is_undone) = timeline.with_store(|store| {
-                Ok((store.step(id)?, store.items(id)?, store.is_undone(id)?))
-            })?;
+            let (step, items) = timeline.step_to_show(id)?;
+            let is_undone = timeline.with_store(|store| store.is_undone(id))?;
             // An undo of a later step only cancels that one.
             let cancels = step.undoes.is_some_and(|(first, _)| first > self.last);
             let own = items.iter().rfind(|item| item.paths().any(|own| own == path));

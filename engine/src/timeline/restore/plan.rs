@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
+use lensfs_tree::{Access, Denial};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 
@@ -99,6 +100,11 @@ impl Action {
     }
 }
 
+fn guarded(denial: Denial) -> Failure {
+    let failure = Failure::denied(denial);
+    Failure { message: format!("{failure}; leave it out with ,glob=!NAME"), ..failure }
+}
+
 fn whole(mut reader: Box<dyn Read>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.read_to_end(&mut bytes)?;
@@ -116,7 +122,7 @@ impl<'a> Planner<'a> {
                 item.new_path().and_then(|new| self.later.destination(new)).zip(item.old_path()),
             );
         }
-        let mut actions = Vec::new();
+        let (mut actions, policy) = (Vec::new(), self.timeline.tree.policy());
         for item in items {
             let now = item.new_path().and_then(|new| self.later.destination(new));
             let now = now.map_or(Ok(None), |path| live_state(&self.timeline.tree, &path))?;
@@ -124,11 +130,22 @@ impl<'a> Planner<'a> {
                 .old_path()
                 .map(|old| self.final_path(&returning, old, MOST_HOPS))
                 .transpose()?;
+            for path in item.paths().chain(now.as_ref().map(|now| &*now.path)) {
+                policy.check(path, Access::Read).map_err(guarded)?;
+            }
             actions.extend(self.reverse(item, now, target)?);
         }
         let actions = self.keep_occupied_directories(actions, &mut plan)?;
         plan.actions = self.make_room(actions)?;
         self.spare_repositories(&plan.actions)?;
+        for Action { item, .. } in &plan.actions {
+            match (item.old_path(), &item.after) {
+                (Some(old), Some(new)) if old != new.path => policy.check_move(old, &new.path),
+                (None, Some(new)) => policy.check_new(&new.path, new.kind()),
+                _ => policy.check(item.path(), Access::Change),
+            }
+            .map_err(guarded)?;
+        }
         Ok(plan)
     }
 

@@ -63,7 +63,7 @@ impl CheckOptions {
     pub fn past(&self, context: &Context<'_>) -> Result<(String, Workspace)> {
         let at = |point: &str| {
             let source = context.state.timeline.at(point)?;
-            Ok((point.to_owned(), Workspace { source, ..context.state.workspace.clone() }))
+            Ok((point.to_owned(), context.state.workspace.at(source)))
         };
         match &self.since {
             Some(point) => at(point),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use lensfs_tree::Access;
 use serde_json::{Value, json};
 
 use crate::edit::patch::{Style, patch, patch_below};
@@ -29,12 +30,15 @@ impl PastEdit {
     /// With no `id`, the caller's latest edit. With a `file`, only what it did to that.
     pub fn find(context: &Context<'_>, id: Option<u64>, file: Option<&Path>) -> Result<PastEdit> {
         let (state, documents) = (context.state, &context.workspace.documents);
+        if let Some(file) = file {
+            state.tree.policy().check(file, Access::Read)?;
+        }
         let id = match id {
             None => state.latest_edit(&(context.caller)(), file)?.map(|(id, _)| id),
             id => id,
         };
         let history = state.editor.history()?;
-        let (_room, (mut changes, unshown)) = match id {
+        let (_room, (mut changes, mut unshown)) = match id {
             None => Default::default(),
             Some(id) if history.size(id) == 0 && state.timeline.has_step(id)? => (
                 context.budget.reserve(RECORD_WEIGHT / 2 * state.timeline.bytes_of(id)?)?,
@@ -46,6 +50,9 @@ impl PastEdit {
             ),
         };
         changes.retain(|change| file.is_none_or(|file| change.paths().any(|path| path == file)));
+        if let Some(id) = id {
+            unshown.extend(state.timeline.withhold_hidden(id, &mut changes)?);
+        }
         let prefix = repository::prefix(context.workspace);
         Ok(PastEdit {
             id,

@@ -1,0 +1,160 @@
+//! The other names of guarded files: their hard links, and what guarded symbolic links lead to.
+//!
+//! A file does not know its names, so they are found by a walk of the tree. A new hard link moves
+//! its file's time of change, which tells when the last walk no longer answers for a file.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+use rustix::fs::{self, AtFlags, FileType, OFlags, Stat, StatxFlags};
+
+use super::{Access, Active, kind_of};
+use crate::Stamp;
+
+/// A directory that is renamed outside moves no file's time, so a walk answers only for a while:
+/// this long, and so many times as long as it took.
+const SHORTEST_TRUST: Duration = Duration::from_secs(1);
+const TRUST_FACTOR: u32 = 100;
+const MOST_CLEARED: usize = 200_000;
+
+/// The device and the inode number.
+type Inode = (u64, u64);
+/// The time of birth, since inode numbers are used again, and the count of names.
+type Linkage = (Option<(i64, u32)>, u64);
+
+#[derive(Default)]
+pub struct Links {
+    /// Locked before `symbolic`.
+    hard: Mutex<HardLinks>,
+    /// By the path that they lead to.
+    symbolic: RwLock<FxHashMap<PathBuf, Vec<PathBuf>>>,
+}
+
+#[derive(Default)]
+struct HardLinks {
+    /// When the last walk began, and until when it answers.
+    walked: Option<(SystemTime, Instant)>,
+    guarded: FxHashMap<Inode, Vec<PathBuf>>,
+    /// Files whose names are all accounted for, so that changing one needs no new walk.
+    cleared: FxHashMap<Inode, Linkage>,
+}
+
+impl Active {
+    pub(super) fn find_links(&self) {
+        self.walk_for_links(&mut self.links.hard.lock());
+    }
+
+    /// The guarded names of the file at `path`.
+    pub(super) fn hard_links(&self, path: &Path, stat: &Stat) -> Vec<PathBuf> {
+        if stat.st_nlink < 2 || kind_of(stat).is_dir() {
+            return Vec::new();
+        }
+        let (inode, linkage) = (inode_of(stat), self.linkage(path, stat));
+        let is_current =
+            |name: &PathBuf| self.tree.lstat(name).is_ok_and(|it| inode_of(&it) == inode);
+        let mut links = self.links.hard.lock();
+        let is_answered = links.walked.is_some_and(|(began, until)| {
+            let is_cleared = (links.cleared.get(&inode))
+                .is_some_and(|known| known.0 == linkage.0 && known.1 >= linkage.1);
+            Instant::now() < until && (is_cleared || is_unchanged_since(stat, began))
+        });
+        if !is_answered || !links.guarded.get(&inode).into_iter().flatten().all(is_current) {
+            self.walk_for_links(&mut links);
+        }
+        links.clear(inode, linkage);
+        links.guarded.get(&inode).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn note_hard_link(&self, path: &Path) {
+        if let Ok(stat) = self.tree.lstat(path) {
+            let linkage = self.linkage(path, &stat);
+            self.links.hard.lock().clear(inode_of(&stat), linkage);
+        }
+    }
+
+    /// The guarded symbolic links that lead to `path`, or to a directory above it.
+    pub(super) fn symbolic_links(&self, path: &Path) -> Vec<PathBuf> {
+        let by_target = self.links.symbolic.read();
+        if by_target.is_empty() {
+            return Vec::new();
+        }
+        let current = |target| {
+            let leads_there =
+                move |link: &&PathBuf| self.target_of(link).as_deref() == Some(target);
+            by_target.get(target).into_iter().flatten().filter(leads_there)
+        };
+        path.ancestors().flat_map(current).cloned().collect()
+    }
+
+    /// True if the link leads to something in the tree that was not known to be its target.
+    pub(super) fn note_symbolic_link(&self, link: &Path) -> bool {
+        // A link to a directory above itself would guard all that stands beside it.
+        let Some(target) = self.target_of(link).filter(|target| !link.starts_with(target)) else {
+            return false;
+        };
+        let mut by_target = self.links.symbolic.write();
+        let links = by_target.entry(target).or_default();
+        let is_new = !links.iter().any(|known| known == link);
+        links.extend(is_new.then(|| link.into()));
+        is_new
+    }
+
+    fn target_of(&self, link: &Path) -> Option<PathBuf> {
+        let found = self.tree.find_anywhere(&self.tree.path().join(link)).ok()?;
+        Some(found.path.strip_prefix(self.tree.path()).ok()?.into())
+    }
+
+    fn walk_for_links(&self, links: &mut HardLinks) {
+        let (began, start) = (SystemTime::now(), Instant::now());
+        // A link's target may have been passed before the link was met.
+        let mut has_new_targets = true;
+        while std::mem::take(&mut has_new_targets) {
+            links.guarded.clear();
+            // A directory that the daemon cannot list holds nothing that it could serve by a walk.
+            let _ = self.each_below(Path::new(""), |path, kind| {
+                if kind.is_symlink() && self.by_glob(path, true, Access::Change).is_some() {
+                    has_new_targets |= self.note_symbolic_link(path);
+                } else if kind == FileType::RegularFile
+                    && self.by_name(path, false, Access::Change).is_some()
+                    && let Some(stat) = self.tree.lstat(path).ok().filter(|it| it.st_nlink > 1)
+                {
+                    links.guarded.entry(inode_of(&stat)).or_default().push(path.into());
+                }
+                Ok(())
+            });
+        }
+        tracing::debug!(took = ?start.elapsed(), "looked for links to guarded files");
+        let trust = SHORTEST_TRUST.max(start.elapsed() * TRUST_FACTOR);
+        links.walked = Some((began, Instant::now() + trust));
+    }
+
+    #[allow(clippy::unnecessary_cast)]
+    fn linkage(&self, path: &Path, stat: &Stat) -> Linkage {
+        let file = self.tree.open(path, OFlags::PATH);
+        let found =
+            file.and_then(|file| fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BTIME));
+        let birth = found.ok().filter(|found| found.stx_mask & StatxFlags::BTIME.bits() != 0);
+        (birth.map(|found| (found.stx_btime.tv_sec, found.stx_btime.tv_nsec)), stat.st_nlink as u64)
+    }
+}
+
+impl HardLinks {
+    fn clear(&mut self, inode: Inode, linkage: Linkage) {
+        if self.cleared.len() >= MOST_CLEARED {
+            self.cleared.clear();
+        }
+        self.cleared.insert(inode, linkage);
+    }
+}
+
+fn inode_of(stat: &Stat) -> Inode {
+    (stat.st_dev, stat.st_ino)
+}
+
+fn is_unchanged_since(stat: &Stat, moment: SystemTime) -> bool {
+    let stamp = Stamp::of(stat);
+    UNIX_EPOCH + Duration::from_nanos(stamp.changed_ns.max(0) as u64) < moment
+        && stamp.was_settled_at(moment)
+}

@@ -19,6 +19,8 @@ use super::arguments::{Guards, Place};
 use super::{directory, mounts, serve, tell};
 use crate::caller::{CALLER_VARIABLE, new_caller};
 
+const GIT_DISCOVERY: &str = "GIT_DISCOVERY_ACROSS_FILESYSTEM";
+
 pub fn run(
     place: &Place,
     read_only: bool,
@@ -31,6 +33,10 @@ pub fn run(
     serve::refuse_system_root(&dir)?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).current_dir(&dir).env("PWD", &dir);
+    // Git would stop at the mount's edge, short of a repository above it.
+    if !dir.join(".git").exists() && std::env::var_os(GIT_DISCOVERY).is_none() {
+        command.env(GIT_DISCOVERY, "1");
+    }
     if std::env::var_os(CALLER_VARIABLE).is_none_or(|name| name.is_empty()) {
         command.env(CALLER_VARIABLE, new_caller("run"));
     }

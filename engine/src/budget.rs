@@ -94,6 +94,11 @@ impl<'a> Budget<'a> {
         Budget { start, is_cancelled, progress, ..Budget::of(time) }
     }
 
+    /// The same deadline, for work that cannot borrow the request.
+    pub fn detached(&self) -> Budget<'static> {
+        Budget { start: self.start, ..Budget::of(self.time) }
+    }
+
     pub fn within(self, memory: &'a Arc<Memory>) -> Budget<'a> {
         Budget { memory: Some(memory), ..self }
     }

@@ -5,12 +5,14 @@
 
 mod budget;
 mod callers;
+mod changes;
 mod check;
 mod document;
 mod edit;
 mod engine;
 mod escapes;
 mod failure;
+mod git;
 pub mod limits;
 mod line_range;
 mod lsp;
@@ -18,6 +20,7 @@ mod memory;
 mod name;
 mod outline;
 mod parallel;
+mod point;
 mod receipt;
 mod redact;
 mod search;
@@ -34,7 +37,9 @@ use lensfs_text::{lines, scan};
 
 pub use budget::{Progress, Request};
 pub use edit::Gate;
-pub use engine::{Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, recover};
+pub use engine::{
+    Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, may_take_argument, recover,
+};
 pub use failure::{Failure, Result};
 pub use lsp::Supervisor;
 pub use memory::Reservation;

@@ -12,6 +12,7 @@ use crate::callers::Callers;
 use crate::document::Documents;
 use crate::edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
 use crate::failure::Result;
+use crate::git::Git;
 use crate::limits::{LOCK_TIME, VIEW_MEMORY};
 use crate::lsp::{Servers, Supervisor};
 use crate::memory::Memory;
@@ -44,6 +45,7 @@ pub struct State {
     pub finder: Finder,
     pub editor: Editor,
     pub timeline: Arc<Timeline>,
+    pub git: Git,
     pub reads: Reads,
     pub servers: Option<Servers>,
     pub storage: Arc<Storage>,
@@ -93,6 +95,7 @@ impl State {
             servers: settings.lsp.map(servers),
             reads: Reads::new(timeline.clone(), workspace.documents.clone(), is_long_lived),
             timeline,
+            git: Git::new(tree.clone()),
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,
             callers: Callers::new((!is_long_lived).then(|| storage.clone()), settings.secrets),
             memory: Memory::new(VIEW_MEMORY),

@@ -139,7 +139,7 @@ fn stat_fields(thread: u32) -> Option<String> {
 }
 
 /// These files give no size, and `fs::read` would take them 32 bytes at first.
-fn read(thread: u32, name: &str) -> Option<Vec<u8>> {
+pub(crate) fn read(thread: u32, name: &str) -> Option<Vec<u8>> {
     let (file, mut bytes) =
         (std::fs::File::open(format!("/proc/{thread}/{name}")).ok()?, Vec::with_capacity(8192));
     file.take(u64::MAX).read_to_end(&mut bytes).ok().map(|_| bytes)

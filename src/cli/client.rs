@@ -13,6 +13,7 @@ use anyhow::Context;
 use bstr::ByteSlice;
 use lensfs_engine::{
     Engine, Failure, MARKER, Opening, Progress, Request, Result, Settings, Storage, is_view_name,
+    may_take_argument,
 };
 use lensfs_text::scan::show_path;
 use lensfs_tree::{Tree, Watcher};
@@ -165,9 +166,14 @@ fn in_mount(dir: &Path, root: &Path, path: &Path) -> Result<(PathBuf, bool)> {
     } else {
         query.replace("/", "%2F")
     };
+    let view = Path::new(OsStr::from_bytes(head.strip_suffix(b"/").unwrap_or(head)));
     let full = match head.strip_suffix(b".@help/").filter(|_| !query.is_empty()) {
         // In a mount, a topic is an option.
         Some(above) => [above, b".@help,", &query].concat(),
+        // In this spelling, the daemon need not find out whether the path goes on.
+        None if view.file_name().is_some_and(may_take_argument) => {
+            [view.as_os_str().as_bytes(), b",of=", &query.replace(",", "%2C")].concat()
+        }
         None => [head, &query].concat(),
     };
     let full = dir.join(OsStr::from_bytes(&full));

@@ -15,6 +15,7 @@ use lensfs_engine::limits::{QUERY_TIME, REQUEST_BYTES};
 use lensfs_engine::{self as engine, Answer, Engine, Failure, MARKER, Node, Request};
 use lensfs_mount::{
     Admission, Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Snapshot, Views, Writer,
+    walks_through,
 };
 use lensfs_tree::Denial;
 use rustix::io::{Errno, Result};
@@ -106,6 +107,11 @@ impl Views for MountedEngine {
     fn lookup(&self, path: &Path, call: &Call) -> Result<Kind> {
         self.cut_queries.report(&self.engine);
         let node = ask(call, |request| self.engine.lookup(path, request))?;
+        if let Some(name) = path.file_name().filter(|name| engine::may_take_argument(name))
+            && walks_through(call.pid, name)
+        {
+            return Ok(Kind::Directory { cost: Cost::Files, permissions: 0o755 });
+        }
         if matches!(node, Node::File { is_query: true, .. }) {
             self.cut_queries.note_lookup(path, call.pid);
         }

@@ -213,6 +213,11 @@ impl Symbol {
         shorten(line.trim_end_matches([' ', '{', ':', '=', ';']), LONGEST_SIGNATURE)
     }
 
+    /// All of the declaration up to its body.
+    pub fn signature_span(&self) -> Range<usize> {
+        self.signature.clone()
+    }
+
     /// The name without what it belongs to.
     pub fn leaf(&self) -> &str {
         if self.is_free_text() {

@@ -6,6 +6,7 @@ mod bad_servers;
 mod crashes;
 mod dotenv;
 mod edit_properties;
+mod git;
 mod git_patches;
 mod guards;
 mod index;

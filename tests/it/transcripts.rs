@@ -123,6 +123,11 @@ fn checks() {
 }
 
 #[test]
+fn git() {
+    check("tests/transcripts/git.md", Project::from_fixture("project").mounted());
+}
+
+#[test]
 fn readme() {
     check("README.md", Project::from_fixture("project").mounted());
 }

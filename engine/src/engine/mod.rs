@@ -43,6 +43,13 @@ pub fn is_view_name(name: &OsStr) -> bool {
     Parts::of(name, SPECS).is_some_and(|parts| parts.is_view() && parts.view != b"at")
 }
 
+/// Whether a file name is that of a view which may be followed by an argument, as `.@changes` may.
+pub fn may_take_argument(name: &OsStr) -> bool {
+    let spec = Parts::of(name, SPECS).and_then(|parts| parts.spec());
+    spec.is_some_and(|spec| spec.may_take_argument())
+        && !bstr::ByteSlice::contains_str(name.as_encoded_bytes(), ",of=")
+}
+
 impl Engine {
     /// Also rolls back an edit that a crash left.
     pub fn open(

@@ -17,6 +17,7 @@ use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::QUERY_TIME;
 use crate::memory::Reservation;
 use crate::name::{Cost, Name, Namespace, Spec, Subject, Target, decode};
+use crate::point::Point;
 use crate::scan::show_path;
 use crate::source::Workspace;
 use crate::stale::SpanRead;
@@ -58,6 +59,7 @@ pub enum Node {
 pub(super) struct Located {
     /// `None` for the live one.
     pub past: Option<Workspace>,
+    pub point: Point,
     pub path: PathBuf,
     /// `None` for a real file.
     pub name: Option<Name>,
@@ -119,7 +121,7 @@ impl Engine {
 
     pub fn list(&self, path: &Path, request: &Request<'_>) -> Result<Vec<(OsString, Node)>> {
         let _span = self.span("list", path).entered();
-        let entries = self.locate(path).and_then(|at| self.entries(&at, request));
+        let entries = self.locate(path, request).and_then(|at| self.entries(&at, request));
         entries.map_err(|failure| self.note_failure(path, request, failure))
     }
 
@@ -133,7 +135,7 @@ impl Engine {
     }
 
     /// Follows a path through a view that holds a tree, such as `.@at`.
-    pub(super) fn locate(&self, path: &Path) -> Result<Located> {
+    pub(super) fn locate(&self, path: &Path, request: &Request<'_>) -> Result<Located> {
         let name = self.namespace().name(path)?;
         if let Some(Name { target: Target::View(spec, argument), path: dir, options, .. }) = &name
             && spec.argument.is_some()
@@ -141,20 +143,20 @@ impl Engine {
             && !is_query(spec)
         {
             let (first, rest) = argument.split_once_str("/").unwrap_or((argument, b""));
-            if let Some(source) =
-                views::parse(spec, options)?.tree(&decode(first).to_str_lossy(), &self.state)
-            {
-                let workspace = self.state.workspace.at(source?);
+            let (view, first) = (views::parse(spec, options)?, decode(first));
+            if let Some(point) = view.tree(&first, dir, &self.state, &self.budget(request)) {
+                let point = point?;
+                let workspace = point.workspace(&self.state);
                 let path = dir.join(OsStr::from_bytes(rest.trim_start_with(|c| c == '/')));
                 let name = Namespace { workspace: &workspace, specs: SPECS }.name(&path)?;
-                return Ok(Located { past: Some(workspace), path, name });
+                return Ok(Located { past: Some(workspace), point, path, name });
             }
         }
-        Ok(Located { past: None, path: path.into(), name })
+        Ok(Located { past: None, point: Point::Now, path: path.into(), name })
     }
 
     pub(super) fn node(&self, path: &Path, request: &Request<'_>) -> Result<Node> {
-        let at = self.locate(path)?;
+        let at = self.locate(path, request)?;
         let Some(name) = &at.name else {
             let past = at.past.as_ref().ok_or(Errno::NOENT)?;
             let path = past.resolve(&at.path, false)?;
@@ -208,14 +210,20 @@ impl Engine {
                 .map(|(name, kind)| (name, Node::of_past(kind, 0, PathBuf::new())))
                 .collect());
         };
-        match &name.target {
+        let target = match &name.target {
+            Target::View(spec, argument) if spec.may_take_argument() && argument.is_empty() => {
+                &Target::Arguments(spec)
+            }
+            target => target,
+        };
+        match target {
             Target::Menu => {
                 let link = |spec: &Spec| (spec.name.into(), Node::Link(name.sibling(spec)));
                 Ok(SPECS.of(name.subject).map(link).collect())
             }
             Target::Arguments(spec) => {
                 let view = views::parse(spec, &name.options)?;
-                let node = if spec.subject == Subject::File {
+                let node = if spec.subject == Subject::File || is_query(spec) {
                     Node::view(spec, spec.writable)
                 } else {
                     Node::directory(spec.cost)
@@ -232,7 +240,7 @@ impl Engine {
     }
 
     fn answer(&self, path: &Path, request: &Request<'_>) -> Result<Answer> {
-        let at = self.locate(path)?;
+        let at = self.locate(path, request)?;
         let is_past_directory = || {
             at.past.as_ref().is_some_and(|past| {
                 past.resolve(&at.path, true)
@@ -349,6 +357,7 @@ impl Engine {
     ) -> T {
         work(&Context {
             workspace: at.past.as_ref().unwrap_or(&self.state.workspace),
+            point: &at.point,
             finder: at.past.is_none().then_some(&self.state.finder),
             path: at.name.as_ref().map_or(&at.path, |name| &name.path),
             argument: &decode(argument),

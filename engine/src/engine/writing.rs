@@ -73,7 +73,7 @@ impl Engine {
     }
 
     fn draft(&self, path: &Path, opening: Opening, request: &Request<'_>) -> Result<Draft> {
-        let at = self.locate(path)?;
+        let at = self.locate(path, request)?;
         if at.past.is_some() {
             fail!(ROFS, "the past cannot be changed; copy from it, or write to .@undo");
         }

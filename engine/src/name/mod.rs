@@ -74,7 +74,7 @@ impl<'a> Parts<'a> {
         self.spec().is_some() || self.is_menu()
     }
 
-    fn spec(&self) -> Option<&'static Spec> {
+    pub fn spec(&self) -> Option<&'static Spec> {
         self.specs.of(self.subject()).find(|spec| spec.name.as_bytes() == self.view)
     }
 
@@ -105,6 +105,9 @@ impl Name {
     pub fn parse(dir: &Path, parts: &Parts<'_>, argument: Option<&[u8]>) -> Result<Name> {
         let subject = parts.subject();
         let path = if subject == Subject::File { dir.join(parts.file) } else { dir.to_owned() };
+        if let Some(spec) = parts.spec().filter(|spec| spec.may_take_argument()) {
+            return Name::with_optional_argument(path, spec, parts.options, argument);
+        }
         // No name is both a file and a directory, so in a mount a topic can only be an option.
         let topic = argument.filter(|_| parts.view == HELP.as_bytes());
         let options = [parts.options].into_iter().chain(topic).collect::<Vec<_>>().join(&b',');
@@ -122,6 +125,27 @@ impl Name {
             (Some(spec), argument) => Target::View(spec, argument.unwrap_or_default().into()),
         };
         Ok(Name { path, subject, target, options })
+    }
+
+    /// `,of=ARGUMENT` says the same as `/ARGUMENT`, in a name that is always a file.
+    fn with_optional_argument(
+        path: PathBuf,
+        spec: &'static Spec,
+        options: &[u8],
+        argument: Option<&[u8]>,
+    ) -> Result<Name> {
+        let (mut arguments, mut others) = (Vec::from_iter(argument), Vec::new());
+        for option in options.split_str(",").skip(1) {
+            match option.strip_prefix(b"of=") {
+                Some(argument) => arguments.push(argument),
+                None => others.extend([b",", option].concat()),
+            }
+        }
+        if arguments.len() > 1 {
+            fail!(INVAL, "`of` stands for what follows the `/`; give only one");
+        }
+        let target = Target::View(spec, arguments.concat());
+        Ok(Name { path, subject: spec.subject, target, options: others })
     }
 
     /// The name of one of the subject's views, as it stands in a directory.

@@ -25,12 +25,19 @@ pub enum Cost {
 pub struct Spec {
     pub name: &'static str,
     pub subject: Subject,
-    /// What follows the `/`, if anything does, as `.@help` calls it.
+    /// What follows the `/`, if anything does, as `.@help` calls it. Brackets make it optional.
     pub argument: Option<&'static str>,
     pub cost: Cost,
     pub writable: bool,
     /// Its line in `.@help,views`.
     pub help: &'static str,
+}
+
+impl Spec {
+    /// Whether its name is a file by itself, and a directory before an argument.
+    pub fn may_take_argument(&self) -> bool {
+        self.argument.is_some_and(|argument| argument.starts_with('['))
+    }
 }
 
 /// Every view, in the order of listings.

@@ -18,7 +18,7 @@ use std::time::SystemTime;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
-pub use git::{Drift, GIT_DIR, Repository};
+pub use git::{Checkout, Drift, GIT_DIR, IndexEntry, Repository, Settings as GitSettings, tracked};
 pub use guarded::Guarded;
 pub use listing::{Listed, ListedTree};
 pub use live::read_file;

@@ -101,7 +101,7 @@ impl Rules {
     }
 
     /// `None` for no repository, and for one above the root that has no part in what is below it.
-    fn in_repository(&self, repository: &Arc<Repository>, dir: &Path) -> Option<Rules> {
+    pub fn in_repository(&self, repository: &Arc<Repository>, dir: &Path) -> Option<Rules> {
         let settings = repository.settings.as_ref()?;
         let mut rules =
             Rules { repository: Some(repository.clone()), only_tracked: false, ..self.clone() };
@@ -131,6 +131,17 @@ impl Rules {
             _ => Dialect::Ripgrep,
         };
         self.patterns[kind].add(file, dialect, dir, known_as);
+    }
+
+    /// With the `.gitignore` of `dir` added.
+    pub fn with_gitignore(mut self, file: &[u8], dir: &Path) -> Rules {
+        self.add(GITIGNORE, file, dir, Path::new(""));
+        self
+    }
+
+    /// By git's patterns alone, whatever is tracked.
+    pub fn git_ignores(&self, path: &Path, is_dir: bool) -> bool {
+        self.patterns[GITIGNORE].verdict(path, is_dir) == Some(true)
     }
 
     pub fn judge(&self, path: &Path, is_dir: bool) -> Verdict {

@@ -78,6 +78,26 @@ impl Past {
         Ok(Past { timeline, point, since })
     }
 
+    /// The paths that may differ now: of those that steps have changed, and of `live`.
+    pub fn touched(&self, live: &[Arc<Path>]) -> Result<Vec<PathBuf>> {
+        let since = self.refreshed()?;
+        let effect = &since.changes.effect;
+        let files = effect.items().filter(|item| !item.is_dir() && !effect.is_nothing(item));
+        let mut paths: Vec<PathBuf> = files.flat_map(Item::paths).map(Into::into).collect();
+        for path in live {
+            let origin = effect.origin(path);
+            // A program outside the mount leaves no step, but it does leave a time.
+            let is_newer = || {
+                let state = live_state(&self.timeline.tree, path).ok().flatten();
+                state.is_some_and(|state| state.changed_ns > self.point.time_ns)
+            };
+            if origin.as_deref() != Some(path) || is_newer() {
+                paths.extend(origin.into_iter().chain([path.to_path_buf()]));
+            }
+        }
+        Ok(paths)
+    }
+
     /// What is known serves for as long as it leads to files that have not changed since.
     fn find(&self, path: &Path) -> Result<(Found, Arc<Since>)> {
         let since = self.since.lock().clone();

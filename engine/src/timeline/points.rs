@@ -9,7 +9,6 @@ use super::store::Point;
 use crate::failure::{Result, fail};
 use crate::lines::bom_length;
 use crate::scan::show_line;
-use crate::source::Source;
 
 pub const START: &str = "start";
 const LONGEST_NAME: usize = 100;
@@ -56,12 +55,19 @@ impl Timeline {
 
     /// The first step after a point.
     pub fn first_step_since(&self, point: &str) -> Result<u64> {
-        Ok(self.point(point)?.next_step)
+        match self.point(point)? {
+            Some(point) => Ok(point.next_step),
+            None => fail!(
+                NOENT,
+                "no point `{}` in the timeline; give a name from .@checkpoint, start or before:N, since a git revision marks no step",
+                show_line(point.as_bytes())
+            ),
+        }
     }
 
-    /// The tree as it was.
-    pub fn at(self: &Arc<Self>, point: &str) -> Result<Arc<dyn Source>> {
-        Ok(self.past_at(self.point(point)?)?)
+    /// The tree as it was. `None` if the name is not the timeline's.
+    pub fn at(self: &Arc<Self>, point: &str) -> Result<Option<Arc<Past>>> {
+        self.point(point)?.map(|point| self.past_at(point)).transpose()
     }
 
     /// The id that the next step will have at the least. No step that has begun goes on past this.
@@ -91,23 +97,19 @@ impl Timeline {
         })
     }
 
-    fn point(&self, name: &str) -> Result<Point> {
+    fn point(&self, name: &str) -> Result<Option<Point>> {
         if let Some(id) = name.strip_prefix("before:") {
             let Ok(id) = id.parse() else {
                 fail!(NOENT, "write before:N with a step's id from .@timeline")
             };
-            return self.before(id);
+            return self.before(id).map(Some);
         }
         let (stored, dropped_through) =
             self.with_store(|store| Ok((store.checkpoint(name)?, store.dropped_through()?)))?;
         let is_erased = stored.is_none();
         match self.start.get().copied().filter(|_| name == START && !is_erased).or(stored) {
-            Some(point) if point.next_step > dropped_through => Ok(point),
-            None if name != START => fail!(
-                NOENT,
-                "no point `{}`; a point is a name from .@checkpoint, start or before:N",
-                show_line(name.as_bytes())
-            ),
+            Some(point) if point.next_step > dropped_through => Ok(Some(point)),
+            None if name != START => Ok(None),
             _ => fail!(NOENT, "the timeline does not reach back to the start of a mount"),
         }
     }

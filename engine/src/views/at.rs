@@ -1,15 +1,17 @@
 //! `.@at/POINT/PATH`: the directory as it was. The engine takes the rest of the path into that tree.
-//! With `,json` there is no tree, and the view says where the point lies in the timeline.
+//! With `,json` there is no tree, and the view says where the point lies: at a step, or a commit.
 
-use std::sync::Arc;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::{Context, Output, View};
+use crate::budget::Budget;
 use crate::failure::Result;
-use crate::name::{Cost, Options, Spec, Subject};
-use crate::source::Source;
+use crate::name::{Cost, Options, Spec, Subject, encode};
+use crate::point::Point;
 use crate::state::State;
+use crate::timeline::START;
 
 pub struct At;
 
@@ -23,31 +25,60 @@ impl View for At {
         help: "the files as they were",
     };
 
-    type Found = u64;
+    type Found = Value;
 
     fn parse(_: &mut Options) -> At {
         At
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<u64> {
-        context.state.timeline.first_step_since(&context.argument_text())
+    fn find(&self, context: &Context<'_>) -> Result<Value> {
+        Ok(match Point::named(context.argument, context.path, context.state, context.budget)? {
+            Point::Timeline(past) => json!({ "next_step": past.point.next_step }),
+            point => {
+                let id = point.revision().and_then(|revision| revision.id());
+                json!({ "commit": id.map(|id| id.to_string()) })
+            }
+        })
     }
 
-    fn text(&self, first_step: &u64) -> Result<Output> {
-        Ok(format!("before:{first_step}\n").into())
+    fn text(&self, place: &Value) -> Result<Output> {
+        Ok(format!("{place}\n").into())
     }
 
-    fn json(&self, first_step: &u64) -> Value {
-        json!({ "next_step": first_step })
+    fn json(&self, place: &Value) -> Value {
+        place.clone()
     }
 
     fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
-        let timeline = &context.state.timeline;
-        let start = timeline.first_step_since("start").is_ok().then(|| "start".into());
-        Ok(timeline.checkpoints()?.into_iter().map(|(name, _)| name).chain(start).collect())
+        point_names(context)
     }
 
-    fn tree(&self, point: &str, state: &State) -> Option<Result<Arc<dyn Source>>> {
-        Some(state.timeline.at(point))
+    fn tree(
+        &self,
+        name: &[u8],
+        dir: &Path,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Option<Result<Point>> {
+        Some(Point::named(name, dir, state, budget))
     }
+}
+
+/// The checkpoints, `start`, `HEAD`, and git's branches and tags.
+pub fn point_names(context: &Context<'_>) -> Result<Vec<String>> {
+    let timeline = &context.state.timeline;
+    let start = timeline.first_step_since(START).is_ok().then(|| START.into());
+    let mut names: Vec<String> =
+        timeline.checkpoints()?.into_iter().map(|(name, _)| name).chain(start).collect();
+    if let Ok(repo) = context.state.git.around(context.path) {
+        let head = repo.head(context.budget)?.id().map(|_| "HEAD".to_owned());
+        let in_git: std::collections::BTreeSet<String> =
+            head.into_iter().chain(repo.names(context.budget)?).collect();
+        let unhidden = |name: &String| match names.contains(name) || name == START {
+            true => format!("git:{}", encode(name)),
+            false => encode(name),
+        };
+        names.extend(in_git.iter().map(unhidden).collect::<Vec<_>>());
+    }
+    Ok(names)
 }

@@ -4,6 +4,8 @@
 #![deny(dead_code)]
 
 mod at;
+mod blame;
+mod changes;
 mod check;
 mod checkpoint;
 mod compact;
@@ -23,6 +25,7 @@ mod full;
 mod help;
 mod history;
 mod lines;
+mod log;
 mod ls;
 mod map;
 mod outline;
@@ -67,6 +70,8 @@ views! {
     file_diff::FileDiff,
     file_edit::FileEdit,
     file_timeline::FileTimeline,
+    log::Log,
+    blame::Blame,
     help::Help,
     ls::Ls,
     tree::Tree,
@@ -85,6 +90,7 @@ views! {
     undo::Undo,
     checkpoint::Checkpoint,
     at::At,
+    changes::Changes,
     error::Error,
     status::Status,
 }

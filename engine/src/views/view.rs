@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
@@ -12,8 +11,9 @@ use crate::budget::Budget;
 use crate::edit::Place;
 use crate::failure::Result;
 use crate::name::{Cost, Namespace, Options, Spec};
+use crate::point::Point;
 use crate::search::{Finder, Query};
-use crate::source::{Scope, Source, Workspace};
+use crate::source::{Scope, Workspace};
 use crate::stale::SpanRead;
 use crate::state::State;
 
@@ -50,7 +50,7 @@ pub trait View: Sized + Send + 'static {
     }
 
     /// For a view whose argument names a tree, and then a path in that.
-    fn tree(&self, _name: &str, _state: &State) -> Option<Result<Arc<dyn Source>>> {
+    fn tree(&self, _name: &[u8], _dir: &Path, _: &State, _: &Budget<'_>) -> Option<Result<Point>> {
         None
     }
 
@@ -120,6 +120,8 @@ impl Writing {
 pub struct Context<'a> {
     /// The files, which need not be the live ones.
     pub workspace: &'a Workspace,
+    /// When the files were so.
+    pub point: &'a Point,
     pub finder: Option<&'a Finder>,
     /// The file or directory that the view is of.
     pub path: &'a Path,
@@ -178,8 +180,14 @@ impl ParsedView {
         self.view.arguments(context)
     }
 
-    pub fn tree(&self, name: &str, state: &State) -> Option<Result<Arc<dyn Source>>> {
-        if self.is_json { None } else { self.view.tree(name, state) }
+    pub fn tree(
+        &self,
+        name: &[u8],
+        dir: &Path,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Option<Result<Point>> {
+        if self.is_json { None } else { self.view.tree(name, dir, state, budget) }
     }
 
     /// A span is writable only in its exact form.
@@ -195,7 +203,13 @@ trait AnyView: Send {
     fn render(&self, context: &Context<'_>, is_json: bool) -> Result<Output>;
     fn check_argument(&self, context: &Context<'_>) -> Result<()>;
     fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>>;
-    fn tree(&self, name: &str, state: &State) -> Option<Result<Arc<dyn Source>>>;
+    fn tree(
+        &self,
+        name: &[u8],
+        dir: &Path,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Option<Result<Point>>;
     fn writing(&self) -> Option<Writing>;
 }
 
@@ -213,8 +227,14 @@ impl<V: View> AnyView for V {
         View::arguments(self, context)
     }
 
-    fn tree(&self, name: &str, state: &State) -> Option<Result<Arc<dyn Source>>> {
-        View::tree(self, name, state)
+    fn tree(
+        &self,
+        name: &[u8],
+        dir: &Path,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Option<Result<Point>> {
+        View::tree(self, name, dir, state, budget)
     }
 
     fn writing(&self) -> Option<Writing> {

@@ -1,4 +1,4 @@
-//! The few settings of git that decide what is ignored, from the files that `git-config(1)` lists.
+//! The few settings of git that lensfs heeds, from the files that `git-config(1)` lists.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -22,6 +22,7 @@ type Setting = (Vec<u8>, Vec<u8>);
 pub struct Config(Vec<Setting>);
 
 /// Where a repository keeps things. All are absolute.
+#[derive(PartialEq)]
 pub struct Places {
     pub work_tree: PathBuf,
     pub git_dir: PathBuf,
@@ -51,10 +52,15 @@ impl Config {
     }
 
     pub fn excludes_file(&self, work_tree: &Path) -> Option<PathBuf> {
-        match self.get("core.excludesfile") {
-            Some(path) => Some(work_tree.join(expanded(path)?)),
-            None => Some(user_dir()?.join("ignore")),
-        }
+        self.path("core.excludesfile", work_tree).or_else(|| Some(user_dir()?.join("ignore")))
+    }
+
+    pub fn attributes_file(&self, work_tree: &Path) -> Option<PathBuf> {
+        self.path("core.attributesfile", work_tree).or_else(|| Some(user_dir()?.join("attributes")))
+    }
+
+    pub fn path(&self, key: &str, work_tree: &Path) -> Option<PathBuf> {
+        Some(work_tree.join(expanded(self.get(key)?)?))
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a git repository adds to the ignore files in the tree: its excludes, and what it tracks.
 //!
-//! Git's files are read here, and git is not run. It would enter a mount in place, and may start
-//! programs that the repository names.
+//! Git's files are read here, and git is not run. To see the work tree it would enter a mount in
+//! place, and may start programs that the repository names.
 
 mod config;
 mod index;
@@ -14,7 +14,9 @@ use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
 use super::{IGNORE_FILES, kind_of};
-use config::{Config, Places, as_path};
+pub use config::Places;
+use config::{Config, as_path};
+pub use index::{IndexEntry, tracked};
 use index::{Paths, tracked_paths};
 use inputs::Inputs;
 
@@ -41,8 +43,23 @@ pub struct Settings {
     pub excludes: Vec<u8>,
     /// The [`IGNORE_FILES`] of each directory above the root, from the top of the work tree down.
     pub files_above: Vec<[Option<Vec<u8>>; IGNORE_FILES.len()]>,
-    git_dir: PathBuf,
-    hash_bytes: usize,
+    pub places: Places,
+    pub hash_bytes: usize,
+    pub checkout: Checkout,
+    /// The commits that `blame.ignoreRevsFile` lists.
+    pub ignored_revisions: Vec<u8>,
+}
+
+/// How the files of a work tree stand to git's objects.
+#[derive(PartialEq)]
+pub struct Checkout {
+    /// Whether a file with no attributes has its line endings normalized, if it looks like text.
+    pub guesses_text: bool,
+    pub writes_crlf: bool,
+    pub trusts_modes: bool,
+    pub has_links: bool,
+    /// The user's attributes, which all others beat, and the repository's, which beat all others.
+    pub attributes: [Vec<u8>; 2],
 }
 
 /// How a repository has changed since it was read.
@@ -105,7 +122,8 @@ impl Repository {
     fn read_index(&self) -> (Paths, Inputs) {
         let mut inputs = Inputs::default();
         let mut read = |settings: &Settings| {
-            let mut read = |name: &str| inputs.read(&self.tree, &settings.git_dir.join(name));
+            let mut read =
+                |name: &str| inputs.read(&self.tree, &settings.places.git_dir.join(name));
             let paths = tracked_paths(&read("index")?, settings.hash_bytes, read)?;
             let prefix = settings.prefix.join("");
             Some(match prefix.as_os_str().as_bytes() {
@@ -142,7 +160,26 @@ impl Settings {
             })
             .collect();
         files_above.reverse();
+        let mut read = |file: Option<PathBuf>| inputs.read(tree, &file?);
+        let attributes = [
+            config.attributes_file(&places.work_tree),
+            Some(places.common_dir.join("info/attributes")),
+        ];
+        let is_input_only = config.get("core.autocrlf") == Some(b"input");
+        let is_on_by_default = |key| config.get(key).is_none() || config.is_on(key);
+        let checkout = Checkout {
+            guesses_text: is_input_only || config.is_on("core.autocrlf"),
+            writes_crlf: !is_input_only
+                && (config.is_on("core.autocrlf") || config.get("core.eol") == Some(b"crlf")),
+            trusts_modes: is_on_by_default("core.filemode"),
+            has_links: is_on_by_default("core.symlinks"),
+            attributes: attributes.map(|file| read(file).unwrap_or_default()),
+        };
+        let ignored_revisions =
+            read(config.path("blame.ignorerevsfile", &places.work_tree)).unwrap_or_default();
         Some(Settings {
+            checkout,
+            ignored_revisions,
             prefix,
             ignores_case: config.is_on("core.ignorecase"),
             excludes,
@@ -152,7 +189,7 @@ impl Settings {
             } else {
                 20
             },
-            git_dir: places.git_dir,
+            places,
         })
     }
 }

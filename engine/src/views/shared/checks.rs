@@ -11,6 +11,7 @@ use crate::document::Document;
 use crate::failure::Result;
 use crate::lsp::{Diagnostic, Severity};
 use crate::name::Options;
+use crate::point::Point;
 use crate::scan::{counted, show_line, show_path};
 use crate::source::Workspace;
 use crate::views::Context;
@@ -62,8 +63,9 @@ impl CheckOptions {
     /// The point to compare with, and the files there. With no mount there may be no `start`.
     pub fn past(&self, context: &Context<'_>) -> Result<(String, Workspace)> {
         let at = |point: &str| {
-            let source = context.state.timeline.at(point)?;
-            Ok((point.to_owned(), context.state.workspace.at(source)))
+            let Context { path, state, budget, .. } = *context;
+            let found = Point::named(point.as_bytes(), path, state, budget)?;
+            Ok((point.to_owned(), found.workspace(state)))
         };
         match &self.since {
             Some(point) => at(point),

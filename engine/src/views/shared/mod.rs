@@ -1,7 +1,9 @@
 //! What several views find or print alike.
 
 pub mod bodies;
+pub mod changed_files;
 pub mod checks;
+pub mod commits;
 pub mod declarations;
 pub mod file;
 pub mod findings;

@@ -1,0 +1,83 @@
+//! Points: the moments that a name can stand for, in the timeline or in git.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use rustix::io::Errno;
+
+use crate::budget::Budget;
+use crate::failure::{Failure, Result};
+use crate::git::Revision;
+use crate::scan::show_line;
+use crate::source::Workspace;
+use crate::state::State;
+use crate::timeline::{Past, START};
+
+const GIT_PREFIX: &str = "git:";
+
+#[derive(Clone)]
+pub enum Point {
+    Now,
+    Timeline(Arc<Past>),
+    Git(Revision),
+}
+
+impl Point {
+    /// The timeline's point of that name, or else the revision of the repository around `dir`.
+    pub fn named(name: &[u8], dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
+        let in_git = name.strip_prefix(GIT_PREFIX.as_bytes());
+        if in_git.is_none()
+            && let Some(past) = state.timeline.at(&name.to_str_lossy())?
+        {
+            return Ok(Point::Timeline(past));
+        }
+        let revision =
+            state.git.around(dir).and_then(|repo| repo.revision(in_git.unwrap_or(name), budget));
+        revision.map(Point::Git).map_err(|failure| match (failure.errno, show_line(name)) {
+            (Errno::NOENT, name) if in_git.is_none() => {
+                failure.within(format!("no point `{name}` in .@checkpoint"))
+            }
+            (_, name) => failure.within(format!("`{name}`")),
+        })
+    }
+
+    /// What changes count from unless told: `HEAD`, or with no git, `start`.
+    pub fn usual(dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
+        match state.git.around(dir) {
+            Ok(repo) => repo.head(budget).map(Point::Git),
+            Err(no_git @ Failure { errno: Errno::NOENT, .. }) => {
+                let start = Point::named(START.as_bytes(), dir, state, budget);
+                start.map_err(|failure| Failure {
+                    message: format!("{no_git}, and {failure}"),
+                    ..failure
+                })
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The files as they were.
+    pub fn workspace(&self, state: &State) -> Workspace {
+        match self {
+            Point::Now => state.workspace.clone(),
+            Point::Timeline(past) => state.workspace.at(past.clone()),
+            Point::Git(revision) => state.workspace.at(Arc::new(revision.clone())),
+        }
+    }
+
+    /// The same, but a revision's are as git stores them, with no line endings converted.
+    pub fn stored(&self, state: &State) -> Workspace {
+        match self {
+            Point::Git(revision) => Point::Git(revision.stored()).workspace(state),
+            _ => self.workspace(state),
+        }
+    }
+
+    pub fn revision(&self) -> Option<&Revision> {
+        match self {
+            Point::Git(revision) => Some(revision),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! `.@changes`, `.@changes/POINT` and `.@changes/A..B`: what differs, by file and by symbol.
+
+use bstr::ByteSlice;
+use serde_json::Value;
+
+use super::shared::changed_files::{ChangedFiles, Showing};
+use super::{Context, Output, View};
+use crate::changes::{self, Style};
+use crate::failure::{Result, fail};
+use crate::name::{Cost, Options, Spec, Subject};
+use crate::point::Point;
+use crate::scan::show_line;
+use crate::source::Globs;
+
+const BUDGET: usize = 4000;
+const BUDGET_WITH_DIFF: usize = 20_000;
+
+pub struct Changes {
+    with_diff: bool,
+    context: usize,
+    all: bool,
+    globs: Vec<String>,
+    tokens: Option<usize>,
+}
+
+impl View for Changes {
+    const SPEC: Spec = Spec {
+        name: "changes",
+        subject: Subject::Directory,
+        argument: Some("[POINT or A..B]"),
+        cost: Cost::Walk,
+        writable: false,
+        help: "by symbol, from HEAD; ,diff",
+    };
+
+    type Found = ChangedFiles;
+
+    fn parse(options: &mut Options) -> Changes {
+        Changes {
+            with_diff: options.flag("diff"),
+            context: options.number("context").unwrap_or(1),
+            all: options.flag("all"),
+            globs: options.texts("glob"),
+            tokens: options.cap("budget"),
+        }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<ChangedFiles> {
+        let globs = Globs::new(self.globs.iter().map(String::as_str))?;
+        let ([old, new], Context { path, state, budget, .. }) = (ends(context)?, context);
+        let found = changes::Changes::of_files([&old, &new], path, &globs, state, budget)?;
+        let usual = match (context.is_json, self.with_diff) {
+            (true, _) => usize::MAX,
+            (false, true) => BUDGET_WITH_DIFF,
+            (false, false) => BUDGET,
+        };
+        let style = Style {
+            context: self.context,
+            is_brief: !self.all,
+            mask_secrets: context.workspace.secrets,
+        };
+        let (since, remark) = match (&old, context.argument) {
+            (Point::Git(head), b"") if head.id().is_none() => {
+                (String::new(), Some("no commit yet"))
+            }
+            (Point::Git(head), b"") => {
+                (" since HEAD".into(), head.repo.merging().first().map(|_| "a merge is under way"))
+            }
+            (_, b"") => (String::new(), Some("since start, with no git")),
+            (_, range) if range.contains_str("..") => (format!(" in {}", show_line(range)), None),
+            (_, point) => (format!(" since {}", show_line(point)), None),
+        };
+        let since =
+            if globs.is_empty() { since } else { since + " in the files that fit the glob" };
+        let showing = Showing {
+            hunks: self.with_diff.then_some(style),
+            all: self.all,
+            tokens: self.tokens.unwrap_or(usual),
+            since,
+            remark,
+        };
+        Ok(ChangedFiles { changes: found.with_symbols(budget), showing })
+    }
+
+    fn text(&self, files: &ChangedFiles) -> Result<Output> {
+        Ok(files.text().into())
+    }
+
+    fn json(&self, files: &ChangedFiles) -> Value {
+        files.json()
+    }
+
+    fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
+        super::at::point_names(context)
+    }
+}
+
+/// As in git, a side that is left out is `HEAD`, and `A...B` starts where the two parted.
+fn ends(context: &Context<'_>) -> Result<[Point; 2]> {
+    let Context { path, state, budget, argument, .. } = *context;
+    let point = |name: &[u8]| match name {
+        b"" => Point::usual(path, state, budget),
+        name => Point::named(name, path, state, budget),
+    };
+    let Some((old, new)) = argument.split_once_str("..") else {
+        return Ok([point(argument)?, context.point.clone()]);
+    };
+    let Some(new) = new.strip_prefix(b".") else { return Ok([point(old)?, point(new)?]) };
+    match [point(old)?, point(new)?] {
+        [Point::Git(one), Point::Git(other)] => {
+            Ok([Point::Git(one.merge_base(&other, budget)?), Point::Git(other)])
+        }
+        _ => fail!(INVAL, "A...B takes two git revisions; between other points, write A..B"),
+    }
+}

@@ -1,0 +1,181 @@
+//! `F.@log` and `F.@log/NAME`: the commits that changed a file or a symbol, across renames.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::shared::commits::{self, Committed};
+use super::shared::file::ViewedFile;
+use super::{Context, Output, View};
+use crate::changes::{Hunks, Style};
+use crate::document::Document;
+use crate::edit::line_diff::{Run, changed_in, changed_lines};
+use crate::failure::{Result, fail};
+use crate::git::{Commit, History, Id, Revision};
+use crate::lines;
+use crate::name::{Cost, Options, Spec, Subject};
+use crate::point::Point;
+use crate::redact::Redactor;
+use crate::scan::{Encoding, is_dotenv, show_path};
+
+const LIMIT: usize = 10;
+
+pub struct Log {
+    with_diff: bool,
+    limit: usize,
+}
+
+pub struct Found {
+    history: History,
+    /// One for each commit, if they were asked for.
+    diffs: Vec<String>,
+    redactor: Redactor,
+}
+
+impl View for Log {
+    const SPEC: Spec = Spec {
+        name: "log",
+        subject: Subject::File,
+        argument: Some("[NAME]"),
+        cost: Cost::Files,
+        writable: false,
+        help: "its commits; ,diff",
+    };
+
+    type Found = Found;
+
+    fn parse(options: &mut Options) -> Log {
+        Log { with_diff: options.flag("diff"), limit: options.cap("limit").unwrap_or(LIMIT) }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<Found> {
+        let mut found = Found {
+            history: History::default(),
+            diffs: Vec::new(),
+            redactor: context.state.redactor,
+        };
+        let (revision, path) = commits::revision_of(context)?;
+        let committed = Committed::find(revision, &path, context)?;
+        let lines = match context.argument {
+            b"" => None,
+            _ => Some(committed_lines(committed.as_ref(), context)?),
+        };
+        if let Some(Committed { revision, path }) = committed.filter(|_| lines != Some(0..0)) {
+            found.history =
+                revision.log(&path, lines, self.limit, self.with_diff, context.budget)?;
+            let diff = |commit: &Commit| {
+                let text = diff(commit, &revision, context)
+                    .unwrap_or_else(|failure| format!("@ no diff: {failure}\n"));
+                context.budget.charge(text.len());
+                text
+            };
+            found.diffs =
+                found.history.commits.iter().filter(|_| self.with_diff).map(diff).collect();
+        }
+        Ok(found)
+    }
+
+    fn text(&self, Found { history, diffs, redactor }: &Found) -> Result<Output> {
+        let mut text = String::new();
+        for (index, commit) in history.commits.iter().enumerate() {
+            text += &format!(
+                "{}\n{}",
+                commits::row(commit, *redactor),
+                diffs.get(index).map_or("", |diff| diff)
+            );
+        }
+        if history.commits.is_empty() {
+            text += "not committed yet\n";
+        } else if history.more > 0 {
+            let (more, at_least) =
+                (history.more, if history.is_uncounted { " at least" } else { "" });
+            text += &format!("+{more} more{at_least}, cut at limit={} (0 lifts it)\n", self.limit);
+        }
+        text.extend(
+            history.failure.iter().map(|failure| format!("there may be more: {failure}\n")),
+        );
+        Ok(text.into())
+    }
+
+    fn json(&self, Found { history, diffs, redactor }: &Found) -> Value {
+        let mut rows: Vec<Value> =
+            history.commits.iter().map(|it| commits::json(it, *redactor)).collect();
+        rows.iter_mut().zip(diffs).for_each(|(row, diff)| row["diff"] = diff.as_str().into());
+        let is_whole = !history.is_uncounted && history.failure.is_none();
+        json!({ "commits": rows, "more": history.more, "limited": !is_whole })
+    }
+
+    fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
+        commits::symbol_names(context)
+    }
+}
+
+/// Where the argument's lines are in the commit: those of the symbol of that name, or else from the
+/// first to the last that is still the same. `0..0` if none is.
+fn committed_lines(committed: Option<&Committed>, context: &Context<'_>) -> Result<Range<usize>> {
+    let file = ViewedFile::peek(context)?;
+    let (lines, address) = commits::lines_named(&file, context)?;
+    let Some(committed) = committed else { return Ok(0..0) };
+    // The count in `parse@2` may have been another's.
+    if let Some(address) = address.filter(|address| !address.contains('@')) {
+        let old = committed.document(context)?;
+        let outline = old.outline_within(context.budget);
+        if let Ok(symbol) = outline.and_then(|outline| outline.resolve(&address, old.lines())) {
+            let (first, last) = old.lines().lines_of(&symbol.span);
+            return Ok(first - 1..last);
+        }
+    }
+    let kept: Vec<usize> =
+        committed.old_lines(&file, &lines, context)?.into_iter().flatten().collect();
+    Ok(kept.first().zip(kept.last()).map_or(0..0, |(first, last)| *first..last + 1))
+}
+
+/// From both versions of the whole file, since a secret may not be known by a part of it.
+fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<String> {
+    let touch = &commit.touch;
+    let load = |id: Option<Id>, path: &Option<PathBuf>| -> Result<Option<_>> {
+        let Some((id, path)) = id.zip(path.as_ref()) else { return Ok(None) };
+        let revision = revision.repo.revision(id.to_string().as_bytes(), context.budget)?;
+        let Some(path) = revision.repo.path_from_root(path) else {
+            fail!(ACCESS, "it lay outside the workspace");
+        };
+        let workspace = Point::Git(revision).stored(context.state);
+        let document = workspace.load(&path, context.budget)?.document;
+        // It is masked as the file that it has become.
+        Ok(Some(match is_dotenv(context.path) {
+            true => Document::unparsed(context.path, document.bytes.clone()).into(),
+            false => document,
+        }))
+    };
+    let versions = [load(commit.parent, &touch.old)?, load(Some(commit.id), &touch.new)?];
+    let mut text = match touch.old.as_ref().zip(touch.new.as_ref()) {
+        Some((old, new)) if old != new => {
+            let old = revision.repo.path_from_root(old).unwrap_or_default();
+            format!("@ renamed from {}\n", show_path(&old))
+        }
+        _ => String::new(),
+    };
+    if versions.iter().flatten().any(|version| version.encoding == Encoding::Binary) {
+        return Ok(text + "@ binary\n");
+    }
+    let [old, new] = versions.each_ref().map(|it| it.as_ref().map_or(&[][..], |it| it.text()));
+    let count = lines::split(new).count();
+    let runs_within = |(before, after): &(Range<usize>, Range<usize>)| {
+        let part =
+            |text, range: &Range<usize>| lines::split(text).skip(range.start).take(range.len());
+        let shift = |run: Range<usize>, by: usize| run.start + by..run.end + by;
+        let runs = changed_lines(part(old, before), part(new, after)).into_iter();
+        let runs = runs.map(|run| (shift(run.0, before.start), shift(run.1, after.start)));
+        (runs.collect::<Vec<Run>>(), after.start..after.end.min(count))
+    };
+    let parts = match touch.lines.is_empty() {
+        true => vec![(changed_in(old, new), 0..count)],
+        false => touch.lines.iter().map(runs_within).collect(),
+    };
+    let style = Style { context: 1, is_brief: true, mask_secrets: context.workspace.secrets };
+    for (runs, around) in parts {
+        text += &Hunks::of_runs(versions.clone(), &runs, around).text("", style);
+    }
+    Ok(text)
+}

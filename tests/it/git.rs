@@ -1,0 +1,287 @@
+//! Git's points in every kind of repository, with git itself as the judge.
+
+use crate::support::{Project, contents};
+
+/// `same_files` holds if `.@changes` names just the files that git does. `same_tree REV` holds if
+/// `.@at/REV` equals a checkout, and `same_blame FILE` if each line has the commit that git gives it.
+const HELPERS: &str = r#"
+commit() { git add -A; git commit -qm "${1:-change}"; }
+same_files() {
+    diff <(cat .@changes,json | python3 -c 'import json, sys
+for file in json.load(sys.stdin)["files"]: print(*filter(None, [file["path"], file["from"]]), sep="\n")' | sort) \
+        <({ git diff HEAD --name-only --no-renames --relative; git ls-files -o --exclude-standard; } | sort -u)
+}
+same_tree() {
+    local out; out=$(mktemp -d -p "$SOURCE/..")
+    GIT_INDEX_FILE=$out.index git -C "$(git rev-parse --show-toplevel)" --work-tree="$out" checkout -q "$1" -- .
+    diff -r --no-dereference ".@at/$1" "$out/$(git rev-parse --show-prefix)"
+}
+same_blame() {
+    diff <(cat "$1.@blame,json/1-" | python3 -c 'import json, sys
+for run in json.load(sys.stdin)["runs"]: print(((run["id"] or "0" * 40) + "\n") * (run["end"] - run["start"] + 1), end="")') \
+        <(git blame -p -- "$1" | grep -aoE '^[0-9a-f]{40}')
+}
+refused() { if cat "$1" > /dev/null 2>&1; then echo "$1 was read"; else cat .@error; fi; }
+"#;
+
+/// Two commits, each of which wrote one function of `src/a.py`.
+const HISTORY: &str = r"
+git init -q -b main; mkdir src; echo top > top.txt; ln -s src/a.py link
+printf 'def one():\n    return 1\n' > src/a.py; commit first
+printf '\n\ndef two():\n    return 2\n' >> src/a.py; commit second
+";
+
+fn run(project: &Project, script: &str) -> String {
+    project.sh(&format!("{HELPERS}{script}"))
+}
+
+fn repository(more: &str) -> Project {
+    let project = Project::new();
+    run(&project, &format!("{HISTORY}{more}"));
+    project
+}
+
+/// Runs a script in `dir` of the source, mounted in place.
+fn in_place(project: &Project, dir: &str, flags: &str, script: &str) -> String {
+    project.put("../script", format!("set -eo pipefail\n{HELPERS}{script}"));
+    project.sh(&format!(r#"cd {dir}; lensfs run {flags} -- bash "$SOURCE/../script""#))
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
+}
+
+#[test]
+fn it_works_in_place_in_a_subdirectory_and_in_a_linked_worktree() {
+    let project = repository("git worktree add -q ../linked");
+    for (dir, file) in [(".", "src/a.py"), ("src", "a.py"), ("../linked", "src/a.py")] {
+        let script = format!(
+            "sed -i 's/return 2/return 3/' {file}; echo new > new.txt
+            same_files; same_tree HEAD; same_tree HEAD~; same_blame {file}
+            cat .@changes; cat {file}.@log,diff/two | cut -d: -f2; git checkout -q .; rm new.txt"
+        );
+        let text = in_place(&project, dir, "", &script);
+        let changed = format!("{file} +1 -1\n changed two\n");
+        assert_has(&text, &[&changed, "new.txt added +1\n", " second\n", "+    return 2\n"]);
+        assert!(!text.contains("first"), "{text}");
+    }
+}
+
+#[test]
+fn it_works_with_no_mount_and_in_every_format() {
+    for init in ["--object-format=sha256", "--template="] {
+        let project = Project::new();
+        run(&project, &HISTORY.replace("git init", &format!("git init {init}")));
+        for index in ["--index-version 4", "--split-index"] {
+            let script = format!(
+                "git update-index {index}; git gc -q; touch top.txt; echo new > b.txt
+                lensfs cat .@changes .@changes/HEAD~..HEAD .@at/HEAD~/src/a.py.@symbol/one"
+            );
+            let expected = "b.txt added +1\nsrc/a.py +4\n added two\ndef one():\n    return 1\n";
+            assert_eq!(run(&project, &script), expected);
+        }
+    }
+}
+
+#[test]
+fn a_subdirectory_shows_nothing_from_outside_it() {
+    let project = repository("seq 20 >> top.txt; commit; git mv top.txt src; commit moved");
+    let text = in_place(&project, "src", "", "cat top.txt.@log,diff; ls .@at/HEAD~");
+    assert_has(&text, &["moved\n@ no diff: it lay outside the workspace\n", "\na.py\n"]);
+    assert!(!text.contains("+top"), "{text}");
+}
+
+#[test]
+fn the_repository_is_never_changed_and_its_programs_never_run() {
+    let project = repository(
+        r#"printf '#!/bin/sh\ntouch "%s/ran"; cat\n' "$PWD" > ../program; chmod +x ../program
+        echo '*.py diff=odd filter=odd' | tee .gitattributes > .git/info/attributes; commit
+        for key in core.fsmonitor core.pager diff.external diff.odd.textconv diff.odd.command \
+            filter.odd.clean filter.odd.smudge gpg.program; do git config $key "$PWD/../program"; done
+        git config log.showSignature true; touch top.txt; echo '# more' >> src/a.py"#,
+    );
+    let (before, project) = (contents(&project.source), project.mounted());
+    let views = ".@changes,diff .@changes/HEAD~2..HEAD src/a.py.@log,diff src/a.py.@log,diff/two \
+        src/a.py.@blame/1- .@at/HEAD/src/a.py";
+    let text = run(&project, &format!("cat {views}; refused .@changes/--output=ran"));
+    assert_has(&text, &["git stores it through odd", "second", "no such revision"]);
+    assert_eq!(contents(&project.source), before);
+}
+
+#[test]
+fn a_shallow_clone_says_where_it_ends() {
+    let project = repository("git clone -q --depth 1 file://$PWD ../shallow");
+    let script = "same_tree HEAD; same_blame src/a.py; cat src/a.py.@log; refused .@changes/HEAD~
+        git fetch -q --unshallow; cat .@changes/HEAD~";
+    let parts =
+        ["this shallow clone ends here", "no such revision in this shallow clone", " added two"];
+    assert_has(&in_place(&project, "../shallow", "", script), &parts);
+}
+
+#[test]
+fn a_partial_clone_says_what_it_lacks_and_fetches_nothing() {
+    let project = repository(
+        "git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD ../partial",
+    );
+    let before = contents(&project.home().join("partial/.git"));
+    let script = "ls .@at/HEAD~/src; cat .@changes/HEAD~
+        for view in .@at/HEAD~/src/a.py src/a.py.@blame/one src/a.py.@log/one; do refused $view; done";
+    let text = in_place(&project, "../partial", "", script);
+    assert_has(&text, &["a.py\nsrc/a.py (not compared: git lacks an object"]);
+    assert_eq!(text.matches("as a partial clone does").count(), 4, "{text}");
+    assert_eq!(contents(&project.home().join("partial/.git")), before);
+}
+
+#[test]
+fn files_outside_a_sparse_checkout_are_not_removed() {
+    for index in ["--no-sparse-index", "--sparse-index"] {
+        let project = repository(&format!("git sparse-checkout set {index} other"));
+        let text = in_place(&project, ".", "", "cat .@changes; ls . .@at/HEAD/src");
+        assert_eq!(text, "no changes since HEAD\n.:\nlink\ntop.txt\n\n.@at/HEAD/src:\na.py\n");
+    }
+}
+
+#[test]
+fn a_merge_under_way_shows_its_conflicts_and_both_sides_commits() {
+    let project = repository(
+        "git checkout -qb side; sed -i 's/return 1/return 10/' src/a.py; echo theirs > top.txt; commit theirs
+        git checkout -q main; echo ours > top.txt; commit ours; ! git merge -q side",
+    );
+    let script = "same_files; same_blame src/a.py; same_blame top.txt; cat .@changes";
+    let expected = "a merge is under way\nsrc/a.py +1 -1\n changed one\ntop.txt +4 (in conflict)\n";
+    assert_eq!(in_place(&project, ".", "", script), expected);
+}
+
+#[test]
+fn a_submodule_is_one_row_and_has_views_of_its_own() {
+    let project = repository(
+        "git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib; commit",
+    );
+    let script = "same_tree HEAD; cat .@changes; sed -i 's/return 1/return 5/' lib/src/a.py
+        same_files; cat .@changes $(cat .@changes | grep -o 'lib/.@[^)]*') lib/src/a.py.@log/two
+        git -C lib commit -qam inner; same_files; cat $(cat .@changes | grep -o 'lib/.@[^)]*')";
+    let text = in_place(&project, ".", "", script);
+    assert_has(&text, &["no changes since HEAD\nlib (submodule, see lib/.@changes/", ": second\n"]);
+    assert_eq!(text.matches("lib/src/a.py +1 -1\n changed one\n").count(), 2, "{text}");
+}
+
+#[test]
+fn converted_line_endings_are_no_change() {
+    for setting in ["git config core.autocrlf true", "echo '* text=auto eol=crlf' > .gitattributes"]
+    {
+        let project = repository(&format!(
+            r"printf 'a\0\n' > binary; printf 'a\r\nb\n' > mixed; commit; {setting}; git add .; git commit -qm x --allow-empty
+            rm top.txt src/a.py; git checkout -q ."
+        ));
+        assert_eq!(project.get("top.txt"), b"top\r\n");
+        let script = "same_tree HEAD; touch top.txt mixed; sed -i 's/return 2/return 3/' src/a.py
+            same_blame src/a.py; cat .@changes,diff";
+        let expected = "src/a.py +1 -1\n@5 two\n def two():\n-    return 2\n+    return 3\n";
+        assert_eq!(in_place(&project, ".", "", script), expected);
+    }
+}
+
+#[test]
+fn a_file_in_lfs_is_compared_by_its_pointer() {
+    let project = repository(
+        r"echo '*.bin filter=lfs -text' > .gitattributes; seq 100 > ../large
+        printf 'version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %s\n' \
+            $(sha256sum < ../large | cut -c1-64) $(wc -c < ../large) > a.bin; commit; cp ../large a.bin",
+    );
+    let script = "cat .@changes; echo more >> a.bin; cat .@changes,diff; head -c 7 .@at/HEAD/a.bin";
+    assert_eq!(in_place(&project, ".", "", script), "no changes since HEAD\na.bin (LFS)\nversion");
+}
+
+#[test]
+fn odd_names_and_encodings_are_followed() {
+    for name in [r"$'caf\xe9.py'", r"$'a\nb \x22c\x22.py'", "'-x:*,[1].py'"] {
+        let script = format!(
+            r#"name=./{name}; printf '\xef\xbb\xbfdef f():\r\n    return "\xc3\xa9"' > "old.py"; commit made
+            git mv old.py "$name"; commit moved; printf ' + 1' >> "$name"; same_tree HEAD; same_blame "$name"
+            cat .@changes "$name.@log,diff" "$name.@log,diff/f""#
+        );
+        let text = in_place(&repository(""), ".", "", &script);
+        assert_has(&text, &[".py +1 -1\n changed f\n", "moved\n@ renamed from old.py\n"]);
+        assert_eq!(text.matches("+    return \"é\"").count(), 2, "{text}");
+    }
+}
+
+#[test]
+fn a_file_may_become_a_directory_or_a_link() {
+    let script = "rm top.txt link; mkdir top.txt; echo in > top.txt/in; echo file > link
+        mv src other; ln -s other src; same_files; cat .@changes; commit; cat .@changes/HEAD~..HEAD";
+    let text = in_place(&repository(""), ".", "", script);
+    let (live, committed) = text.split_at(text.len() / 2);
+    assert_eq!(live, committed);
+    assert_has(live, &["(was a link)", "other/a.py renamed from src/a.py", "(link to other)"]);
+}
+
+#[test]
+fn with_no_git_checkpoints_still_work() {
+    let project = repository("");
+    let script = r#"PATH=/nowhere "$(which lensfs)" run -- /usr/bin/env PATH="$PATH" bash -c '
+        echo mark > .@checkpoint; echo more >> top.txt; cat .@changes .@changes/mark .@at/mark/top.txt
+        for view in .@at/HEAD/top.txt top.txt.@log; do cat $view 2> /dev/null || cat .@error; done'"#;
+    let text = project.sh(script);
+    assert_has(&text, &["since start, with no git\ntop.txt +1\ntop.txt +1\ntop\n"]);
+    assert_eq!(text.matches("there is no git on lensfs's PATH").count(), 2, "{text}");
+}
+
+#[test]
+fn messages_and_comments_show_their_hidden_characters() {
+    let project = repository(
+        r"printf '    # \342\200\256\n    pass\n' >> src/a.py; git add -A
+        git commit -qm $'fix \342\200\256 \e[2J' --author $'a\342\200\213b <a@example.com>'
+        sed -i $'s/return 1/return 1  # \342\200\256/' src/a.py",
+    );
+    let views = "cat src/a.py.@log,diff src/a.py.@log,json src/a.py.@blame/two .@changes,diff";
+    let text = in_place(&project, ".", "", views);
+    assert_has(&text, &[r"a\u{200b}b: fix \u{202e} \u{1b}[2J", r"+    return 1  # \u{202e}"]);
+    assert!(text.is_ascii() && !text.contains('\x1b'), "{text}");
+}
+
+#[test]
+fn secrets_are_masked_in_the_past() {
+    let token = format!("gh{}_{}", 'p', "Zq8Lm3Xv7Kd2Rt9Bw4Hs6Nc1Yf5Gj0PaUe3T");
+    let project = repository(&format!(
+        r#"echo 'KEY = "{token}"' >> src/a.py; echo 'WORD=swordfish' > .env; commit 'add {token}'
+        sed -i '$d' src/a.py; git mv .env settings; commit; echo 'WORD=tuna' > .env"#
+    ));
+    let script = "cat .@changes,diff,all/HEAD~2..HEAD~ .@changes,diff,json/HEAD~ src/a.py.@log,diff
+        cat .@at/HEAD~/src/a.py.@blame/1- .@at/HEAD~/.env.@log,diff .@at/HEAD~/.@search/KEY
+        refused .@at/HEAD~/src/a.py; refused .@at/HEAD~/.env";
+    let open = in_place(&project, ".", "", script);
+    assert_has(&open, &[&token, "swordfish", "tuna"]);
+    let text =
+        in_place(&project, ".", "--secrets", &script.replace(",json/", ",json,glob=!settings/"));
+    assert_has(&text, &["+KEY = \"", "+WORD=*", "it holds a secret"]);
+    assert!(!["Zq8Lm3Xv7K", "swordfish", "tuna"].iter().any(|it| text.contains(it)), "{text}");
+}
+
+#[test]
+fn hidden_files_stay_hidden_in_every_revision() {
+    let project = repository(
+        r"cd src; for name in keys gone renamed; do printf 'def classified():\n    return 1\n' > $name.key.py; echo $name >> $name.key.py; done
+        ln -s keys.key.py alias.py; commit; rm gone.key.py; git mv renamed.key.py open.py; commit
+        echo public > open.py; commit; echo 'classified = 2' | tee -a keys.key.py > new.key.py",
+    );
+    for (dir, at) in [(".", "src/"), ("src", "")] {
+        let script = format!(
+            "for view in .@at/HEAD/{at}{{keys.key.py,alias.py}}{{,.@full,.@log,.@blame/1}} .@at/HEAD~2/{at}gone.key.py \
+                {at}{{keys.key.py,alias.py}}.@{{log,log\\,diff,log/classified,blame/1-}}; do refused $view; done
+            echo views; ls .@at/HEAD/{at}; cat .@at/HEAD~2/.@search/return
+            cat .@changes,diff,all{{,\\,json}}{{,/HEAD~3,/HEAD~3..HEAD~2,/HEAD~2..HEAD}}"
+        );
+        let text = in_place(&project, dir, &format!("--hide '/{at}*.key.py'"), &script);
+        let (refusals, views) = text.split_once("views\n").unwrap();
+        assert_eq!(refusals.matches("hidden by --hide").count(), 17, "{refusals}");
+        assert_has(views, &["keys.key.py\n", "keys.key.py (hidden)", "new.key.py added (hidden)"]);
+        assert!(!views.contains("classified"), "{views}");
+        let log =
+            in_place(&project, dir, "--hide '*.key.py'", &format!("cat {at}open.py.@log,diff"));
+        assert_eq!(log.matches("@ no diff: ").count(), 2, "{log}");
+    }
+}

@@ -138,11 +138,17 @@ impl State {
     /// The caller's latest edit, on `file` if one is given, and true. For a caller with no edits,
     /// anyone's, and false.
     pub fn latest_edit(&self, caller: &str, file: Option<&Path>) -> Result<Option<(u64, bool)>> {
-        let recorded = self
-            .editor
-            .history()?
-            .latest(caller, file)?
-            .map(|header| (header.caller == caller, header.id));
+        let history = self.editor.history()?;
+        // Mostly it is the very last step, and nothing need be listed.
+        if let Ok(Some(id)) = self.timeline.last_id(history)
+            && let Ok(header) = history.header(id)
+            && header.caller == caller
+            && file.is_none_or(|file| header.is_on(file))
+        {
+            return Ok(Some((id, true)));
+        }
+        let recorded =
+            history.latest(caller, file)?.map(|header| (header.caller == caller, header.id));
         let restored = self.timeline.latest_restore(caller, file)?;
         Ok(recorded.max(restored).map(|(is_own, id)| (id, is_own)))
     }

@@ -7,6 +7,7 @@ SED_AND_DIFF = """cd {root}
 sed -i 's/self._width = width/self._width = width + '$$/ argparse.py; git diff argparse.py
 sed -i 's/self._width = width + '$$/'self._width = width'/ argparse.py; git diff argparse.py
 """
+SED_SYNC_AND_DIFF = SED_AND_DIFF.replace("; git diff", "; sync argparse.py; git diff")
 EDIT_AND_DIFF = """cd {root}
 cat > argparse.py.@edit <<END
 {{"old":"self._width = width","content":"self._width = width + $$"}}
@@ -44,6 +45,7 @@ def main() -> None:
         with mounted(home / "source") as mount:
             for label, theirs, ours in [
                 ("two guarded edits, each with its diff", SED_AND_DIFF, EDIT_AND_DIFF),
+                ("the same, with a peer that also syncs", SED_SYNC_AND_DIFF, EDIT_AND_DIFF),
                 ("twice 1,667 replacements", SED_AND_SYNC, REPLACE_ALL),
             ]:
                 (home / "theirs").write_text(theirs.format(root=native))

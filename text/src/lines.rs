@@ -34,6 +34,17 @@ pub fn split(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
+/// What follows the first `count` lines.
+pub fn skip(mut text: &[u8], mut count: usize) -> &[u8] {
+    // Counting a block's lines is many times faster than finding each.
+    while let Some((block, rest)) = text.split_at_checked(1024)
+        && let Some(left @ 1..) = count.checked_sub(count_newlines(block))
+    {
+        (text, count) = (rest, left);
+    }
+    (0..count).fold(text, |rest, _| &rest[line_end(rest, 0)..])
+}
+
 /// How many bytes two texts share at their start, and then at their end.
 pub fn common_ends(old: &[u8], new: &[u8]) -> (usize, usize) {
     const STEP: usize = 256;
@@ -83,5 +94,20 @@ impl LineIndex {
     /// The first and last line that a span touches.
     pub fn lines_of(&self, span: &Range<usize>) -> (usize, usize) {
         (self.line_at(span.start), self.line_at(span.end.saturating_sub(1).max(span.start)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skipping_lines_agrees_with_splitting_them() {
+        let lines = (0..90).map(|at| "x".repeat(at * at % 1500) + "\n");
+        let text = lines.collect::<String>() + "unended";
+        for count in 0..93 {
+            let rest: Vec<u8> = split(text.as_bytes()).skip(count).flatten().copied().collect();
+            assert_eq!(skip(text.as_bytes(), count), rest, "{count}");
+        }
     }
 }

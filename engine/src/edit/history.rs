@@ -2,16 +2,38 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
 
 use super::record::{Header, Record};
-use crate::failure::{Failure, Result, fail};
+use crate::failure::{Result, fail};
 use crate::limits::{HISTORY_AGE, HISTORY_BYTES, HISTORY_EDITS};
 use crate::storage::PrivateDir;
 
 const PREFIX: &str = "edit-";
-/// The bounds are enforced once in so many edits, and after each large one.
 const PRUNE_EVERY: usize = 32;
-const LARGE: u64 = HISTORY_BYTES / 256;
+const LARGE: usize = HISTORY_BYTES as usize / 256;
+
+/// When this process last enforced the bounds, and its edits since. Listing the records costs more
+/// than a small edit, so it is done at the first, once in many, after a large one, and daily.
+#[derive(Default)]
+pub struct Pruning(Mutex<Option<(SystemTime, usize)>>);
+
+impl Pruning {
+    pub fn after_edit(&self, history: History<'_>, id: u64) -> Result<()> {
+        let mut last = self.0.lock();
+        if let Some((time, edits)) = &mut *last {
+            *edits += 1;
+            let is_recent = time.elapsed().is_ok_and(|age| age < HISTORY_AGE / 30);
+            if is_recent && *edits < PRUNE_EVERY && history.size(id) < LARGE {
+                return Ok(());
+            }
+        }
+        *last = Some((SystemTime::now(), 0));
+        history.prune()
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct History<'a> {
@@ -79,24 +101,11 @@ impl<'a> History<'a> {
     }
 
     /// Called with the edit lock held. The newest edit always stays, and with it the count.
-    pub fn prune_after(self, id: u64) -> Result<()> {
-        let size_and_age = |id: u64| {
-            let found = std::fs::metadata(self.dir.path(file_name(id)))?;
-            Ok::<_, Failure>((found.len(), found.modified()?.elapsed().unwrap_or_default()))
-        };
-        let ids = self.ids()?;
-        let is_after_a_pause = ids.get(1).is_some_and(|&before| {
-            size_and_age(before).is_ok_and(|(_, age)| age > HISTORY_AGE / 30)
-        });
-        if !ids.len().is_multiple_of(PRUNE_EVERY)
-            && size_and_age(id)?.0 < LARGE
-            && !is_after_a_pause
-        {
-            return Ok(());
-        }
+    fn prune(self) -> Result<()> {
         let mut total = 0;
-        for (newer, id) in ids.into_iter().enumerate() {
-            let (size, age) = size_and_age(id)?;
+        for (newer, id) in self.ids()?.into_iter().enumerate() {
+            let found = std::fs::metadata(self.dir.path(file_name(id)))?;
+            let (size, age) = (found.len(), found.modified()?.elapsed().unwrap_or_default());
             total += size;
             if newer > 0 && (newer >= HISTORY_EDITS || total > HISTORY_BYTES || age > HISTORY_AGE) {
                 std::fs::remove_file(self.dir.path(file_name(id)))?;

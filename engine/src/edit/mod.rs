@@ -66,6 +66,7 @@ pub struct Editor {
     /// The names that no file may be given.
     specs: Specs,
     lock: EditLock,
+    pruning: history::Pruning,
     gate: Arc<Gate>,
 }
 
@@ -114,7 +115,15 @@ impl Editor {
     pub fn new(tree: Arc<Tree>, storage: Arc<Storage>, specs: Specs) -> Editor {
         let gate = Arc::new(Gate::new(tree.clone()));
         let (tree, guarded) = (Arc::new(tree.with_policy(Policy::default())), tree);
-        Editor { tree, guarded, storage, specs, lock: EditLock::default(), gate }
+        Editor {
+            tree,
+            guarded,
+            storage,
+            specs,
+            lock: EditLock::default(),
+            pruning: Default::default(),
+            gate,
+        }
     }
 
     pub fn gate(&self) -> &Arc<Gate> {
@@ -150,7 +159,7 @@ impl Editor {
 
             let paths = || outcome.changes.iter().flat_map(Change::paths);
             let held = hold.take().filter(|held| held.holds(paths()));
-            let record = Record::new(header, &outcome.changes);
+            let (id, record) = (header.id, Record::new(header, &outcome.changes));
             let held = held.unwrap_or_else(|| self.gate.exclusive(paths()));
             attempts += 1;
             match commit::commit(tree, history, record, &held) {
@@ -164,7 +173,13 @@ impl Editor {
                 }
                 notes => {
                     outcome.warnings.extend(notes?);
-                    tracing::debug!(id = outcome.id, "committed");
+                    drop(held);
+                    if let Err(failure) = self.pruning.after_edit(history, id) {
+                        outcome
+                            .warnings
+                            .push(format!("untidy: old edits could not be dropped ({failure})"));
+                    }
+                    tracing::debug!(id, "committed");
                     return Ok(outcome);
                 }
             }

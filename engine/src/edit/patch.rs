@@ -99,6 +99,10 @@ fn body(out: &mut Vec<u8>, change: &Change, style: Style, root: &Path) {
     // A tab tells `patch` where a name with spaces ends.
     let end = |name: &str| if name.contains(' ') { "\t" } else { "" };
     let _ = write!(out, "--- {old_name}{}\n+++ {new_name}{}\n", end(&old_name), end(&new_name));
+    // Only the lines that the hunks reach are split. The rest are left empty.
+    let (first, last) = (&change.runs()[0], &change.runs()[change.runs().len() - 1]);
+    let (above, end) =
+        (first.0.start.saturating_sub(style.context), last.0.end.max(last.1.end) + style.context);
     let [old, new] = [&change.before, &change.after].map(|side| {
         let text = side.as_ref().map(|version| {
             if is_text(version) {
@@ -107,7 +111,8 @@ fn body(out: &mut Vec<u8>, change: &Change, style: Style, root: &Path) {
                 version.bytes()
             }
         });
-        lines::split(text.unwrap_or_default()).collect::<Vec<&[u8]>>()
+        let reached = lines::split(lines::skip(text.unwrap_or_default(), above)).take(end - above);
+        std::iter::repeat_n(&[][..], above).chain(reached).collect::<Vec<&[u8]>>()
     });
     for runs in
         change.runs().chunk_by(|(one, _), (next, _)| next.start - one.end <= 2 * style.context)

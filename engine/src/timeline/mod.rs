@@ -153,9 +153,17 @@ impl Timeline {
             .for_each(|recorder| recorder.closed(paths, fd));
     }
 
+    /// The latest id given out, unless a release that has no timeline has gone past it.
+    pub fn last_id(&self, history: History<'_>) -> Result<Option<u64>> {
+        let id = self.opened()?.folder.counters().last_id;
+        Ok((history.size(id + 1) == 0).then_some(id))
+    }
+
     /// The id for an edit of these paths. The caller holds the edit lock.
     pub fn begin_edit(&self, paths: &[&Path], history: History<'_>) -> Result<u64> {
-        let (opened, newest) = (self.opened()?, history.ids()?);
+        let opened = self.opened()?;
+        let is_counted = self.maintainer.get().is_some() && self.last_id(history)?.is_some();
+        let newest = if is_counted { Vec::new() } else { history.ids()? };
         // What a command left in a file must be read before the edit replaces it, and a process
         // with no maintainer must import edits before the history lets them go.
         let is_pending = opened

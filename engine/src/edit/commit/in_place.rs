@@ -85,7 +85,8 @@ fn shrink(file: &File, old: &[u8], new: &[u8]) -> Result<()> {
 }
 
 pub fn read_from(mut file: &File, offset: usize) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let size = (file.metadata()?.len() as usize).min(FILE_BYTES);
+    let mut bytes = Vec::with_capacity(size.saturating_sub(offset) + 1);
     file.seek(SeekFrom::Start(offset as u64))?;
     file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -256,9 +256,7 @@ impl Journal<'_> {
             // One that is not empty stays.
             let _ = self.files.unlink(&dir.0, AtFlags::REMOVEDIR);
         }
-        let id = self.record.header.id;
-        self.rename_journal(&history::file_name(id))?;
-        self.history.prune_after(id)
+        Ok(self.rename_journal(&history::file_name(self.record.header.id))?)
     }
 
     /// One swap of a synced file is all or nothing by itself, so its journal need not be synced.

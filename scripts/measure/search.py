@@ -70,6 +70,19 @@ def first_queries(tree: Path, mount: Path) -> None:
     print(f"files never opened: median {statistics.median(shares):.2f}%, least {min(shares):.2f}%")
 
 
+def shows(tree: Path, mount: Path) -> None:
+    """A warm `.@show` beside a search for the same name."""
+    views = [
+        [f"cat {mount}/.@{kind}/{name}" for kind in ("search", "show")]
+        for name in identifiers(tree, 60)
+    ]
+    rows = [timed(commands, runs=3) for commands in views]
+    search, show = (statistics.median(times) for times in zip(*rows, strict=True))
+    report("warm, by the same name", search=search, show=show)
+    ratios = sorted(show / search for search, show in rows)
+    print(f"show over search: 90th percentile {ratios[53]:.1f}x, worst {ratios[-1]:.1f}x")
+
+
 def files_opened(pid: int, query: Path) -> int:
     """By the daemon's read calls, of which each file takes at least one."""
 
@@ -121,6 +134,7 @@ def main() -> None:
             wait_for_index(mount)
             time.sleep(5)
             first_queries(tree, mount)
+            shows(tree, mount)
             for query in UNINDEXABLE:
                 commands = [
                     f"sh -c '{RG} \"$0\" {tree} || true' '{query}'",

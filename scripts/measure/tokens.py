@@ -4,19 +4,14 @@ import ast
 import random
 import statistics
 from pathlib import Path
-from typing import Any
 
-from common import PYTHON_LIBRARY, commit_all, mounted, scratch, sh
-from tokenizers import Tokenizer  # type: ignore[import-not-found,import-untyped,unused-ignore]
+from common import PYTHON_LIBRARY, commit_all, count_tokens, mounted, scratch, sh
 
-TOKENIZER: Any = Tokenizer.from_pretrained("openai-community/gpt2")
 Costs = dict[str, list[tuple[int, int]]]
 
 
 def cost(root: Path, *commands: str) -> int:
-    return sum(
-        len(TOKENIZER.encode(command + "\n" + sh(command, root)).ids) for command in commands
-    )
+    return sum(count_tokens(command + "\n" + sh(command, root)) for command in commands)
 
 
 def one_function(chooser: random.Random, path: Path) -> tuple[ast.FunctionDef, str, str] | None:
@@ -110,8 +105,8 @@ def main() -> None:
                     for word in words
                 ]
                 costs[f"search broadly: rg -n, against .@search {label}"] = pairs
-            print(".@help:", len(TOKENIZER.encode(sh("cat .@help", mount)).ids), "tokens")
-            print(".@outline:", len(TOKENIZER.encode(sh("cat .@outline", mount)).ids), "tokens")
+            print(".@help:", count_tokens(sh("cat .@help", mount)), "tokens")
+            print(".@outline:", count_tokens(sh("cat .@outline", mount)), "tokens")
     for task, pairs in costs.items():
         before, after = (statistics.median(side) for side in zip(*pairs, strict=True))
         saving = statistics.median(100 - 100 * ours / theirs for theirs, ours in pairs)

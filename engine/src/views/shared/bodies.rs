@@ -17,8 +17,8 @@ const AROUND: usize = 2;
 /// Lines of tests and the like are folded as if they were so many times farther from a match.
 const ASIDE_FACTOR: usize = 8;
 /// With `,brief`, a symbol of more lines keeps only those within that reach of a match.
-const LONGEST_BRIEF: usize = 30;
-const BRIEF_REACH: usize = 5;
+const LONGEST_BRIEF: usize = 20;
+const BRIEF_REACH: usize = 3;
 /// No passage costs less, which bounds the files that are worth parsing.
 const LEAST_TOKENS: usize = 12;
 const MOST_LISTED: usize = 12;

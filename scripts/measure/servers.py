@@ -89,7 +89,8 @@ CASES = [
         ("ConsumeDecimalNumber(Slice* in", "ConsumeDecimalNumber(\nSlice* in, int extra"),
         "db/filename.cc",
         'int old = "";',
-        setup=r"printf '%s\n' -xc++ -I. -Iinclude -DLEVELDB_PLATFORM_POSIX > compile_flags.txt",
+        setup=r"printf '%s\n' -xc++ -I. -Iinclude -DLEVELDB_PLATFORM_POSIX -ferror-limit=0 "
+        "> compile_flags.txt",
     ),
 ]
 
@@ -105,7 +106,8 @@ def check(path: Path) -> Any:
 
 def calls(case: Case, tree: Path) -> set[tuple[str, int]]:
     """Every call outside comments, by text alone. A definition starts in the first column."""
-    rows = sh(rf"git grep -nE '^\s.*\b{case.name}\(' -- ':!*.md'", tree).splitlines()
+    call = rf"^\s.*\b({case.name}\(|map\({case.name},)"
+    rows = sh(f"git grep -nE '{call}' -- ':!*.md'", tree).splitlines()
     parts = [row.split(":", 2) for row in rows]
     return {(path, int(line)) for path, line, text in parts if not re.match(r"\s*(//|#|\*)", text)}
 

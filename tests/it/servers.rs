@@ -217,6 +217,20 @@ fn users_are_found_through_aliases_types_and_ignored_files() {
 }
 
 #[test]
+fn a_changed_function_has_only_its_callers_checked_unless_it_has_no_name_to_them() {
+    let project = configured(Project::new(), "")
+        .with("lib/tools.ts", "export function one() {}\nexport function two() {}\n")
+        .with("lib/main.ts", "export default function run() {}\n")
+        .with("a.ts", "import { one } from './lib/tools'\none()\n")
+        .with("b.ts", "import { two } from './lib/tools'\ntwo()\n")
+        .with("c.ts", "import start from './lib/main'\nstart()\n")
+        .mounted_with("--lsp");
+    project.sh("sed -i 's/one()/one(_: 1)/; s/run()/run(_: 1)/; 1i // Tools.\\n' lib/*");
+    assert_eq!(places(&project, ".@check,new"), ["a.ts:2", "c.ts:2"]);
+    assert_eq!(project.json(".@check,new,json")["checked"], 4);
+}
+
+#[test]
 fn what_cannot_be_compared_is_unchecked() {
     let project = shop().mounted_with("--lsp");
     places(&project, "till.py.@check");

@@ -91,7 +91,6 @@ impl<'a> Check<'a> {
                 ));
             }
         }
-        files.sort_unstable_by(|one, other| one.path.cmp(&other.path));
         let mut report = self.files(files, only_new.then_some(changed));
         report.unchecked.extend(unreadable);
         // What such a file does to others cannot be found by names.
@@ -198,23 +197,28 @@ impl<'a> Check<'a> {
         changed.iter().map(|change| change.path.clone()).filter(sets_up)
     }
 
-    /// Parses first, since a server may take all the time there is.
+    /// Parses while the servers work, since they may take all the time there is.
     fn examine(&self, files: Vec<File>, past: &[Former]) -> Vec<Checked> {
-        let mut all = syntax::check_each(files, self.query);
-        let Some((servers, asking)) = &self.servers else { return all };
+        let parse = || syntax::check_each(files.clone(), self.query);
+        let Some((servers, asking)) = &self.servers else { return parse() };
         // For data and prose the parser is enough, unless the user has named a server.
-        let needs_server = |it: &&mut Checked| {
-            it.file.document.language.is_some_and(|language| {
+        let needs_server = |file: &File| {
+            file.document.language.is_some_and(|language| {
                 language.is_code() || servers.serves_both(language, language)
             })
         };
-        let served: Vec<&mut Checked> = all.iter_mut().filter(needs_server).collect();
-        let files: Vec<File> = served.iter().map(|it| it.file.clone()).collect();
-        let answers = match self.can_ask(past) {
-            Ok(()) => asking.diagnose(&files, past),
-            Err(failure) => vec![Err(failure); files.len()],
-        };
-        for (checked, answer) in served.into_iter().zip(answers) {
+        let asked: Vec<File> = files.iter().filter(|file| needs_server(file)).cloned().collect();
+        let (mut all, answers) = std::thread::scope(|scope| {
+            let parsing = std::thread::Builder::new().spawn_scoped(scope, parse);
+            let answers = match self.can_ask(past) {
+                Ok(()) => asking.diagnose(&asked, past),
+                Err(failure) => vec![Err(failure); asked.len()],
+            };
+            let parsed = parsing.map_or_else(|_| Ok(parse()), |thread| thread.join());
+            (parsed.unwrap_or_else(|panic| std::panic::resume_unwind(panic)), answers)
+        });
+        let served = all.iter_mut().filter(|it| needs_server(&it.file));
+        for (checked, answer) in served.zip(answers) {
             match answer {
                 Ok(Diagnosed { diagnostics, doubt }) => {
                     syntax::join(checked, diagnostics, doubt.is_none());

@@ -1,7 +1,7 @@
 //! The files that use what has changed. They are found by name, which errs on the side of too many:
 //! servers miss references, and some look at no file that is not open.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -33,10 +33,18 @@ const COMMON_WORDS: &str = "_ any as auto bool boolean byte char class const def
     use usize var void";
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w$]+").expect("a constant pattern"));
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[\w$]+|\S").expect("a constant pattern"));
+/// An importer calls such a thing what it likes.
+static NAMELESS_EXPORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"export\s+default|as\s+default|export\s*=|module\.exports")
+        .expect("a constant pattern")
+});
 
 type Names = BTreeSet<String>;
 
-/// Those in the query's scope that have not changed themselves, and what could not be searched.
+/// Those in the query's scope that have not changed themselves, the direct users first, and what
+/// could not be searched.
 pub fn of(
     changed: &[Changed],
     query: Query<'_>,
@@ -56,7 +64,8 @@ pub fn of(
             .is_some_and(|own| languages.iter().any(|other| servers.serves_both(own, other)))
     };
     let has_changed = |path: &Path| changed.binary_search_by(|it| (*it.path).cmp(path)).is_ok();
-    let (mut users, mut skipped, mut sought) = (BTreeMap::new(), Vec::new(), Names::new());
+    let (mut users, mut skipped, mut sought) = (Vec::new(), Vec::new(), Names::new());
+    let mut seen = BTreeSet::new();
     for round in 1..=ROUNDS {
         names.retain(|name| !COMMON_WORDS.split(' ').any(|common| common == name));
         let mut paths = BTreeSet::new();
@@ -95,7 +104,8 @@ pub fn of(
             match outcome {
                 Ok((file, passed_on)) => {
                     next.extend(passed_on);
-                    users.extend((!has_changed(&file.path)).then(|| (file.path.clone(), file)));
+                    let is_new = !has_changed(&file.path) && seen.insert(file.path.clone());
+                    users.extend(is_new.then_some(file));
                 }
                 Err(unread) => skipped.push(unread),
             }
@@ -103,7 +113,7 @@ pub fn of(
         sought.append(&mut names);
         names = &next - &sought;
     }
-    (users.into_values().collect(), skipped)
+    (users, skipped)
 }
 
 /// The name by which other files import this one.
@@ -117,45 +127,62 @@ pub fn module_name(path: &Path) -> Option<&str> {
     Some(name).filter(|name| !name.is_empty() && !name.contains('\n'))
 }
 
-/// The module's name, the declarations around changed lines, and what else changed lines that are
-/// in no function may declare, such as fields and re-exports.
+/// The declarations around changed lines, and what else changed lines that are in no function may
+/// declare, such as fields and re-exports. Also the module's name, unless only functions have changed.
 fn changed_names(change: &Changed, query: Query<'_>) -> Names {
-    let mut names = Names::from_iter(module_name(&change.path).map(Into::into));
+    let (mut names, mut is_all_named) = (Names::new(), true);
     let versions = change.versions();
     let [old, new] = versions.map(|version| version.map_or(&[][..], |document| document.text()));
     let (removed, added): (Vec<_>, Vec<_>) = changed_in(old, new).into_iter().unzip();
     for (document, runs) in versions.into_iter().zip([removed, added]) {
-        let Some(document) = document else { continue };
-        let (Ok(uses), Ok(outline)) =
-            (document.uses_within(query.budget), document.outline_within(query.budget))
-        else {
-            continue;
-        };
-        let lines = document.lines();
-        for run in runs {
-            let [start, end] =
-                [run.start, run.end].map(|count| lines.after(count.min(lines.count())));
-            for word in WORD.find_iter(&document.text()[start..end]) {
-                let span = start + word.start()..start + word.end();
-                let inner = outline.enclosing(&span);
-                let outward =
-                    || std::iter::successors(inner, |it| Some(&outline.symbols[it.parent?]));
-                // What is declared within a function is not seen from outside it.
-                let function = outward()
-                    .filter(|it| matches!(it.kind, SymbolKind::Fn | SymbolKind::Test))
-                    .last();
-                let depth = function.map_or(usize::MAX, |function| function.depth);
-                names.extend(outward().filter(|it| it.depth <= depth).flat_map(words_of));
-                // A type or a value is not declared here.
-                let head = &document.text()[line_start(document.text(), span.start)..span.start];
-                let is_declared = !head.ends_with(b": ") && !head.contains(&b'=');
-                if function.is_none() && is_declared && uses.contains(&span) {
-                    names.insert(String::from_utf8_lossy(word.as_bytes()).into());
-                }
+        is_all_named &= document.is_some_and(|document| {
+            add_names(document, &runs, query, &mut names).unwrap_or(false)
+                && !NAMELESS_EXPORT.is_match(document.text())
+        });
+    }
+    names.extend(module_name(&change.path).filter(|_| !is_all_named).map(Into::into));
+    names
+}
+
+/// Tells whether all that these runs of lines hold is functions and plain comments.
+fn add_names(
+    document: &Document,
+    runs: &[Range<usize>],
+    query: Query<'_>,
+    names: &mut Names,
+) -> Result<bool> {
+    use SymbolKind::{Decl, Fn, Mod, Module, Namespace, Test};
+    let (uses, outline) =
+        (document.uses_within(query.budget)?, document.outline_within(query.budget)?);
+    let (text, lines, mut is_all_named) = (document.text(), document.lines(), !outline.partial);
+    for run in runs {
+        let [start, end] = [run.start, run.end].map(|count| lines.after(count.min(lines.count())));
+        for token in TOKEN.find_iter(&text[start..end]) {
+            let span = start + token.start()..start + token.end();
+            let inner = outline.enclosing(&span);
+            let outward = || std::iter::successors(inner, |it| Some(&outline.symbols[it.parent?]));
+            // What is declared within a function is not seen from outside it.
+            let function = outward().filter(|it| matches!(it.kind, Fn | Decl | Test)).last();
+            let depth = function.map_or(usize::MAX, |function| function.depth);
+            let around = outward().filter(|it| !matches!(it.kind, Mod | Module | Namespace));
+            names.extend(around.filter(|it| it.depth <= depth).flat_map(words_of));
+            if function.is_some() {
+                continue;
+            }
+            // A comment's `@typedef` declares something.
+            let comment =
+                outline.comments.get(outline.comments.partition_point(|it| it.end < span.end));
+            is_all_named &=
+                token.as_bytes() != b"@" && comment.is_some_and(|it| it.start <= span.start);
+            // A type or a value is not declared here.
+            let head = &text[line_start(text, span.start)..span.start];
+            let is_declared = !head.ends_with(b": ") && !head.contains(&b'=');
+            if is_declared && WORD.is_match(token.as_bytes()) && uses.contains(&span) {
+                names.insert(String::from_utf8_lossy(token.as_bytes()).into());
             }
         }
     }
-    names
+    Ok(is_all_named)
 }
 
 /// What a file declares with one of these names in its signature, or gives another name.

@@ -219,6 +219,9 @@ impl Session {
                 Message::String(message) => message,
                 Message::MarkupContent(markup) => markup.value,
             };
+            // clangd finds more fixes as it learns more, which would make an old fault look new.
+            let message =
+                message.replacen(" (fix available)", "", 1).replacen(" (fixes available)", "", 1);
             let message = lensfs_syntax::shorten(&message, LONGEST_MESSAGE);
             let code = item.code.map(|code| match code {
                 Code::Int(number) => number.to_string(),
@@ -228,6 +231,13 @@ impl Session {
                 // That is how rust-analyzer says that it has not looked at the file.
                 _ if code.as_deref() == Some("unlinked-file") => {
                     diagnosed.doubt = Some("it is in no crate".into());
+                    continue;
+                }
+                _ if code.as_deref() == Some("fatal_too_many_errors") => {
+                    diagnosed.doubt = Some(
+                        "it stopped at its limit of errors; add -ferror-limit=0 to the flags"
+                            .into(),
+                    );
                     continue;
                 }
                 // An editor shows these by greying out code.

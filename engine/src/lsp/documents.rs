@@ -133,7 +133,16 @@ impl Documents {
         {
             self.remembered.clear();
         }
-        self.announce(&changes);
+        // For an open file the disk does not count, so that news waits until the file is closed.
+        let mut news = changes.clone();
+        news.retain(|(path, change)| match self.open.get_mut(path) {
+            Some(open) if *change == FileChangeType::Changed => {
+                open.was_changed = true;
+                false
+            }
+            _ => true,
+        });
+        self.announce(&news);
         for (path, _) in &changes {
             if self.open.contains_key(path) || self.open.len() < MOST_OPEN + MOST_OPENED {
                 self.show_live(path, live);

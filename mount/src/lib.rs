@@ -20,7 +20,7 @@ mod virt;
 
 pub use hook::{Admission, Aspect, Change, Hook, Writer};
 pub use lifecycle::mounted::{MountOptions, Mounted};
-pub use lifecycle::namespace::{enter_private_namespace, make_read_only};
+pub use lifecycle::namespace::{cover_read_only, enter_private_namespace};
 pub use lifecycle::table::{MountEntry, mounts};
 pub use lifecycle::unmount::{clear_dead_mount, unmount};
 pub use path_in_call::walks_through;

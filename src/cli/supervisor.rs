@@ -16,26 +16,24 @@ pub const COMMAND: &str = "--as-supervisor";
 const CHECK_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 
 /// It does not have our name, so that `pkill -9 lensfs` spares it.
-pub fn command(read_only: Option<&Path>) -> Command {
+pub fn command(source: &Path, shown: &Path) -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("lsp").arg(COMMAND).arg(read_only.unwrap_or(Path::new("")));
+    command.arg0("lsp").arg(COMMAND).args([source, shown]);
     command
 }
 
-/// Its arguments are the directory to keep from changing, which may be empty, and the server's command.
+/// Its arguments are those of [`command`], and the server's command.
 pub fn supervise() -> Result<ExitCode> {
     let words: Vec<OsString> = std::env::args_os().skip(2).collect();
-    let [read_only, program, arguments @ ..] = &words[..] else {
+    let [source, shown, program, arguments @ ..] = &words[..] else {
         anyhow::bail!("no server is named")
     };
     lensfs_mount::close_inherited_descriptors();
     setsid()?;
     // A child that leaves its parent, its group or its session still comes back to us.
     set_child_subreaper(Some(getpid()))?;
-    if !read_only.is_empty() {
-        // Containers may forbid namespaces. The manual says so.
-        let _ = lensfs_mount::make_read_only(Path::new(read_only));
-    }
+    // Containers may forbid namespaces. The manual says so.
+    let _ = lensfs_mount::cover_read_only(Path::new(source), Path::new(shown));
     // The daemon sends nothing until it can tell this session's writes from a user's.
     let input = std::io::stdin();
     rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&input, PollFlags::IN)], None))?;

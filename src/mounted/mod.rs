@@ -200,7 +200,10 @@ impl Hook for MountedEngine {
     }
 
     fn denied(&self, denial: Denial, thread: u32) {
-        note_failure(&self.engine, &denial.path.clone(), thread, denial.into());
+        // A server may have its user's caller id, and must not replace that user's error.
+        if !self.is_server(thread) {
+            note_failure(&self.engine, &denial.path.clone(), thread, denial.into());
+        }
     }
 
     fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64), only_appends: bool) -> Admission {

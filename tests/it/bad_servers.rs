@@ -94,6 +94,26 @@ fn a_server_cannot_change_the_project() {
 }
 
 #[test]
+fn a_server_is_neither_sent_a_hidden_file_nor_finds_it_in_the_source() {
+    let heard = |flags: &str| {
+        let project = Project::new();
+        let paths = [project.home().join("heard"), project.source.join("keys.py")];
+        let config = fake(&["pries", paths[0].to_str().unwrap(), paths[1].to_str().unwrap()]);
+        let project = configured(project, &config).with("a.py", "").with("keys.py", "sword = 1");
+        let project = project.mounted_with(flags);
+        places(&project, "a.py.@check");
+        project.sh("echo 'fish = 1' > \"$SOURCE/keys.py\"; echo 'x = 1' > a.py");
+        project.read(".@check,new");
+        std::fs::read_to_string(&paths[0]).unwrap()
+    };
+    let open = heard("--lsp");
+    assert!(open.contains("read: sword") && open.contains("\"text\": \"fish"), "{open}");
+    let hidden = heard("--lsp --hide keys.py");
+    assert!(hidden.contains("Permission denied") && hidden.contains("x = 1"), "{hidden}");
+    assert!(!hidden.contains("sword") && !hidden.contains("fish"), "{hidden}");
+}
+
+#[test]
 fn no_server_and_no_child_of_one_outlives_the_daemon() {
     for end in ["kill -KILL $DAEMON", "lensfs unmount $SOURCE"] {
         let project = Project::new();

@@ -244,16 +244,45 @@ fn what_cannot_be_compared_is_unchecked() {
 }
 
 #[test]
-fn a_secret_is_masked_in_a_type() {
+fn a_secret_is_masked_in_a_type_and_in_another_files_error() {
     let secret = ["q8Zr", "T3vLx9", "Wm2KpN7d", "Hs5Bc1", "Ye6Uj4Fa", "Gt0RwD3k"].concat() + "Vn";
     let project =
         configured(Project::new(), "").with("keys.py", format!("aws_secret_key = \"{secret}\"\n"));
     let project = project
-        .with("a.py", "from keys import aws_secret_key\nx = aws_secret_key\n")
+        .with("a.py", "from keys import aws_secret_key\nx: int = aws_secret_key\n")
         .mounted_with("--lsp --secrets");
     places(&project, "a.py.@check");
-    let said = project.read("a.py.@type/2:aws_secret_key");
-    assert!(said.contains("Literal") && !said.contains(&secret), "{said}");
+    for view in ["a.py.@type/2:aws_secret_key", "a.py.@check", "a.py.@check,json"] {
+        let said = project.read(view);
+        assert!(said.contains("Literal[") && !said.contains(&secret[8..]), "{said}");
+    }
+}
+
+#[test]
+fn a_hidden_file_is_not_shown_through_a_server() {
+    let project = || {
+        configured(Project::new(), "")
+            .with("keys.py", "KEY = 'swordfish'\nx: int = KEY\n")
+            .with("keys.ts", "export const KEY = 'swordfish'\n")
+            .with("a.py", "from keys import KEY\nx: int = KEY\n")
+            .with("a.ts", "import { KEY } from './keys'\nconst x: 1 = KEY\n")
+    };
+    let script = "ln -s keys.py soft.py; echo y = 1 >> a.py; echo '// more' >> a.ts
+        for view in {a.py,a.ts,keys.py,soft.py}.@{check,type/2:KEY} .@check{,\\,new} .@at/start/keys.py.@check; do
+            cat $view 2>&1 || cat .@error
+        done";
+    let said = |flags: &str| {
+        let project = project().mounted_with(flags);
+        for view in ["a.py.@check", "a.ts.@check"] {
+            places(&project, view);
+        }
+        project.sh(script)
+    };
+    let open = said("--lsp");
+    assert!(open.contains("Literal[\"swordfish") && open.contains("'\"swordfish"), "{open}");
+    let hidden = said("--lsp --hide 'keys.*'");
+    assert!(!hidden.contains("swordfish"), "{hidden}");
+    assert!(hidden.contains("unchecked: keys.py, keys.ts: hidden\n"), "{hidden}");
 }
 
 #[test]

@@ -38,9 +38,9 @@ use pool::{Pool, ServerStatus};
 use programs::Outside;
 
 /// Gives the command that runs a server, whose own command line is added to it. It starts a session,
-/// and when its standard input closes it ends the server and all its children. It is given a
-/// directory that the server is not to change.
-pub type Supervisor = fn(read_only: Option<&Path>) -> Command;
+/// and when its standard input closes it ends the server and all its children. At the path of
+/// the `source`, the server finds what is `shown`, and cannot change it.
+pub type Supervisor = fn(source: &Path, shown: &Path) -> Command;
 
 /// A version of a file that a question is about.
 #[derive(Clone)]
@@ -167,10 +167,8 @@ impl Servers {
     /// `None` if it is not installed outside the project.
     fn command(&self, profile: &Profile) -> Option<Command> {
         let program = self.outside.find(&profile.command[0])?;
-        // The mount itself refuses a server's writes.
-        let source =
-            Some(self.tree.path()).filter(|source| Some(*source) != self.mountpoint.as_deref());
-        let mut command = (self.supervisor)(source);
+        // An editable install or a compile database may name the source, past the mount's guards.
+        let mut command = (self.supervisor)(self.tree.path(), self.base());
         command.arg(program).args(&profile.command[1..]);
         command.env("PATH", std::env::join_paths(self.outside.directories()).ok()?).env("PWD", "/");
         let cache = self.cache.clone().unwrap_or_else(std::env::temp_dir);

@@ -25,10 +25,10 @@ pub fn enter_private_namespace() -> io::Result<bool> {
     Ok(unprivileged)
 }
 
-/// Enters one, in which a directory cannot be changed.
-pub fn make_read_only(dir: &Path) -> io::Result<()> {
+/// Enters one, in which `dir` shows what `shown` holds, and cannot be changed.
+pub fn cover_read_only(dir: &Path, shown: &Path) -> io::Result<()> {
     enter_private_namespace()?;
-    mount_bind_recursive(dir, dir)?;
+    mount_bind_recursive(shown, dir)?;
     // Under a user namespace, these cannot be taken away.
     let locked = [
         (StatVfsMountFlags::NOSUID, MountFlags::NOSUID),

@@ -12,7 +12,7 @@ use crate::failure::Result;
 use crate::lsp::{Diagnostic, Severity};
 use crate::name::Options;
 use crate::point::Point;
-use crate::scan::{counted, show_line, show_path};
+use crate::scan::{self, counted, show_line, show_path};
 use crate::source::Workspace;
 use crate::views::Context;
 
@@ -20,6 +20,7 @@ const LIMIT: usize = 100;
 /// Of the unchecked files with one reason, the text names so many.
 const MOST_NAMED: usize = 5;
 const LONGEST_MESSAGE: usize = 400;
+const QUOTES: [char; 3] = ['"', '\'', '`'];
 
 pub struct CheckOptions {
     pub only_new: bool,
@@ -127,14 +128,26 @@ impl CheckOptions {
     }
 }
 
-/// A server quotes a value without the words around it, by which a secret is known.
+/// A server quotes a value without the words around it, by which a secret is known. The value may
+/// come from any file, so all that is quoted is judged as if it had a secret's name.
 pub fn without_secrets(said: &str, document: &Document, context: &Context<'_>) -> String {
-    let secrets = if context.workspace.secrets { document.to_mask() } else { &[] };
-    secrets.iter().fold(said.into(), |said, secret| {
+    if !context.workspace.secrets {
+        return said.into();
+    }
+    let said = document.to_mask().iter().fold(said.to_owned(), |said, secret| {
         let [plain, masked] =
             [false, true].map(|masks| document.shown(masks)[secret.span.clone()].to_str_lossy());
         said.replace(&*plain, &masked)
-    })
+    });
+    let judged = |piece: &str| {
+        let value = piece.trim_end_matches(QUOTES);
+        match scan::secrets(format!("secret = \"{value}\"").as_bytes()).is_empty() {
+            true => piece.to_owned(),
+            false => "*".repeat(value.len()) + &piece[value.len()..],
+        }
+    };
+    let mut pieces = said.split_inclusive(QUOTES);
+    pieces.next().map(str::to_owned).into_iter().chain(pieces.map(judged)).collect()
 }
 
 fn one_line(text: &str) -> String {

@@ -1,9 +1,11 @@
 //! Points: the moments that a name can stand for, in the timeline or in git.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use crate::budget::Budget;
@@ -15,6 +17,8 @@ use crate::state::State;
 use crate::timeline::{Past, START};
 
 const GIT_PREFIX: &str = "git:";
+/// Long enough for the kernel to look up the rest of a path.
+const ONE_WALK: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub enum Point {
@@ -79,5 +83,28 @@ impl Point {
             Point::Git(revision) => Some(revision),
             _ => None,
         }
+    }
+}
+
+/// The revision that a lookup has just led into, so that git is not asked again at each name below.
+/// A read always asks, and so does the lookup that starts the next walk.
+#[derive(Default)]
+pub struct LastPoint(Mutex<Option<(PathBuf, Instant, Revision)>>);
+
+impl LastPoint {
+    pub fn note(&self, path: &Path, point: &Point) {
+        if let Point::Git(revision) = point {
+            *self.0.lock() = Some((path.into(), Instant::now(), revision.clone()));
+        } else if let Point::Timeline(_) = point {
+            // A new checkpoint may have taken the revision's name.
+            *self.0.lock() = None;
+        }
+    }
+
+    pub fn above(&self, path: &Path) -> Option<Point> {
+        let last = self.0.lock();
+        let (top, since, revision) = last.as_ref()?;
+        (path != top && path.starts_with(top) && since.elapsed() < ONE_WALK)
+            .then(|| Point::Git(revision.clone()))
     }
 }

@@ -285,3 +285,30 @@ fn hidden_files_stay_hidden_in_every_revision() {
         assert_eq!(log.matches("@ no diff: ").count(), 2, "{log}");
     }
 }
+
+#[test]
+fn a_name_follows_its_revision_at_once() {
+    let script = r"for n in $(seq 20); do
+            mkdir d$n; echo $n | tee top.txt > d$n/f; rm -rf d$((n - 1)); commit
+            test $(cat .@at/HEAD/top.txt) = $n -a -f .@at/HEAD/d$n/f -a ! -d .@at/HEAD/d$((n - 1))
+        done; cd .@at/main/src; git -C $SOURCE reset -q --hard HEAD~21; cat a.py";
+    assert_eq!(run(&repository("").mounted(), script), "def one():\n    return 1\n");
+}
+
+#[test]
+fn only_the_directories_visited_are_read() {
+    let project = repository("rm -f .git/objects/$(git rev-parse HEAD:src | sed 's,..,&/,')");
+    let script =
+        "ls .@at/HEAD; cat .@at/HEAD/top.txt; ls .@at/HEAD/src 2> /dev/null || cat .@error";
+    let text = in_place(&project, ".", "", script);
+    assert_has(&text, &["link\nsrc\ntop.txt\ntop\n", "git lacks an object"]);
+}
+
+#[test]
+fn a_program_need_not_name_the_path_in_its_command_line() {
+    let script = r#"python3 - <<'END'
+for path in ".@changes", ".@changes/HEAD~", ".@changes,of=HEAD~", "src/a.py.@log/two", "src/a.py.@log":
+    print(open(path).read().split()[-1])
+END"#;
+    assert_eq!(in_place(&repository(""), ".", "", script), "HEAD\ntwo\ntwo\nsecond\nfirst\n");
+}

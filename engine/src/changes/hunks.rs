@@ -14,6 +14,9 @@ const FEWEST_SHIFTED: usize = 2;
 /// A longer run of them is only counted.
 const MOST_SHIFTED_SHOWN: usize = 6;
 
+/// To count fewer lines of comments would save too little.
+const FEWEST_FOLDED: usize = 3;
+
 /// Lines count from 0.
 #[derive(Default)]
 pub struct Edit {
@@ -37,7 +40,9 @@ pub struct Hunks {
 pub struct Style {
     pub context: usize,
     /// Leaves out the indentation that all lines share, and shows once a line that only changed its own.
-    pub is_brief: bool,
+    pub is_lean: bool,
+    /// Only counts the lines of a long comment or docstring.
+    pub folds_comments: bool,
     pub mask_secrets: bool,
 }
 
@@ -45,6 +50,7 @@ pub struct Style {
 enum Row<'a> {
     Line { sign: u8, at: usize, text: &'a [u8], shows_ending: bool },
     Shifted { at: usize, count: usize, by: isize },
+    Comments { sign: u8, at: usize, count: usize },
 }
 
 impl Hunks {
@@ -99,7 +105,7 @@ impl Hunks {
             let above = (shown_until..edit.at).rev().take(style.context).take_while(is_around);
             let first = above.filter(|it| tells(it) || (place > 0 && *it == shown_until)).last();
             rows.extend((first.unwrap_or(edit.at)..edit.at).map(same));
-            edit.add_rows(&mut rows, line, style);
+            self.add_rows(edit, &mut rows, line, style);
             let end = edit.added.last().map_or(edit.at, |last| last + 1);
             let limit = self.edits.get(place + 1).map_or(usize::MAX, |edit| edit.at);
             let below = (end..limit).take(style.context).take_while(is_around);
@@ -109,36 +115,71 @@ impl Hunks {
         }
         rows
     }
-}
 
-impl Edit {
     fn add_rows<'a>(
         &self,
+        edit: &Edit,
         rows: &mut Vec<Row<'a>>,
         line: &dyn Fn(usize, usize) -> &'a [u8],
         style: Style,
     ) {
-        let old: Vec<&[u8]> = self.removed.iter().map(|at| line(0, *at)).collect();
-        let new: Vec<&[u8]> = self.added.iter().map(|at| line(1, *at)).collect();
+        let old: Vec<&[u8]> = edit.removed.iter().map(|at| line(0, *at)).collect();
+        let new: Vec<&[u8]> = edit.added.iter().map(|at| line(1, *at)).collect();
         let mut endings = old.iter().chain(&new).map(|line| ending(line));
         let shows_ending = endings.next().is_some_and(|first| endings.any(|other| other != first));
-        let row = |sign, at, text| Row::Line { sign, at, text, shows_ending };
-        let shifts = if style.is_brief { shifts(&old, &new) } else { Vec::new() };
+        // Removed lines all stand before one new line.
+        let signed = |sign: u8, lines: &[usize], before: Option<usize>| {
+            let (side, mut rows) = (usize::from(before.is_none()), Vec::new());
+            let document = [&self.old, &self.new][side].as_deref().filter(|_| style.folds_comments);
+            let is_prose = |at: usize| document.is_some_and(|it| is_comment(it, at));
+            for run in
+                lines.chunk_by(|one, next| one + 1 == *next && is_prose(*one) && is_prose(*next))
+            {
+                if run.len() >= FEWEST_FOLDED {
+                    rows.push(Row::Comments {
+                        sign,
+                        at: before.unwrap_or(run[0]),
+                        count: run.len(),
+                    });
+                    continue;
+                }
+                let row = |&at: &usize| Row::Line {
+                    sign,
+                    at: before.unwrap_or(at),
+                    text: line(side, at),
+                    shows_ending,
+                };
+                rows.extend(run.iter().map(row));
+            }
+            rows
+        };
+        let shifts = if style.is_lean { shifts(&old, &new) } else { Vec::new() };
         let end = (old.len()..old.len(), new.len()..new.len());
+        let past_all = edit.added.last().map_or(edit.at, |last| last + 1);
         let (mut old_done, mut new_done) = (0, 0);
         for ((before, after), by) in shifts.into_iter().chain([(end, 0)]) {
-            let past_all = self.added.last().map_or(self.at, |last| last + 1);
-            let at = self.added.get(new_done).copied().unwrap_or(past_all);
-            rows.extend(old[old_done..before.start].iter().map(|text| row(b'-', at, *text)));
-            rows.extend((new_done..after.start).map(|it| row(b'+', self.added[it], new[it])));
+            let at = edit.added.get(new_done).copied().unwrap_or(past_all);
+            rows.extend(signed(b'-', &edit.removed[old_done..before.start], Some(at)));
+            rows.extend(signed(b'+', &edit.added[new_done..after.start], None));
             if after.len() > MOST_SHIFTED_SHOWN {
-                rows.push(Row::Shifted { at: self.added[after.start], count: after.len(), by });
+                rows.push(Row::Shifted { at: edit.added[after.start], count: after.len(), by });
             } else {
-                rows.extend(after.clone().map(|it| row(b'~', self.added[it], new[it])));
+                rows.extend(signed(b'~', &edit.added[after.clone()], None));
             }
             (old_done, new_done) = (before.end, after.end);
         }
     }
+}
+
+/// Whether all of a line lies in a comment or a docstring.
+fn is_comment(document: &Document, index: usize) -> bool {
+    let Ok(outline) = document.outline() else { return false };
+    let line = line_of(document, document.text(), index);
+    let start = document.lines().after(index) + indentation(line).len();
+    let end = start + line.trim_ascii().len();
+    [&outline.comments, &outline.docstrings].into_iter().any(|spans| {
+        spans.get(spans.partition_point(|span| span.end < end)).is_some_and(|it| it.start <= start)
+    })
 }
 
 /// The runs of lines that have only moved sideways, each with how far.
@@ -167,12 +208,16 @@ fn print(rows: &[Row<'_>], mut title: &str, style: Style) -> String {
     });
     let shared = indentations
         .reduce(|one, other| &one[..one.iter().zip(other).take_while(|(a, b)| a == b).count()]);
-    let shared = shared.filter(|_| style.is_brief).unwrap_or_default();
+    let shared = shared.filter(|_| style.is_lean).unwrap_or_default();
     let (mut printed, mut next) = (String::new(), None);
     for row in rows {
         let (at, count, line) = match *row {
             Row::Shifted { at, count, by } => {
                 (at, count, format!("~{count} lines indented {by:+}\n"))
+            }
+            Row::Comments { sign, at, count } => {
+                let line = format!("{}… {count} lines of comments\n", char::from(sign));
+                (at, if sign == b'-' { 0 } else { count }, line)
             }
             Row::Line { sign, at, text, shows_ending } => {
                 let mark = match ending(text) {

@@ -26,6 +26,7 @@ use crate::edit::Gate;
 use crate::failure::Result;
 use crate::lsp::Servers;
 use crate::name::{Claim, Namespace, Parts};
+use crate::point::LastPoint;
 use crate::search::Query;
 use crate::source::Scope;
 use crate::state::{Settings, State};
@@ -36,6 +37,7 @@ use crate::views::SPECS;
 #[derive(Clone)]
 pub struct Engine {
     state: Arc<State>,
+    last_point: Arc<LastPoint>,
 }
 
 /// Whether a file name has the form of a view's, whatever files exist. `.@at` holds paths, and is none.
@@ -58,7 +60,10 @@ impl Engine {
         parser: Arc<dyn Parser>,
         settings: Settings,
     ) -> Result<Engine> {
-        Ok(Engine { state: Arc::new(State::new(tree, storage, parser, SPECS, settings)?) })
+        Ok(Engine {
+            last_point: Arc::default(),
+            state: Arc::new(State::new(tree, storage, parser, SPECS, settings)?),
+        })
     }
 
     /// What recovery did when the workspace was opened.

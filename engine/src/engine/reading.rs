@@ -136,6 +136,16 @@ impl Engine {
 
     /// Follows a path through a view that holds a tree, such as `.@at`.
     pub(super) fn locate(&self, path: &Path, request: &Request<'_>) -> Result<Located> {
+        self.locate_with(None, path, request)
+    }
+
+    /// `known` is the point of that view, if it need not be asked.
+    fn locate_with(
+        &self,
+        known: Option<Point>,
+        path: &Path,
+        request: &Request<'_>,
+    ) -> Result<Located> {
         let name = self.namespace().name(path)?;
         if let Some(Name { target: Target::View(spec, argument), path: dir, options, .. }) = &name
             && spec.argument.is_some()
@@ -144,7 +154,8 @@ impl Engine {
         {
             let (first, rest) = argument.split_once_str("/").unwrap_or((argument, b""));
             let (view, first) = (views::parse(spec, options)?, decode(first));
-            if let Some(point) = view.tree(&first, dir, &self.state, &self.budget(request)) {
+            let ask = || view.tree(&first, dir, &self.state, &self.budget(request));
+            if let Some(point) = known.map(Ok).or_else(ask) {
                 let point = point?;
                 let workspace = point.workspace(&self.state);
                 let path = dir.join(OsStr::from_bytes(rest.trim_start_with(|c| c == '/')));
@@ -156,7 +167,18 @@ impl Engine {
     }
 
     pub(super) fn node(&self, path: &Path, request: &Request<'_>) -> Result<Node> {
+        if let Some(point) = self.last_point.above(path)
+            && let Ok(at) = self.locate_with(Some(point), path, request)
+            && let Ok(node) = self.node_at(&at, request)
+        {
+            return Ok(node);
+        }
         let at = self.locate(path, request)?;
+        self.last_point.note(path, &at.point);
+        self.node_at(&at, request)
+    }
+
+    fn node_at(&self, at: &Located, request: &Request<'_>) -> Result<Node> {
         let Some(name) = &at.name else {
             let past = at.past.as_ref().ok_or(Errno::NOENT)?;
             let path = past.resolve(&at.path, false)?;
@@ -184,7 +206,7 @@ impl Engine {
             }),
             Target::View(spec, argument) => {
                 let view = views::parse(spec, &name.options)?;
-                self.in_context(&at, argument, false, request, |context| {
+                self.in_context(at, argument, false, request, |context| {
                     view.check_argument(context)
                 })?;
                 let spec = Spec {

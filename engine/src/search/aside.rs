@@ -60,6 +60,11 @@ pub fn is_aside(path: &Path) -> bool {
         || ["Test", "Tests", "Spec"].iter().any(|end| stem.ends_with(end))
 }
 
+/// By a symbol's qualified name, for tests that share a file with the code.
+pub fn is_test_scope(name: &str) -> bool {
+    name == "tests" || name.starts_with("tests.") || name.starts_with("test_")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

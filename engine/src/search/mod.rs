@@ -12,7 +12,7 @@ mod pattern;
 mod smart;
 mod symbols;
 
-pub use aside::is_aside;
+pub use aside::{is_aside, is_test_scope};
 pub use find::{find_paths, is_glob};
 pub use frecency::Frecency;
 pub use grep::{FileHits, Found, Hit, Shape};

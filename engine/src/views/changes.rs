@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use serde_json::Value;
 
-use super::shared::changed_files::{ChangedFiles, Showing};
+use super::shared::changed_files::{ChangedFiles, Showing, is_main_code};
 use super::{Context, Output, View};
 use crate::changes::{self, Style};
 use crate::failure::{Result, fail};
@@ -19,6 +19,7 @@ pub struct Changes {
     with_diff: bool,
     context: usize,
     all: bool,
+    is_brief: bool,
     globs: Vec<String>,
     tokens: Option<usize>,
 }
@@ -36,7 +37,9 @@ impl View for Changes {
     type Found = ChangedFiles;
 
     fn parse(options: &mut Options) -> Changes {
+        options.conflict("brief", &["all"]);
         Changes {
+            is_brief: options.flag("brief"),
             with_diff: options.flag("diff"),
             context: options.number("context").unwrap_or(1),
             all: options.flag("all"),
@@ -56,7 +59,8 @@ impl View for Changes {
         };
         let style = Style {
             context: self.context,
-            is_brief: !self.all,
+            is_lean: !self.all,
+            folds_comments: self.is_brief,
             mask_secrets: context.workspace.secrets,
         };
         let (since, remark) = match (&old, context.argument) {
@@ -72,14 +76,16 @@ impl View for Changes {
         };
         let since =
             if globs.is_empty() { since } else { since + " in the files that fit the glob" };
+        let changes = found.with_symbols(budget);
         let showing = Showing {
+            keeps_to_code: self.is_brief && changes.files.iter().any(is_main_code),
             hunks: self.with_diff.then_some(style),
             all: self.all,
             tokens: self.tokens.unwrap_or(usual),
             since,
             remark,
         };
-        Ok(ChangedFiles { changes: found.with_symbols(budget), showing })
+        Ok(ChangedFiles { changes, showing })
     }
 
     fn text(&self, files: &ChangedFiles) -> Result<Output> {

@@ -173,7 +173,12 @@ fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<S
         true => vec![(changed_in(old, new), 0..count)],
         false => touch.lines.iter().map(runs_within).collect(),
     };
-    let style = Style { context: 1, is_brief: true, mask_secrets: context.workspace.secrets };
+    let style = Style {
+        context: 1,
+        is_lean: true,
+        folds_comments: false,
+        mask_secrets: context.workspace.secrets,
+    };
     for (runs, around) in parts {
         text += &Hunks::of_runs(versions.clone(), &runs, around).text("", style);
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::skipped::Omissions;
 use crate::name::encode;
 use crate::scan::{counted, show_line, show_path};
-use crate::search::{FileHits, Found, Hit, Shape, is_aside};
+use crate::search::{FileHits, Found, Hit, Shape, is_aside, is_test_scope};
 use crate::views::Context;
 
 const LIMIT: usize = 500;
@@ -53,10 +53,9 @@ impl Matches {
     /// only counted.
     pub fn keep_to_main_code(&mut self) {
         let is_main = |path: &Path, hit: &Hit| {
-            let is_test = |scope: &str| scope.starts_with("tests.") || scope.starts_with("test_");
             Language::by_name(path).is_some_and(Language::is_code)
                 && !is_aside(path)
-                && !hit.scope.as_deref().is_some_and(is_test)
+                && !hit.scope.as_deref().is_some_and(is_test_scope)
         };
         let has_main =
             self.files.iter().any(|file| file.hits.iter().any(|hit| is_main(&file.path, hit)));

@@ -1,11 +1,13 @@
 //! Changed files as rows, within a budget of tokens.
 
-use lensfs_syntax::Family;
-use serde_json::{Value, json};
+mod json;
+
+use lensfs_syntax::{Family, Language};
 
 use crate::changes::{Changes, Extent, FileChange, Status, Style, SymbolChange};
 use crate::name::encode;
 use crate::scan::{counted, show_path};
+use crate::search::{is_aside, is_test_scope};
 use crate::views::shared::tokens::tokens;
 
 const LAST_LINE_TOKENS: usize = 50;
@@ -20,6 +22,8 @@ pub struct Showing {
     pub hunks: Option<Style>,
     /// Nothing is folded, and every file has its hunks.
     pub all: bool,
+    /// Tests, docs and data are only counted.
+    pub keeps_to_code: bool,
     pub tokens: usize,
     /// What follows "no changes".
     pub since: String,
@@ -95,10 +99,16 @@ impl ChangedFiles {
                 &format!("left out: {parts} at budget={tokens} (0 lifts it; ,glob=G narrows)\n");
         }
         let lacks_hunks = |file: &FileChange| {
-            self.omits_hunks(file)
+            self.is_noise(file)
                 || file.symbols.iter().any(is_cosmetic)
                 || file.outside.as_ref().is_some_and(|(extent, _)| *extent != Extent::Code)
         };
+        let has_aside = |file: &FileChange| {
+            !is_main_code(file) || file.symbols.iter().any(|it| is_test_scope(&it.name))
+        };
+        if self.showing.keeps_to_code && self.changes.files.iter().any(has_aside) {
+            text += ",brief only counts tests, docs and data\n";
+        }
         if self.showing.hunks.is_some()
             && !self.showing.all
             && self.changes.files.iter().any(lacks_hunks)
@@ -112,6 +122,14 @@ impl ChangedFiles {
     }
 
     fn omits_hunks(&self, file: &FileChange) -> bool {
+        self.is_noise(file) || self.is_set_aside(file)
+    }
+
+    fn is_set_aside(&self, file: &FileChange) -> bool {
+        self.showing.keeps_to_code && !is_main_code(file)
+    }
+
+    fn is_noise(&self, file: &FileChange) -> bool {
         let is_noise = file.is_generated || file.is_only_layout || file.status == Status::Removed;
         is_noise && !self.showing.all && !file.runs.is_empty()
     }
@@ -119,6 +137,9 @@ impl ChangedFiles {
     fn depths(&self, index: usize) -> Depths {
         let file = &self.changes.files[index];
         let (head, rows) = (head(file), self.rows(index));
+        if self.is_set_aside(file) {
+            return Depths { texts: vec![head], symbols: 0 };
+        }
         let symbols = rows.len();
         let mut texts = vec![head.clone(), head.clone() + &self.listing(index, &rows)];
         if let Some(style) =
@@ -128,7 +149,8 @@ impl ChangedFiles {
             let is_all_new = file.status != Status::Changed
                 && file.from.is_none()
                 && !file.symbols.iter().any(is_moved)
-                && file.moved_out.is_empty();
+                && file.moved_out.is_empty()
+                && !file.symbols.iter().any(|it| self.is_counted_test(it));
             let hunks = match is_all_new
                 || is_data(file)
                 || (rows.is_empty() && file.moved_out.is_empty() && file.outside.is_none())
@@ -154,7 +176,7 @@ impl ChangedFiles {
     /// A line for each status.
     fn listing(&self, index: usize, rows: &[&SymbolChange]) -> String {
         let (file, all) = (&self.changes.files[index], self.showing.all);
-        let (cosmetic, rows) = self.without_cosmetic(rows);
+        let (mentions, rows) = self.part_mentions(rows);
         let shown = if is_data(file) && !all { rows.len().min(MOST_KEYS) } else { rows.len() };
         let mut lines = Vec::new();
         for status in STATUSES {
@@ -167,7 +189,7 @@ impl ChangedFiles {
         if shown < rows.len() {
             lines.push(format!("+{} (,all)", counted(rows.len() - shown, "more key")));
         }
-        lines.extend(summaries(file, &cosmetic));
+        lines.extend(summaries(file, &mentions));
         let is_whole = matches!(file.status, Status::Added | Status::Removed);
         if let Some((extent, _)) =
             file.outside.as_ref().filter(|_| !is_whole && !file.is_only_layout)
@@ -181,7 +203,7 @@ impl ChangedFiles {
     fn hunks_by_symbol(&self, index: usize, style: Style) -> String {
         let file = &self.changes.files[index];
         let rows: Vec<&SymbolChange> = file.symbols.iter().filter(|it| !it.is_implied).collect();
-        let (cosmetic, rows) = self.without_cosmetic(&rows);
+        let (mentions, rows) = self.part_mentions(&rows);
         let titled = |symbol: &&SymbolChange| {
             let title = match (symbol.status, self.title(index, symbol)) {
                 (Status::Changed, title) => title,
@@ -200,16 +222,21 @@ impl ChangedFiles {
             None => String::new(),
         };
         text.extend(rows.iter().map(titled));
-        text.extend(summaries(file, &cosmetic).map(|summary| format!("@ {summary}\n")));
+        text.extend(summaries(file, &mentions).map(|summary| format!("@ {summary}\n")));
         text
     }
 
     /// Those that get only a mention, and the others.
-    fn without_cosmetic<'s>(
+    fn part_mentions<'s>(
         &self,
         rows: &[&'s SymbolChange],
     ) -> (Vec<&'s SymbolChange>, Vec<&'s SymbolChange>) {
-        rows.iter().partition(|it| is_cosmetic(it) && !self.showing.all)
+        rows.iter()
+            .partition(|it| (is_cosmetic(it) && !self.showing.all) || self.is_counted_test(it))
+    }
+
+    fn is_counted_test(&self, symbol: &SymbolChange) -> bool {
+        self.showing.keeps_to_code && is_test_scope(&symbol.name)
     }
 
     fn title(&self, index: usize, symbol: &SymbolChange) -> String {
@@ -234,73 +261,11 @@ impl ChangedFiles {
         let file = &self.changes.files[index];
         show_path(file.from.as_ref().unwrap_or(&file.path))
     }
+}
 
-    /// A budget keeps the first files, each whole.
-    pub fn json(&self) -> Value {
-        let (files, mut room) = (&self.changes.files, self.showing.tokens);
-        let is_unlimited = room == usize::MAX;
-        let fits = |file: &Value| {
-            is_unlimited
-                || room.checked_sub(tokens(&file.to_string())).map(|left| room = left).is_some()
-        };
-        let shown: Vec<Value> =
-            (0..files.len()).map(|index| self.file_json(index)).take_while(fits).collect();
-        let more = files.len() - shown.len();
-        json!({ "files": shown, "more": more, "ignored": self.changes.ignored })
-    }
-
-    fn file_json(&self, index: usize) -> Value {
-        let file = &self.changes.files[index];
-        let ((added, removed), outside) = (file.line_counts(), file.lines_outside(index));
-        let mut value = json!({
-            "path": show_path(&file.path),
-            "status": file.status.name(),
-            "from": file.from.as_deref().map(show_path),
-            "symbols": file.symbols.iter().map(|symbol| self.symbol_json(index, symbol)).collect::<Value>(),
-            "lines_added": added,
-            "lines_removed": removed,
-            "outside": { "lines_added": outside.0, "lines_removed": outside.1 },
-            "cosmetic": file.is_only_layout,
-            "notes": notes(file),
-        });
-        if let Some(style) = self.showing.hunks.filter(|_| !self.omits_hunks(file)) {
-            let has_symbols = !(file.symbols.is_empty() && file.moved_out.is_empty());
-            let hunks = file.outside.as_ref().map(|(_, hunks)| hunks.text("", style));
-            value["outside"]["diff"] =
-                if has_symbols { hunks.unwrap_or_default() } else { file.whole().text("", style) }
-                    .into();
-        }
-        value
-    }
-
-    fn symbol_json(&self, index: usize, symbol: &SymbolChange) -> Value {
-        let from =
-            symbol.origin.as_ref().filter(|_| symbol.status != Status::Changed).map(|origin| {
-                if origin.file == index { encode(&origin.name) } else { self.old_path(origin.file) }
-            });
-        let mut value = json!({
-            "name": encode(&symbol.name),
-            "kind": symbol.kind.name(),
-            "status": symbol.status.name(),
-            "from": from,
-            "start": symbol.lines.start + 1,
-            "end": symbol.lines.end,
-            "signature_changed": symbol.has_new_signature,
-            "cosmetic": matches!(symbol.extent, Extent::Layout | Extent::Comments),
-        });
-        if let Some(origin) = &symbol.origin {
-            let (path, name, lines) =
-                (self.old_path(origin.file), encode(&origin.name), &origin.lines);
-            value["old"] =
-                json!({ "path": path, "name": name, "start": lines.start + 1, "end": lines.end });
-        }
-        if let Some(style) =
-            self.showing.hunks.filter(|_| !self.omits_hunks(&self.changes.files[index]))
-        {
-            value["diff"] = symbol.hunks.text("", style).into();
-        }
-        value
-    }
+pub fn is_main_code(file: &FileChange) -> bool {
+    let language = file.new.as_ref().or(file.old.as_ref()).and_then(|document| document.language);
+    language.is_some_and(Language::is_code) && !is_aside(&file.path)
 }
 
 fn is_data(file: &FileChange) -> bool {
@@ -328,9 +293,9 @@ fn is_cosmetic(symbol: &SymbolChange) -> bool {
     symbol.status == Status::Changed && symbol.extent != Extent::Code
 }
 
-fn summaries(file: &FileChange, cosmetic: &[&SymbolChange]) -> impl Iterator<Item = String> {
+fn summaries(file: &FileChange, mentions: &[&SymbolChange]) -> impl Iterator<Item = String> {
     let only = |extent| {
-        let symbols = cosmetic.iter().filter(|it| it.extent == extent);
+        let symbols = mentions.iter().filter(|it| is_cosmetic(it) && it.extent == extent);
         let names: Vec<String> = symbols.map(|it| encode(&it.name)).collect();
         let names = match names.len() {
             0 => return None,
@@ -341,7 +306,9 @@ fn summaries(file: &FileChange, cosmetic: &[&SymbolChange]) -> impl Iterator<Ite
     };
     let moved = Some(file.moved_out.len()).filter(|count| *count > 0);
     let moved = moved.map(|count| format!("moved out: {}", counted(count, "symbol")));
-    [only(Extent::Comments), only(Extent::Layout), moved].into_iter().flatten()
+    let tests = Some(mentions.iter().filter(|it| !is_cosmetic(it)).count()).filter(|it| *it > 0);
+    let tests = tests.map(|count| format!("tests: {}", counted(count, "symbol")));
+    [only(Extent::Comments), only(Extent::Layout), tests, moved].into_iter().flatten()
 }
 
 fn counts((added, removed): (usize, usize)) -> String {

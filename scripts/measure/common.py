@@ -73,18 +73,21 @@ def peak_with_parsers_mib(pid: int) -> float:
     return sum(memory_mib(process, "VmHWM") for process in [pid, *children])
 
 
-def timed(commands: list[str], runs: int, cwd: Path | None = None, warmup: int = 1) -> list[float]:
-    """The median seconds of each whole command, started with no shell."""
+def timed(
+    commands: list[str], runs: int, cwd: Path | None = None, warmup: int = 1, prepare: str = ""
+) -> list[float]:
+    """The median seconds of each whole command, started with no shell, each time after `prepare`."""
     with tempfile.NamedTemporaryFile() as report:
         options = [f"--runs={runs}", f"--warmup={warmup}", f"--export-json={report.name}"]
+        options += [f"--prepare={prepare}"] if prepare else []
         command = ["timeout", "900", "hyperfine", "-N", "--output=pipe", *options, *commands]
         subprocess.run(command, cwd=cwd, check=True, capture_output=True)
         return [result["median"] for result in view(Path(report.name))["results"]]
 
 
-def side_by_side(commands: list[str], runs: int, rounds: int = 5) -> list[float]:
+def side_by_side(commands: list[str], runs: int, rounds: int = 5, prepare: str = "") -> list[float]:
     """As `timed`, in alternating rounds, so that drift in the machine hits all alike."""
-    results = [timed(commands, runs) for _ in range(rounds)]
+    results = [timed(commands, runs, prepare=prepare) for _ in range(rounds)]
     return [statistics.median(times) for times in zip(*results, strict=True)]
 
 

@@ -76,7 +76,7 @@ def is_rest_alike(file: Any, old: Counter[bytes], new: Counter[bytes]) -> bool:
 
 
 def check_changes(clone: Path, mount: Path, commits: list[str]) -> tuple[list[str], list[Any]]:
-    """The faults, and for each commit the tokens of git diff, .@changes and .@changes,diff."""
+    """The faults, and for each commit the tokens of git diff and of each form of .@changes."""
     faults, tokens = [], []
     for commit in commits:
         between = f"{commit}^..{commit}"
@@ -87,9 +87,10 @@ def check_changes(clone: Path, mount: Path, commits: list[str]) -> tuple[list[st
         if named != expected or not ("left out:" in text or all(it in text for it in expected)):
             faults.append(f"{commit}: other files than git's: {sorted(named ^ expected)}")
         faults += unaccounted(clone, commit, files)
-        hunks = (mount / ".@changes,diff,budget=0" / between).read_text()
+        views = (".@changes,diff,budget=0", ".@changes,diff,brief,budget=0")
+        hunks = [(mount / name / between).read_text() for name in views]
         if expected:
-            tokens.append([count_tokens(it) for it in (git(clone, "diff", between), text, hunks)])
+            tokens.append([count_tokens(it) for it in (git(clone, "diff", between), text, *hunks)])
     return faults, tokens
 
 
@@ -141,9 +142,9 @@ def time_views(clone: Path, mount: Path, commits: list[str], runs: int) -> None:
         and view(mount / f"{path}.@symbol,json" / it)["start"] == symbol["start"]
     )
 
-    def compare(label: str, theirs: str, ours: str) -> None:
+    def compare(label: str, theirs: str, ours: str, prepare: str = "") -> None:
         commands = [f"git -C {clone} {theirs}", f"cat {shlex.quote(f'{mount}/{ours}')}"]
-        seconds = side_by_side(commands, runs, rounds=3)
+        seconds = side_by_side(commands, runs, rounds=3, prepare=prepare)
         report(f"  {label}", git=seconds[0], lensfs=seconds[1])
 
     compare("log of a symbol", f"log -s -L{lines}:{path}", f"{path}.@log,limit=0/{name}")
@@ -152,15 +153,16 @@ def time_views(clone: Path, mount: Path, commits: list[str], runs: int) -> None:
     sh("git reset -q HEAD^; git add -N .; sleep 1.1; git status", clone)
     compare("changes", "diff HEAD", ".@changes")
     compare("changes,diff", "diff HEAD", ".@changes,diff")
+    compare("changes, after an edit", "diff HEAD", ".@changes", f"sh -c 'echo >> {mount}/{path}'")
     git(clone, "reset", "-q", "--hard", commit)
 
 
 def saving(tokens: list[Any]) -> str:
-    listing, hunks = (statistics.median(1 - row[at] / row[0] for row in tokens) for at in (1, 2))
+    ours = [statistics.median(1 - row[at] / row[0] for row in tokens) for at in (1, 2, 3)]
     return (
         f"{len(tokens)} commits, median tokens of git diff"
-        f" {statistics.median(row[0] for row in tokens):.0f};"
-        f" .@changes {listing:.1%} fewer, .@changes,diff {hunks:.1%} fewer"
+        f" {statistics.median(row[0] for row in tokens):.0f}; fewer with .@changes {ours[0]:.1%},"
+        f" with ,diff {ours[1]:.1%}, with ,diff,brief {ours[2]:.1%}"
     )
 
 

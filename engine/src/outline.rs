@@ -9,7 +9,7 @@ use std::ops::{Deref, Range};
 use lensfs_syntax::{Facts, SymbolKind, shorten};
 use rustc_hash::FxHashMap;
 
-use crate::escapes::encode;
+use crate::escapes::{decode, encode};
 use crate::failure::{Failure, Result, fail};
 use crate::lines::LineIndex;
 
@@ -92,11 +92,13 @@ impl Names {
         let mut prefixes: Vec<Option<String>> = Vec::with_capacity(symbols.len());
         // The full name, and which it is of those with its own name, and with its owner too.
         let mut places: Vec<(String, [usize; 2])> = Vec::with_capacity(symbols.len());
-        let is_test = |index: &usize| symbols[*index].kind == SymbolKind::Test;
+        let is_title =
+            |index: &usize| matches!(symbols[*index].kind, SymbolKind::Test | SymbolKind::Element);
         for (index, symbol) in symbols.iter().enumerate() {
-            // A title qualifies the tests under it, and not the helpers that they declare.
+            // A title qualifies the tests under it, and not the helpers that they declare. Nor does
+            // a `script` element qualify its functions.
             let mut holders = std::iter::successors(symbol.parent, |&outer| symbols[outer].parent);
-            let holder = holders.find(|outer| is_test(&index) || !is_test(outer));
+            let holder = holders.find(|outer| is_title(&index) || !is_title(outer));
             let qualify = |name: &str| match holder {
                 Some(outer) => {
                     [prefixes[outer].as_ref().unwrap_or(&places[outer].0), ".", name].concat()
@@ -108,12 +110,12 @@ impl Names {
             prefixes.push(prefix);
         }
         // Tests are counted last, so that `name@2` does not depend on them.
-        let (tests, others): (Vec<usize>, Vec<usize>) = (0..symbols.len()).partition(is_test);
+        let (tests, others): (Vec<usize>, Vec<usize>) = (0..symbols.len()).partition(is_title);
         for index in others.into_iter().chain(tests) {
             let (symbol, (full, nth)) = (&symbols[index], &mut places[index]);
             let leaf_start = full.len() - symbol.leaf().len();
             let owner = full[..leaf_start].trim_end_matches('.').rsplit('.').next();
-            let is_secondary = symbol.kind == SymbolKind::Decl
+            let is_secondary = matches!(symbol.kind, SymbolKind::Decl | SymbolKind::Alter)
                 || (symbol.kind == SymbolKind::Fn && owner == Some(symbol.leaf()));
             let starts = full[..leaf_start].match_indices('.').map(|(dot, _)| dot + 1);
             let tails = std::iter::once(0).chain(starts).map(|start| full[start..].to_owned());
@@ -121,7 +123,7 @@ impl Names {
                 (symbol.leaf().len() > SHORT_NAME).then(|| shorten(symbol.leaf(), SHORT_NAME));
             for name in tails.chain(short) {
                 let rank = match symbol.kind {
-                    SymbolKind::Test => Rank::Test,
+                    SymbolKind::Test | SymbolKind::Element => Rank::Test,
                     _ if is_secondary => Rank::Secondary,
                     kind if kind != SymbolKind::Fn && name == *full => Rank::Full,
                     _ => Rank::Ordinary,
@@ -140,7 +142,10 @@ impl Names {
             let reaches = |name: &&str| {
                 is_plain(name) && table.get(*name).and_then(Matches::only) == Some(index)
             };
-            let choices = if matches!(symbol.kind, SymbolKind::Section | SymbolKind::Test) {
+            let choices = if matches!(
+                symbol.kind,
+                SymbolKind::Section | SymbolKind::Test | SymbolKind::Element | SymbolKind::Rule
+            ) {
                 [symbol.leaf(), &full]
             } else {
                 [&full, symbol.leaf()]
@@ -223,6 +228,11 @@ impl Outline {
         if let Ok(line) = name.parse() {
             return self.at_line(line, lines);
         }
+        // An outline gives `a/b` as `a%2Fb`, and a request may repeat that.
+        let decoded = String::from_utf8(decode(name.as_bytes())).unwrap_or_default();
+        let is_known =
+            |name: &str| self.named(counted(name).map_or(name, |it| it.0)).next().is_some();
+        let name = if decoded != name && !is_known(name) { &decoded } else { name };
         let (name, nth) = counted(name).map_or((name, None), |(name, nth)| (name, Some(nth)));
         let matches = self.names.get(name);
         let plain = |matches: &Matches| match nth {

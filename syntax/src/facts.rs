@@ -109,6 +109,8 @@ symbol_kinds! {
     Namespace "namespace" Object "object" Property "property" Protocol "protocol" Record "record"
     Section "section" Struct "struct" Table "table" Test "test" Trait "trait" Type "type"
     Union "union" Var "var"
+    Alter "alter" Block "block" Element "element" Index "index" Message "message" Mixin "mixin"
+    Rule "rule" Service "service" Stage "stage" Target "target" Trigger "trigger" View "view"
     Field "field" Variant "variant" Item "item" Package "package"
     Cell "cell" Code "code" Markdown "markdown"
 }
@@ -164,7 +166,7 @@ pub struct Symbol {
 /// Why a symbol's span may not be the declaration, whole and alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Doubt {
-    /// The file has errors, and its indentation does not bear the span out.
+    /// The file has errors, and its indentation does not bear the span out; or a scanner had to guess.
     Layout,
     /// It holds a part of an `#if`, and not all of it.
     Conditional,
@@ -231,6 +233,7 @@ impl Symbol {
     fn is_free_text(&self) -> bool {
         use SymbolKind::*;
         matches!(self.kind, Section | Key | Test | Impl | Extension | Package)
+            || matches!(self.kind, Element | Rule | Stage | Target)
             || self.kind.is_cell()
     }
 

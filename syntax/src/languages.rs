@@ -11,13 +11,15 @@ use crate::exact::{Dialect, Exact};
 use crate::facts::Detail;
 use crate::grammar::{Grammar, blind_spots};
 use crate::parsed::Parsed;
-use crate::scanners;
+use crate::scanners::{self, markup::Markup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Code,
     /// Code whose blocks are set by indentation.
     Indented,
+    /// Pages, styles and build files. They declare names, but are no part of a program's map.
+    Support,
     Data,
     /// Any text is valid, so there is nothing to guard.
     Prose,
@@ -40,6 +42,8 @@ pub(crate) enum Reader {
     Grammar(&'static Grammar),
     /// Finds declarations, and judges nothing.
     Scanner(fn(&[u8], Detail) -> Parsed),
+    /// The same, but a component's script has an exact parser.
+    Markup(Markup),
     Notebook,
 }
 
@@ -102,6 +106,19 @@ static LANGUAGES: &[Language] = &[
     language!("lua", Code, END, "lua ! lua luajit", grammar!(tree_sitter_lua::LANGUAGE, ["lua"], NONE)),
     language!("shell", Code, BRACE, "sh bash ksh .bashrc .profile ! sh bash dash ksh ash", SHELL),
     language!("shell" / "zsh", Code, BRACE, "zsh .zshrc ! zsh", SHELL),
+    language!("scala", Code, BRACE, "scala sc sbt ! scala", Reader::Scanner(scanners::scala::scan)),
+    language!("elixir", Code, END, "ex exs ! elixir", Reader::Scanner(scanners::elixir::scan)),
+    language!("dart", Code, BRACE, "dart ! dart", Reader::Scanner(scanners::dart::scan)),
+    language!("protobuf", Code, BRACE, "proto", Reader::Scanner(scanners::protobuf::scan)),
+    language!("hcl", Code, BRACE, "tf tfvars tofu hcl nomad", Reader::Scanner(scanners::hcl::scan)),
+    language!("vue", Code, BRACE, "vue", Reader::Markup(Markup::Vue)),
+    language!("svelte", Code, BRACE, "svelte", Reader::Markup(Markup::Svelte)),
+    language!("html", Support, BRACE, "html htm xhtml", Reader::Markup(Markup::Html)),
+    language!("css", Support, BRACE, "css", Reader::Scanner(scanners::css::css)),
+    language!("scss", Support, BRACE, "scss", Reader::Scanner(scanners::css::scss)),
+    language!("sql", Support, BRACE, "sql ddl psql pgsql", Reader::Scanner(scanners::sql::scan)),
+    language!("make", Support, None, "mk mak GNUmakefile Kbuild ! make", Reader::Scanner(scanners::make::scan)),
+    language!("dockerfile", Support, None, "dockerfile containerfile", Reader::Scanner(scanners::docker::scan)),
     language!("markdown", Prose, None, "md markdown mdx", grammar!(tree_sitter_md::LANGUAGE, ["markdown"], NONE)),
     language!("toml", Data, None, "toml", Reader::Exact(Exact::Toml)),
     language!("yaml", Data, None, "yaml yml", YAML),
@@ -150,8 +167,19 @@ impl Language {
         };
         let has_capitals = extension.iter().any(u8::is_ascii_uppercase);
         let language = with(extension)
-            .or_else(|| has_capitals.then(|| with(&extension.to_ascii_lowercase())).flatten())?;
+            .or_else(|| has_capitals.then(|| with(&extension.to_ascii_lowercase())).flatten())
+            .or_else(|| Language::by_stem(name, extension))?;
         Some(language.dialect_at(path).and_then(Language::by_id).unwrap_or(language))
+    }
+
+    /// `Makefile.am` and `Dockerfile.dev` are what they are without their extensions.
+    fn by_stem(name: &[u8], extension: &[u8]) -> Option<&'static Language> {
+        match &name.split(|byte| *byte == b'.').next()?.to_ascii_lowercase()[..] {
+            _ if matches!(extension, b"PL" | b"dockerignore") => None,
+            b"makefile" => Language::by_id("make"),
+            b"dockerfile" | b"containerfile" => Language::by_id("dockerfile"),
+            _ => None,
+        }
     }
 
     fn dialect_at(&self, path: &Path) -> Option<&'static str> {
@@ -195,14 +223,28 @@ impl Language {
         matches!(self.family, Family::Code | Family::Indented)
     }
 
+    /// Whether its symbols are names that other files may use.
+    pub fn has_names(&self) -> bool {
+        self.is_code() || self.family == Family::Support
+    }
+
     /// Whether its parser is the language's own, and not a grammar that only comes close.
     pub fn is_exact(&self) -> bool {
-        matches!(self.reader, Reader::Exact(_) | Reader::Notebook)
+        matches!(
+            self.reader,
+            Reader::Exact(_) | Reader::Notebook | Reader::Markup(Markup::Vue | Markup::Svelte)
+        )
     }
 
     /// Whether its reader can tell a broken text from a sound one.
     pub fn is_judged(&self) -> bool {
-        self.family != Family::Prose && !matches!(self.reader, Reader::Scanner(_))
+        self.family != Family::Prose
+            && !matches!(self.reader, Reader::Scanner(_) | Reader::Markup(Markup::Html))
+    }
+
+    /// Whether a scanner reads it, or all of it but its scripts.
+    pub fn is_scanned(&self) -> bool {
+        matches!(self.reader, Reader::Scanner(_) | Reader::Markup(_))
     }
 
     /// Whether its members include packages.
@@ -249,6 +291,11 @@ mod tests {
         assert_eq!(detect("a.h", "namespace x {\n}\n"), Some("cpp"));
         assert_eq!(detect("go", "text"), None);
         assert_eq!(detect("README.MD", ""), Some("markdown"));
+        assert_eq!(detect("Makefile", ""), Some("make"));
+        assert_eq!(detect("Makefile.PL", ""), None);
+        assert_eq!(detect("Dockerfile.dev", ""), Some("dockerfile"));
+        assert_eq!(detect("api.Dockerfile", ""), Some("dockerfile"));
+        assert_eq!(detect("dockerfile.go", ""), Some("go"));
         assert_eq!(detect("a.C", ""), Some("cpp"));
         assert_eq!(detect("a.d.mts", ""), Some("typescript/declarations"));
         assert_eq!(detect("d.ts", ""), Some("typescript"));

@@ -34,6 +34,8 @@ pub struct Declaration {
     pub body_start: Option<usize>,
     pub also_declares: Vec<Range<usize>>,
     pub is_member: bool,
+    /// Whether its reader had to guess where it ends.
+    pub is_in_doubt: bool,
 }
 
 /// What may stand above a declaration, in rising order of how firmly it belongs to it.
@@ -48,7 +50,17 @@ impl Declaration {
     pub fn new(kind: SymbolKind, statement: Range<usize>, name: Range<usize>) -> Declaration {
         let (keyword, scope, body_start, also_declares) = (None, None, None, Vec::new());
         let is_member = kind.is_field() || matches!(kind, SymbolKind::Item | SymbolKind::Package);
-        Declaration { kind, statement, name, keyword, scope, body_start, also_declares, is_member }
+        Declaration {
+            kind,
+            statement,
+            name,
+            keyword,
+            scope,
+            body_start,
+            also_declares,
+            is_member,
+            is_in_doubt: false,
+        }
     }
 
     /// `names` are all that its statement declares. A few are enough to tell that it is shared.
@@ -72,6 +84,44 @@ impl Parsed {
         self.uses.words.push((span.start as u32, span.end as u32));
     }
 
+    pub fn add_unparsed(&mut self, span: Range<usize>) {
+        self.uses.unparsed.push((span.start as u32, span.end as u32));
+    }
+
+    pub fn doubt_all(&mut self, text: &[u8]) {
+        self.lost.push(0..text.len());
+        self.declarations.iter_mut().for_each(|found| found.is_in_doubt = true);
+    }
+
+    /// Takes in the parse of a part of the text, which starts at `start`.
+    pub fn absorb(&mut self, mut part: Parsed, start: usize) {
+        part.map_offsets(|at| at + start);
+        self.validity.errors.append(&mut part.validity.errors);
+        self.declarations.append(&mut part.declarations);
+        self.lost.append(&mut part.lost);
+        self.comments.append(&mut part.comments);
+        self.remarks.append(&mut part.remarks);
+        self.uses.words.append(&mut part.uses.words);
+        self.uses.unparsed.append(&mut part.uses.unparsed);
+    }
+
+    /// For a parse of another text than the file's own.
+    pub fn map_offsets(&mut self, map: impl Fn(usize) -> usize) {
+        let errors = self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule);
+        let mut spans: Vec<_> = errors.map(|error| &mut error.span).collect();
+        spans.extend(self.remarks.iter_mut().map(|(span, _)| span).chain(&mut self.comments));
+        spans.extend(self.lost.iter_mut().chain(&mut self.docstrings));
+        for found in &mut self.declarations {
+            found.body_start = found.body_start.map(&map);
+            spans.extend([&mut found.statement, &mut found.name]);
+            spans.extend(found.scope.iter_mut().chain(&mut found.also_declares));
+        }
+        spans.into_iter().for_each(|span| *span = map(span.start)..map(span.end));
+        for (start, end) in self.uses.words.iter_mut().chain(&mut self.uses.unparsed) {
+            (*start, *end) = (map(*start as usize) as u32, map(*end as usize) as u32);
+        }
+    }
+
     pub fn into_facts(mut self, Job { language, text, detail }: Job<'_>) -> Facts {
         for error in self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule) {
             error.span = error.span.start.min(text.len())..error.span.end.min(text.len());
@@ -84,6 +134,7 @@ impl Parsed {
         Facts {
             is_partial: found.is_partial
                 || !self.lost.is_empty()
+                || self.declarations.iter().any(|found| found.is_in_doubt)
                 || !self.validity.errors.is_empty(),
             validity: self.validity,
             comments: self.comments,

@@ -72,6 +72,7 @@ impl Parser for InProcess {
             Reader::Exact(parser) => parser.parse(job.text, job.detail),
             Reader::Grammar(grammar) => grammar.parse(job.text, job.detail, &mut self.0.lock())?,
             Reader::Scanner(scan) => scan(job.text, job.detail),
+            Reader::Markup(markup) => markup.scan(job.text, job.detail),
             Reader::Notebook => return Ok(crate::notebook::facts(job)),
         };
         Ok(parsed.into_facts(job))

@@ -7,14 +7,14 @@ use proptest::test_runner::RngSeed;
 
 use crate::{Detail, Facts, InProcess, Job, Language, Parser};
 
-fn facts(file: &str, text: impl AsRef<[u8]>) -> Facts {
+pub fn facts(file: &str, text: impl AsRef<[u8]>) -> Facts {
     let language = Language::by_name(Path::new(file)).unwrap();
     let job = Job { language, text: text.as_ref(), detail: Detail::Uses };
     InProcess::default().parse(job, &|| false).unwrap()
 }
 
 /// Each symbol with its lines, and `?` if its span is in doubt.
-fn outline(file: &str, text: impl AsRef<[u8]>) -> String {
+pub fn outline(file: &str, text: impl AsRef<[u8]>) -> String {
     let (text, facts) = (text.as_ref(), facts(file, text.as_ref()));
     let line = |at: usize| 1 + lensfs_text::lines::count_newlines(&text[..at]);
     let rows = facts.symbols.iter().map(|symbol| {
@@ -22,6 +22,16 @@ fn outline(file: &str, text: impl AsRef<[u8]>) -> String {
         format!("{} {}-{}{doubt}", symbol.name, line(symbol.span.start), line(symbol.span.end - 1))
     });
     rows.chain(facts.is_partial.then(|| "partial".into())).collect::<Vec<_>>().join(", ")
+}
+
+/// Each member after its holder.
+pub fn members(file: &str, text: &str) -> String {
+    let Facts { symbols, members, .. } = facts(file, text);
+    let paths = members.iter().map(|member| {
+        let holder = member.within.map(|it| &members[it]).or(member.parent.map(|it| &symbols[it]));
+        holder.map_or(member.name.clone(), |holder| format!("{}.{}", holder.name, member.name))
+    });
+    paths.collect::<Vec<_>>().join(" ")
 }
 
 #[rustfmt::skip]
@@ -123,7 +133,9 @@ const OUTLINES: &[(&str, &str, &str)] = &[
     ("a.js", "function a() {\n  let x = ;\n}\nclass B {\n  c( {\n  }\n  d() {}\n}\n", "a 1-3, B 4-8, c 5-6, d 7-7, partial"),
     ("a.ts", "function a() {\n  if (b) {\n    c()\n\nexport function d() {\n}\n", "a 1-3?, d 5-6, partial"),
     ("a.rs", "fn a() {\n    if b {\n}\n\nfn c() {\n}\n", "a 1-6?, c 5-6, partial"),
-    ("a.go", "package a\n\nfunc a() {\n\t}\n\tb()\n}\n\nfunc c() {\n}\n", "a 3-4?, c 8-9, partial"),
+    ("a.go", "package a\n\nfunc a() {\n\t}\n\tb()\n}\n\nfunc c() {\n}\n", "a 3-4?, c 8-9?, partial"),
+    ("a.cc", "namespace n {\nvoid a() {\n  if (b) {\n    c();\n}\n\n}\n", "n 1-7?, a 2-7?, partial"),
+    ("a.cc", "namespace n {\nvoid a() {\n  if (b)\n    c();\n  }\n}\nint d;\n}\n", "n 1-6?, a 2-5?, d 7-7?, partial"),
     ("a.py", "def a():\n    b = = 1\n    c()\n\ndef d():\n    pass\n", "a 1-3, d 5-6, partial"),
     ("a.json", "{\n  \"a\": 1\n  \"b\": 2\n}\n", "a 2-2, b 3-3, partial"),
 ];
@@ -156,15 +168,6 @@ const FIELDS: &[(&str, &str, &str)] = &[
 
 #[test]
 fn members_have_the_right_holders() {
-    let members = |file, text| {
-        let Facts { symbols, members, .. } = facts(file, text);
-        let paths = members.iter().map(|member| {
-            let holder =
-                member.within.map(|it| &members[it]).or(member.parent.map(|it| &symbols[it]));
-            holder.map_or(member.name.clone(), |holder| format!("{}.{}", holder.name, member.name))
-        });
-        paths.collect::<Vec<_>>().join(" ")
-    };
     let wrong = FIELDS.iter().map(|(file, text, right)| (*file, members(file, text), *right));
     assert_eq!(wrong.filter(|(_, found, right)| found != right).collect::<Vec<_>>(), []);
 }

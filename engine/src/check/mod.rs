@@ -65,14 +65,15 @@ impl<'a> Check<'a> {
     /// The changed files in the query's directory, and there those that use what changed anywhere.
     pub fn directory(&self, changed: &[Changed], only_new: bool) -> Report {
         let (mut files, mut unreadable) = (Vec::new(), Vec::new());
+        let is_checked = |language: &Language| language.is_judged() || !language.is_scanned();
         for Changed { path, new, .. } in
             changed.iter().filter(|it| it.path.starts_with(&self.query.scope.dir))
         {
             match new {
-                Ok(Some(document)) if document.language.is_some() => {
+                Ok(Some(document)) if document.language.is_some_and(is_checked) => {
                     files.push(File { path: path.clone(), document: document.clone() })
                 }
-                Err(failure) if Language::by_name(path).is_some() => {
+                Err(failure) if Language::by_name(path).is_some_and(is_checked) => {
                     unreadable.push((path.clone(), failure.message.clone()))
                 }
                 _ => {}

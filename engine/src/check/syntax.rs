@@ -34,6 +34,9 @@ fn errors(document: &Document, query: Query<'_>) -> Result<Vec<Diagnostic>> {
     if language.family == Family::Prose {
         return Ok(Vec::new());
     }
+    if !language.is_judged() {
+        fail!(NOTSUP, "its language is only outlined, and not checked");
+    }
     let error = |offset, message: &str| {
         // The message may quote the text.
         let general = message.split(':').next().filter(|_| query.workspace.secrets);

@@ -21,7 +21,7 @@ use crate::search::{Finder, Query};
 use crate::source::{Globs, Scope, Skip, Workspace, read_file};
 
 /// Of common files that may have no [`Language`].
-const PLAIN_EXTENSIONS: [&str; 8] = ["txt", "rst", "csv", "ini", "cfg", "conf", "xml", "sql"];
+const PLAIN_EXTENSIONS: [&str; 7] = ["txt", "rst", "csv", "ini", "cfg", "conf", "xml"];
 
 pub struct Gatherer<'a> {
     tree: &'a Tree,

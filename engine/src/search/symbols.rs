@@ -100,7 +100,7 @@ impl Query<'_> {
         let partial = Mutex::new(Vec::new());
         let mut found = self.each_matching_file(&pattern, shape, |path: &Arc<Path>, text| {
             let document = self.workspace.documents.get(path, text.to_vec());
-            if !document.language.is_some_and(|language| language.is_code()) {
+            if !document.language.is_some_and(|language| language.has_names()) {
                 return Err(Skip::NoLanguage);
             }
             let mut hits = find(&document, &pattern).map_err(|_| {

@@ -52,22 +52,3 @@ fn as_text(bytes: &[u8]) -> Cow<'_, str> {
             .collect()
     })
 }
-
-impl Parsed {
-    /// For a parse of another text than the file's own.
-    fn map_offsets(&mut self, map: impl Fn(usize) -> usize) {
-        let errors = self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule);
-        let mut spans: Vec<_> = errors.map(|error| &mut error.span).collect();
-        spans.extend(self.remarks.iter_mut().map(|(span, _)| span).chain(&mut self.comments));
-        spans.extend(&mut self.docstrings);
-        for found in &mut self.declarations {
-            found.body_start = found.body_start.map(&map);
-            spans.extend([&mut found.statement, &mut found.name]);
-            spans.extend(found.scope.iter_mut().chain(&mut found.also_declares));
-        }
-        spans.into_iter().for_each(|span| *span = map(span.start)..map(span.end));
-        for (start, end) in &mut self.uses.words {
-            (*start, *end) = (map(*start as usize) as u32, map(*end as usize) as u32);
-        }
-    }
-}

@@ -122,6 +122,7 @@ impl<'tree> Captures<'tree> {
         });
         let body = holders.take(3).find_map(|node| node.child_by_field_name("body"));
         Declaration {
+            is_in_doubt: false,
             kind: found.kind,
             statement: outer.start_byte()..code_end(outer, text),
             name,

@@ -104,13 +104,20 @@ impl Grammar {
         let mut parsed = Parsed::default();
         let readings = Attempt { grammar: self, recent, retries_left }.read(text, &mut parsed)?;
         parsed.validity.errors = all_errors(&readings);
+        let mut has_even_braces = true;
         for reading in readings.into_iter().filter(|_| detail >= Detail::Symbols) {
+            has_even_braces &= reading.errors.is_empty() || walk::has_even_braces(&reading.tree);
             let first = parsed.declarations.len();
             captures::capture(self.query(), &reading.tree, text, &mut parsed);
             if detail >= Detail::Uses {
                 walk::add_uses(&reading.tree, text, &mut parsed.uses);
             }
             blind_spots::restore(reading.rewrites, first, text, &mut parsed);
+        }
+        // A lost brace moves ends far from any error, and where bodies are not indented, as a
+        // namespace's is not, nothing shows which.
+        if !has_even_braces {
+            parsed.doubt_all(text);
         }
         // What lies outside every `#if` is in each reading.
         parsed.declarations.sort_by_key(|found| (found.name.start, found.name.end));

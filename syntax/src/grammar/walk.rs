@@ -23,6 +23,18 @@ pub fn errors(tree: &Tree) -> Vec<SyntaxError> {
     found
 }
 
+/// Whether as many braces close as open, not counting those that the parser made up.
+pub fn has_even_braces(tree: &Tree) -> bool {
+    let (mut open, mut pending) = (0isize, vec![tree.root_node()]);
+    while let Some(node) = pending.pop() {
+        pending.extend(node.children(&mut node.walk()));
+        if !node.is_named() && !node.is_missing() {
+            open += isize::from(node.kind().ends_with('{')) - isize::from(node.kind() == "}");
+        }
+    }
+    open == 0
+}
+
 pub fn add_uses(tree: &Tree, text: &[u8], uses: &mut Uses) {
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let is_text = |node: Node<'_>| {

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 
 pub use members::{DEEPEST_MEMBER, MOST_MEMBERS};
 
-use crate::facts::{Facts, Symbol, SymbolKind};
+use crate::facts::{Doubt, Facts, Symbol, SymbolKind};
 use crate::languages::{Family, Language};
 use crate::parsed::{Declaration, Parsed};
 
@@ -64,6 +64,7 @@ fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
         signature: proper..spans::signature_end(found, remarks, text).clamp(proper, end),
         prefix,
         also_declares: found.also_declares.clone(),
+        doubt: found.is_in_doubt.then_some(Doubt::Layout),
         title: found.scope.clone().filter(|_| found.kind == SymbolKind::Package),
         ..Symbol::at(found.kind, name, span)
     }

@@ -32,7 +32,14 @@ pub fn name_of(found: &Declaration, text: &[u8]) -> (String, Option<String>) {
         }
         (SymbolKind::Section, _) => (show_line(name.trim_end_matches(['#', ' ']).as_bytes()), None),
         (SymbolKind::Test, _) => (unquoted(&name).trim().to_owned(), None),
-        (SymbolKind::Package, _) => (name, None),
+        (
+            SymbolKind::Package
+            | SymbolKind::Element
+            | SymbolKind::Rule
+            | SymbolKind::Stage
+            | SymbolKind::Target,
+            _,
+        ) => (name, None),
         (SymbolKind::Field | SymbolKind::Variant, _) => (unquoted(&name).to_owned(), None),
         (SymbolKind::Key | SymbolKind::Table, _) => (name.replace(['"', '\''], ""), None),
         (_, Some(receiver)) => (format!("{receiver}.{name}"), None),

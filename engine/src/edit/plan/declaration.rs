@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bstr::ByteSlice;
-use lensfs_syntax::Family;
+use lensfs_syntax::{Family, SymbolKind};
 
 use super::Subject;
 use super::occurrences::{Occurrence, places};
@@ -120,7 +120,16 @@ pub fn end_of_body<'a>(
         .symbol
         .filter(|symbol| symbol.name_span.end == whole.start + code.len())
         .map_or(code, |symbol| text[whole.start..symbol.name_span.start].trim_ascii_end());
-    let Some(inside) = code.strip_suffix(closer.as_bytes()).or(code.strip_suffix(b"]")) else {
+    let inside = match site.symbol.filter(|symbol| symbol.kind == SymbolKind::Element) {
+        Some(_) => code.rfind("</").map(|end_tag| &code[..end_tag]),
+        None => code.strip_suffix(closer.as_bytes()).or(code.strip_suffix(b"]")),
+    };
+    // `backend` and `:end` close nothing.
+    let is_in_word = |before: &[u8]| {
+        closer == "end"
+            && before.last().is_some_and(|it| it.is_ascii_alphanumeric() || b"_:.".contains(it))
+    };
+    let Some(inside) = inside.filter(|inside| !is_in_word(inside)) else {
         fail!(INVAL, "it has no body to append to; use insert_after");
     };
     let (close, start) = (whole.start + inside.len(), line_start(text, whole.start + inside.len()));

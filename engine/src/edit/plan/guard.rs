@@ -61,7 +61,7 @@ impl Edited<'_> {
             return Ok(None);
         }
         let failure = match self.fault(language, mask_secrets) {
-            Ok(None) => return Ok(None),
+            Ok(None) => return Ok(self.unpaired(language)),
             Ok(Some(fault)) => return Err(self.refusal(fault, language, mask_secrets)),
             Err(failure) if failure.errno == Errno::BUSY => return Err(failure),
             Err(failure) => failure,
@@ -79,6 +79,14 @@ impl Edited<'_> {
                 )
             }
         }
+    }
+
+    /// A scanner cannot call a text broken, but it can tell that it has lost its way.
+    fn unpaired(&self, language: &Language) -> Option<String> {
+        let is_lost = language.is_scanned() && self.new.outline().ok()?.partial;
+        (is_lost && !self.old.outline().ok()?.partial).then(|| {
+            "unguarded: it now parses only in part; check its brackets, quotes and tags".into()
+        })
     }
 
     /// Most edits need one parse: the old text matters only if the new one has an error.
@@ -244,7 +252,12 @@ impl Edited<'_> {
             (!stays
                 && !matches!(
                     owner.kind,
-                    SymbolKind::Fn | SymbolKind::Key | SymbolKind::Table | SymbolKind::Test
+                    SymbolKind::Fn
+                        | SymbolKind::Key
+                        | SymbolKind::Table
+                        | SymbolKind::Test
+                        | SymbolKind::Element
+                        | SymbolKind::Rule
                 ))
             .then(|| {
                 Fault::new(

@@ -47,6 +47,8 @@ EXTENSIONS = {
     "lua": "lua",
     "shell": "sh",
     "yaml": "yaml yml",
+    "vue": "vue",
+    "svelte": "svelte",
 }
 COMPILERS = {
     "rust": "rustc --edition=2021 -Zparse-crate-root-only -",

@@ -82,6 +82,11 @@ def clause(node: Any) -> tuple[bytes, int] | None:
     return head[0], sum(it.type != "comment" for it in listed)
 
 
+def continues(node: Any, following: Any) -> bool:
+    is_in_stage = node.type == "from_instruction" != following.type
+    return is_in_stage or (clause(node) is not None and clause(node) == clause(following))
+
+
 def extent(language: str, node: Any) -> tuple[Any, Any]:
     """The first and last of the sibling nodes that make one declaration."""
     first = last = node
@@ -97,9 +102,7 @@ def extent(language: str, node: Any) -> tuple[Any, Any]:
     while following and language in ("elixir", "dockerfile"):
         if following.type == "comment" or ATTRIBUTE.match(following.text):
             pass
-        elif clause(node) and clause(node) == clause(following):
-            last = following
-        elif node.type == "from_instruction" != following.type:
+        elif continues(node, following):
             last = following
         else:
             break
@@ -134,12 +137,17 @@ def spans(language: str, root: Any, text: bytes) -> set[Span]:
         is_comment = "comment" in node.type and not re.match(rb"# *syntax *=", node.text)
         if (is_comment or is_attribute) and not lines[row][:column].strip():
             above[row + 1 + node.text.rstrip().count(b"\n")] = (row + 1, is_attribute)
-    found = set()
+    found, ends = set(), [end.start() for end in re.finditer(rb"\n|\Z", text)]
     for node in (it for it in nodes if it.type in LANGUAGES[language][1].split()):
         first, last = extent(language, node)
         row, column = first.start_point
         start = row + 1 if lines[row][:column].strip() else first_line(language, first, above)
         found.add((start, last_line(last)))
+        # The grammar leaves `end name` out.
+        if language == "scala":
+            marker = rb"(\s|//.*)*\n%bend \S+$" % (b" " * column)
+            if ended := re.compile(marker, re.MULTILINE).match(text, ends[last_line(last) - 1]):
+                found.add((start, text.count(b"\n", 0, ended.end()) + 1))
         # A symbol takes the `.PHONY` line that names it alone, and a `;` on a line of its own.
         if language == "make" and node.text.startswith(b".PHONY") and node.next_named_sibling:
             found.add((start, last_line(node.next_named_sibling)))

@@ -100,7 +100,7 @@ static LANGUAGES: &[Language] = &[
     language!("csharp", Code, BRACE, "cs csx", grammar!(tree_sitter_c_sharp::LANGUAGE, ["csharp"], CSHARP)),
     language!("kotlin", Code, BRACE, "kt kts ! kotlin", grammar!(tree_sitter_kotlin_ng::LANGUAGE, ["kotlin"], KOTLIN)),
     language!("swift", Code, BRACE, "swift ! swift", grammar!(tree_sitter_swift::LANGUAGE, ["swift"], SWIFT)),
-    language!("ruby", Code, END, "rb rake gemspec Rakefile Gemfile ! ruby", grammar!(tree_sitter_ruby::LANGUAGE, ["ruby"], NONE)),
+    language!("ruby", Code, END, "rb rake gemspec Rakefile Gemfile ! ruby", grammar!(tree_sitter_ruby::LANGUAGE, ["ruby"], RUBY)),
     language!("php", Code, BRACE, "php phtml ! php", grammar!(tree_sitter_php::LANGUAGE_PHP, ["php"], NONE)),
     language!("zig", Code, BRACE, "zig", grammar!(tree_sitter_zig::LANGUAGE, ["zig"], ZIG)),
     language!("lua", Code, END, "lua ! lua luajit", grammar!(tree_sitter_lua::LANGUAGE, ["lua"], NONE)),

@@ -34,10 +34,17 @@ pub struct BlindSpots {
     find_more: fn(&[u8]) -> Vec<Rewrite>,
     /// When to parse the branches of `#if` one by one.
     pub conditionals: Option<When>,
+    /// A keyword that closes blocks, and that the grammar takes for a name where none is open.
+    pub closer: Option<&'static str>,
 }
 
-pub const NONE: BlindSpots =
-    BlindSpots { always: &[], near_error: &[], find_more: |_| Vec::new(), conditionals: None };
+pub const NONE: BlindSpots = BlindSpots {
+    always: &[],
+    near_error: &[],
+    find_more: |_| Vec::new(),
+    conditionals: None,
+    closer: None,
+};
 
 const KERNEL_MACROS: Rule = (
     r"\b(__(?:init(?:data|const)?|exit|user|iomem|rcu|percpu|force|cold|sched|weak|ref|meminit|net_init|net_exit|must_check|maybe_unused|always_inline|always_unused|read_mostly|ro_after_init|packed)|asmlinkage|noinline|notrace|noinstr)\b|\b(__(?:acquires|releases|must_hold|printf|aligned)\([^()\n]*\))",
@@ -65,6 +72,7 @@ pub const C: BlindSpots = BlindSpots {
     ],
     find_more: macros::find,
     conditionals: Some(When::NearError),
+    ..NONE
 };
 
 pub const CPP: BlindSpots = BlindSpots {
@@ -113,6 +121,8 @@ pub const CSHARP: BlindSpots = BlindSpots {
     conditionals: Some(When::Always),
     ..NONE
 };
+
+pub const RUBY: BlindSpots = BlindSpots { closer: Some("end"), ..NONE };
 
 pub const GO: BlindSpots = BlindSpots { near_error: &[(r"\b(new|make)\(", "f")], ..NONE };
 

@@ -195,7 +195,9 @@ impl Attempt<'_> {
 
     fn reading(&mut self, text: &[u8], mut rewrites: Vec<Rewrite>) -> Result<Reading, ParseError> {
         let tree = self.recent.parse(self.grammar, &blind_spots::apply(&mut rewrites, text))?;
-        Ok(Reading { errors: walk::errors(&tree), tree, rewrites })
+        let (mut errors, closer) = (walk::errors(&tree), self.grammar.blind_spots.closer);
+        errors.extend(closer.into_iter().flat_map(|word| walk::stray_closers(&tree, text, word)));
+        Ok(Reading { errors, tree, rewrites })
     }
 }
 

@@ -1,5 +1,7 @@
 //! What is read off a whole tree, with no query.
 
+use std::ops::Range;
+
 use tree_sitter::{Node, Tree};
 
 use crate::facts::{SyntaxError, Uses};
@@ -21,6 +23,24 @@ pub fn errors(tree: &Tree) -> Vec<SyntaxError> {
     }
     found.reverse();
     found
+}
+
+/// Where `word` starts a line and was taken for a name, though it follows no `.`.
+pub fn stray_closers(tree: &Tree, text: &[u8], word: &str) -> Vec<SyntaxError> {
+    let is_stray = |span: &Range<usize>| {
+        let before = text[..span.start].iter().rev().find(|byte| !b" \t".contains(byte));
+        let node = || tree.root_node().descendant_for_byte_range(span.start, span.end);
+        let is_method =
+            |node: Node<'_>| node.prev_sibling().is_some_and(|it| it.kind().ends_with('.'));
+        before == Some(&b'\n')
+            && node().is_some_and(|it| {
+                it.kind() == "identifier" && it.byte_range() == *span && !is_method(it)
+            })
+    };
+    let all = memchr::memmem::find_iter(text, word).map(|at| at..at + word.len());
+    all.filter(is_stray)
+        .map(|span| SyntaxError::new(span, format!("`{word}` closes nothing")))
+        .collect()
 }
 
 /// Whether as many braces close as open, not counting those that the parser made up.

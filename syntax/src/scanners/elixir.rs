@@ -100,8 +100,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
             let found = named(&tokens, whole.start..block.unwrap_or(whole.end));
             let is_function = matches!(found, Some((SymbolKind::Fn | SymbolKind::Macro, _)));
             let head = found.as_ref().filter(|_| is_function).map(|(_, name)| {
-                let has_list = tokens.word(name.end) == "(";
-                let count = if has_list { tokens.items(tokens.inside(name.end)).len() } else { 0 };
+                let count = arity(&tokens, name.end);
                 (
                     tokens.word(first),
                     std::str::from_utf8(&text[tokens.span(name.clone())]).unwrap_or_default(),
@@ -127,6 +126,20 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
     }
     add_words_with_bangs(&mut tokens);
     tokens.finish()
+}
+
+/// The length of the list that opens at `open`, if one does. A binary has commas of its own.
+fn arity(tokens: &Tokens<'_>, open: usize) -> usize {
+    if tokens.word(open) != "(" || tokens.word(open + 1) == ")" {
+        return 0;
+    }
+    let mut depth = 0;
+    let parts = |&at: &usize| {
+        let word = if tokens.is(at, Kind::Mark) { tokens.word(at) } else { "" };
+        depth += i32::from(word.contains("<<")) - i32::from(word.contains(">>"));
+        depth == 0 && word == ","
+    };
+    1 + tokens.level(tokens.inside(open)).filter(parts).count()
 }
 
 /// What a statement declares, from its tokens before `do`.

@@ -43,6 +43,9 @@ pub fn name_of(found: &Declaration, text: &[u8]) -> (String, Option<String>) {
         (SymbolKind::Field | SymbolKind::Variant, _) => (unquoted(&name).to_owned(), None),
         (SymbolKind::Key | SymbolKind::Table, _) => (name.replace(['"', '\''], ""), None),
         (_, Some(receiver)) => (format!("{receiver}.{name}"), None),
+        _ if name.bytes().all(|byte| byte.is_ascii_punctuation() && !b"\"'".contains(&byte)) => {
+            (name, None)
+        }
         _ if name.contains("operator") => (
             name.split("()")
                 .next()

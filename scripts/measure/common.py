@@ -19,6 +19,7 @@ from typing import Any
 REPOSITORY = Path(__file__).resolve().parents[2]
 PYTHON_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
 BUILD = os.environ.get("LENSFS_BUILD", f"{REPOSITORY}/target/release")
+GIT = "git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0"
 os.environ["PATH"] = f"{BUILD}:{os.environ['PATH']}"
 os.environ["LC_ALL"] = "C.UTF-8"
 
@@ -98,6 +99,31 @@ def report(label: str, **seconds: float) -> None:
     print(f"{label}: {', '.join(cells)}", flush=True)
 
 
+def seconds(script: str, cwd: Path) -> float:
+    start = time.perf_counter()
+    sh(script, cwd)
+    return time.perf_counter() - start
+
+
+def settle(root: Path) -> None:
+    """Lets a daemon finish its own work, so that the next in turn is not charged for it."""
+    sh("cat .@timeline,glob=none 2> /dev/null || true; sync", root)
+
+
+def compare(
+    label: str, roots: dict[str, Path], script: str, prepare: str = ":", rounds: int = 5
+) -> None:
+    """Times a script in each root by turns, and reports the medians."""
+    times: dict[str, list[float]] = {name: [] for name in roots}
+    for turn in range(rounds):
+        for name, root in list(roots.items())[:: -1 if turn % 2 else 1]:
+            sh(prepare, root)
+            settle(root)
+            times[name].append(seconds(script, root))
+            settle(root)
+    report(label, **{name: statistics.median(each) for name, each in times.items()})
+
+
 @functools.cache
 def tokenizer() -> Any:
     return importlib.import_module("tokenizers").Tokenizer.from_pretrained("openai-community/gpt2")
@@ -136,5 +162,4 @@ def copy_python_library(to: Path) -> Path:
 
 
 def commit_all(tree: Path) -> None:
-    identity = "-c user.name=bench -c user.email=bench@example.com -c gc.auto=0"
-    sh(f"git init -q && git add -Af && git {identity} commit -qm all", tree)
+    sh(f"git init -q && git add -Af && {GIT} commit -qm all", tree)

@@ -1,11 +1,15 @@
-"""Search on the Linux tree, beside ripgrep and codesearch."""
+"""Search on the Linux tree, beside ripgrep, codesearch, and tgrep if it is on PATH."""
 
 import os
 import random
 import re
+import shlex
+import shutil
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from common import (
@@ -56,14 +60,36 @@ def build(tree: Path, indexes: int) -> tuple[float, float]:
     return seconds, heap
 
 
-def first_queries(tree: Path, mount: Path) -> None:
+@contextmanager
+def tgrep_server(tree: Path, index: Path) -> Iterator[None]:
+    """It listens on loopback, and its client finds it through the index's directory."""
+    where = [str(tree), "--index-path", str(index)]
+    with subprocess.Popen(["tgrep", "serve", *where], stderr=subprocess.DEVNULL) as server:
+        try:
+            ready = f"tgrep status {shlex.join(where)} 2>&1 | grep -q 'Indexing: *complete'"
+            sh(f"until {ready}; do kill -0 {server.pid}; sleep 0.2; done")
+            yield
+        finally:
+            server.terminate()
+
+
+def first_queries(tree: Path, mount: Path, peers: dict[str, str]) -> None:
+    """Each tool prints every matching line, with no cap."""
     names = identifiers(tree, 60)
+    tools = {"lensfs": f"cat {mount}/.@search,limit=0/{{}}", **peers}
     rows = []
-    for name in names:
-        commands = [f"cat {mount}/.@search/{name}", f"csearch -n {name}", f"{RG} {name} {tree}"]
-        rows.append(timed(commands, runs=1, warmup=0))
-    lensfs, csearch, ripgrep = (statistics.median(times) for times in zip(*rows, strict=True))
-    report("first query", lensfs=lensfs, csearch=csearch, ripgrep=ripgrep)
+    for number, name in enumerate(names):
+        # The first to read a file leaves it in the processor's cache, so they take turns.
+        order = list(tools)[:: -1 if number % 2 else 1]
+        times = timed([tools[tool].format(name) for tool in order], runs=1, warmup=0)
+        rows.append(dict(zip(order, times, strict=True)))
+    report("first query", **{tool: statistics.median(row[tool] for row in rows) for tool in tools})
+    answers = [view(mount / f".@search,limit=0,json/{name}")["files"] for name in names]
+    found = [sum(len(file["matches"]) for file in files) for files in answers]
+    for peer, command in peers.items():
+        theirs = [sh(command.format(name)).count("\n") for name in names]
+        same = sum(a == b for a, b in zip(found, theirs, strict=True))
+        print(f"{peer} gives as many lines as lensfs for {same} of {len(names)}")
     status = view(mount / ".@status,json")
     counts = [files_opened(status["pid"], mount / f".@search/{name}") for name in names]
     shares = [100 - 100 * count / status["index"]["files"] for count in counts]
@@ -125,15 +151,22 @@ def main() -> None:
         sh(tenth, tree)
         build(home / "tenth", indexes=1)
         seconds, _ = build(tree, indexes=2)
-        report(
-            "index build", cindex=timed([f"cindex -reset {tree}"], 1, warmup=0)[0], lensfs=seconds
-        )
+        builds = {"csearch": f"cindex -reset {tree}"}
+        peers = {"csearch": "csearch -n {}", "ripgrep": f"{RG} -F {{}} {tree}"}
+        if shutil.which("tgrep"):
+            builds["tgrep"] = f"tgrep index {tree} --index-path {home}/tgrep"
+            peers["tgrep"] = f"tgrep -n -F {{}} {tree} --index-path {home}/tgrep"
+        times = timed(list(builds.values()), 1, warmup=0)
+        report("index build", lensfs=seconds, **dict(zip(builds, times, strict=True)))
         print("remount: ", end="")
         build(tree, indexes=2)
-        with mounted(tree) as mount:
+        with mounted(tree) as mount, ExitStack() as servers:
             wait_for_index(mount)
+            if "tgrep" in peers:
+                servers.enter_context(tgrep_server(tree, home / "tgrep"))
             time.sleep(5)
-            first_queries(tree, mount)
+            first_queries(tree, mount, peers)
+            servers.close()
             shows(tree, mount)
             for query in UNINDEXABLE:
                 commands = [

@@ -2,11 +2,22 @@
 
 import statistics
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from common import commit_all, crate, linux_tree, mounted, node_modules, report, scratch, sh, timed
+from common import (
+    GIT,
+    commit_all,
+    compare,
+    crate,
+    linux_tree,
+    mounted,
+    node_modules,
+    report,
+    scratch,
+    sh,
+    timed,
+)
 
 ROUNDS = 5
 SMALL_FILES = """
@@ -16,30 +27,7 @@ for n in range(10_000):
     with open(f"small/{n // 100}/{n}", "w") as file:
         file.write(f"file {n} of process {os.getpid()}\\n" * 40)
 """
-GIT = "git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0"
 SOME = "$(cat ../some)"
-
-
-def seconds(script: str, cwd: Path) -> float:
-    start = time.perf_counter()
-    sh(script, cwd)
-    return time.perf_counter() - start
-
-
-def settle(root: Path) -> None:
-    """Lets a daemon finish its own work, so that the next in turn is not charged for it."""
-    sh("cat .@timeline,glob=none 2> /dev/null || true; sync", root)
-
-
-def compare(label: str, roots: dict[str, Path], script: str, prepare: str = ":") -> None:
-    times: dict[str, list[float]] = {name: [] for name in roots}
-    for turn in range(ROUNDS):
-        for name, root in list(roots.items())[:: -1 if turn % 2 else 1]:
-            sh(prepare, root)
-            settle(root)
-            times[name].append(seconds(script, root))
-            settle(root)
-    report(label, **{name: statistics.median(each) for name, each in times.items()})
 
 
 def recording(home: Path, tree: Path, old_build: Path) -> None:

@@ -2,6 +2,10 @@
 //!
 //! Where it is in doubt, it keeps the text as it is, so that a change is never taken for layout.
 
+mod spare;
+#[cfg(test)]
+mod tests;
+
 use bstr::ByteSlice;
 use lensfs_syntax::Language;
 
@@ -21,8 +25,6 @@ const KEYWORDS: [&str; 16] = [
     "return", "yield", "in", "if", "elif", "else", "while", "for", "and", "or", "not", "assert",
     "match", "case", "await", "let",
 ];
-/// Brackets around all that follows one of these change nothing.
-const BEFORE_WHOLE_VALUE: [&str; 6] = ["=", "return", "if", "elif", "while", "assert"];
 
 /// `code` has no comments in it.
 pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>> {
@@ -63,6 +65,8 @@ struct Lexer<'a> {
     open: Vec<Bracket>,
     /// The last one to be closed, while nothing has followed it.
     closed: Option<Bracket>,
+    /// The last token is a comma that the code may have next.
+    has_added_comma: bool,
     /// The widths of the blocks that Python is in.
     indents: Vec<usize>,
 }
@@ -73,6 +77,7 @@ struct Bracket {
     /// Among the tokens.
     place: usize,
     commas: usize,
+    statements: usize,
 }
 
 impl Token<'_> {
@@ -102,6 +107,7 @@ impl<'a> Lexer<'a> {
             tokens: Vec::new(),
             open: Vec::new(),
             closed: None,
+            has_added_comma: false,
             indents: Vec::new(),
         }
     }
@@ -116,7 +122,7 @@ impl<'a> Lexer<'a> {
             self.at += length;
             self.push(&rest[..length]);
         }
-        self.end_statement();
+        self.end_statement(b";");
         // A member of a list or an object gains a comma when another comes after it.
         let is_spare_comma = |last: Token<'_>| last == COMMA && self.language != "python";
         self.tokens.pop_if(|last| is_spare_comma(*last) || (self.is_script && *last == END));
@@ -143,7 +149,7 @@ impl<'a> Lexer<'a> {
     /// Marks what a line break means, where it means something.
     fn start_line(&mut self, width: usize, next: u8) {
         if self.language == "python" && self.open.is_empty() {
-            self.end_statement();
+            self.end_statement(b";");
             self.indents.retain(|outer| *outer < width);
             self.tokens.push(Token::Indent(self.indents.len()));
             return self.indents.push(width);
@@ -208,19 +214,32 @@ impl<'a> Lexer<'a> {
     }
 
     fn push(&mut self, text: &'a [u8]) {
-        if text == b";" || (text == b":" && self.language == "python" && self.open.is_empty()) {
-            self.end_statement();
+        if self.language == "rust" && self.is_spare_in_rust(text) {
+            return;
         }
-        self.closed = None;
+        match self.language {
+            "python" if self.open.is_empty() && matches!(text, b":" | b"=") => {
+                self.end_statement(text)
+            }
+            _ if text == b";" => self.end_statement(text),
+            _ => {}
+        }
+        (self.closed, self.has_added_comma) = (None, false);
         match *text {
             [mark @ (b'(' | b'[' | b'{')] => {
-                self.open.push(Bracket { mark, place: self.tokens.len(), commas: 0 });
+                self.open.push(Bracket {
+                    mark,
+                    place: self.tokens.len(),
+                    commas: 0,
+                    statements: 0,
+                });
             }
             [b')' | b']' | b'}'] => self.close(),
             [b','] => self.open.last_mut().into_iter().for_each(|bracket| bracket.commas += 1),
             [b';'] if self.is_script && self.tokens.last() == Some(&END) && self.is_in_block() => {
                 return;
             }
+            [b';'] => self.open.last_mut().into_iter().for_each(|bracket| bracket.statements += 1),
             [b'"' | b'\'', ref inside @ .., last]
                 if last == text[0] && (self.is_script || self.language == "python") =>
             {
@@ -229,6 +248,9 @@ impl<'a> Lexer<'a> {
             _ => {}
         }
         self.tokens.push(Token::Text(text));
+        if self.language == "rust" && text == b"}" {
+            self.end_arm();
+        }
     }
 
     fn is_in_block(&self) -> bool {
@@ -252,26 +274,12 @@ impl<'a> Lexer<'a> {
         match self.tokens[bracket.place..] {
             [_, .., item, COMMA] if item != COMMA && !makes_tuple => {
                 self.tokens.pop();
-                bracket.commas -= 1;
+                bracket.commas = bracket.commas.saturating_sub(1);
             }
             [_, .., END] if self.is_script && bracket.mark == b'{' => drop(self.tokens.pop()),
             _ => {}
         }
         self.closed = Some(bracket);
-    }
-
-    /// Drops the brackets that a formatter puts around a long value.
-    fn end_statement(&mut self) {
-        let Some(bracket) = self.closed.take() else { return };
-        let is_spare = self.before(bracket).is_some_and(|before| match self.language {
-            "python" if before.is_any(&["import"]) => true,
-            "python" => bracket.commas == 0 && before.is_any(&BEFORE_WHOLE_VALUE),
-            _ => self.is_script && bracket.commas == 0 && before.is_any(&["=", "return"]),
-        });
-        if is_spare && bracket.mark == b'(' && self.tokens.len() > bracket.place + 2 {
-            self.tokens.pop();
-            self.tokens.remove(bracket.place);
-        }
     }
 }
 
@@ -298,101 +306,4 @@ fn template_end(text: &[u8]) -> usize {
         at += 1;
     }
     at + 1
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn is_layout(extension: &str, old: &str, new: &str) -> bool {
-        let language = Language::by_name(format!("a.{extension}").as_ref());
-        tokens(old.as_bytes(), language) == tokens(new.as_bytes(), language)
-    }
-
-    #[test]
-    fn what_formatters_do_is_layout() {
-        for (extension, old, new) in [
-            (
-                "rs",
-                "fn f<'a>(a:&'a u8)->u8{g(a,b)}",
-                "fn f<'a>(a: &'a u8) -> u8 {\n g(\n a,\n b,\n )\n}",
-            ),
-            (
-                "py",
-                "def f(a):\n  x = 'y'\n  g(a)\n",
-                "def f(\n    a,\n):\n    x = \"y\"\n\n    g(\n a,\n)\n",
-            ),
-            (
-                "py",
-                "x = a + \\\n b\nif c and d:\n e\n",
-                "x = (\n a + b\n)\nif (\n c\n and d\n):\n e\n",
-            ),
-            ("py", "from a import b, c\n", "from a import (\n    b,\n    c,\n)\n"),
-            ("ts", "const a = 'x'\nif (a) f(a)\n", "const a = \"x\";\nif (a)\n  f(a);\n"),
-            ("js", "function f() { return 1 }", "function f() {\n  return (\n 1\n );\n}\n"),
-            ("go", "func f(a int){\nx:=1\ng(x)\n}", "func f(a int) {\n\tx := 1\n\n\tg(x)\n}"),
-            ("c", "int f(){return 1;}\n", "int f()\n{\n  return 1;\n}\n"),
-            ("json", "{\"a\":[1,2]}", "{\n  \"a\": [\n 1,\n 2\n ]\n}\n"),
-            ("md", "one two\nthree\n", "one\ntwo three\n"),
-            ("txt", "a\r\nb\r\n", "a\nb\n"),
-        ] {
-            assert!(is_layout(extension, old, new), "{old}");
-        }
-    }
-
-    #[test]
-    fn space_that_means_something_is_no_layout() {
-        for (extension, old, new) in [
-            ("py", "if a:\n  b\n  c\n", "if a:\n  b\nc\n"),
-            ("py", "x = 'a b'", "x = 'a  b'"),
-            ("py", "x = '''a\n\nb'''", "x = '''a\nb'''"),
-            ("py", "x = (a,)", "x = (a)"),
-            ("py", "x = y[a,]", "x = y[a]"),
-            ("py", "x = a,\ny = 1", "x = a\ny = 1"),
-            ("py", "x = a,", "x = a"),
-            ("py", "x = (a + b) * c", "x = a + b * c"),
-            ("py", "assert (a, b)", "assert a, b"),
-            ("rs", "f::<'a>(\"a b\")", "f::<'a>(\"ab\")"),
-            ("rs", "r#\"a\" b\"#", "r#\"a\"  b\"#"),
-            ("rs", "g('\"', \"a b\")", "g('\"', \"a  b\")"),
-            ("rs", "{ f(); }", "{ f() }"),
-            ("rs", "a && b", "a & &b"),
-            ("js", "return a", "return\na"),
-            ("js", "if (a) b()", "if (a);\nb()"),
-            ("js", "a\n(b)", "a;\n(b)"),
-            ("js", "x = /a b/", "x = /ab/"),
-            ("js", "x = /a  b/", "x = /a b/"),
-            ("js", "`${a ? `b c` : d}`", "`${a ? `b  c` : d}`"),
-            ("js", "[a,,]", "[a,]"),
-            ("c", "#define A (x)\n", "#define A(x)\n"),
-            ("c", "#define A 1\nint b;", "#define A 1 int b;"),
-            ("c", "a - -b", "a--b"),
-            ("kt", "a\n-b", "a - b"),
-            ("yaml", "a:\n  b: 1\n", "a:\nb: 1\n"),
-            ("sh", "a b\n", "a\nb\n"),
-            ("mk", "\ta\n", "  a\n"),
-        ] {
-            assert!(!is_layout(extension, old, new), "{old}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn no_text_loses_a_letter(
-            code in r#"([a(){}\[\],;:=/#r`'"\\$ \n]|return|import){0,40}"#,
-            extension in "py|js|rs|c|go|toml",
-        ) {
-            let language = Language::by_name(format!("a.{extension}").as_ref());
-            let letters = |token| match token {
-                Token::Text(text) | Token::Quoted(text) => text.find_iter("a").count(),
-                Token::Indent(_) => 0,
-            };
-            let found: usize = tokens(code.as_bytes(), language).into_iter().map(letters).sum();
-            prop_assert_eq!(found, code.matches('a').count());
-        }
-    }
 }

@@ -60,6 +60,8 @@ pub struct FileChange {
     /// A lock file, or one that a program wrote. Its symbols are not looked at.
     pub is_generated: bool,
     pub is_only_layout: bool,
+    /// A version has syntax errors, so its symbols may end in the wrong places.
+    pub is_partial: bool,
     /// Its text, where that was compared.
     pub old: Option<Arc<Document>>,
     pub new: Option<Arc<Document>>,
@@ -141,6 +143,7 @@ impl FileChange {
             notes: difference.is_in_conflict.then(|| "in conflict".into()).into_iter().collect(),
             is_generated: false,
             is_only_layout: false,
+            is_partial: false,
             old: None,
             new: None,
             runs: Vec::new(),
@@ -174,7 +177,8 @@ impl FileChange {
             None => self.is_parsed = has_language,
         }
         let outlines = outlines.map(|outline| outline?.ok().filter(|_| self.is_parsed));
-        if outlines.iter().flatten().any(|outline| outline.partial) {
+        self.is_partial = outlines.iter().flatten().any(|outline| outline.partial);
+        if self.is_partial {
             self.notes.push("parsed only in part".into());
         }
         if let [Some(old), Some(new)] = versions {

@@ -153,6 +153,7 @@ impl ChangedFiles {
                 && !file.symbols.iter().any(|it| self.is_counted_test(it));
             let hunks = match is_all_new
                 || is_data(file)
+                || file.is_partial
                 || (rows.is_empty() && file.moved_out.is_empty() && file.outside.is_none())
             {
                 true => file.whole().text("", style),

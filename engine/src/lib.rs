@@ -23,6 +23,7 @@ mod parallel;
 mod point;
 mod receipt;
 mod redact;
+mod references;
 mod search;
 mod source;
 mod stale;

@@ -18,6 +18,7 @@ use crate::lsp::{Servers, Supervisor};
 use crate::memory::Memory;
 use crate::name::Specs;
 use crate::redact::Redactor;
+use crate::references::NO_SERVER;
 use crate::search::{Finder, Frecency};
 use crate::source::{Guarded, Workspace};
 use crate::stale::Reads;
@@ -127,7 +128,7 @@ impl State {
         };
         let next_id = |paths: &[&Path]| self.timeline.begin_edit(paths, self.editor.history()?);
         self.editor.apply(
-            (&self.workspace, &self.finder),
+            (&self.workspace, &self.finder, NO_SERVER),
             origin,
             patience,
             (&transaction, &next_id),

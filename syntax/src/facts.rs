@@ -7,6 +7,8 @@ use std::ops::Range;
 use lensfs_text::scan::show;
 use serde::{Deserialize, Serialize};
 
+use crate::bindings::Bindings;
+
 pub(crate) const LONGEST_SIGNATURE: usize = 200;
 
 /// How much to find out. Each level includes those before it, and costs more.
@@ -15,6 +17,7 @@ pub enum Detail {
     Validity,
     Symbols,
     Uses,
+    Bindings,
 }
 
 /// What lies past the [`Detail`] that was asked for is empty.
@@ -32,6 +35,7 @@ pub struct Facts {
     /// Strings that stand as statements, and so only document.
     pub docstrings: Vec<Range<usize>>,
     pub uses: Uses,
+    pub bindings: Bindings,
     /// Whether symbols may be missing: the parse had errors, or passed over a declaration.
     pub is_partial: bool,
 }

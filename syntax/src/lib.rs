@@ -4,6 +4,7 @@
 //! overflow the stack. So lensfs parses in [`Workers`], processes that can be capped, killed and
 //! started again. This crate is a part of lensfs and has no stable interface of its own.
 
+pub mod bindings;
 mod checker;
 mod exact;
 mod facts;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use crate::bindings::{self, Bindings};
 use crate::facts::{Detail, Facts, SymbolKind, Uses, Validity};
 use crate::parser::Job;
 use crate::symbols::symbols;
@@ -140,6 +141,10 @@ impl Parsed {
             comments: self.comments,
             docstrings: self.docstrings,
             uses: if detail >= Detail::Uses { self.uses } else { Uses::default() },
+            bindings: match detail {
+                Detail::Bindings => bindings::collect(language, text),
+                _ => Bindings::default(),
+            },
             ..found
         }
     }

@@ -93,7 +93,7 @@ macro_rules! transcripts {
 
 transcripts!(
     names, reading, warnings, search, json_edits, patches, spans, guard, history, commands,
-    passages, brief, scanned
+    passages, brief, scanned, references
 );
 
 #[test]

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use lensfs_syntax::bindings::Bindings;
 use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
 use rustix::io::Errno;
 
@@ -32,8 +33,9 @@ pub struct Document {
     validity: OnceLock<Validity>,
     outline: OnceLock<Outline>,
     uses: OnceLock<Uses>,
+    bindings: OnceLock<Arc<Bindings>>,
     /// For each [`Detail`], a failure that would only come again.
-    parse_failures: [OnceLock<Failure>; 3],
+    parse_failures: [OnceLock<Failure>; 4],
     hidden: OnceLock<Vec<Finding>>,
     secrets: OnceLock<Vec<Finding>>,
     secrets_and_values: OnceLock<Vec<Finding>>,
@@ -74,6 +76,7 @@ impl Document {
             validity: OnceLock::new(),
             outline: OnceLock::new(),
             uses: OnceLock::new(),
+            bindings: OnceLock::new(),
             parse_failures: Default::default(),
             hidden: OnceLock::new(),
             secrets: OnceLock::new(),
@@ -197,6 +200,10 @@ impl Document {
         self.fact(&self.uses, Detail::Uses, budget)
     }
 
+    pub fn bindings_within(&self, budget: &Budget<'_>) -> Result<&Arc<Bindings>> {
+        self.fact(&self.bindings, Detail::Bindings, budget)
+    }
+
     /// Parses, unless this or another thread has done so. A failure from load is `EBUSY`.
     fn fact<'a, T>(
         &'a self,
@@ -245,6 +252,9 @@ impl Document {
         }
         if detail >= Detail::Uses {
             self.uses.get_or_init(|| facts.uses);
+        }
+        if detail >= Detail::Bindings {
+            self.bindings.get_or_init(|| Arc::new(facts.bindings));
         }
         Ok(())
     }

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use lensfs_syntax::Language;
 use lensfs_tree::Tree;
 
-use super::Origin;
 use super::change::Version;
-use super::operation::{Action, Content, Files, Needle, Operation, Order, Place, Put};
+use super::operation::{Action, Content, Files, Needle, Operation, Order, Place, Put, Spans};
 use super::plan::{Inputs, Matcher};
 use super::repository::is_in_git_dir;
+use super::{Origin, Sources};
 use crate::budget::Budget;
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::{MIB, QUERY_TIME, TRANSACTION_BYTES};
 use crate::parallel::find_in_order;
+use crate::references::{Oracle, Renaming};
 use crate::scan::{Encoding, show_line, show_path};
 use crate::search::{Finder, Query};
 use crate::source::{Globs, Scope, Skip, Workspace, read_file};
@@ -27,6 +28,7 @@ pub struct Gatherer<'a> {
     tree: &'a Tree,
     workspace: &'a Workspace,
     finder: &'a Finder,
+    oracle: Oracle<'a>,
     origin: &'a Origin,
     warnings: &'a mut Vec<String>,
     files: BTreeMap<PathBuf, Version>,
@@ -38,12 +40,15 @@ pub struct Gatherer<'a> {
     /// The paths that operations so far give to a file, and those that they take one from.
     made: BTreeSet<PathBuf>,
     vacated: BTreeSet<PathBuf>,
+    renamed: Vec<String>,
+    /// The new names that renames give, with their files and owners.
+    given: BTreeSet<(PathBuf, String)>,
+    notes: Vec<String>,
 }
 
 pub fn gather(
     tree: &Tree,
-    workspace: &Workspace,
-    finder: &Finder,
+    (workspace, finder, oracle): Sources<'_>,
     origin: &Origin,
     operations: Vec<Operation>,
     warnings: &mut Vec<String>,
@@ -52,6 +57,7 @@ pub fn gather(
         tree,
         workspace,
         finder,
+        oracle,
         origin,
         warnings,
         files: BTreeMap::new(),
@@ -63,10 +69,14 @@ pub fn gather(
         has_steps: operations.iter().any(|operation| operation.order != Order::Together),
         made: BTreeSet::new(),
         vacated: BTreeSet::new(),
+        renamed: Vec::new(),
+        given: BTreeSet::new(),
+        notes: Vec::new(),
     };
     let operations =
         operations.into_iter().map(|operation| gatherer.add(operation)).collect::<Result<_>>()?;
-    Ok(Inputs { operations, files: gatherer.files })
+    let Gatherer { files, renamed, notes, .. } = gatherer;
+    Ok(Inputs { operations, files, renamed, notes })
 }
 
 impl Gatherer<'_> {
@@ -106,15 +116,78 @@ impl Gatherer<'_> {
                 self.load(content)?
             }
             Action::Move { to } | Action::Copy { to, .. } => *to = self.destination(to)?,
+            Action::MoveSymbol { to, .. } => {
+                *to = self.destination(to)?;
+                if self.workspace.is_file(to) {
+                    *to = self.workspace.resolve(to, true)?;
+                    self.keep_out_of_git(to, to)?;
+                    self.read(to)?;
+                }
+            }
             _ => {}
         }
         if !matches!(operation.action, Action::Create { .. }) {
             paths.iter().try_for_each(|path| self.read(path))?;
         }
+        if let (Action::Rename(renaming), [path]) = (&operation.action, &paths[..]) {
+            let files = self.rename(renaming, path, &operation)?;
+            let paths = files.keys().cloned().collect();
+            return Ok((
+                Operation { action: Action::Replace(files), rev: None, ..operation },
+                paths,
+            ));
+        }
         if self.has_steps {
             self.note_names(&operation.action, &paths);
         }
         Ok((operation, paths))
+    }
+
+    /// Finds the uses by reading every file, as `matching` does, and takes in those that change.
+    fn rename(&mut self, renaming: &Renaming, path: &Path, operation: &Operation) -> Result<Spans> {
+        let Some(document) = self.files.get(path).map(|file| file.document.clone()) else {
+            fail!(
+                NOENT,
+                "{}: the request only makes this file; rename in another",
+                show_path(path)
+            );
+        };
+        if let Some(rev) = operation.rev.as_ref().filter(|rev| **rev != document.rev()) {
+            return Err(document.stale(rev).in_file(path));
+        }
+        let (scope, budget) = (Scope::default(), Budget::of(QUERY_TIME));
+        let query =
+            Query { workspace: self.workspace, finder: None, scope: &scope, budget: &budget };
+        let renamed =
+            renaming.plan(query, (path, &document), self.oracle, operation.force).in_file(path)?;
+        if !self.given.insert((path.into(), renamed.new_name)) && !operation.force {
+            fail!(EXIST, "{}: two renames give the name `{}`", show_path(path), renaming.to);
+        }
+        let mut files = Spans::new();
+        for (path, (seen, spans)) in renamed.files {
+            if !path.starts_with(&self.origin.dir) {
+                fail!(
+                    ACCESS,
+                    "{} uses it too, and is not below {}; write to the root's .@edit",
+                    show_path(&path),
+                    show_path(&self.origin.dir)
+                );
+            }
+            self.keep_out_of_git(&path, &path)?;
+            self.read(&path)?;
+            if self.files.get(&*path).is_none_or(|file| file.document.hash != seen.hash) {
+                fail!(
+                    STALE,
+                    "{}: it changed while the uses were found; send it again",
+                    show_path(&path)
+                );
+            }
+            files.insert(path.to_path_buf(), spans);
+        }
+        self.renamed.push(renamed.word);
+        self.notes.extend(renamed.notes);
+        self.warnings.extend(renamed.warnings);
+        Ok(files)
     }
 
     fn note_names(&mut self, action: &Action, paths: &[PathBuf]) {

@@ -7,6 +7,7 @@ mod formats;
 mod gate;
 mod gather;
 mod history;
+mod leftovers;
 pub mod line_diff;
 mod lock;
 mod operation;
@@ -42,6 +43,7 @@ use crate::budget::Budget;
 use crate::failure::{InFile, Result};
 use crate::limits::LOCK_TIME;
 use crate::name::Specs;
+use crate::references::Oracle;
 use crate::search::Finder;
 use crate::source::Workspace;
 use crate::storage::Storage;
@@ -56,6 +58,9 @@ const QUICK_PLAN: Duration = Duration::from_millis(250);
 
 /// Gives the id for an edit of these paths.
 type NextId<'a> = &'a dyn Fn(&[&Path]) -> Result<u64>;
+
+/// What an edit finds files and uses with.
+type Sources<'a> = (&'a Workspace, &'a Finder, Oracle<'a>);
 
 /// Makes the edits of one source, one at a time.
 pub struct Editor {
@@ -86,6 +91,8 @@ pub struct Outcome {
     pub id: Option<u64>,
     pub undoes: Option<u64>,
     pub matches: Option<usize>,
+    /// What a rename did, and what it left.
+    pub notes: Vec<String>,
     pub warnings: Vec<String>,
     pub changes: Vec<Change>,
     pub unchanged: Vec<Change>,
@@ -138,7 +145,7 @@ impl Editor {
     /// `patience` is for the wait for that lock; an edit that has begun is not interrupted.
     pub fn apply(
         &self,
-        sources: (&Workspace, &Finder),
+        sources: Sources<'_>,
         origin: &Origin,
         patience: &Budget<'_>,
         (request, next_id): (&dyn Fn() -> Result<Transaction>, NextId<'_>),
@@ -189,7 +196,7 @@ impl Editor {
     /// What the transaction would do to the files as they are now. A dry run has no header.
     fn plan(
         &self,
-        (workspace, finder): (&Workspace, &Finder),
+        sources @ (workspace, finder, _): Sources<'_>,
         origin: &Origin,
         mut transaction: Transaction,
         next_id: NextId<'_>,
@@ -199,7 +206,7 @@ impl Editor {
         repository::make_relative(tree, workspace, &mut transaction)?;
         let Transaction { operations, dry_run, mut prune, undoes, mut warnings, .. } = transaction;
 
-        let inputs = gather::gather(tree, workspace, finder, origin, operations, &mut warnings)?;
+        let inputs = gather::gather(tree, sources, origin, operations, &mut warnings)?;
         let fingerprint = inputs.fingerprint();
         let plan = match checked
             .plan
@@ -207,7 +214,14 @@ impl Editor {
             .filter(|(then, _)| *then == fingerprint && undoes.is_none())
         {
             Some((_, plan)) => plan,
-            None => plan::plan(&inputs, &workspace.documents, workspace.secrets)?,
+            None => {
+                let mut plan = plan::plan(&inputs, &workspace.documents, workspace.secrets)?;
+                if undoes.is_none() {
+                    let left = leftovers::warnings(&plan, workspace, finder, &inputs.renamed);
+                    plan.warnings.extend(left);
+                }
+                plan
+            }
         };
         checked.plan = dry_run.then(|| (fingerprint, plan.clone()));
         warnings.extend(plan.warnings);
@@ -220,9 +234,18 @@ impl Editor {
         tracing::debug!(files = changes.len(), dry_run, "planned");
         let (matches, made_dirs) =
             (plan.matches, layout.made_dirs.iter().map(|dir| dir.0.clone()).collect());
-        let swept = inputs.swept();
-        let mut outcome =
-            Outcome { id: None, undoes, matches, warnings, changes, unchanged, swept, made_dirs };
+        let (swept, notes) = (inputs.swept(), inputs.notes);
+        let mut outcome = Outcome {
+            id: None,
+            undoes,
+            matches,
+            notes,
+            warnings,
+            changes,
+            unchanged,
+            swept,
+            made_dirs,
+        };
         if dry_run {
             return Ok((outcome, None));
         }

@@ -1,11 +1,14 @@
 //! What every request format is turned into.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::change::Metadata;
 use crate::document::Document;
 use crate::line_range::LineRange;
+use crate::references::Renaming;
 
 /// All that one write asks for.
 #[derive(Clone, Default)]
@@ -89,9 +92,20 @@ pub enum Action {
         hunks: Vec<Hunk>,
         executable: Option<bool>,
     },
+    /// Moves a declaration to the end of a file.
+    MoveSymbol {
+        symbol: String,
+        to: PathBuf,
+    },
+    /// Gathering finds the uses, and makes an [`Action::Replace`] of it.
+    Rename(Renaming),
+    Replace(Spans),
     SetExecutable(bool),
     SetMode(u32),
 }
+
+/// New text for spans of each file.
+pub type Spans = BTreeMap<PathBuf, Vec<(Range<usize>, Vec<u8>)>>;
 
 #[derive(Clone)]
 pub struct Put {

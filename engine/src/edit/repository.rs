@@ -91,7 +91,7 @@ fn paths_mut(operation: &mut Operation) -> impl Iterator<Item = &mut PathBuf> {
 
 /// Whether the operations could be planned, with their paths as they are.
 fn fits(tree: &Tree, workspace: &Workspace, operations: &[Operation]) -> bool {
-    let mut inputs = plan::Inputs { operations: Vec::new(), files: Default::default() };
+    let mut inputs = plan::Inputs::default();
     for operation in operations {
         let mut operation = Operation { force: true, ..operation.clone() };
         let paths: Vec<PathBuf> = paths_mut(&mut operation).map(|path| path.clone()).collect();

@@ -29,6 +29,8 @@ pub struct Receipt {
     dry_run: bool,
     error: Option<String>,
     matches: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
     warnings: Vec<String>,
     files: Vec<FileRow>,
     diff: String,
@@ -77,6 +79,7 @@ impl Receipt {
             id: outcome.id,
             dry_run: outcome.id.is_none(),
             matches: outcome.matches,
+            notes: outcome.notes.clone(),
             warnings: outcome.warnings.clone(),
             files: outcome.changes.iter().chain(&outcome.unchanged).map(FileRow::of).collect(),
             diff,
@@ -135,6 +138,7 @@ impl Receipt {
         );
         status.extend(self.matches.map(|matches| counted(matches, "match")));
         let _ = writeln!(text, "{}", status.join(", "));
+        self.notes.iter().for_each(|note| text += &format!("{note}\n"));
         let row = |file: &FileRow| match is_brief {
             true => file.text(false) + &self.brief.text(&file.path),
             false => file.text(true),

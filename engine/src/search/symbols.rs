@@ -1,5 +1,6 @@
 //! Where a name is declared, and where it is used.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,6 +15,30 @@ use crate::limits::PARSE_BYTES;
 use crate::lines::without_ending;
 use crate::outline::Symbol;
 use crate::source::Skip;
+
+impl Hit {
+    /// The line of a match, without its indentation.
+    pub fn unindented(document: &Document, span: &Range<usize>, mask_secrets: bool) -> Hit {
+        let (text, line) = (document.shown(mask_secrets), document.lines().line_at(span.start));
+        let whole = document.lines().span(line, line);
+        let code = without_ending(&text[whole.clone()]);
+        let start = (whole.start + code.len() - code.trim_ascii_start().len()).min(span.start);
+        Hit::at(line, &text[start..whole.end], span.start - start..span.end - start)
+    }
+
+    /// A symbol's lines and its signature.
+    pub fn declaring(document: &Document, symbol: &Symbol, mask_secrets: bool) -> Hit {
+        let (line, last) = document.lines().lines_of(&symbol.span);
+        let text = symbol.signature(document.shown(mask_secrets)).into_bytes();
+        Hit {
+            line,
+            text,
+            is_match: true,
+            last_line: Some(last),
+            scope: Some(symbol.address.clone()),
+        }
+    }
+}
 
 impl Query<'_> {
     /// Fields are given only where nothing else has the name.
@@ -34,17 +59,8 @@ impl Query<'_> {
         is_wanted: impl Fn(&Symbol) -> bool + Sync,
     ) -> Result<Found> {
         self.in_code(name, shape, |document, _| {
-            let row = |symbol: &Symbol| {
-                let (line, last) = document.lines().lines_of(&symbol.span);
-                let text = symbol.signature(document.text()).into_bytes();
-                Hit {
-                    line,
-                    text,
-                    is_match: true,
-                    last_line: Some(last),
-                    scope: Some(symbol.address.clone()),
-                }
-            };
+            // Any secret in the text has been masked.
+            let row = |symbol: &Symbol| Hit::declaring(document, symbol, false);
             // `describe("parse")` does not declare `parse`.
             let declares = |symbol: &&Symbol| symbol.kind != SymbolKind::Test || name.contains(' ');
             Ok(document
@@ -76,12 +92,7 @@ impl Query<'_> {
                 {
                     continue;
                 }
-                let whole = lines.span(line, line);
-                let code = without_ending(&text[whole.clone()]);
-                let start =
-                    (whole.start + code.len() - code.trim_ascii_start().len()).min(span.start);
-                let hit =
-                    Hit::at(line, &text[start..whole.end], span.start - start..span.end - start);
+                let hit = Hit::unindented(document, &span, false);
                 hits.push(Hit { scope: around.map(|symbol| symbol.address.clone()), ..hit });
             }
             Ok(hits)

@@ -7,7 +7,8 @@ use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
 use crate::failure::Result;
 use crate::name::{Cost, Options, Spec, Subject};
-use crate::search::Shape;
+use crate::references::{Spot, declarations_named, is_qualified};
+use crate::search::{FileHits, Hit, Shape};
 
 pub struct Def {
     shape: Shape,
@@ -35,7 +36,22 @@ impl View for Def {
 
     fn find(&self, context: &Context<'_>) -> Result<Matches> {
         let scope = self.walk.scope(context)?;
-        let found = context.query(&scope).definitions(&context.argument_text(), self.shape)?;
+        let (query, name) = (context.query(&scope), context.argument_text());
+        let mut found = query.definitions(&name, self.shape)?;
+        // The qualifier may be a module, or a type that only inherits it.
+        if found.files.is_empty() && is_qualified(&name) {
+            for spots in declarations_named(query, &name)?.chunk_by(|a, b| a.path == b.path) {
+                let row = |spot: &Spot| match spot.declared() {
+                    Some(symbol) => {
+                        Hit::declaring(&spot.document, symbol, context.workspace.secrets)
+                    }
+                    None => spot.hit(context.workspace.secrets),
+                };
+                let (path, hits) = (spots[0].path.clone(), spots.iter().map(row).collect());
+                found.files.push(FileHits { path, hits, matches: spots.len() });
+            }
+            found.cap(self.shape);
+        }
         Ok(Matches::new(found, self.shape, context))
     }
 

@@ -1,17 +1,27 @@
-//! `.@refs/NAME`: where a name is used.
+//! `.@refs/NAME`: where a name is used. For `Type.name`, the uses are sorted by whose they are.
+
+mod sorted;
 
 use serde_json::Value;
 
 use super::shared::matches::{Matches, capped};
 use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
-use crate::failure::Result;
+use crate::failure::{Result, fail};
 use crate::name::{Cost, Options, Spec, Subject};
-use crate::search::Shape;
+use crate::references::{NO_SERVER, is_qualified, uses_of};
+use sorted::SortedUses;
 
 pub struct Refs {
-    shape: Shape,
+    /// In all, and for each file.
+    caps: (Option<usize>, Option<usize>),
+    via: Vec<String>,
     walk: WalkOptions,
+}
+
+pub enum Uses {
+    All(Matches),
+    Sorted(SortedUses),
 }
 
 impl View for Refs {
@@ -24,26 +34,41 @@ impl View for Refs {
         help: "where it is used",
     };
 
-    type Found = Matches;
+    type Found = Uses;
 
     fn parse(options: &mut Options) -> Refs {
         Refs {
-            shape: capped(options.cap("limit"), options.cap("per-file")),
+            caps: (options.cap("limit"), options.cap("per-file")),
+            via: options.texts("via"),
             walk: WalkOptions::parse(options),
         }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Matches> {
-        let scope = self.walk.scope(context)?;
-        let found = context.query(&scope).references(&context.argument_text(), self.shape)?;
-        Ok(Matches::new(found, self.shape, context))
+    fn find(&self, context: &Context<'_>) -> Result<Uses> {
+        let (scope, name) = (self.walk.scope(context)?, context.argument_text());
+        let query = context.query(&scope);
+        if is_qualified(&name) {
+            let sorted = uses_of(query, &name, NO_SERVER)?;
+            return SortedUses::new(sorted, &self.via, self.caps, context).map(Uses::Sorted);
+        }
+        if !self.via.is_empty() {
+            fail!(INVAL, "`via` goes with a qualified name, as in .@refs,via=ctx/Context.invoke");
+        }
+        let shape = capped(self.caps.0, self.caps.1);
+        Ok(Uses::All(Matches::new(query.references(&name, shape)?, shape, context)))
     }
 
-    fn text(&self, found: &Matches) -> Result<Output> {
-        Ok(found.text("use", "").into())
+    fn text(&self, found: &Uses) -> Result<Output> {
+        Ok(match found {
+            Uses::All(all) => all.text("use", "").into(),
+            Uses::Sorted(sorted) => sorted.text().into(),
+        })
     }
 
-    fn json(&self, found: &Matches) -> Value {
-        found.json(|_, _| {})
+    fn json(&self, found: &Uses) -> Value {
+        match found {
+            Uses::All(all) => all.json(|_, _| {}),
+            Uses::Sorted(sorted) => sorted.json(),
+        }
     }
 }

@@ -43,7 +43,7 @@ impl Exact {
 }
 
 /// Has a letter for each byte that is not UTF-8, so that every offset stays the same.
-fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
         let letter = |byte: &u8| char::from(b'g' + byte % 7);
         let chunks = bytes.utf8_chunks();

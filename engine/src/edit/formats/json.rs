@@ -13,6 +13,7 @@ use crate::edit::operation::{
 };
 use crate::failure::{Failure, Result, fail};
 use crate::line_range::LineRange;
+use crate::references::Renaming;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an operation, which is an object")]
@@ -36,6 +37,7 @@ struct Keys {
     #[serde(alias = "contentFile")]
     content_file: Option<PathBuf>,
     to: Option<PathBuf>,
+    via: Option<Vec<String>>,
     rev: Option<String>,
     dry_run: bool,
     force: bool,
@@ -67,6 +69,7 @@ enum Op {
     Create,
     Remove,
     Move,
+    Rename,
 }
 
 pub fn parse(request: &[u8]) -> Result<Transaction> {
@@ -152,7 +155,23 @@ impl Keys {
         };
         let action = match (self.op, self.to) {
             (Op::Move, None) => fail!(INVAL, "`move` needs `to`"),
-            (op, Some(_)) if op != Op::Move => fail!(INVAL, r#"`to` goes with "op":"move""#),
+            (op, _) if op != Op::Rename && self.via.is_some() => {
+                fail!(INVAL, r#"`via` goes with "op":"rename""#)
+            }
+            (Op::Rename, to) => match (place, to, content) {
+                (Place::Symbol(symbol), Some(to), None) => Action::Rename(Renaming {
+                    symbol,
+                    to: to.to_string_lossy().into(),
+                    via: self.via,
+                }),
+                _ => fail!(
+                    INVAL,
+                    r#"`rename` takes `symbol` and the new name as `to`; "op":"move" renames a file"#
+                ),
+            },
+            (op, Some(_)) if op != Op::Move => {
+                fail!(INVAL, r#"`to` goes with "op":"move" or "op":"rename""#)
+            }
             (op, to) => action(op, place, content, to.unwrap_or_default())?,
         };
         Ok(Operation { rev: self.rev, force: self.force, ..Operation::new(files, action) })
@@ -256,9 +275,13 @@ fn action(op: Op, place: Place, content: Option<Content>, to: PathBuf) -> Result
         }
         (Op::Remove, Place::File) => return Ok(Action::Remove { expected: None }),
         (Op::Move, Place::File) => return Ok(Action::Move { to }),
-        (Op::Create | Op::Remove | Op::Move, _) => fail!(
+        (Op::Move, Place::Symbol(symbol)) => {
+            return Ok(Action::MoveSymbol { symbol: symbol.clone(), to });
+        }
+        (Op::Move | Op::Rename, _) => fail!(INVAL, "this op takes no position but `symbol`"),
+        (Op::Create | Op::Remove, _) => fail!(
             INVAL,
-            "create, remove and move are for whole files and take no position; `delete` takes text out"
+            "create and remove are for whole files and take no position; `delete` takes text out"
         ),
         (Op::Replace | Op::InsertAfter, Place::AfterLine(_)) => How::After,
         (_, Place::AfterLine(_)) => fail!(INVAL, "`after` only inserts; use `range` with this op"),
@@ -300,6 +323,9 @@ mod tests {
         check(r#"{"old":"a","all":true,"nth":1,"content":""}"#, "refused: conflict");
         check(r#"{"old":null,"content":""}"#, "refused: the position is null");
         check(r#"[{"op":"remove"},{"op":"move"}]"#, "refused: operation 2: `move` needs `to`");
+        check(r#"{"op":"rename","to":"b"}"#, "refused: `rename` takes `symbol`");
+        check(r#"{"op":"move","symbol":"a","to":"b","via":[]}"#, "refused: `via` goes with");
+        check(r#"{"op":"move","range":1,"to":"b"}"#, "refused: no position but `symbol`");
         check(r#"{"old":"a"#, "refused: cut short");
     }
 }

@@ -13,6 +13,7 @@ mod nearest;
 mod occurrences;
 mod pending;
 mod put;
+mod relocate;
 mod revert;
 mod splice;
 mod steps;
@@ -36,12 +37,17 @@ use crate::lines::{self, bom_length, without_ending};
 use crate::source::check_size;
 use line_table::{LineTable, Tables};
 use occurrences::Searches;
+use relocate::Moved;
 use steps::Steps;
 
+#[derive(Default)]
 pub struct Inputs {
     /// Each operation, with the files that it is on.
     pub operations: Vec<(Operation, Vec<PathBuf>)>,
     pub files: BTreeMap<PathBuf, Version>,
+    /// The words that renames replace, and what the receipt is to say of that.
+    pub renamed: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 impl Inputs {
@@ -64,7 +70,10 @@ impl Inputs {
                 Action::Put(Put { content, .. }) | Action::Create { content, .. } => {
                     content.bytes().hash(&mut hasher)
                 }
-                Action::Move { to } | Action::Copy { to, .. } => to.hash(&mut hasher),
+                Action::Move { to } | Action::Copy { to, .. } | Action::MoveSymbol { to, .. } => {
+                    to.hash(&mut hasher)
+                }
+                Action::Replace(spans) => spans.hash(&mut hasher),
                 _ => {}
             }
         }
@@ -80,6 +89,7 @@ pub struct Plan {
     /// The places that `old` and `pattern` found, if they were used.
     pub matches: Option<usize>,
     pub warnings: Vec<String>,
+    pub moves: Vec<Moved>,
 }
 
 /// A file that operations are on, with how it may be quoted in messages.
@@ -111,6 +121,7 @@ struct Planner<'a> {
     /// For the files of the current step.
     lookups: BTreeMap<&'a Path, Rc<Lookups>>,
     matches: Option<usize>,
+    moves: Vec<Moved>,
 }
 
 pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Result<Plan> {
@@ -121,6 +132,7 @@ pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Resul
         needles: BTreeMap::new(),
         lookups: BTreeMap::new(),
         matches: None,
+        moves: Vec::new(),
     };
     for (operation, paths) in &inputs.operations {
         for (needle, path) in needle_of(operation).into_iter().cycle().zip(paths) {
@@ -129,14 +141,18 @@ pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Resul
     }
     for (index, (operation, paths)) in inputs.operations.iter().enumerate() {
         let numbered = |failure: Failure| match operation.action {
-            Action::Put(_) if inputs.operations.len() > 1 => {
+            Action::Put(_) | Action::MoveSymbol { .. } if inputs.operations.len() > 1 => {
                 failure.within(format!("operation {}", index + 1))
             }
             _ => failure,
         };
         planner.add(operation, paths).map_err(numbered)?;
     }
-    let mut plan = Plan { matches: planner.matches, ..planner.steps.finish(mask_secrets)? };
+    let Planner { mut steps, matches, moves, .. } = planner;
+    if !moves.is_empty() {
+        relocate::carry_out(&moves, &mut steps, documents)?;
+    }
+    let mut plan = Plan { matches, moves, ..steps.finish(mask_secrets)? };
     plan.changes.sort_by(|a, b| (a.path(), a.after.is_some()).cmp(&(b.path(), b.after.is_some())));
     plan.warnings.sort();
     plan.warnings.dedup();
@@ -258,6 +274,14 @@ impl<'a> Planner<'a> {
                 return Ok(placed.matches);
             }
             Action::Patch(hunks) => intent.splices.extend(hunks::splices(subject, hunks)?),
+            Action::Replace(files) => {
+                file.document.require_plain()?;
+                let spans = files.get(path).into_iter().flatten().cloned();
+                intent.splices.extend(spans.map(|(span, text)| splice::Splice::new(span, text)))
+            }
+            Action::MoveSymbol { symbol, to } => {
+                self.moves.push(Moved::new(&file, symbol, to, operation.force)?)
+            }
             Action::Revert { before, after } => {
                 intent.splices.extend(revert::splices(&before.bytes, &after.bytes, file.bytes())?)
             }
@@ -278,7 +302,7 @@ impl<'a> Planner<'a> {
                 intent.mode = Some(with_executable(file.metadata.mode, Some(*on)))
             }
             Action::SetMode(mode) => intent.mode = Some(*mode),
-            Action::Create { .. } | Action::Copy { .. } => {}
+            Action::Create { .. } | Action::Copy { .. } | Action::Rename(_) => {}
         }
         Ok(0)
     }

@@ -23,7 +23,11 @@ fn planned(text: &str, request: &str) -> Result<Plan> {
     let on_file = |operation| (operation, vec![path.clone()]);
     let operations = crate::edit::parse(request.as_bytes())?.operations;
     let operations = operations.into_iter().map(on_file).collect();
-    plan(&Inputs { operations, files: [(path, file)].into() }, &documents, false)
+    plan(
+        &Inputs { operations, files: [(path, file)].into(), ..Inputs::default() },
+        &documents,
+        false,
+    )
 }
 
 /// `expected` is the new text, or `refused: ` and a part of the message.

@@ -87,28 +87,33 @@ impl Matches {
 
     /// Each file's lines, and the totals. `noun` is what a match is called.
     pub fn text(&self, noun: &str, advice: &str) -> String {
+        self.lines() + &self.totals(noun, advice)
+    }
+
+    pub fn lines(&self) -> String {
         let mut text = String::new();
         self.files
             .iter()
             .filter(|file| !self.is_only_counted(file))
             .for_each(|file| write_file(&mut text, file));
-        text + &self.totals(noun, advice)
+        text
     }
 
     /// `advice` is for a query that found nothing.
     pub fn totals(&self, noun: &str, advice: &str) -> String {
         let total = self.files.iter().map(|file| file.matches).sum();
-        let mut line = format!(
-            "\"{}\": {} in {}",
-            show_line(&self.query),
-            counted(total, noun),
-            counted(self.files.len(), "file")
-        );
+        let counts = format!("{} in {}", counted(total, noun), counted(self.files.len(), "file"));
+        self.last_line(&counts, if total == 0 { advice } else { "" }, total == 0)
+    }
+
+    /// An answer that `is_empty` also tells of the usual skips.
+    pub fn last_line(&self, counts: &str, rest: &str, is_empty: bool) -> String {
+        let mut line = format!("\"{}\": {counts}", show_line(&self.query));
         if let Some(limit) = self.cut_at {
             line += &format!(", and more: cut at limit={limit} (0 lifts it)");
         }
         line += &self.counts();
-        line + if total == 0 { advice } else { "" } + &self.omissions.clauses(total == 0) + "\n"
+        line + rest + &self.omissions.clauses(is_empty) + "\n"
     }
 
     /// `add_keys` completes each file's object.

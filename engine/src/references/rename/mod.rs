@@ -1,0 +1,348 @@
+//! What a rename changes, and what it leaves.
+
+mod clash;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use lensfs_syntax::bindings::{BindingKind, Ecosystem, Separator, Term};
+
+use super::candidates::{Candidates, is_code};
+use super::family::Family;
+use super::groups::{describe, groups, places, sample};
+use super::resolve::{Planned, Program};
+use super::sort::{declaration_at, settle, sort};
+use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration, is_word_byte};
+use crate::document::Document;
+use crate::failure::{Result, fail};
+use crate::outline::Symbol;
+use crate::scan::{counted, show_line, show_path};
+use crate::search::Query;
+
+/// A refusal shows lines of so many groups.
+const SHOWN_GROUPS: usize = 40;
+const SAMPLES: usize = 3;
+const MOST_LISTED: usize = 12;
+const MOST_QUOTED: usize = 5;
+
+#[derive(Clone)]
+pub struct Renaming {
+    pub symbol: String,
+    pub to: String,
+    /// The doubtful uses to take, by receiver or as `PATH:LINE`. With `None`, there may be none.
+    pub via: Option<Vec<String>>,
+}
+
+/// The new text for spans of each file, and the version that the spans are of.
+type Replacements = BTreeMap<Arc<Path>, (Arc<Document>, Vec<(Range<usize>, Vec<u8>)>)>;
+
+pub struct Renamed {
+    /// The name as it was.
+    pub word: String,
+    /// With its owners.
+    pub new_name: String,
+    pub files: Replacements,
+    /// For the receipt.
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Renaming {
+    /// `force` skips the checks for clashes.
+    pub fn plan(
+        &self,
+        query: Query<'_>,
+        (path, document): (&Path, &Arc<Document>),
+        oracle: Oracle<'_>,
+        force: bool,
+    ) -> Result<Renamed> {
+        let (program, path) = (Program::new(query, Planned::new()), Arc::from(path));
+        program.adopt(&path, document.clone());
+        let (symbol, targets) = self.targets(&path, document)?;
+        let (name, word) = (show_line(full_name(symbol).as_bytes()), targets[0].word());
+        self.check_names(&program, &targets[0])?;
+        let mut candidates = Candidates::with_word(&program, query, &word)?;
+        // An ignored file is not searched, but may be named.
+        if let Err(place) = candidates.files.binary_search_by(|it| it.0.cmp(&path)) {
+            candidates.files.insert(place, (path.clone(), document.clone()));
+        }
+        let (mut sorted, family) = sort(&program, &targets, &candidates);
+        settle(&mut sorted, &family, oracle);
+        check_time(query)?;
+        if !sorted.with(Certainty::Sure).any(|it| it.spot.is_at(&targets[0])) {
+            fail!(INVAL, "the name of `{name}` is no plain word; use `old`");
+        }
+        let is_rust = family.sure.iter().any(|it| it.file.ecosystem == Ecosystem::Rust);
+        if let Some(base) = family.foreign_bases.first().filter(|_| is_rust && !force) {
+            fail!(INVAL, "`{name}` implements `{base}`, which is declared outside the workspace");
+        }
+        let taken = self.take(&mut sorted, &name, query.workspace.secrets)?;
+        if !force {
+            clash::check(&program, &family, &sorted, &targets[0], self.new_word())?;
+        }
+        check_time(query)?;
+        let mut files = Replacements::new();
+        for halves in sorted.uses.chunk_by(|a, b| a.spot.is_at(&b.spot)) {
+            let Some(replacement) = replacement(halves, &word, self.new_word()) else { continue };
+            let Spot { path, document, .. } = &halves[0].spot;
+            files
+                .entry(path.clone())
+                .or_insert_with(|| (document.clone(), vec![]))
+                .1
+                .push(replacement);
+        }
+        let count = files.values().map(|(_, spans)| spans.len()).sum();
+        let mut notes = vec![self.summary(&sorted, &name, (count, taken))];
+        notes.extend(what_is_left(&sorted, &name));
+        let warnings = warnings(&sorted, &family, &name, query.workspace.secrets);
+        let new_name = [name.strip_suffix(&word).unwrap_or(&name), self.new_word()].concat();
+        Ok(Renamed { word, new_name, files, notes, warnings })
+    }
+
+    /// The mark of a private name stays where it is.
+    fn new_word(&self) -> &str {
+        self.to.strip_prefix('#').unwrap_or(&self.to)
+    }
+
+    /// The symbol, and the names in it, in its overloads and in its constructors.
+    fn targets<'d>(
+        &self,
+        path: &Arc<Path>,
+        document: &'d Arc<Document>,
+    ) -> Result<(&'d Symbol, Vec<Spot>)> {
+        let outline = document.outline()?;
+        let symbol = match outline.overloads(&self.symbol) {
+            Some((first, _)) => first,
+            None => outline.resolve(&self.symbol, document.lines())?,
+        };
+        let own = Spot::naming(path, document, symbol);
+        let word = own.word();
+        if !is_code(document)
+            || !is_declaration(symbol)
+            || !word.bytes().any(|it| is_word_byte(&it))
+        {
+            fail!(INVAL, "`rename` is for a name that code declares; use `old` for other text");
+        }
+        let has_bindings = document.language.is_some_and(|it| it.ecosystem().is_some());
+        let (name, constructor) = (full_name(symbol), format!("{}.{word}", full_name(symbol)));
+        let is_same = |it: &&Symbol| {
+            let is_overload = it.is_member == symbol.is_member && it.parent == symbol.parent;
+            !has_bindings
+                && (full_name(it) == name && is_overload
+                    || constructor.ends_with(full_name(it)) && it.depth > symbol.depth)
+        };
+        let others =
+            outline.named(&word).filter(is_same).map(|it| Spot::naming(path, document, it));
+        Ok((symbol, std::iter::once(own).chain(others).collect()))
+    }
+
+    fn check_names(&self, program: &Program<'_>, target: &Spot) -> Result<()> {
+        let (new, word) = (self.new_word(), target.word());
+        // Ruby's names may end in a mark.
+        let letters =
+            new.strip_suffix(['?', '!']).filter(|_| word.ends_with(['?', '!'])).unwrap_or(new);
+        if letters.starts_with(|c: char| c.is_ascii_digit())
+            || letters.is_empty()
+            || !letters.chars().all(|c| c.is_alphanumeric() || "_$".contains(c))
+        {
+            fail!(
+                INVAL,
+                "`to` is the new name alone, and `{}` is none",
+                show_line(self.to.as_bytes())
+            );
+        }
+        if new == word {
+            fail!(INVAL, "it is called `{new}` already");
+        }
+        let Some(declared) = declaration_at(program, target) else { return Ok(()) };
+        match (declared.binding().kind, &declared.file.bindings[declared.binding().value]) {
+            (BindingKind::Import, _) => {
+                fail!(INVAL, "`{word}` is only imported here; rename it where it is declared")
+            }
+            (_, Term::Submodule(..)) => {
+                fail!(
+                    INVAL,
+                    "`{word}` is a file's name too; move the file, and use `old` with `glob`"
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the uses that `via` names sure, and counts them.
+    fn take(&self, sorted: &mut Sorted, name: &str, mask_secrets: bool) -> Result<usize> {
+        let names = |entry: &str, found: &Use| {
+            entry == found.receiver
+                || entry.rsplit_once(':').is_some_and(|(path, line)| {
+                    line.parse() == Ok(found.spot.line()) && found.spot.path.ends_with(path)
+                })
+        };
+        let (groups, via) = (groups(sorted), self.via.as_deref().unwrap_or_default());
+        let listed = || describe(&groups, SHOWN_GROUPS, SAMPLES, mask_secrets);
+        if self.via.is_none() && !groups.is_empty() {
+            fail!(
+                INVAL,
+                "`{name}` has {} and these doubtful ones, by receiver:\n{}Send it again with \"via\":[…], naming the receivers (or PATH:LINE) that are `{name}`; [] takes none.",
+                counted(
+                    sorted.with(Certainty::Sure).filter(|it| !it.is_declaration).count(),
+                    "sure use"
+                ),
+                listed()
+            );
+        }
+        // One whose uses are all proven is no slip: a language server may have settled them since.
+        if let Some(unknown) =
+            via.iter().find(|entry| !sorted.uses.iter().any(|it| names(entry, it)))
+        {
+            let there = if groups.is_empty() {
+                "none is doubtful".into()
+            } else {
+                format!("the doubtful ones:\n{}", listed())
+            };
+            fail!(
+                INVAL,
+                "`via` names `{}`, which no use has; {}",
+                show_line(unknown.as_bytes()),
+                there.trim_end()
+            );
+        }
+        let is_taken = |it: &&mut Use| {
+            it.certainty == Certainty::Doubtful && via.iter().any(|entry| names(entry, it))
+        };
+        let taken = sorted.uses.iter_mut().filter(is_taken);
+        Ok(taken.map(|it| it.certainty = Certainty::Sure).count())
+    }
+
+    fn summary(&self, sorted: &Sorted, name: &str, (count, taken): (usize, usize)) -> String {
+        let declared = sorted.with(Certainty::Sure).filter(|it| it.is_declaration);
+        let mut others: Vec<String> = Vec::new();
+        for other in declared.filter_map(|it| it.spot.declared()).map(full_name) {
+            let other = show_line(other.as_bytes());
+            if other != name && !others.contains(&other) {
+                others.push(other);
+            }
+        }
+        let mut text = format!("renamed {name} to {} in {}", self.to, counted(count, "place"));
+        if taken > 0 {
+            text += &format!(", {taken} by via");
+        }
+        if !others.is_empty() {
+            text += &format!("; with it {}", listed(others));
+        }
+        text
+    }
+}
+
+fn check_time(query: Query<'_>) -> Result<()> {
+    match query.budget.cut() {
+        Some(_) => fail!(FBIG, "finding its uses took too long; use `old` with `word` and `glob`"),
+        None => Ok(()),
+    }
+}
+
+fn listed(mut items: Vec<String>) -> String {
+    if items.len() > MOST_LISTED {
+        let more = items.split_off(MOST_LISTED).len();
+        items.push(format!("{more} more"));
+    }
+    items.join(", ")
+}
+
+/// Where only one half of a shorthand changes, both are spelled out.
+fn replacement(halves: &[Use], old: &str, new: &str) -> Option<(Range<usize>, Vec<u8>)> {
+    let changed = halves.iter().find(|it| it.certainty == Certainty::Sure)?;
+    let (text, span) = (changed.spot.document.text(), changed.spot.span.clone());
+    let is_split = halves.iter().any(|it| it.certainty != Certainty::Sure);
+    let Some(shorthand) = changed.shorthand.filter(|_| is_split) else {
+        return Some((span, new.into()));
+    };
+    let (left, right) = if shorthand.is_left { (new, old) } else { (old, new) };
+    if shorthand.separator == Separator::As {
+        return Some((span, format!("{left} as {right}").into()));
+    }
+    // In Rust's `S { ref mut a }`, the field's name goes before the modifiers.
+    let mut start = span.start;
+    for modifier in [&b"mut "[..], b"ref "] {
+        let rest = text[..start].strip_suffix(modifier);
+        start = rest.filter(|it| !it.last().is_some_and(is_word_byte)).map_or(start, <[u8]>::len);
+    }
+    let modifiers = text[start..span.start].to_str_lossy();
+    Some((start..span.end, format!("{left}: {modifiers}{right}").into()))
+}
+
+fn what_is_left(sorted: &Sorted, name: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    let anothers = sorted.anothers();
+    parts.extend((anothers > 0).then(|| format!("{anothers} another's")));
+    let groups = groups(sorted);
+    if !groups.is_empty() {
+        let count: usize = groups.iter().map(|it| it.spots.len()).sum();
+        let each = groups.iter().map(|it| format!("{} {}", it.receiver, it.spots.len()));
+        parts.push(format!("{count} doubtful ({})", listed(each.collect())));
+    }
+    if !sorted.mentions.is_empty() {
+        let (count, is_few) = (sorted.mentions.len(), sorted.mentions.len() <= MOST_LISTED);
+        let spells_it = |it: &&Spot| {
+            is_few
+                || name.contains('.')
+                    && it.document.text()[..it.span.end].ends_with(name.as_bytes())
+        };
+        let shown = places(sorted.mentions.iter().filter(spells_it), MOST_LISTED);
+        let which = match is_few {
+            _ if shown.is_empty() => String::new(),
+            true => format!(" ({shown})"),
+            false => format!(" (as {name}: {shown})"),
+        };
+        parts.push(format!("{count} in comments, strings and other files{which}"));
+    }
+    Some(if parts.is_empty() {
+        "left: nothing".into()
+    } else {
+        format!("left: {}", parts.join("; "))
+    })
+}
+
+fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool) -> Vec<String> {
+    let cuts = sorted.skipped.iter().filter(|(_, skip)| skip.is_cut());
+    let mut warnings: Vec<String> = cuts
+        .map(|(path, skip)| format!("skipped: {} ({})", show_path(path), skip.reason()))
+        .collect();
+    if !family.foreign_bases.is_empty() {
+        warnings.push(format!(
+            "outside_base: if {name} overrides a member of {}, it no longer does",
+            family.foreign_bases.join(" or ")
+        ));
+    }
+    let quoted: Vec<&Spot> = sorted.mentions.iter().filter(|it| is_quoted_name(it)).collect();
+    if !quoted.is_empty() {
+        let line = |it: &&Spot| {
+            format!("\n {}:{}:{}", show_path(&it.path), it.line(), sample(it, mask_secrets))
+        };
+        let (first, rest) = quoted.split_at(MOST_QUOTED.min(quoted.len()));
+        let rest = if rest.is_empty() {
+            String::new()
+        } else {
+            format!("\n {}", places(rest.iter().copied(), MOST_LISTED))
+        };
+        let lines: String = first.iter().map(line).collect();
+        warnings
+            .push(format!("named_in_string: these were left, and may look it up:{lines}{rest}"));
+    }
+    warnings
+}
+
+/// `"name"` or `"a.b.name"` in code, as reflection and mocks take.
+fn is_quoted_name(spot: &Spot) -> bool {
+    let text = spot.document.text();
+    let is_path = |byte: &&u8| is_word_byte(byte) || b".:".contains(byte);
+    let opening = text[..spot.span.start].iter().rev().find(|byte| !is_path(byte));
+    let is_comment =
+        |it: &crate::outline::Outline| it.comments.iter().any(|it| it.contains(&spot.span.start));
+    matches!(opening, Some(b'"' | b'\''))
+        && opening == text.get(spot.span.end)
+        && is_code(&spot.document)
+        && !spot.document.outline().is_ok_and(is_comment)
+}

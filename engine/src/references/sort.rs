@@ -1,0 +1,145 @@
+//! Sorting every occurrence of a name by whose it is.
+
+use std::path::Path;
+
+use lensfs_syntax::bindings::{Ecosystem, Mention, Term};
+use rustc_hash::FxHashMap;
+
+use super::candidates::{Candidates, is_code, spots};
+use super::family::Family;
+use super::receiver::{BARE, receiver};
+use super::resolve::{Declaration, File, Meaning, Program};
+use super::{Certainty, Oracle, Sorted, Spot, Use, full_name};
+
+fn ecosystem(spot: &Spot) -> Option<Ecosystem> {
+    spot.document.language?.ecosystem()
+}
+
+/// What the name at a spot declares, in a language that has bindings.
+pub fn declaration_at(program: &Program<'_>, spot: &Spot) -> Option<Declaration> {
+    let file = program.file(&spot.path)?;
+    file.bindings.mentions_at(&spot.span).iter().find_map(|it| match file.bindings[it.term] {
+        Term::Declaration(id) => Some(file.declaration(id)),
+        _ => None,
+    })
+}
+
+pub fn spot_of(declaration: &Declaration) -> Option<Spot> {
+    let (file, start) = (&declaration.file, declaration.binding().start? as usize);
+    let span = start..start + declaration.word().len();
+    Some(Spot { path: file.path.clone(), document: file.document.clone(), span })
+}
+
+/// `targets` are the names in some declarations, and are all the same word.
+pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) -> (Sorted, Family) {
+    let word = targets.first().map(Spot::word).unwrap_or_default();
+    let declared: Vec<Declaration> =
+        targets.iter().filter_map(|it| declaration_at(program, it)).collect();
+    let mut sorted = Sorted { skipped: candidates.skipped.clone(), ..Sorted::default() };
+    // Each use that has a term, by its place in the list.
+    let mut resolved: Vec<(usize, File, &Mention, Meaning)> = Vec::new();
+    let files: Vec<Option<File>> = candidates.files.iter().map(|it| program.file(&it.0)).collect();
+    for ((path, document), file) in candidates.files.iter().zip(&files) {
+        let budget = program.query.budget;
+        let words = is_code(document).then(|| document.uses_within(budget).ok()).flatten();
+        if words.is_some() && document.outline().is_ok_and(|outline| outline.partial) {
+            sorted.partial.push(path.clone());
+        }
+        for spot in spots(path, document, &word).take_while(|_| !budget.is_spent()) {
+            let terms = file.as_ref().map_or(&[][..], |it| it.bindings.mentions_at(&spot.span));
+            let is_code = !terms.is_empty() || words.is_some_and(|it| it.contains(&spot.span));
+            let is_metavariable = ecosystem(&spot) == Some(Ecosystem::Rust)
+                && document.text()[..spot.span.start].ends_with(b"$");
+            if !is_code
+                || is_metavariable
+                || !targets.iter().any(|target| ecosystem(target) == ecosystem(&spot))
+            {
+                sorted.mentions.push(spot);
+                continue;
+            }
+            budget.charge(size_of::<Use>() + size_of::<Meaning>());
+            for (mention, file) in terms.iter().zip(file.iter().cycle()) {
+                let meaning = program.meaning(file, mention.term);
+                resolved.push((sorted.uses.len(), file.clone(), mention, meaning));
+                sorted
+                    .uses
+                    .push(Use { shorthand: mention.shorthand, ..by_text(program, &spot, targets) });
+            }
+            if terms.is_empty() {
+                sorted.uses.push(by_text(program, &spot, targets));
+            }
+        }
+    }
+    let namesakes: Vec<Declaration> =
+        resolved.iter().flat_map(|(.., meaning)| meaning.declarations.iter().cloned()).collect();
+    let family = Family::of(program, &declared, &namesakes);
+    // A target with no binding, such as `A.prototype.b`, is not what any term leads to.
+    let is_whole = |file: &File| {
+        let here = |it: &&Spot| ecosystem(it) == Some(file.ecosystem);
+        targets.iter().filter(here).all(|it| declaration_at(program, it).is_some())
+    };
+    for (index, file, mention, meaning) in resolved.iter().filter(|it| is_whole(&it.1)) {
+        let (found, term) = (&mut sorted.uses[*index], &file.bindings[mention.term]);
+        let (certainty, group) = family.judge(file, term, meaning);
+        // Around an error, a name may seem to be in another scope than it is.
+        let is_unproven = certainty == Certainty::Anothers && file.bindings.has_errors;
+        found.certainty = if is_unproven { Certainty::Doubtful } else { certainty };
+        found.is_declaration &= matches!(term, Term::Declaration(_));
+        if let Some(group) = group {
+            found.receiver = group.to_string();
+        }
+    }
+    (sorted, family)
+}
+
+/// All that can be told with no bindings: a target itself is sure, and the rest are grouped.
+pub fn by_text(program: &Program<'_>, spot: &Spot, targets: &[Spot]) -> Use {
+    let (document, declared) = (&spot.document, spot.declared());
+    let comments = document.outline().map_or(&[][..], |outline| &outline.comments);
+    let text = document.shown(program.query.workspace.secrets);
+    let receiver = match declared {
+        Some(symbol) => full_name(symbol).rsplit('.').nth(1).unwrap_or(BARE).into(),
+        None => receiver(text, comments, spot.span.start),
+    };
+    let is_target = targets.iter().any(|target| target.is_at(spot));
+    Use {
+        spot: spot.clone(),
+        certainty: if is_target { Certainty::Sure } else { Certainty::Doubtful },
+        receiver,
+        is_declaration: declared.is_some(),
+        shorthand: None,
+    }
+}
+
+/// Has a language server settle the doubtful uses. Each shares the fate of its declaration.
+pub fn settle(sorted: &mut Sorted, family: &Family, oracle: Oracle<'_>) {
+    // A server gives one answer for both halves of a shorthand.
+    let is_open = |it: &Use| {
+        it.certainty == Certainty::Doubtful && !it.is_declaration && it.shorthand.is_none()
+    };
+    let open: Vec<usize> = (0..sorted.uses.len()).filter(|it| is_open(&sorted.uses[*it])).collect();
+    if open.is_empty() {
+        return;
+    }
+    let answers = oracle(&open.iter().map(|it| &sorted.uses[*it].spot).collect::<Vec<_>>());
+    let own: Vec<Spot> = family.sure.iter().filter_map(spot_of).collect();
+    let mut known: FxHashMap<(&Path, usize), Certainty> = FxHashMap::default();
+    let found = sorted.uses.iter().map(|it| (&it.spot, it.certainty));
+    for (spot, certainty) in found.chain(own.iter().map(|it| (it, Certainty::Sure))) {
+        let least = known.entry((&spot.path, spot.span.start)).or_insert(certainty);
+        *least = certainty.min(*least);
+    }
+    let fate = |(path, offset): &(std::path::PathBuf, Option<usize>)| match offset {
+        Some(offset) => known.get(&(&**path, *offset)).copied().unwrap_or(Certainty::Doubtful),
+        None if family.foreign_bases.is_empty() => Certainty::Anothers,
+        None => Certainty::Doubtful,
+    };
+    let agreed = |places: &Vec<_>| {
+        let mut fates = places.iter().map(fate);
+        fates.next().filter(|first| fates.all(|it| it == *first))
+    };
+    let verdicts: Vec<Option<Certainty>> = answers.iter().map(agreed).collect();
+    for (index, verdict) in open.into_iter().zip(verdicts) {
+        sorted.uses[index].certainty = verdict.unwrap_or(Certainty::Doubtful);
+    }
+}

@@ -1,0 +1,221 @@
+//! Renames, moves, and the warnings about what an edit leaves.
+
+use std::path::Path;
+
+use super::{files, forms};
+use crate::budget::Budget;
+use crate::limits::QUERY_TIME;
+use crate::references::{Certainty, Spot, uses_of};
+use crate::search::Query;
+use crate::source::Scope;
+use crate::testing::Scratch;
+
+/// `expected` has the files that change, as they must be. Gives the brief receipt.
+#[track_caller]
+fn check(project: &str, request: &str, expected: &str) -> String {
+    let receipts = forms(project).into_iter().zip(["\n", "\r\n"]).map(|(scratch, ending)| {
+        let receipt = scratch.write(".@edit,brief", request).unwrap();
+        let changed = files(expected);
+        let same = files(project).into_iter().filter(|it| changed.iter().all(|new| new.0 != it.0));
+        for (path, text) in same.chain(changed.iter().copied()) {
+            let found = std::fs::read_to_string(scratch.tree.path().join(path)).unwrap();
+            assert_eq!(found.trim_start_matches('\u{feff}'), text.replace('\n', ending), "{path}");
+        }
+        receipt
+    });
+    receipts.collect::<Vec<_>>().remove(0)
+}
+
+#[track_caller]
+fn refused(project: &str, request: &str, words: &str) {
+    let failure = Scratch::new(&files(project)).write(".@edit", request).unwrap_err();
+    assert!(failure.message.contains(words), "{failure}");
+}
+
+fn rename(file: &str, symbol: &str, to: &str) -> String {
+    serde_json::json!({ "op": "rename", "file": file, "symbol": symbol, "to": to }).to_string()
+}
+
+fn warnings(project: &str, request: &str) -> String {
+    let receipt = Scratch::new(&files(project)).write(".@edit,brief", request).unwrap();
+    receipt.lines().filter_map(|line| line.strip_prefix("warning: ")).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn shorthands_imports_and_exports_keep_their_meaning() {
+    check(
+        "== a.ts\nexport function f() {}\nexport const o = { f }\n\
+         == b.ts\nexport { f, f as h } from './a'\n\
+         == c.ts\nimport { f, h } from './b'\nf(h)\n",
+        &rename("a.ts", "f", "g"),
+        "== a.ts\nexport function g() {}\nexport const o = { f: g }\n\
+         == b.ts\nexport { g, g as h } from './a'\n\
+         == c.ts\nimport { g, h } from './b'\ng(h)\n",
+    );
+    check(
+        "== a.ts\nclass A { n = 1 }\nconst { n = 2 } = new A()\nuse(n)\n",
+        &rename("a.ts", "A.n", "m"),
+        "== a.ts\nclass A { m = 1 }\nconst { m: n = 2 } = new A()\nuse(n)\n",
+    );
+    check(
+        "== a.rs\nstruct S { n: u8 }\nfn f(n: u8) { let S { ref mut n } = S { n }; }\n",
+        &rename("a.rs", "S.n", "m"),
+        "== a.rs\nstruct S { m: u8 }\nfn f(n: u8) { let S { m: ref mut n } = S { m: n }; }\n",
+    );
+    check(
+        "== a.rs\nconst N: u8 = 1;\nfn f() { println!(\"N {N}\"); }\n",
+        &rename("a.rs", "N", "M"),
+        "== a.rs\nconst M: u8 = 1;\nfn f() { println!(\"N {M}\"); }\n",
+    );
+    check(
+        "== a.go\npackage a\ntype T struct{}\ntype U struct{ T }\nfunc f(u U) { _ = U{T: u.T} }\n",
+        &rename("a.go", "T", "V"),
+        "== a.go\npackage a\ntype V struct{}\ntype U struct{ V }\nfunc f(u U) { _ = U{V: u.V} }\n",
+    );
+    check(
+        "== a.py\n@dataclass\nclass A:\n    n: int\ndef f(n): return A(n=n).n + f(n=1)\n",
+        &rename("a.py", "A.n", "m"),
+        "== a.py\n@dataclass\nclass A:\n    m: int\ndef f(n): return A(m=n).m + f(n=1)\n",
+    );
+}
+
+#[test]
+fn overloads_and_overrides_change_too_and_are_named() {
+    let project = "== a.py\nclass A:\n    @overload\n    def go(self): ...\n    @overload\n    \
+        def go(self, x): ...\n    def go(self, x=1): pass\nclass B(A):\n    def go(self): pass\n";
+    let receipt = check(project, &rename("a.py", "A.go", "run"), &project.replace("go", "run"));
+    assert!(receipt.contains("renamed A.go to run in 4 places; with it B.go\n"), "{receipt}");
+}
+
+#[test]
+fn via_takes_groups_or_lines() {
+    let project = "== a.py\nclass A:\n    def go(self): pass\ndef f(x, y):\n    x.go()\n    y.go()\n    y.go()\n";
+    let with = |via: &str| rename("a.py", "A.go", "run").replace('}', &format!(",\"via\":{via}}}"));
+    refused(
+        project,
+        &rename("a.py", "A.go", "run"),
+        "y 2\n a.py:5:y.go()\n 6:y.go()\nx 1 a.py:4:x.go()\n",
+    );
+    refused(project, &with(r#"["z"]"#), "`via` names `z`");
+    let receipt = check(project, &with("[]"), &project.replacen("go", "run", 1));
+    assert!(receipt.contains("left: 3 doubtful (y 2, x 1)\n"), "{receipt}");
+    check(project, &with(r#"["x","a.py:5"]"#), &project.replacen("go", "run", 3));
+}
+
+#[test]
+fn a_clash_is_refused() {
+    for (project, symbol) in [
+        ("== a.py\ndef f(): pass\ndef new(): pass\n", "f"),
+        ("== a.py\ndef f(): pass\ndef g(new): f()\n", "f"),
+        ("== a.py\ndef f(): pass\nnew(1)\n", "f"),
+        ("== a.py\ndef f(): pass\n== b.py\nfrom a import f\nfrom os import new\n", "f"),
+        ("== a.py\nclass A:\n    def new(s): pass\nclass B(A):\n    def f(s): pass\n", "f"),
+        (
+            "== a.py\nclass A:\n    def f(s): pass\n== b.py\nimport a\nclass B(a.A):\n    new = 1\n",
+            "f",
+        ),
+        ("== a.go\npackage a\nfunc f() {}\n== b.go\npackage a\nvar new = 1\n", "f"),
+        ("== a.rs\nstruct S;\nimpl S { fn f() {} }\nimpl S { fn new() {} }\n", "f"),
+        ("== a.rb\nclass A\n  def f\n  end\n  def new\n  end\nend\n", "f"),
+    ] {
+        refused(project, &rename(files(project)[0].0, symbol, "new"), "`new` clashes");
+    }
+    let project = "== a.py\ndef f(): pass\ndef g(new): pass\nclass A:\n    def new(s): f()\n";
+    check(project, &rename("a.py", "f", "new"), &project.replace(" f(", " new("));
+    refused(project, &(rename("a.py", "f", "h") + &rename("a.py", "g", "h")), "two renames");
+}
+
+#[test]
+fn what_cannot_be_renamed_says_why() {
+    let project = "== a.rs\nmod b;\nstruct S;\nimpl std::fmt::Debug for S { fn fmt() {} }\nfn f() {}\n\
+        == b.rs\n== a.json\n{\"k\": 1}\n== go.mod\nmodule m\n== a.go\npackage m\nfunc F() {}\n\
+        == c/c.go\npackage c\nimport \"m\"\nvar _ = m.F\n";
+    refused(project, &rename("a.rs", "fmt", "x"), "implements `Debug`");
+    refused(project, &rename("a.rs", "b", "x"), "is a file's name too");
+    refused(project, &rename("a.rs", "f", "S.x"), "the new name alone");
+    refused(project, &rename("a.rs", "f", "f"), "already");
+    refused(project, &rename("a.rs", "f", "match"), "would break it");
+    refused(project, &rename("a.json", "k", "x"), "a name that code declares");
+    refused(project, &rename("a.go", "F", "f"), "would not be exported");
+}
+
+#[test]
+fn a_name_in_a_string_is_left_and_shown() {
+    let project = "== a.py\ndef go(): pass\npatch('a.go')\n# go on\n";
+    let expected = "named_in_string: these were left, and may look it up:";
+    assert_eq!(warnings(project, &rename("a.py", "go", "run")), expected);
+}
+
+#[test]
+fn moves_leave_tidy_files() {
+    let to = |symbol: &str, to: &str| {
+        let file = format!("a.{}", Path::new(to).extension().unwrap().display());
+        serde_json::json!({ "op": "move", "file": file, "symbol": symbol, "to": to }).to_string()
+    };
+    let project = "== a.py\nimport os\n\n\n# Doc.\n@cache\ndef f():\n    os.x(g)\n\n\ndef g(): pass\n\n\n\
+        def h(): pass\n== b.py\nX = 1\n\n";
+    let receipt = check(
+        project,
+        &to("f", "b.py"),
+        "== a.py\nimport os\n\n\ndef g(): pass\n\n\ndef h(): pass\n\
+         == b.py\nX = 1\n\n\n# Doc.\n@cache\ndef f():\n    os.x(g)\n",
+    );
+    assert!(receipt.ends_with("warning: needs_import: b.py lacks os, g\n"), "{receipt}");
+    check(
+        project,
+        &(to("h", "c.py") + &to("g", "c.py")),
+        "== a.py\nimport os\n\n\n# Doc.\n@cache\ndef f():\n    os.x(g)\n== c.py\ndef h(): pass\n\n\ndef g(): pass\n",
+    );
+    let receipt = check(
+        "== a.go\npackage a\n\n// F is.\nfunc F() { G() }\n\nfunc G() { F() }\n",
+        &to("F", "b.go"),
+        "== a.go\npackage a\n\nfunc G() { F() }\n== b.go\npackage a\n\n// F is.\nfunc F() { G() }\n",
+    );
+    assert!(!receipt.contains("warning"), "{receipt}");
+    check(
+        "== a.rs\nfn f() {}\n\nfn g() {}\n",
+        &to("f", "a.rs"),
+        "== a.rs\nfn g() {}\n\nfn f() {}\n",
+    );
+    refused("== a.rs\nfn f() {}\n== b.rs\nfn f() {}\n", &to("f", "b.rs"), "declares `f` already");
+    refused("== a.rs\nfn f() {} fn g() {}\n", &to("f", "b.rs"), "shares its lines");
+    refused("== a.ts\nclass A {\n  f() {}\n}\n", &to("f", "b.ts"), "would not parse");
+}
+
+#[test]
+fn an_edit_that_leaves_uses_dangling_warns() {
+    let project = "== a.py\ndef f(): pass\nclass A:\n    def go(self): pass\nclass B(A):\n    def go(self): pass\n\
+        \x20   def stop(self): pass\n== b.py\nfrom a import f, B\nf()\nB().go()\ndef g(x): x.stop()\n";
+    let delete = |symbol: &str| format!(r#"{{"file":"a.py","symbol":"{symbol}","op":"delete"}}"#);
+    let by_hand = r#"{"file":"a.py","old":"def f(","content":"def e("}"#;
+    assert_eq!(warnings(project, &delete("f")), "still_used: f at b.py:1,2");
+    assert_eq!(warnings(project, by_hand), "still_used: f at b.py:1,2");
+    assert_eq!(warnings(project, &delete("B.stop")), "still_used: B.stop, maybe at b.py:4");
+    assert_eq!(warnings(project, &delete("B.go")), "", "it is inherited now");
+    assert_eq!(warnings(project, r#"{"file":"a.py","op":"remove"}"#).lines().count(), 2);
+    let everywhere = r#"{"glob":"*.py","old":"f","word":true,"all":true,"content":"e"}"#;
+    assert_eq!(warnings(project, everywhere), "");
+    let moved = r#"{"op":"move","file":"a.py","symbol":"f","to":"c.py"}"#;
+    assert_eq!(warnings(project, moved), "still_used: f at b.py:1,2");
+    let import = r#"{"file":"b.py","old":"from a import f, B","content":"from a import B\nfrom c import f"}"#;
+    assert_eq!(warnings(project, &[moved, import].concat()), "");
+    let java = "== A.java\nclass A {\n  void go() {}\n  void f() { go(); }\n}\n";
+    let request = r#"{"file":"A.java","symbol":"go","op":"delete"}"#;
+    assert_eq!(warnings(java, request), "still_used: A.go, maybe at A.java:2");
+}
+
+#[test]
+fn a_server_settles_only_what_it_knows() {
+    let text = "class A:\n    def go(s): pass\nclass B:\n    def go(s): pass\na.go(); b.go(); c.go(); d.go()\n";
+    let scratch = Scratch::new(&[("a.py", text)]);
+    let (scope, budget) = (Scope::default(), Budget::of(QUERY_TIME));
+    let query =
+        Query { workspace: scratch.workspace(), finder: None, scope: &scope, budget: &budget };
+    let declared = |nth| vec![("a.py".into(), text.match_indices("go").nth(nth).map(|it| it.0))];
+    let oracle =
+        |_: &[&Spot]| vec![declared(0), declared(1), vec![("/lib.py".into(), None)], vec![]];
+    let sorted = uses_of(query, "A.go", &oracle).unwrap();
+    let found: Vec<Certainty> = sorted.uses[2..].iter().map(|it| it.certainty).collect();
+    use Certainty::*;
+    assert_eq!(found, [Sure, Anothers, Anothers, Doubtful]);
+}

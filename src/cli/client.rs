@@ -167,14 +167,11 @@ fn in_mount(dir: &Path, root: &Path, path: &Path) -> Result<(PathBuf, bool)> {
         query.replace("/", "%2F")
     };
     let view = Path::new(OsStr::from_bytes(head.strip_suffix(b"/").unwrap_or(head)));
-    let full = match head.strip_suffix(b".@help/").filter(|_| !query.is_empty()) {
-        // In a mount, a topic is an option.
-        Some(above) => [above, b".@help,", &query].concat(),
-        // In this spelling, the daemon need not find out whether the path goes on.
-        None if view.file_name().is_some_and(may_take_argument) => {
-            [view.as_os_str().as_bytes(), b",of=", &query.replace(",", "%2C")].concat()
-        }
-        None => [head, &query].concat(),
+    // In this spelling, the daemon need not find out whether the path goes on.
+    let full = if view.file_name().is_some_and(may_take_argument) {
+        [view.as_os_str().as_bytes(), b",of=", &query.replace(",", "%2C")].concat()
+    } else {
+        [head, &query].concat()
     };
     let full = dir.join(OsStr::from_bytes(&full));
     // Resolving the view itself would render it.

@@ -19,7 +19,6 @@ use crate::failure::{Failure, Result, fail};
 use crate::scan::show_line;
 
 pub const MARKER: &[u8] = b".@";
-pub const HELP: &str = "help";
 
 /// One file name, cut at its marker.
 pub struct Parts<'a> {
@@ -108,10 +107,7 @@ impl Name {
         if let Some(spec) = parts.spec().filter(|spec| spec.may_take_argument()) {
             return Name::with_optional_argument(path, spec, parts.options, argument);
         }
-        // No name is both a file and a directory, so in a mount a topic can only be an option.
-        let topic = argument.filter(|_| parts.view == HELP.as_bytes());
-        let options = [parts.options].into_iter().chain(topic).collect::<Vec<_>>().join(&b',');
-        let target = match (parts.spec(), argument.filter(|_| topic.is_none())) {
+        let target = match (parts.spec(), argument) {
             (None, None) if parts.is_menu() => Target::Menu,
             (None, Some(item)) if parts.is_menu() => {
                 let item = Parts { view: item, ..*parts };
@@ -124,7 +120,7 @@ impl Name {
             }
             (Some(spec), argument) => Target::View(spec, argument.unwrap_or_default().into()),
         };
-        Ok(Name { path, subject, target, options })
+        Ok(Name { path, subject, target, options: parts.options.into() })
     }
 
     /// `,of=ARGUMENT` says the same as `/ARGUMENT`, in a name that is always a file.

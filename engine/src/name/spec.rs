@@ -29,7 +29,7 @@ pub struct Spec {
     pub argument: Option<&'static str>,
     pub cost: Cost,
     pub writable: bool,
-    /// Its line in `.@help,views`.
+    /// Its line in `.@help/views`.
     pub help: &'static str,
 }
 

@@ -55,7 +55,7 @@ macro_rules! views {
     };
 }
 
-// In the order of `.@help,views`.
+// In the order of `.@help/views`.
 views! {
     outline::Outline,
     file_show::FileShow,

@@ -18,9 +18,10 @@ const BLOCK_BYTES: usize = MIB / 4;
 const CALL_BYTES: usize = MIB;
 const MOST_PATHS: usize = 1000;
 
-const READ: &str = "Read views of the project, several at once. F.@outline, F.@symbol/NAME, F.@lines/A-B, F.@full for a file F; \
-.@search/TEXT (or .@search,regex,glob=*.rs/RE), .@def/NAME, .@refs/NAME, .@find/NAME, .@tree, .@outline, .@diff, .@timeline; .@help lists all.";
-const EDIT: &str = r#"Apply one all-or-nothing edit and get its diff. request: a unified diff, or JSON operations such as {"file":"a.rs","old":"x","content":"y"}; in place of old: symbol, range, after. With path F.@symbol/NAME it is the new text; with .@undo, last, back, an id from .@timeline, or since CHECKPOINT."#;
+const READ: &str = "Read views of the project, many at once. Ask by name: .@show,brief/name,Type.method gives declarations; \
+.@search,brief/TEXT lines, and with ,bodies the code around them (,regex ,glob=*.rs); .@refs/Type.name its uses; \
+F.@outline or F.@show/A-B for a file F; .@changes,diff a review; .@check,new what you broke; .@timeline. .@help has more.";
+const EDIT: &str = r#"Apply one all-or-nothing, syntax-checked edit. request: a diff, or JSON lines such as {"file":"a.rs","old":"x","content":"y"} (or symbol, range, after in place of old) and {"op":"rename","file":"a.rs","symbol":"Type.name","to":"new"}. path .@edit,brief does not echo your text; .@undo takes back, an id from .@timeline, or since CHECKPOINT."#;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

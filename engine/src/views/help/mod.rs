@@ -3,24 +3,26 @@
 use serde_json::{Value, json};
 
 use super::{Context, Output, View};
-use crate::failure::Result;
-use crate::name::{Cost, HELP, Options, Spec, Subject};
+use crate::failure::{Result, fail};
+use crate::name::{Cost, Options, Spec, Subject};
 
 const RECIPES: &str = include_str!("recipes.txt");
-const TOPICS: [(&str, &str); 4] = [
+const TOPICS: [(&str, &str); 6] = [
     ("read", include_str!("read.txt")),
     ("search", include_str!("search.txt")),
     ("edit", include_str!("edit.txt")),
+    ("refs", include_str!("refs.txt")),
+    ("git", include_str!("git.txt")),
     ("undo", include_str!("undo.txt")),
 ];
 
-pub struct Help(String);
+pub struct Help;
 
 impl View for Help {
     const SPEC: Spec = Spec {
-        name: HELP,
+        name: "help",
         subject: Subject::Directory,
-        argument: None,
+        argument: Some("[TOPIC]"),
         cost: Cost::Instant,
         writable: false,
         help: "recipes, and the names of topics",
@@ -28,21 +30,19 @@ impl View for Help {
 
     type Found = String;
 
-    fn parse(options: &mut Options) -> Help {
-        let asked = TOPICS.iter().filter(|(name, _)| options.flag(name));
-        let mut text: String = asked.map(|(_, text)| *text).collect();
-        if options.flag("views") {
-            text.extend(super::SPECS.all().map(row));
-        }
-        if text.is_empty() {
-            let names = TOPICS.map(|(name, _)| name).join(" ");
-            text = format!("{RECIPES}More: .@help,TOPIC for {names} views\n");
-        }
-        Help(text)
+    fn parse(_: &mut Options) -> Help {
+        Help
     }
 
-    fn find(&self, _: &Context<'_>) -> Result<String> {
-        Ok(self.0.clone())
+    fn find(&self, context: &Context<'_>) -> Result<String> {
+        let names = TOPICS.map(|(name, _)| name).join(" ") + " views";
+        let topic = TOPICS.iter().find(|(name, _)| name.as_bytes() == context.argument);
+        Ok(match (context.argument, topic) {
+            (_, Some((_, text))) => text.to_string(),
+            (b"", _) => format!("{RECIPES}More: .@help/TOPIC for {names}\n"),
+            (b"views", _) => super::SPECS.all().map(row).collect(),
+            _ => fail!(NOENT, "the topics are: {names}"),
+        })
     }
 
     fn text(&self, help: &String) -> Result<Output> {
@@ -56,6 +56,6 @@ impl View for Help {
 
 fn row(spec: &Spec) -> String {
     let file = if spec.subject == Subject::File { "F" } else { "" };
-    let argument = spec.argument.map(|argument| format!("/{argument}")).unwrap_or_default();
+    let argument = spec.argument.map(|it| format!("/{it}").replace("/[", "[/")).unwrap_or_default();
     format!("{file}.@{}{argument} {}\n", spec.name, spec.help)
 }

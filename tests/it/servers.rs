@@ -231,6 +231,21 @@ fn a_changed_function_has_only_its_callers_checked_unless_it_has_no_name_to_them
 }
 
 #[test]
+fn a_revision_is_a_point_also_in_a_repository_below_the_root() {
+    let project = configured(Project::new(), "")
+        .with("app/pyproject.toml", "")
+        .with("app/shop.py", "def total(): ...\n")
+        .with("app/till.py", "from shop import total\nx: int = ''\ntotal()\n");
+    project
+        .sh("cd app; git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm all
+        sed -i 's/()/(a)/' shop.py");
+    let project = project.mounted_with("--lsp");
+    for view in ["app/.@check,new,since=HEAD", "app/till.py.@check,since=HEAD"] {
+        assert_eq!(places(&project, view), ["app/till.py:3"]);
+    }
+}
+
+#[test]
 fn what_cannot_be_compared_is_unchecked() {
     let project = shop().mounted_with("--lsp");
     places(&project, "till.py.@check");

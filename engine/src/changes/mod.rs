@@ -15,6 +15,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use hunks::{Hunks, Style};
+pub use paths::differences;
 pub use symbols::SymbolChange;
 pub use units::Extent;
 

@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use lensfs_syntax::Language;
 
+use crate::budget::Budget;
+use crate::changes::differences;
 use crate::document::Document;
 use crate::failure::{Result, fail};
 use crate::parallel::find_in_order;
-use crate::search::Query;
-use crate::source::{Scope, Skip, Workspace};
+use crate::point::Point;
+use crate::source::Skip;
+use crate::state::State;
 
 pub struct Changed {
     pub path: Arc<Path>,
@@ -30,20 +33,22 @@ impl Changed {
 }
 
 /// In path order.
-pub fn between(
-    past: &Workspace,
-    now: Query<'_>,
+pub fn since(
+    point: &Point,
+    state: &State,
+    budget: &Budget<'_>,
     also: Option<&Arc<Path>>,
     is_wanted: impl Fn(&Path) -> bool,
 ) -> Result<Vec<Changed>> {
-    let now = Query { scope: &Scope::default(), ..now };
-    let then = Query { workspace: past, finder: None, ..now };
+    let top = point.revision().map_or(Path::new(""), |revision| &revision.repo.dir);
+    let (found, _) = differences([point, &Point::Now], top, state, budget)?;
     let paths: BTreeSet<Arc<Path>> =
-        then.files().files.into_iter().chain(now.files().files).chain(also.cloned()).collect();
+        found.into_iter().map(|it| it.path.into()).chain(also.cloned()).collect();
     let paths: Vec<Arc<Path>> = paths.into_iter().filter(|path| is_wanted(path)).collect();
+    let past = point.workspace(state);
     let compare = |(): &mut (), path: &Arc<Path>| {
-        let [old, new] = [past, now.workspace].map(|workspace| {
-            match workspace.load_uncached(path, now.budget) {
+        let [old, new] = [&past, &state.workspace].map(|workspace| {
+            match workspace.load_uncached(path, budget) {
                 Err(failure) if Skip::of(&failure).is_none() => Ok(None),
                 loaded => loaded.map(|loaded| Some(loaded.document)),
             }
@@ -54,8 +59,8 @@ pub fn between(
             _ => Some(Changed { path: path.clone(), old, new }),
         }
     };
-    let changed = find_in_order(&paths, now.budget, || false, compare);
-    match now.budget.cut() {
+    let changed = find_in_order(&paths, budget, || false, compare);
+    match budget.cut() {
         Some(cut) => fail!(TIMEDOUT, "the search for changed files was {cut}"),
         None => Ok(changed),
     }

@@ -15,8 +15,10 @@ pub use changed::Changed;
 
 use crate::failure::{Result, fail};
 use crate::lsp::{Asking, Diagnosed, Diagnostic, File, Former, Servers};
+use crate::point::Point;
 use crate::search::Query;
-use crate::source::{Skip, Workspace};
+use crate::source::Skip;
+use crate::state::State;
 
 /// A server is sent the old text of each changed file.
 const MOST_FORMER: usize = 1000;
@@ -48,16 +50,17 @@ impl<'a> Check<'a> {
         Check { query, servers: servers.map(|servers| (servers, servers.asking(query))) }
     }
 
-    /// Every file of the workspace that differs from `past`. `also` is compared even if it is ignored.
+    /// Every file of the workspace that differs from `point`. `also` is compared even if it is ignored.
     pub fn changed_since(
         &self,
-        past: &Workspace,
+        point: &Point,
+        state: &State,
         also: Option<&Arc<Path>>,
     ) -> Result<Vec<Changed>> {
         let sets_up = |path: &Path| {
             self.servers.as_ref().is_some_and(|(servers, _)| servers.sets_up(path, None))
         };
-        changed::between(past, self.query, also, |path| {
+        changed::since(point, state, self.query.budget, also, |path| {
             Language::by_name(path).is_some() || path.extension().is_none() || sets_up(path)
         })
     }

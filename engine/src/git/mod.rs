@@ -43,7 +43,7 @@ pub struct Git {
 pub struct Repo {
     tree: Arc<Tree>,
     /// The top of its work tree, from the root; or the root, if the top lies above.
-    dir: PathBuf,
+    pub dir: PathBuf,
     files: Arc<Repository>,
     /// What is ignored by rules from outside `dir`.
     rules: Rules,

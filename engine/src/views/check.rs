@@ -31,7 +31,8 @@ impl View for Check {
         let ((point, past), scope) =
             (self.0.past(context)?, Scope { dir: context.path.into(), ..Scope::default() });
         let check = check::Check::new(context.query(&scope), context.state.servers.as_ref());
-        let report = check.directory(&check.changed_since(&past, None)?, self.0.only_new);
+        let report =
+            check.directory(&check.changed_since(&past, context.state, None)?, self.0.only_new);
         Ok(self.0.found(report, Some(point), context))
     }
 

@@ -39,7 +39,9 @@ impl View for FileCheck {
         };
         let check = Check::new(context.query(&scope), context.state.servers.as_ref());
         let (point, past) = self.0.only_new.then(|| self.0.past(context)).transpose()?.unzip();
-        let changed = past.map(|past| check.changed_since(&past, Some(&file.path))).transpose()?;
+        let changed = past
+            .map(|past| check.changed_since(&past, context.state, Some(&file.path)))
+            .transpose()?;
         Ok(self.0.found(check.files(vec![file], changed.as_deref()), point, context))
     }
 

@@ -13,7 +13,6 @@ use crate::lsp::{Diagnostic, Severity};
 use crate::name::Options;
 use crate::point::Point;
 use crate::scan::{self, counted, show_line, show_path};
-use crate::source::Workspace;
 use crate::views::Context;
 
 const LIMIT: usize = 100;
@@ -61,12 +60,11 @@ impl CheckOptions {
         self.since.is_some()
     }
 
-    /// The point to compare with, and the files there. With no mount there may be no `start`.
-    pub fn past(&self, context: &Context<'_>) -> Result<(String, Workspace)> {
+    /// The point to compare with, and its name. With no mount there may be no `start`.
+    pub fn past(&self, context: &Context<'_>) -> Result<(String, Point)> {
         let at = |point: &str| {
             let Context { path, state, budget, .. } = *context;
-            let found = Point::named(point.as_bytes(), path, state, budget)?;
-            Ok((point.to_owned(), found.workspace(state)))
+            Ok((point.to_owned(), Point::named(point.as_bytes(), path, state, budget)?))
         };
         match &self.since {
             Some(point) => at(point),

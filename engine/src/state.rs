@@ -13,14 +13,14 @@ use crate::document::Documents;
 use crate::edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
 use crate::failure::Result;
 use crate::git::Git;
-use crate::limits::{LOCK_TIME, VIEW_MEMORY};
+use crate::limits::{LOCK_TIME, QUERY_TIME, VIEW_MEMORY};
 use crate::lsp::{Servers, Supervisor};
 use crate::memory::Memory;
 use crate::name::Specs;
 use crate::redact::Redactor;
-use crate::references::NO_SERVER;
-use crate::search::{Finder, Frecency};
-use crate::source::{Guarded, Workspace};
+use crate::references::ask_servers;
+use crate::search::{Finder, Frecency, Query};
+use crate::source::{Guarded, Scope, Workspace};
 use crate::stale::Reads;
 use crate::storage::Storage;
 use crate::timeline::{Limits, Timeline};
@@ -127,8 +127,12 @@ impl State {
                 .map(|own| Transaction { warnings: [recovered, own.warnings].concat(), ..own })
         };
         let next_id = |paths: &[&Path]| self.timeline.begin_edit(paths, self.editor.history()?);
+        let (workspace, finder, scope) = (&self.workspace, &self.finder, &Scope::default());
+        // The oracle keeps its own time, which `patience` for the lock must not cut short.
+        let budget = &Budget::of(LOCK_TIME + QUERY_TIME);
+        let query = Query { workspace, finder: Some(finder), scope, budget };
         self.editor.apply(
-            (&self.workspace, &self.finder, NO_SERVER),
+            (workspace, finder, &ask_servers(self.servers.as_ref(), query)),
             origin,
             patience,
             (&transaction, &next_id),

@@ -6,7 +6,7 @@ use crate::servers::{configured, places, server};
 use crate::support::{Project, REPOSITORY, contents, eventually, is_running};
 
 /// The config of a server for Python, with arguments for `fake_server.py`.
-fn fake(arguments: &[&str]) -> String {
+pub fn fake(arguments: &[&str]) -> String {
     let script = format!("{REPOSITORY}/tests/fixtures/fake_server.py");
     let command = json!([&["python3", &script], arguments].concat());
     format!("[[server]]\nname = 'fake'\nlanguages = ['python']\ncommand = {command}\n")

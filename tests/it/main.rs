@@ -20,6 +20,7 @@ mod programs;
 mod races;
 mod sandboxes;
 mod servers;
+mod settled_uses;
 mod stored_formats;
 mod timeline;
 mod timeline_model;

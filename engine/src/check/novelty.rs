@@ -9,10 +9,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rustc_hash::FxHashMap;
 
-use super::users::module_name;
 use super::{Changed, Checked};
 use crate::edit::changed_in;
 use crate::lsp::Diagnostic;
+use crate::source::module_name;
 
 /// As in "first declared at a.go:12:3" and "defined on line 12".
 static PLACE: LazyLock<Regex> =

@@ -18,13 +18,11 @@ use crate::lsp::{File, Servers};
 use crate::outline::Symbol;
 use crate::parallel::find_in_order;
 use crate::search::{Pattern, Query, Shape, Syntax};
-use crate::source::Skip;
+use crate::source::{Skip, module_name};
 
 /// The users of what changed, and the users of what those declare with it.
 const ROUNDS: usize = 2;
 const NAMES_AT_ONCE: usize = 500;
-/// Such a file is known by the name of its directory.
-const DIRECTORY_MODULES: [&str; 4] = ["__init__", "index", "mod", "lib"];
 
 /// Keywords and built-in types, which stand beside the names that a line declares.
 const COMMON_WORDS: &str = "_ any as auto bool boolean byte char class const def default double enum error export \
@@ -114,17 +112,6 @@ pub fn of(
         names = &next - &sought;
     }
     (users, skipped)
-}
-
-/// The name by which other files import this one.
-pub fn module_name(path: &Path) -> Option<&str> {
-    let stem = path.file_name()?.to_str()?.split('.').next()?;
-    let name = if DIRECTORY_MODULES.contains(&stem) {
-        path.parent()?.file_name()?.to_str()?
-    } else {
-        stem
-    };
-    Some(name).filter(|name| !name.is_empty() && !name.contains('\n'))
 }
 
 /// The declarations around changed lines, and what else changed lines that are in no function may

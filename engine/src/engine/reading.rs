@@ -75,7 +75,7 @@ impl Node {
             cost: spec.cost,
             writable,
             permissions: if writable { 0o644 } else { 0o444 },
-            is_query: is_query(spec),
+            is_query: spec.is_query(),
         }
     }
 
@@ -150,7 +150,7 @@ impl Engine {
         if let Some(Name { target: Target::View(spec, argument), path: dir, options, .. }) = &name
             && spec.argument.is_some()
             && spec.subject == Subject::Directory
-            && !is_query(spec)
+            && !spec.is_query()
         {
             let (first, rest) = argument.split_once_str("/").unwrap_or((argument, b""));
             let (view, first) = (views::parse(spec, options)?, decode(first));
@@ -198,7 +198,7 @@ impl Engine {
             Target::MenuItem(spec) => Ok(Node::Link(Path::new("..").join(name.sibling(spec)))),
             // Any other argument is checked against a file or the timeline.
             Target::Arguments(spec) => views::parse(spec, &name.options).map(|_| {
-                Node::directory(if is_query(spec) && at.past.is_none() {
+                Node::directory(if spec.is_query() && at.past.is_none() {
                     Cost::Instant
                 } else {
                     Cost::Files
@@ -245,7 +245,7 @@ impl Engine {
             }
             Target::Arguments(spec) => {
                 let view = views::parse(spec, &name.options)?;
-                let node = if spec.subject == Subject::File || is_query(spec) {
+                let node = if spec.subject == Subject::File || spec.is_query() {
                     Node::view(spec, spec.writable)
                 } else {
                     Node::directory(spec.cost)
@@ -392,8 +392,4 @@ impl Engine {
             is_json,
         })
     }
-}
-
-fn is_query(spec: &Spec) -> bool {
-    spec.cost == Cost::Walk && spec.argument.is_some()
 }

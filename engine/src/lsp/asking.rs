@@ -51,13 +51,17 @@ impl<'a> Asking<'a> {
     }
 
     /// Where the name that starts at each offset is declared. For one that the server does not
-    /// know, the list is empty.
-    pub fn declarations(&self, names: &[(&File, usize)]) -> Vec<Result<Vec<Declared>>> {
+    /// know the list is empty, and with `only_whole` also if it may be declared elsewhere too.
+    pub fn declarations(
+        &self,
+        names: &[(&File, usize)],
+        only_whole: bool,
+    ) -> Vec<Result<Vec<Declared>>> {
         self.by_server(
             &names.iter().map(|(file, _)| *file).collect::<Vec<_>>(),
             |session, indexes| {
                 let names: Vec<Name<'_>> = indexes.iter().map(|&index| names[index]).collect();
-                session.declarations(&names, self.query.workspace, self.patience)
+                session.declarations(&names, only_whole, self.query.workspace, self.patience)
             },
         )
     }

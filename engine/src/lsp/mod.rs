@@ -1,7 +1,7 @@
 //! The client of language servers.
 //!
 //! A server is started by the first question for it, and told of changes only before a question.
-//! So no edit and no plain write ever waits for one.
+//! So no plain write waits for one, and no edit but a rename.
 
 mod asking;
 mod config;
@@ -19,7 +19,7 @@ mod text;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lensfs_syntax::Language;
 use lensfs_tree::Tree;
@@ -36,6 +36,9 @@ use config::{Config, Profile};
 use connection::{Patience, Sessions};
 use pool::{Pool, ServerStatus};
 use programs::Outside;
+
+/// The longest that `refs` or a rename waits for servers. Other edits wait behind a rename.
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Gives the command that runs a server, whose own command line is added to it. It starts a session,
 /// and when its standard input closes it ends the server and all its children. At the path of
@@ -96,9 +99,9 @@ impl Servers {
         }
     }
 
-    /// For one view or edit of the live files. Its timeout counts from now.
+    /// For one view of the live files. Its timeout counts from now.
     pub fn asking<'a>(&'a self, query: Query<'a>) -> Asking<'a> {
-        let timeout = self.running.as_ref().map(|(config, _)| config.timeout).unwrap_or_default();
+        let timeout = self.timeout();
         // A mount answers for a view that is late.
         let (timeout, time) = match self.mountpoint {
             Some(_) => (timeout.min(query.budget.time()), timeout.min(query.budget.time_left())),
@@ -109,6 +112,17 @@ impl Servers {
             query,
             Patience { until: Instant::now() + time, timeout, budget: query.budget },
         )
+    }
+
+    /// For a request that can do without servers, and has `waited` for them already.
+    pub fn asking_briefly<'a>(&'a self, query: Query<'a>, waited: Duration) -> Asking<'a> {
+        let timeout = self.timeout().min(BRIEF_TIMEOUT);
+        let until = Instant::now() + timeout.saturating_sub(waited);
+        Asking::new(self, query, Patience { until, timeout, budget: query.budget })
+    }
+
+    fn timeout(&self) -> Duration {
+        self.running.as_ref().map(|(config, _)| config.timeout).unwrap_or_default()
     }
 
     /// Whether one server, installed or not, is for both languages.

@@ -17,7 +17,8 @@ use crate::failure::Result;
 use crate::source::Workspace;
 
 const QUESTIONS_AT_ONCE: usize = 256;
-const MOST_DECLARATIONS: usize = 100;
+/// An answer with more is taken for none.
+const MOST_DECLARATIONS: usize = 1000;
 
 /// Where a name is declared.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,10 +37,12 @@ pub type Name<'a> = (&'a File, usize);
 type Targets = FxHashMap<PathBuf, Option<(Arc<Document>, Text)>>;
 
 impl Session {
-    /// An empty list for a name that the server does not know. Names of one file should be together.
+    /// An empty list for a name that the server does not know, and with `only_whole` for one that it
+    /// knows only in part. Names of one file should be together.
     pub fn declarations(
         &mut self,
         names: &[Name<'_>],
+        only_whole: bool,
         live: &Workspace,
         patience: Patience<'_>,
     ) -> Vec<Result<Vec<Declared>>> {
@@ -56,11 +59,13 @@ impl Session {
                     Ok(()) => self.ask_all("textDocument/definition", &questions, patience),
                     Err(failure) => vec![Err(failure.clone()); names.len()],
                 };
+                let mut answers: Vec<_> = answers.into_iter().map(|it| it.map(starts)).collect();
+                if only_whole {
+                    self.forget_partly_known(names, &mut answers, patience);
+                }
                 for places in answers {
                     let declared = |place| self.declared(place, live, &mut targets, patience);
-                    all.push(places.map(|places| {
-                        starts(places).into_iter().take(MOST_DECLARATIONS).map(declared).collect()
-                    }));
+                    all.push(places.map(|places| places.into_iter().map(declared).collect()));
                 }
             }
             self.documents.close_surplus();
@@ -77,21 +82,31 @@ impl Session {
     ) -> Result<String> {
         self.documents.suppose(&[], live);
         self.show(&[name.0], patience)?;
-        let hover: Option<Hover> =
-            self.ask_all("textDocument/hover", &[self.about(name)], patience).remove(0)?;
-        #[expect(deprecated, reason = "servers still send these")]
-        let words = |marked| match marked {
-            gen_lsp_types::MarkedString::String(text) => text,
-            gen_lsp_types::MarkedString::MarkedStringWithLanguage(code) => code.value,
+        self.ask_all("textDocument/hover", &[self.about(name)], patience).remove(0).map(words_of)
+    }
+
+    /// For a value that is a `Cart` or else unknown, Python's servers name only `Cart`'s member.
+    fn forget_partly_known(
+        &self,
+        names: &[Name<'_>],
+        answers: &mut [Result<Vec<(Uri, Position)>>],
+        patience: Patience<'_>,
+    ) {
+        let is_open = |((file, _), answer): &(&Name<'_>, &mut Result<Vec<_>>)| {
+            file.document.language.is_some_and(|language| language.name == "python")
+                && answer.as_ref().is_ok_and(|places| !places.is_empty())
         };
-        Ok(match hover.map(|hover| hover.contents) {
-            Some(Contents::MarkupContent(markup)) => markup.value,
-            Some(Contents::MarkedString(marked)) => words(marked),
-            Some(Contents::MarkedStringList(all)) => {
-                all.into_iter().map(words).collect::<Vec<_>>().join("\n")
+        let (names, answers): (Vec<&Name<'_>>, Vec<&mut Result<_>>) =
+            names.iter().zip(answers).filter(is_open).unzip();
+        let questions: Vec<Value> = names.into_iter().map(|name| self.about(*name)).collect();
+        let hovers = self.ask_all("textDocument/hover", &questions, patience);
+        for (answer, hover) in answers.into_iter().zip(hovers) {
+            match hover.map(words_of) {
+                Ok(words) if is_partly_unknown(&words) => *answer = Ok(Vec::new()),
+                Ok(_) => {}
+                Err(failure) => *answer = Err(failure),
             }
-            None => String::new(),
-        })
+        }
     }
 
     fn about(&self, (file, offset): Name<'_>) -> Value {
@@ -122,8 +137,39 @@ impl Session {
     }
 }
 
+fn words_of(hover: Option<Hover>) -> String {
+    #[expect(deprecated, reason = "servers still send these")]
+    let words = |marked| match marked {
+        gen_lsp_types::MarkedString::String(text) => text,
+        gen_lsp_types::MarkedString::MarkedStringWithLanguage(code) => code.value,
+    };
+    match hover.map(|hover| hover.contents) {
+        Some(Contents::MarkupContent(markup)) => markup.value,
+        Some(Contents::MarkedString(marked)) => words(marked),
+        Some(Contents::MarkedStringList(all)) => {
+            all.into_iter().map(words).collect::<Vec<_>>().join("\n")
+        }
+        None => String::new(),
+    }
+}
+
+/// Whether the type that a hover starts with is a union with `Unknown` or `Any`.
+fn is_partly_unknown(hover: &str) -> bool {
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        depth += i32::from("([".contains(*c)) - i32::from(")]".contains(*c));
+        depth == 0
+    };
+    let lines = hover.lines().filter(|line| !line.starts_with("```"));
+    let outer: String =
+        lines.flat_map(|line| line.chars().chain(['\n'])).filter(is_outside).collect();
+    // What follows an arrow is what a function returns.
+    let head = outer.lines().next().and_then(|line| line.split("->").next()).unwrap_or_default();
+    head.contains('|') && head.split(['|', ' ']).any(|word| ["Unknown", "Any"].contains(&word))
+}
+
 fn starts(response: Option<DefinitionResponse>) -> Vec<(Uri, Position)> {
-    match response {
+    let all = match response {
         Some(DefinitionResponse::Definition(Definition::Location(place))) => {
             vec![(place.uri, place.range.start)]
         }
@@ -135,5 +181,24 @@ fn starts(response: Option<DefinitionResponse>) -> Vec<(Uri, Position)> {
             .map(|link| (link.target_uri, link.target_selection_range.start))
             .collect(),
         None => Vec::new(),
+    };
+    if all.len() > MOST_DECLARATIONS { Vec::new() } else { all }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_union_of_the_name_itself_is_partly_unknown() {
+        for (hover, expected) in [
+            ("Unknown | (bound method A.f(a=1) -> Unknown)", true),
+            ("```python\n(bound method A.f(\n    a\n) -> int) | Unknown\n```", true),
+            ("(method) f: Any | ((a: int = 1) -> None)", true),
+            ("bound method A.f(a: Any | None) -> Unknown | None\nAny | docs", false),
+            ("(variable) size: list[Any | int] | None", false),
+        ] {
+            assert_eq!(is_partly_unknown(hover), expected, "{hover}");
+        }
     }
 }

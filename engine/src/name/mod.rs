@@ -163,7 +163,7 @@ fn unknown_view(parts: &Parts<'_>) -> Failure {
         Some(spec) if spec.subject == Subject::File => {
             format!("{0} is a view of a file: FILE.@{0}. ", spec.name)
         }
-        Some(spec) if spec.cost == Cost::Walk => format!(
+        Some(spec) if spec.cost == Cost::Walk || spec.is_query() => format!(
             "{0} is a view of a directory: DIR/.@{0}, with ,glob=NAME for one file. ",
             spec.name
         ),

@@ -34,6 +34,13 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Whether its argument is free text, which is sought in a whole tree.
+    pub fn is_query(&self) -> bool {
+        matches!(self.cost, Cost::Walk | Cost::Server)
+            && self.subject == Subject::Directory
+            && self.argument.is_some()
+    }
+
     /// Whether its name is a file by itself, and a directory before an argument.
     pub fn may_take_argument(&self) -> bool {
         self.argument.is_some_and(|argument| argument.starts_with('['))

@@ -8,6 +8,7 @@ mod candidates;
 mod dangling;
 mod family;
 mod groups;
+mod oracle;
 mod qualified;
 mod receiver;
 mod rename;
@@ -17,13 +18,14 @@ mod sort;
 mod tests;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use lensfs_syntax::bindings::Shorthand;
 
 pub use dangling::{Rewritten, missing_names, still_used};
 pub use groups::{describe, groups, places};
+pub use oracle::{Oracle, ask_servers};
 pub use qualified::{declarations_named, is_qualified, uses_of};
 pub use rename::Renaming;
 
@@ -31,12 +33,6 @@ use crate::document::Document;
 use crate::outline::Symbol;
 use crate::search::Hit;
 use crate::source::Skip;
-
-/// Asks a language server where the names at these spots are declared. For each it gives paths from
-/// the root, with the name's offset where that is in the workspace. Nothing means "not known".
-pub type Oracle<'a> = &'a dyn Fn(&[&Spot]) -> Vec<Vec<(PathBuf, Option<usize>)>>;
-
-pub const NO_SERVER: Oracle<'static> = &|_| Vec::new();
 
 /// One occurrence of a word.
 #[derive(Clone)]
@@ -72,11 +68,18 @@ pub struct Sorted {
     pub skipped: Vec<(Arc<Path>, Skip)>,
     /// Files that parsed only in part.
     pub partial: Vec<Arc<Path>>,
+    /// Why a language server did not answer for some doubtful uses.
+    pub unasked: Option<String>,
 }
 
 impl Sorted {
     pub fn with(&self, certainty: Certainty) -> impl Iterator<Item = &Use> {
         self.uses.iter().filter(move |it| it.certainty == certainty)
+    }
+
+    /// A whole line, or nothing.
+    pub fn why_unasked(&self) -> String {
+        self.unasked.iter().map(|cause| format!("unasked: {cause}\n")).collect()
     }
 
     /// How many occurrences are proven to be another's.

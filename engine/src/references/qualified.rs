@@ -6,8 +6,9 @@ use lensfs_syntax::bindings::Space;
 
 use super::aliases::uses_by_alias;
 use super::candidates::{Candidates, is_code};
+use super::oracle::settle;
 use super::resolve::{Meaning, Planned, Program, Value};
-use super::sort::{declaration_at, settle, sort, spot_of};
+use super::sort::{declaration_at, sort, spot_of};
 use super::{Oracle, Sorted, Spot, full_name, is_declaration};
 use crate::failure::{Result, fail};
 use crate::scan::show_line;
@@ -43,8 +44,10 @@ pub fn uses_of(query: Query<'_>, name: &str, oracle: Oracle<'_>) -> Result<Sorte
         }
     }
     let (mut sorted, family) = sort(&program, &targets, &candidates);
+    // A slow server must not take the time of this search.
+    let by_alias = uses_by_alias(&program, &family, word, &candidates)?;
     settle(&mut sorted, &family, oracle);
-    sorted.uses.extend(uses_by_alias(&program, &family, word, &candidates)?);
+    sorted.uses.extend(by_alias);
     sorted.uses.sort_by_key(|it| (it.spot.path.clone(), it.spot.span.start));
     Ok(sorted)
 }

@@ -1,15 +1,12 @@
 //! Sorting every occurrence of a name by whose it is.
 
-use std::path::Path;
-
 use lensfs_syntax::bindings::{Ecosystem, Mention, Term};
-use rustc_hash::FxHashMap;
 
 use super::candidates::{Candidates, is_code, spots};
 use super::family::Family;
 use super::receiver::{BARE, receiver};
 use super::resolve::{Declaration, File, Meaning, Program};
-use super::{Certainty, Oracle, Sorted, Spot, Use, full_name};
+use super::{Certainty, Sorted, Spot, Use, full_name};
 
 fn ecosystem(spot: &Spot) -> Option<Ecosystem> {
     spot.document.language?.ecosystem()
@@ -108,38 +105,5 @@ pub fn by_text(program: &Program<'_>, spot: &Spot, targets: &[Spot]) -> Use {
         receiver,
         is_declaration: declared.is_some(),
         shorthand: None,
-    }
-}
-
-/// Has a language server settle the doubtful uses. Each shares the fate of its declaration.
-pub fn settle(sorted: &mut Sorted, family: &Family, oracle: Oracle<'_>) {
-    // A server gives one answer for both halves of a shorthand.
-    let is_open = |it: &Use| {
-        it.certainty == Certainty::Doubtful && !it.is_declaration && it.shorthand.is_none()
-    };
-    let open: Vec<usize> = (0..sorted.uses.len()).filter(|it| is_open(&sorted.uses[*it])).collect();
-    if open.is_empty() {
-        return;
-    }
-    let answers = oracle(&open.iter().map(|it| &sorted.uses[*it].spot).collect::<Vec<_>>());
-    let own: Vec<Spot> = family.sure.iter().filter_map(spot_of).collect();
-    let mut known: FxHashMap<(&Path, usize), Certainty> = FxHashMap::default();
-    let found = sorted.uses.iter().map(|it| (&it.spot, it.certainty));
-    for (spot, certainty) in found.chain(own.iter().map(|it| (it, Certainty::Sure))) {
-        let least = known.entry((&spot.path, spot.span.start)).or_insert(certainty);
-        *least = certainty.min(*least);
-    }
-    let fate = |(path, offset): &(std::path::PathBuf, Option<usize>)| match offset {
-        Some(offset) => known.get(&(&**path, *offset)).copied().unwrap_or(Certainty::Doubtful),
-        None if family.foreign_bases.is_empty() => Certainty::Anothers,
-        None => Certainty::Doubtful,
-    };
-    let agreed = |places: &Vec<_>| {
-        let mut fates = places.iter().map(fate);
-        fates.next().filter(|first| fates.all(|it| it == *first))
-    };
-    let verdicts: Vec<Option<Certainty>> = answers.iter().map(agreed).collect();
-    for (index, verdict) in open.into_iter().zip(verdicts) {
-        sorted.uses[index].certainty = verdict.unwrap_or(Certainty::Doubtful);
     }
 }

@@ -29,6 +29,9 @@ pub use workspace::{Loaded, Workspace};
 use crate::failure::{Result, fail};
 use crate::limits::{FILE_BYTES, MIB};
 
+/// Such a file is known by the name of its directory.
+const DIRECTORY_MODULES: [&str; 4] = ["__init__", "index", "mod", "lib"];
+
 /// A tree of files: the live one, or one as it was.
 ///
 /// Paths start at its root, which is the empty path. No method follows a symbolic link.
@@ -85,4 +88,15 @@ pub fn check_size(size: u64) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The name by which other files import this one.
+pub fn module_name(path: &Path) -> Option<&str> {
+    let stem = path.file_name()?.to_str()?.split('.').next()?;
+    let name = if DIRECTORY_MODULES.contains(&stem) {
+        path.parent()?.file_name()?.to_str()?
+    } else {
+        stem
+    };
+    Some(name).filter(|name| !name.is_empty() && !name.contains('\n'))
 }

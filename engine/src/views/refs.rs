@@ -9,7 +9,7 @@ use super::shared::walking::WalkOptions;
 use super::{Context, Output, View};
 use crate::failure::{Result, fail};
 use crate::name::{Cost, Options, Spec, Subject};
-use crate::references::{NO_SERVER, is_qualified, uses_of};
+use crate::references::{ask_servers, is_qualified, uses_of};
 use sorted::SortedUses;
 
 pub struct Refs {
@@ -48,7 +48,8 @@ impl View for Refs {
         let (scope, name) = (self.walk.scope(context)?, context.argument_text());
         let query = context.query(&scope);
         if is_qualified(&name) {
-            let sorted = uses_of(query, &name, NO_SERVER)?;
+            let sorted =
+                uses_of(query, &name, &ask_servers(context.state.servers.as_ref(), query))?;
             return SortedUses::new(sorted, &self.via, self.caps, context).map(Uses::Sorted);
         }
         if !self.via.is_empty() {

@@ -53,7 +53,7 @@ impl View for TypeOf {
             Some(servers) => servers.asking(context.query(&scope)),
         };
         let mut said = without_secrets(&asking.hover(&file, offset)?, &file.document, context);
-        let declared = asking.declarations(&[(&file, offset)]).remove(0)?;
+        let declared = asking.declarations(&[(&file, offset)], false).remove(0)?;
         for place in
             declared.iter().filter(|place| context.workspace.secrets && place.offset.is_some())
         {

@@ -13,8 +13,9 @@ use lensfs_syntax::bindings::{BindingKind, Ecosystem, Separator, Term};
 use super::candidates::{Candidates, is_code};
 use super::family::Family;
 use super::groups::{describe, groups, places, sample};
+use super::oracle::settle;
 use super::resolve::{Planned, Program};
-use super::sort::{declaration_at, settle, sort};
+use super::sort::{declaration_at, sort};
 use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration, is_word_byte};
 use crate::document::Document;
 use crate::failure::{Result, fail};
@@ -181,7 +182,8 @@ impl Renaming {
                 })
         };
         let (groups, via) = (groups(sorted), self.via.as_deref().unwrap_or_default());
-        let listed = || describe(&groups, SHOWN_GROUPS, SAMPLES, mask_secrets);
+        let listed =
+            || describe(&groups, SHOWN_GROUPS, SAMPLES, mask_secrets) + &sorted.why_unasked();
         if self.via.is_none() && !groups.is_empty() {
             fail!(
                 INVAL,
@@ -310,6 +312,7 @@ fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool) ->
     let mut warnings: Vec<String> = cuts
         .map(|(path, skip)| format!("skipped: {} ({})", show_path(path), skip.reason()))
         .collect();
+    warnings.extend(sorted.unasked.iter().map(|cause| format!("unasked: {cause}")));
     if !family.foreign_bases.is_empty() {
         warnings.push(format!(
             "outside_base: if {name} overrides a member of {}, it no longer does",

@@ -168,7 +168,7 @@ impl Program<'_> {
         }
         let is_dependency = |package: &Package| {
             let manifest =
-                dir.starts_with(&package.dir).then(|| package.json()).unwrap_or_default();
+                if dir.starts_with(&package.dir) { package.json() } else { Default::default() };
             let mut versions =
                 DEPENDENCIES.iter().filter_map(|table| manifest[table][&name].as_str());
             // One such as `file:../a` may be the workspace's own.

@@ -211,9 +211,10 @@ fn a_server_settles_only_what_it_knows() {
     let (scope, budget) = (Scope::default(), Budget::of(QUERY_TIME));
     let query =
         Query { workspace: scratch.workspace(), finder: None, scope: &scope, budget: &budget };
-    let declared = |nth| vec![("a.py".into(), text.match_indices("go").nth(nth).map(|it| it.0))];
-    let oracle =
-        |_: &[&Spot]| vec![declared(0), declared(1), vec![("/lib.py".into(), None)], vec![]];
+    let at =
+        |path: &str, offset| Ok(vec![crate::lsp::Declared { path: path.into(), line: 1, offset }]);
+    let declared = |nth| at("a.py", text.match_indices("go").nth(nth).map(|it| it.0));
+    let oracle = |_: &[&Spot]| vec![declared(0), declared(1), at("/lib.py", None), Ok(vec![])];
     let sorted = uses_of(query, "A.go", &oracle).unwrap();
     let found: Vec<Certainty> = sorted.uses[2..].iter().map(|it| it.certainty).collect();
     use Certainty::*;

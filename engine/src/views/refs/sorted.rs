@@ -138,6 +138,7 @@ impl SortedUses {
         if !groups.is_empty() {
             text += "doubtful, by receiver (,via=R lists one):\n";
             text += &describe(&groups, SHOWN_GROUPS, SAMPLES, self.mask_secrets);
+            text += &self.sorted.why_unasked();
             rest +=
                 &format!(", {} doubtful", groups.iter().map(|it| it.spots.len()).sum::<usize>());
         }
@@ -166,6 +167,7 @@ impl SortedUses {
         value["doubtful"] =
             groups.map(|it| json!({ "receiver": it.receiver, "count": it.spots.len() })).collect();
         value["anothers"] = self.sorted.anothers().into();
+        value["unasked"] = json!(self.sorted.unasked);
         value["mentions"] = self.sorted.mentions.len().into();
         let declaration = |Use { spot, .. }: &Use| json!({ "path": show_path(&spot.path), "line": spot.line(), "name": spot.declared().map(full_name) });
         value["declarations"] = self.declarations().map(declaration).collect();

@@ -52,11 +52,19 @@ impl Config {
     }
 
     pub fn excludes_file(&self, work_tree: &Path) -> Option<PathBuf> {
-        self.path("core.excludesfile", work_tree).or_else(|| Some(user_dir()?.join("ignore")))
+        self.path_or_own("core.excludesfile", "ignore", work_tree)
     }
 
     pub fn attributes_file(&self, work_tree: &Path) -> Option<PathBuf> {
-        self.path("core.attributesfile", work_tree).or_else(|| Some(user_dir()?.join("attributes")))
+        self.path_or_own("core.attributesfile", "attributes", work_tree)
+    }
+
+    /// An empty setting means no file, and not the user's own.
+    fn path_or_own(&self, key: &str, own: &str, work_tree: &Path) -> Option<PathBuf> {
+        match self.get(key) {
+            Some(_) => self.path(key, work_tree),
+            None => Some(user_dir()?.join(own)),
+        }
     }
 
     pub fn path(&self, key: &str, work_tree: &Path) -> Option<PathBuf> {

@@ -26,6 +26,30 @@ const KEYWORDS: [&str; 16] = [
     "match", "case", "await", "let",
 ];
 
+/// The languages whose strings and line breaks the lexer knows.
+const LEXED: [&str; 20] = [
+    "rust",
+    "python",
+    "javascript",
+    "typescript",
+    "tsx",
+    "go",
+    "c",
+    "cpp",
+    "java",
+    "csharp",
+    "kotlin",
+    "swift",
+    "ruby",
+    "php",
+    "zig",
+    "lua",
+    "toml",
+    "json",
+    "dart",
+    "protobuf",
+];
+
 /// `code` has no comments in it.
 pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>> {
     let has_any = |marks: &[&str]| marks.iter().any(|mark| code.contains_str(mark));
@@ -38,7 +62,7 @@ pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>>
     };
     // These hold strings that only their parser can find the end of.
     match language.map_or("", |language| language.name) {
-        "" => code.lines().map(Token::Text).collect(),
+        "" | "make" => code.lines().map(Token::Text).collect(),
         "yaml" => lines(has_block_scalar()),
         "shell" => lines(has_any(&["<<"])),
         "ruby" if has_any(&["<<", "%", "/", "`", "#{"]) => lines(has_any(&["<<"])),
@@ -48,7 +72,9 @@ pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>>
         "cpp" | "csharp" if has_any(&["R\"", "@\"", "@$\""]) => lines(true),
         "markdown" if has_any(&["```", "~~~", "\n  ", "\n\t"]) => lines(false),
         "markdown" => code.fields().map(Token::Text).collect(),
-        name => Lexer::new(code, name).run(),
+        "dart" if has_any(&["${", "r'", "r\""]) => lines(true),
+        name if LEXED.contains(&name) => Lexer::new(code, name).run(),
+        _ => lines(true),
     }
 }
 
@@ -176,8 +202,8 @@ impl<'a> Lexer<'a> {
         let past = |from: usize, end: &[u8]| {
             rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len())
         };
-        let has_single_quotes =
-            self.is_script || matches!(self.language, "python" | "ruby" | "php" | "lua");
+        let has_single_quotes = self.is_script
+            || matches!(self.language, "python" | "ruby" | "php" | "lua" | "dart" | "protobuf");
         match rest {
             _ if matches!((self.language, &rest[..word]), ("rust", b"r" | b"br" | b"cr"))
                 && rest.get(word + hashes) == Some(&b'"') =>

@@ -90,6 +90,10 @@ fn space_that_means_something_is_no_layout() {
         ("yaml", "a:\n  b: 1\n", "a:\nb: 1\n"),
         ("sh", "a b\n", "a\nb\n"),
         ("mk", "\ta\n", "  a\n"),
+        ("css", "a .b {}", "a.b {}"),
+        ("sql", "select 'a b'", "select 'a  b'"),
+        ("dart", "f('a b')", "f('a  b')"),
+        ("scala", "if a then\n  b\n  c\n", "if a then\n  b\nc\n"),
     ] {
         assert!(!is_layout(extension, old, new), "{old}");
     }

@@ -122,7 +122,9 @@ def measure(project: Project, repository: str) -> tuple[bool, list[tuple[int, in
         before, status_before = faults(project, tree)
         with mounted(tree) as mount:
             counts = [tokens(mount, tree, symbol) for _, symbol, _ in project.renames]
-            for (file, symbol, via), (ours, plain, word) in zip(project.renames, counts, strict=True):
+            for (file, symbol, via), (ours, plain, word) in zip(
+                project.renames, counts, strict=True
+            ):
                 print(f"  {symbol}: {ours} tokens, rg -n {plain}, rg -nw {word}")
                 print(f"    {rename(mount, file, symbol, via)}", flush=True)
         after, status = faults(project, tree)

@@ -160,5 +160,6 @@ fn the_renames_of_one_request_share_one_timeout() {
     let one = |name| json!({ "op": "rename", "file": "a.py", "symbol": name, "to": format!("{name}_"), "via": [] });
     let request = json!([one("one"), one("two")]);
     assert!(project.sh(&format!("echo '{request}' > .@edit; cat .@edit")).starts_with("ok"));
-    assert!(std::fs::read_to_string(log).unwrap_or_default().lines().count() <= 1);
+    // The request is planned at its write, and again at its close.
+    assert!(std::fs::read_to_string(log).unwrap_or_default().lines().count() <= 2);
 }

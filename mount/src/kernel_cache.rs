@@ -65,6 +65,12 @@ impl KernelCache {
         }
     }
 
+    /// Whether a write that passes the page cache by also drops the pages that it outdates. Every
+    /// kernel that has epochs does that.
+    pub fn sees_direct_writes(&self) -> bool {
+        self.link.get().is_some_and(|link| link.has_epochs)
+    }
+
     pub fn drop_attributes(&self, node: u64) {
         if let Some(link) = self.link.get() {
             // Fails only if the kernel has nothing to drop, here and below.

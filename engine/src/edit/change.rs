@@ -104,11 +104,13 @@ pub fn xattrs(tree: &Tree, path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
 }
 
 pub fn read_xattrs(file: BorrowedFd<'_>) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    let mut names = Vec::with_capacity(XATTR_BYTES);
-    match rustix::fs::flistxattr(file, rustix::buffer::spare_capacity(&mut names)) {
-        Err(rustix::io::Errno::NOTSUP) => return Ok(Vec::new()),
-        listed => listed?,
+    // Most files have none, and asking for the length spares the kernel a large buffer.
+    match rustix::fs::flistxattr_query(file) {
+        Ok(0) | Err(rustix::io::Errno::NOTSUP) => return Ok(Vec::new()),
+        length => length?,
     };
+    let mut names = Vec::with_capacity(XATTR_BYTES);
+    rustix::fs::flistxattr(file, rustix::buffer::spare_capacity(&mut names))?;
     let read = |name: &[u8]| {
         let mut value = Vec::with_capacity(XATTR_BYTES);
         rustix::fs::fgetxattr(file, name, rustix::buffer::spare_capacity(&mut value))?;

@@ -16,8 +16,8 @@ use super::pool::contain;
 
 /// Enough that a few reads from a slow disk leave workers for everyone else.
 pub const WORKERS: usize = 8;
-/// How long the leader spins after an answer: enough for a program to send its next request.
-const AWAKE: Duration = Duration::from_micros(50);
+/// How long the leader stays awake after an answer: enough for an installer to send its next request.
+const AWAKE: Duration = Duration::from_micros(500);
 /// How often a follower checks, and so the longest that a request waits behind a slow one.
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 const AT_ONCE: Option<&Timespec> = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
@@ -50,7 +50,8 @@ impl LeaderFollowers {
         self.away.fetch_sub(1, Relaxed);
         let start = Instant::now();
         while !is_spare && start.elapsed() < AWAKE && !self.has_request(AT_ONCE) {
-            std::hint::spin_loop();
+            // The caller may be waiting for this very processor.
+            std::thread::yield_now();
         }
     }
 

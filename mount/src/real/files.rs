@@ -155,7 +155,9 @@ impl Real {
         );
         // The page cache would split an append at a page's end, and another's could land in between.
         let only_appends = flags.contains(OFlags::WRONLY | OFlags::APPEND);
-        caching.set(FopenFlags::FOPEN_DIRECT_IO, only_appends);
+        // It would also ask for `security.capability` first, and split other writes too.
+        let only_writes = flags.contains(OFlags::WRONLY) && self.kernel.sees_direct_writes();
+        caching.set(FopenFlags::FOPEN_DIRECT_IO, only_appends || only_writes);
         if let Some(node) = self.nodes.lock().get(id) {
             caching.set(FopenFlags::FOPEN_KEEP_CACHE, node.pages == Some(stamp));
             node.pages = stamp.was_settled_at(SystemTime::now()).then_some(stamp);
@@ -171,6 +173,7 @@ impl Real {
         self.locks.release_handle(id, handle);
         let Some((_, file)) = self.files.by_handle.remove(&handle) else { return };
         if file.writable {
+            self.watcher.note_own_change();
             self.hook.closed(&self.paths_of(id), file.fd.as_fd());
         }
         if let Some(node) = self.nodes.lock().get(id) {

@@ -65,6 +65,7 @@ impl Real {
     ) -> Result<Attributes> {
         let writer =
             handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
+        self.watcher.note_own_change();
         let is_by_name = changes.size.is_some() && handle.is_none();
         let stat = self.with_node_to_change((id, thread), is_by_name, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {

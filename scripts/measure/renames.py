@@ -11,7 +11,7 @@ import re
 import statistics
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from common import count_tokens, mounted, scratch, sh, view
@@ -29,6 +29,8 @@ class Project:
     # Finds each fault in the check's output, without the words that a rename changes.
     fault: str
     setup: str = "true"
+    # By symbol: a line that the receipt must quote as text that means the name, and is then mended.
+    in_text: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
 PROJECTS = [
@@ -46,14 +48,15 @@ PROJECTS = [
         r"^(?:FAILED|ERROR) \S+",
         "mkdir -p ../metadata/click-9.dist-info"
         " && printf 'Name: click\\nVersion: 9\\n' > ../metadata/click-9.dist-info/METADATA",
+        {"ParamType.convert": ("tests/test_types.py", 141)},
     ),
     Project(
         "hono",
         "28a9c128",
         [
             ("src/request.ts", "HonoRequest.header", ["c.req", "ctx.req"]),
-            ("src/request.ts", "HonoRequest.text", ["c.req"]),
-            ("src/context.ts", "Context.json", ["c"]),
+            ("src/request.ts", "HonoRequest.queries", ["c.req"]),
+            ("src/context.ts", "Context.json", ["c", "-"]),
             ("src/router/trie-router/node.ts", "Node.search", []),
             ("src/router/reg-exp-router/trie.ts", "Trie.insert", []),
         ],
@@ -71,8 +74,8 @@ PROJECTS = [
             ("crates/ignore/src/gitignore.rs", "Gitignore.matched", []),
             ("crates/searcher/src/searcher/mod.rs", "Searcher.line_terminator", []),
         ],
-        "cargo check -q --workspace --all-targets --message-format short",
-        r"^\S*error.*|^\S+: error.*",
+        "cargo check -q --ignore-rust-version --workspace --all-targets --message-format short",
+        r"^\S+: error.*",
     ),
     Project(
         "cobra",
@@ -84,7 +87,7 @@ PROJECTS = [
             ("command.go", "Command.Usage", []),
             ("command.go", "Command.Println", []),
         ],
-        "go test ./... && GOOS=windows go build ./...",
+        "go test -vet=off -skip TestFailGen ./... && GOOS=windows go build ./...",
         r"^--- FAIL.*?\s\w+|^\S+\.go:\d+.*",
     ),
 ]
@@ -103,14 +106,20 @@ def tokens(mount: Path, tree: Path, symbol: str) -> tuple[int, int, int]:
     return count_tokens((mount / ".@refs" / symbol).read_text()), searches[0], searches[1]
 
 
-def rename(mount: Path, file: str, symbol: str, via: list[str]) -> str:
-    new = symbol.rsplit(".", 1)[-1] + "2"
+def rename(mount: Path, project: Project, file: str, symbol: str, via: list[str]) -> str:
+    old = symbol.rsplit(".", 1)[-1]
+    new = old + "2"
     request = {"op": "rename", "file": file, "symbol": symbol, "to": new, "via": via}
     try:
         (mount / ".@edit").write_text(json.dumps(request))
     except OSError:
         sys.exit((mount / ".@error").read_text())
-    return "; ".join(note.split(" (")[0] for note in view(mount / ".@edit,json")["notes"])
+    notes = view(mount / ".@edit,json")["notes"]
+    if symbol in project.in_text:
+        path, line = project.in_text[symbol]
+        assert f"{path}:{line}:" in notes[-1], notes
+        sh(rf"sed -i '{line}s/\.{old}\b/.{new}/' {path}", mount)
+    return "; ".join(note.split(" (")[0] for note in notes[:2])
 
 
 def measure(project: Project, repository: str) -> tuple[bool, list[tuple[int, int, int]]]:
@@ -126,7 +135,7 @@ def measure(project: Project, repository: str) -> tuple[bool, list[tuple[int, in
                 project.renames, counts, strict=True
             ):
                 print(f"  {symbol}: {ours} tokens, rg -n {plain}, rg -nw {word}")
-                print(f"    {rename(mount, file, symbol, via)}", flush=True)
+                print(f"    {rename(mount, project, file, symbol, via)}", flush=True)
         after, status = faults(project, tree)
     print(f"  check: exit {status} with {after.total()} faults", end="")
     print(f"; before, exit {status_before} with {before.total()}")

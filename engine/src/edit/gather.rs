@@ -40,6 +40,8 @@ pub struct Gatherer<'a> {
     /// The paths that operations so far give to a file, and those that they take one from.
     made: BTreeSet<PathBuf>,
     vacated: BTreeSet<PathBuf>,
+    /// The literal texts that operations replace, by the file that they name.
+    replaced: Vec<(PathBuf, String)>,
     renamed: Vec<String>,
     /// The new names that renames give, with their files and owners.
     given: BTreeSet<(PathBuf, String)>,
@@ -69,6 +71,7 @@ pub fn gather(
         has_steps: operations.iter().any(|operation| operation.order != Order::Together),
         made: BTreeSet::new(),
         vacated: BTreeSet::new(),
+        replaced: operations.iter().filter_map(Operation::replaced_text).collect(),
         renamed: Vec::new(),
         given: BTreeSet::new(),
         notes: Vec::new(),
@@ -158,8 +161,9 @@ impl Gatherer<'_> {
         let (scope, budget) = (Scope::default(), Budget::of(QUERY_TIME));
         let query =
             Query { workspace: self.workspace, finder: None, scope: &scope, budget: &budget };
-        let renamed =
-            renaming.plan(query, (path, &document), self.oracle, operation.force).in_file(path)?;
+        let renamed = renaming
+            .plan(query, (path, &document), self.oracle, &self.replaced, operation.force)
+            .in_file(path)?;
         if !self.given.insert((path.into(), renamed.new_name)) && !operation.force {
             fail!(EXIST, "{}: two renames give the name `{}`", show_path(path), renaming.to);
         }

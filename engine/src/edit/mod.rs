@@ -96,7 +96,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     pub changes: Vec<Change>,
     pub unchanged: Vec<Change>,
-    /// The files whose new lines a regex or a glob made, so that the writer has not seen them.
+    /// The files whose new lines a regex, a glob or a rename made, which the writer has not seen.
     pub swept: BTreeSet<PathBuf>,
     /// Outermost first.
     pub made_dirs: Vec<PathBuf>,

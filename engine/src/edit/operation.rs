@@ -32,6 +32,19 @@ pub struct Operation {
     pub order: Order,
 }
 
+impl Operation {
+    /// The file that it names, and the literal text that it replaces there.
+    pub fn replaced_text(&self) -> Option<(PathBuf, String)> {
+        match (&self.files, &self.action) {
+            (
+                Files::Named(path),
+                Action::Put(Put { place: Place::Old(needle), how: How::Replace, .. }),
+            ) if !needle.regex => Some((path.clone(), needle.text.clone())),
+            _ => None,
+        }
+    }
+}
+
 /// Whether an operation sees what those before it did. Those of one step do not see each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {

@@ -51,10 +51,11 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// The files that a regex or a glob works on.
+    /// The files that a regex, a glob or a rename works on.
     pub fn swept(&self) -> BTreeSet<PathBuf> {
         let sweeps = |operation: &Operation| {
             matches!(operation.files, Files::Globs(_))
+                || matches!(operation.action, Action::Replace(_))
                 || needle_of(operation).is_some_and(|needle| needle.regex)
         };
         let sweeping = self.operations.iter().filter(|(operation, _)| sweeps(operation));

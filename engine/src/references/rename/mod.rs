@@ -1,18 +1,18 @@
-//! What a rename changes, and what it leaves.
+//! What a rename changes.
 
 mod clash;
+mod leftovers;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, Separator, Term};
 
 use super::candidates::{Candidates, is_code};
-use super::family::Family;
-use super::groups::{describe, groups, places, sample};
+use super::groups::{describe, groups};
 use super::oracle::settle;
 use super::resolve::{Planned, Program};
 use super::sort::{declaration_at, sort};
@@ -20,14 +20,13 @@ use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration, is_
 use crate::document::Document;
 use crate::failure::{Result, fail};
 use crate::outline::Symbol;
-use crate::scan::{counted, show_line, show_path};
+use crate::scan::{counted, show_line};
 use crate::search::Query;
 
 /// A refusal shows lines of so many groups.
 const SHOWN_GROUPS: usize = 40;
 const SAMPLES: usize = 3;
 const MOST_LISTED: usize = 12;
-const MOST_QUOTED: usize = 5;
 
 #[derive(Clone)]
 pub struct Renaming {
@@ -52,12 +51,14 @@ pub struct Renamed {
 }
 
 impl Renaming {
-    /// `force` skips the checks for clashes.
+    /// `replaced` has the texts that the rest of the request replaces, by file. `force` skips the
+    /// checks for clashes.
     pub fn plan(
         &self,
         query: Query<'_>,
         (path, document): (&Path, &Arc<Document>),
         oracle: Oracle<'_>,
+        replaced: &[(PathBuf, String)],
         force: bool,
     ) -> Result<Renamed> {
         let (program, path) = (Program::new(query, Planned::new()), Arc::from(path));
@@ -72,6 +73,7 @@ impl Renaming {
         }
         let (mut sorted, family) = sort(&program, &targets, &candidates);
         settle(&mut sorted, &family, oracle);
+        sorted.mentions.retain(|it| !leftovers::is_replaced(it, replaced));
         check_time(query)?;
         if !sorted.with(Certainty::Sure).any(|it| it.spot.is_at(&targets[0])) {
             fail!(INVAL, "the name of `{name}` is no plain word; use `old`");
@@ -97,8 +99,8 @@ impl Renaming {
         }
         let count = files.values().map(|(_, spans)| spans.len()).sum();
         let mut notes = vec![self.summary(&sorted, &name, (count, taken))];
-        notes.extend(what_is_left(&sorted, &name));
-        let warnings = warnings(&sorted, &family, &name, query.workspace.secrets);
+        notes.extend(leftovers::notes(&sorted, query.workspace.secrets));
+        let warnings = leftovers::warnings(&sorted, &family, &name, query.workspace.secrets);
         let new_name = [name.strip_suffix(&word).unwrap_or(&name), self.new_word()].concat();
         Ok(Renamed { word, new_name, files, notes, warnings })
     }
@@ -185,14 +187,17 @@ impl Renaming {
         let listed =
             || describe(&groups, SHOWN_GROUPS, SAMPLES, mask_secrets) + &sorted.why_unasked();
         if self.via.is_none() && !groups.is_empty() {
+            let text = leftovers::likely_text(sorted, mask_secrets)
+                .map(|text| format!("\nThe same request can mend, with `old`, the {text}"));
             fail!(
                 INVAL,
-                "`{name}` has {} and these doubtful ones, by receiver:\n{}Send it again with \"via\":[…], naming the receivers (or PATH:LINE) that are `{name}`; [] takes none.",
+                "`{name}` has {} and these doubtful ones, by receiver:\n{}Send it again with \"via\":[…], naming the receivers (or PATH:LINE) that are `{name}`; [] takes none.{}",
                 counted(
                     sorted.with(Certainty::Sure).filter(|it| !it.is_declaration).count(),
                     "sure use"
                 ),
-                listed()
+                listed(),
+                text.unwrap_or_default()
             );
         }
         // One whose uses are all proven is no slip: a language server may have settled them since.
@@ -273,79 +278,4 @@ fn replacement(halves: &[Use], old: &str, new: &str) -> Option<(Range<usize>, Ve
     }
     let modifiers = text[start..span.start].to_str_lossy();
     Some((start..span.end, format!("{left}: {modifiers}{right}").into()))
-}
-
-fn what_is_left(sorted: &Sorted, name: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    let anothers = sorted.anothers();
-    parts.extend((anothers > 0).then(|| format!("{anothers} another's")));
-    let groups = groups(sorted);
-    if !groups.is_empty() {
-        let count: usize = groups.iter().map(|it| it.spots.len()).sum();
-        let each = groups.iter().map(|it| format!("{} {}", it.receiver, it.spots.len()));
-        parts.push(format!("{count} doubtful ({})", listed(each.collect())));
-    }
-    if !sorted.mentions.is_empty() {
-        let (count, is_few) = (sorted.mentions.len(), sorted.mentions.len() <= MOST_LISTED);
-        let spells_it = |it: &&Spot| {
-            is_few
-                || name.contains('.')
-                    && it.document.text()[..it.span.end].ends_with(name.as_bytes())
-        };
-        let shown = places(sorted.mentions.iter().filter(spells_it), MOST_LISTED);
-        let which = match is_few {
-            _ if shown.is_empty() => String::new(),
-            true => format!(" ({shown})"),
-            false => format!(" (as {name}: {shown})"),
-        };
-        parts.push(format!("{count} in comments, strings and other files{which}"));
-    }
-    Some(if parts.is_empty() {
-        "left: nothing".into()
-    } else {
-        format!("left: {}", parts.join("; "))
-    })
-}
-
-fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool) -> Vec<String> {
-    let cuts = sorted.skipped.iter().filter(|(_, skip)| skip.is_cut());
-    let mut warnings: Vec<String> = cuts
-        .map(|(path, skip)| format!("skipped: {} ({})", show_path(path), skip.reason()))
-        .collect();
-    warnings.extend(sorted.unasked.iter().map(|cause| format!("unasked: {cause}")));
-    if !family.foreign_bases.is_empty() {
-        warnings.push(format!(
-            "outside_base: if {name} overrides a member of {}, it no longer does",
-            family.foreign_bases.join(" or ")
-        ));
-    }
-    let quoted: Vec<&Spot> = sorted.mentions.iter().filter(|it| is_quoted_name(it)).collect();
-    if !quoted.is_empty() {
-        let line = |it: &&Spot| {
-            format!("\n {}:{}:{}", show_path(&it.path), it.line(), sample(it, mask_secrets))
-        };
-        let (first, rest) = quoted.split_at(MOST_QUOTED.min(quoted.len()));
-        let rest = if rest.is_empty() {
-            String::new()
-        } else {
-            format!("\n {}", places(rest.iter().copied(), MOST_LISTED))
-        };
-        let lines: String = first.iter().map(line).collect();
-        warnings
-            .push(format!("named_in_string: these were left, and may look it up:{lines}{rest}"));
-    }
-    warnings
-}
-
-/// `"name"` or `"a.b.name"` in code, as reflection and mocks take.
-fn is_quoted_name(spot: &Spot) -> bool {
-    let text = spot.document.text();
-    let is_path = |byte: &&u8| is_word_byte(byte) || b".:".contains(byte);
-    let opening = text[..spot.span.start].iter().rev().find(|byte| !is_path(byte));
-    let is_comment =
-        |it: &crate::outline::Outline| it.comments.iter().any(|it| it.contains(&spot.span.start));
-    matches!(opening, Some(b'"' | b'\''))
-        && opening == text.get(spot.span.end)
-        && is_code(&spot.document)
-        && !spot.document.outline().is_ok_and(is_comment)
 }

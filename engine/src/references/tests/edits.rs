@@ -147,6 +147,55 @@ fn a_name_in_a_string_is_left_and_shown() {
 }
 
 #[test]
+fn text_that_means_the_name_is_quoted_and_other_text_is_counted() {
+    let project = "== a.py
+class A:
+    def go(self): pass
+    def b(self): 'Like `go`.'
+class B:
+    def go(self): 'Not `go`.'
+def f(a: A, b: B):
+    a.go()  # go on
+    b.go()  # as b.go() does
+    exec('make().go()')
+    # see a.go
+== a.md
+Call pkg.A.go. Then go.
+== a.go
+package p
+// Go starts it.
+// Go on.
+func Go() {}
+";
+    let receipt = |file, symbol| {
+        Scratch::new(&files(project)).write(".@edit,brief", &rename(file, symbol, "Run")).unwrap()
+    };
+    let expected = "text that seems to mean it:
+ a.py:9:exec('make().go()')
+ a.py:3:def b(self): 'Like `go`.'
+ a.py:10:# see a.go
+ a.md:1
+a.py +2 -2: 2 A.Run; 7 f
+ 2:def Run(self): pass
+ 7:a.Run()  # go on
+";
+    let python = receipt("a.py", "A.go");
+    assert!(python.ends_with(expected), "{python}");
+    assert!(receipt("a.go", "Go").contains("mean it:\n a.go:2:// Go starts it.\na.go +1"));
+}
+
+#[test]
+fn a_refusal_quotes_the_comments_and_the_next_request_can_mend_them() {
+    let project = "== a.py\nclass A:\n    def go(self): pass\ndef f(x):\n    x.go()\n# See A.go.\n";
+    let request = rename("a.py", "A.go", "run");
+    refused(project, &request, "seems to mean it:\n a.py:5:# See A.go.");
+    let mend = r#"{"file":"a.py","old":"See A.go","content":"See A.run"}"#;
+    let request = format!("{}\n{mend}", request.replace('}', r#","via":["x"]}"#));
+    let receipt = check(project, &request, &project.replace("go", "run"));
+    assert!(receipt.contains("left: nothing\na.py"), "{receipt}");
+}
+
+#[test]
 fn moves_leave_tidy_files() {
     let to = |symbol: &str, to: &str| {
         let file = format!("a.{}", Path::new(to).extension().unwrap().display());

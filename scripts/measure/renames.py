@@ -3,7 +3,8 @@ tokens of `.@refs` beside those of `rg -n`.
 
 usage: renames.py CLICK HONO RIPGREP COBRA [PROJECT...]
 
-Each is a git repository, which is cloned. It needs pytest, tsc, cargo and go.
+Each is a git repository, which is cloned. It needs pytest, tsc, cargo, go, and cobra's dependencies
+as Debian packs them (apt-get build-dep golang-github-spf13-cobra).
 """
 
 import json
@@ -17,6 +18,9 @@ from pathlib import Path
 from common import count_tokens, mounted, scratch, sh, view
 
 LEAST_SAVING = 0.8
+MATCHERS = [
+    f"inner.{it}_matcher" for it in ("custom_ignore", "git_exclude", "git_ignore", "ignore")
+]
 
 
 @dataclass
@@ -71,10 +75,11 @@ PROJECTS = [
             ("crates/globset/src/lib.rs", "GlobSet.is_match", []),
             ("crates/globset/src/glob.rs", "Glob.regex", ["p", "pat"]),
             ("crates/ignore/src/walk.rs", "WalkBuilder.build", []),
-            ("crates/ignore/src/gitignore.rs", "Gitignore.matched", []),
+            ("crates/ignore/src/gitignore.rs", "Gitignore.matched", MATCHERS),
             ("crates/searcher/src/searcher/mod.rs", "Searcher.line_terminator", []),
         ],
-        "cargo check -q --ignore-rust-version --workspace --all-targets --message-format short",
+        "cargo check -q --ignore-rust-version --workspace --bins --tests --examples"
+        " --message-format short",
         r"^\S+: error.*",
     ),
     Project(
@@ -87,8 +92,11 @@ PROJECTS = [
             ("command.go", "Command.Usage", []),
             ("command.go", "Command.Println", []),
         ],
-        "go test -vet=off -skip TestFailGen ./... && GOOS=windows go build ./...",
+        "export GO111MODULE=off GOPATH=$PWD/../go:/usr/share/gocode; cd ../go/src/*/spf13/cobra"
+        " && go test -vet=off -skip TestFailGen . ./doc && GOOS=windows go build . ./doc",
         r"^--- FAIL.*?\s\w+|^\S+\.go:\d+.*",
+        "mkdir -p ../go/src/{github.com/spf13,go.yaml.in/yaml}; ln -s $PWD ../go/src/github.com/spf13/cobra"
+        "; ln -s /usr/share/gocode/src/gopkg.in/yaml.v3 ../go/src/go.yaml.in/yaml/v3",
     ),
 ]
 

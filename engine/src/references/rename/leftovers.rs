@@ -46,7 +46,7 @@ pub fn likely_text(sorted: &Sorted, mask_secrets: bool) -> Option<String> {
     let (mut in_code, elsewhere): (Vec<&Spot>, Vec<&Spot>) =
         likely.partition(|it| is_code(&it.document));
     // A string may be run, and a comment can only mislead.
-    in_code.sort_by_key(|it| !reads_as_call(it) || is_in_comment(it));
+    in_code.sort_by_key(|it| !is_call_in_string(it));
     let lines = lines(&in_code, &elsewhere, mask_secrets);
     (!lines.is_empty()).then(|| format!("text that seems to mean it:{lines}"))
 }
@@ -75,7 +75,7 @@ fn lines(quoted: &[&Spot], others: &[&Spot], mask_secrets: bool) -> String {
 /// How the code spells the renamed name, which comments and strings are likely to copy.
 struct Clues<'a> {
     declarations: Vec<&'a Spot>,
-    /// Its owners, and the receivers of its uses.
+    /// Its owners, and the receivers of its uses that no namesake has.
     qualifiers: BTreeSet<&'a str>,
     /// The receivers of the uses that were left.
     others: BTreeSet<&'a str>,
@@ -88,12 +88,14 @@ impl<'a> Clues<'a> {
             sure().filter(|it| it.is_declaration).map(|it| &it.spot).collect();
         let owners =
             declarations.iter().filter_map(|it| full_name(it.declared()?).rsplit('.').nth(1));
-        let receivers =
-            sure().map(|it| &*it.receiver).filter(|it| *it != BARE && !OWN.contains(it));
-        let others = sorted.uses.iter().filter(|it| it.certainty != Certainty::Sure);
+        let with = |certainty| sorted.with(certainty).map(|it| &*it.receiver);
+        let anothers: BTreeSet<&str> = with(Certainty::Anothers).collect();
+        let receivers = with(Certainty::Sure)
+            .filter(|it| *it != BARE && !OWN.contains(it) && !anothers.contains(it));
+        let qualifiers = owners.chain(receivers).collect();
         Clues {
-            qualifiers: owners.chain(receivers).collect(),
-            others: others.map(|it| &*it.receiver).collect(),
+            qualifiers,
+            others: with(Certainty::Doubtful).chain(anothers).collect(),
             declarations,
         }
     }
@@ -109,9 +111,7 @@ impl<'a> Clues<'a> {
         let last = receiver.rsplit(['.', ':']).next().unwrap_or_default();
         self.qualifiers.contains(&*receiver)
             || (self.qualifiers.contains(last) && last.starts_with(char::is_uppercase))
-            || (reads_as_call(mention)
-                && is_code(&mention.document)
-                && !self.others.contains(&*receiver))
+            || (is_call_in_string(mention) && !self.others.contains(&*receiver))
     }
 }
 
@@ -160,9 +160,11 @@ fn is_quoted_name(spot: &Spot) -> bool {
         && !is_in_comment(spot)
 }
 
-fn reads_as_call(spot: &Spot) -> bool {
+fn is_call_in_string(spot: &Spot) -> bool {
     let text = spot.document.text();
-    text[..spot.span.start].ends_with(b").") || text[spot.span.end..].starts_with(b"(")
+    let is_call =
+        text[..spot.span.start].ends_with(b").") || text[spot.span.end..].starts_with(b"(");
+    is_call && is_code(&spot.document) && !is_in_comment(spot)
 }
 
 fn is_in_comment(spot: &Spot) -> bool {

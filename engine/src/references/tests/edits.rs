@@ -159,6 +159,7 @@ def f(a: A, b: B):
     b.go()  # as b.go() does
     exec('make().go()')
     # see a.go
+    # or c.go()
 == a.md
 Call pkg.A.go. Then go.
 == a.go

@@ -17,7 +17,9 @@ impl LineRange {
         let number = |digits: &str| {
             let plain = digits.bytes().all(|byte| byte.is_ascii_digit());
             digits.parse::<usize>().ok().filter(|_| plain).ok_or_else(|| {
-                Failure::invalid(format!("`{text}` is not a line range; write 10-20, 10 or 10-"))
+                Failure::invalid(format!(
+                    "`{text}` is not a line range; write 10-20, 10, 10- or -10"
+                ))
             })
         };
         let (first, last) = match text.split_once('-') {

@@ -354,11 +354,18 @@ impl Outline {
             strsim::jaro_winkler(leaf, &symbol.leaf().to_lowercase())
                 + strsim::jaro_winkler(&wanted, &symbol.address.to_lowercase()) / 4.0
         };
-        let is_offered = |it: &&Symbol| it.kind.is_field() || it.kind == SymbolKind::Package;
-        let members =
-            self.members.iter().filter(is_offered).filter(|member| likeness(member) > 1.0);
-        let mut scored: Vec<(f64, &Symbol)> =
-            self.symbols.iter().chain(members).map(|symbol| (likeness(symbol), symbol)).collect();
+        let packages = || self.members.iter().filter(|it| it.kind == SymbolKind::Package);
+        let fields = self.members.iter().filter(|it| it.kind.is_field() && likeness(it) > 1.0);
+        let offered: Vec<&Symbol> = match packages().next() {
+            Some(_) => packages().collect(),
+            None => self.symbols.iter().chain(fields).collect(),
+        };
+        // A module's path ends in the name that it goes by.
+        let ends_so = |symbol: &Symbol| f64::from(symbol.name.ends_with(&format!("/{name}")));
+        let mut scored: Vec<(f64, &Symbol)> = offered
+            .into_iter()
+            .map(|symbol| (likeness(symbol) + ends_so(symbol), symbol))
+            .collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         let message = match self
             .candidates(scored.into_iter().take(8).map(|(_, symbol)| symbol), lines)

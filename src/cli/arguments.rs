@@ -8,8 +8,10 @@ use lensfs_engine::{Limits, Supervisor};
 
 const EXAMPLES: &str = "Examples:
   lensfs run -- bash                 a shell in which this directory has views
-  cat .@help                         there: the whole interface on one page
-  lensfs cat src/main.rs.@outline    one view, with no mount
+  cat .@help                         there: the cheapest ways to work, and topics for the rest
+  lensfs cat .@show,brief/NAME       a declaration from anywhere, with no mount
+  lensfs cat .@refs/Type.name        its uses, without those of namesakes
+  lensfs cat .@changes .@check,new   what differs from HEAD, by symbol, and what it broke
   git diff | lensfs edit -C ../copy  one edit, with no mount
   lensfs undo                        take back the latest command or edit
 

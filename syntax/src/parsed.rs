@@ -23,6 +23,7 @@ pub struct Parsed {
     pub uses: Uses,
 }
 
+#[derive(Clone)]
 pub struct Declaration {
     pub kind: SymbolKind,
     /// With what exists only to hold it, such as `export`.
@@ -87,6 +88,21 @@ impl Parsed {
 
     pub fn add_unparsed(&mut self, span: Range<usize>) {
         self.uses.unparsed.push((span.start as u32, span.end as u32));
+    }
+
+    /// Makes a member of each name that a member's statement also declares.
+    pub fn declare_neighbours(&mut self) {
+        let neighbours = |found: &Declaration| {
+            let names = [std::slice::from_ref(&found.name), &found.also_declares].concat();
+            let one = |name: &Range<usize>| {
+                Declaration { name: name.clone(), ..found.clone() }.beside(&names)
+            };
+            let is_inside = |name: &&Range<usize>| name.end <= found.statement.end;
+            found.also_declares.iter().filter(is_inside).map(one).collect::<Vec<_>>()
+        };
+        let members = self.declarations.iter().filter(|it| it.is_member);
+        let more: Vec<Declaration> = members.flat_map(neighbours).collect();
+        self.declarations.extend(more);
     }
 
     pub fn doubt_all(&mut self, text: &[u8]) {

@@ -63,6 +63,7 @@ const VALID: &[(&str, &str)] = &[
     ("a.yaml", "{% if a %}\nb: {{ c }}:{{ d }}\n{% endif %}\n"),
     ("a.rb", "def f(r)\n  g(r.\n    end,\n    end: 1)\n  ending\nend\n"),
     ("a.go", "package a\n\nvar n = new(size(3))\n"),
+    ("a.go", "package a\n\ntype T struct {\n\tA int\n}"),
     ("A.java", "class A { int f(Object o) { return switch (o) { case final String s -> 1; case S.Dot(int x) -> 2; default -> 0; }; } }\n"),
     ("a.kt", "class Pin { val code = 4 }\n\nfun f(x: Any) = when (x) {\n  is A if x.ok -> 1\n  else -> 0\n}\n"),
     ("a.kt", "fun f() {\n  val open = true\n  open.let { }\n}\n"),

@@ -4,8 +4,10 @@ use std::fs;
 
 use crate::support::{Project, eventually, is_running};
 
-/// Its grammar's scanner never returns.
-const SPINS: &str = "val x = 1\n@Test";
+/// Kotlin's grammar reads to the end of the file for each comment that is left open.
+fn spinning_text() -> String {
+    format!("val x = 1\nf(\n{}", "/* ".repeat(300_000))
+}
 
 fn parsers(project: &Project) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{}/task", project.daemon())).unwrap().flatten();
@@ -29,7 +31,7 @@ fn a_crash_or_a_spin_fails_only_its_file() {
     let aborts = format!("x = <<{}\nhi\n", "A".repeat(256));
     let project = Project::new()
         .with("a.rb", aborts)
-        .with("a.kt", SPINS)
+        .with("a.kt", spinning_text())
         .with("a.go", "package a\nfunc f() {}\n")
         .mounted();
     let script =
@@ -84,7 +86,7 @@ fn a_parser_that_is_killed_or_stopped_is_no_fault_of_the_file() {
 
 #[test]
 fn parsers_die_with_a_killed_daemon_even_in_a_spin() {
-    let project = Project::new().with("a.kt", SPINS).mounted();
+    let project = Project::new().with("a.kt", spinning_text()).mounted();
     let mut reader = project
         .command("cat")
         .arg("a.kt.@outline")

@@ -100,6 +100,12 @@ impl Grammar {
         detail: Detail,
         recent: &mut RecentTrees,
     ) -> Result<Parsed, ParseError> {
+        // Go's grammar, for one, needs the last line to end.
+        if text.last().is_some_and(|last| *last != b'\n') {
+            let mut parsed = self.parse(&[text, b"\n"].concat(), detail, recent)?;
+            parsed.map_offsets(|at| at.min(text.len()));
+            return Ok(parsed);
+        }
         let retries_left = RETRY_BYTES / text.len().max(1);
         let mut parsed = Parsed::default();
         let readings = Attempt { grammar: self, recent, retries_left }.read(text, &mut parsed)?;

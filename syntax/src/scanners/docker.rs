@@ -53,6 +53,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
         stage.into_iter().for_each(|stage| parsed.declarations[stage].statement.end = whole.end);
         parsed.add_unparsed(whole);
     }
+    parsed.declare_neighbours();
     if parsed.lost.pop().is_some() {
         parsed.doubt_all(text);
     }

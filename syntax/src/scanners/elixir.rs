@@ -86,18 +86,19 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
     let mut tokens = Tokens::with_brackets(text, &LEXICON, bracket);
     let mut bodies = vec![tokens.whole()];
     while let Some(body) = bodies.pop() {
-        let mut above: Option<Head<'_>> = None;
+        let (mut above, mut attributes) = (None::<Head<'_>>, Vec::new());
         for whole in tokens.cut(body, |rest| statement_end(&tokens, rest)) {
             let first = whole.start;
             if tokens.word(first) == "@" && tokens.is_any(first + 1, ATTRIBUTES)
                 || tokens.is_any(first, "attr slot") && tokens.is(first + 1, Kind::Literal)
             {
-                tokens.add_attribute(whole);
+                attributes.push(whole);
                 continue;
             }
             let opens = |&at: &usize| tokens.word(at) == "do" && !is_key(&tokens, at);
             let block = tokens.level(whole.clone()).find(opens);
             let found = named(&tokens, whole.start..block.unwrap_or(whole.end));
+            attach(&mut tokens, std::mem::take(&mut attributes), found.as_ref());
             let is_function = matches!(found, Some((SymbolKind::Fn | SymbolKind::Macro, _)));
             let head = found.as_ref().filter(|_| is_function).map(|(_, name)| {
                 let count = arity(&tokens, name.end);
@@ -126,6 +127,17 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
     }
     add_words_with_bangs(&mut tokens);
     tokens.finish()
+}
+
+/// A `@spec` may stand apart from its function, and a constant takes no `@doc`.
+fn attach(tokens: &mut Tokens<'_>, attributes: Vec<Run>, next: Option<&(SymbolKind, Run)>) {
+    let Some((_, name)) = next.filter(|(kind, _)| *kind != SymbolKind::Field) else { return };
+    let is_anothers = |it: &Run| {
+        let is_call = tokens.word(it.start + 1) == "spec" && tokens.is(name.start, Kind::Word);
+        is_call && tokens.word(it.start + 2) != tokens.word(name.start)
+    };
+    let first = attributes.iter().rposition(is_anothers).map_or(0, |last| last + 1);
+    attributes.into_iter().skip(first).for_each(|own| tokens.add_attribute(own));
 }
 
 /// The length of the list that opens at `open`, if one does. A binary has commas of its own.

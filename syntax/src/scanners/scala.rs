@@ -1,5 +1,7 @@
 //! Scala 2 and 3, with braces or with indentation.
 
+use lensfs_text::lines::line_start;
+
 use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
@@ -37,6 +39,7 @@ fn literal(text: &[u8], at: usize) -> Option<Literal> {
 
 pub fn scan(text: &[u8], _: Detail) -> Parsed {
     let mut tokens = Tokens::new(text, &LEXICON);
+    tokens.parsed.remarks.retain(|(span, _)| !ends_region(text, span));
     let mut bodies = vec![(tokens.whole(), SymbolKind::Object)];
     while let Some((mut body, holder)) = bodies.pop() {
         while !body.is_empty() {
@@ -50,6 +53,13 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
         }
     }
     tokens.finish()
+}
+
+/// A comment on its own line that is deeper than the next line belongs to the code above it.
+fn ends_region(text: &[u8], comment: &std::ops::Range<usize>) -> bool {
+    let margin = &text[line_start(text, comment.start)..comment.start];
+    let next = text.len() - text[comment.end..].trim_ascii_start().len();
+    margin.trim_ascii().is_empty() && margin.len() > next - line_start(text, next)
 }
 
 fn past_annotations(tokens: &Tokens<'_>, mut at: usize) -> usize {
@@ -91,7 +101,7 @@ fn statement_end(tokens: &Tokens<'_>, run: Run) -> usize {
     let is_import = tokens.is_any(run.start, "import export");
     // Only an indented region can hold declarations outside of brackets.
     let mut has_region = head.is_some_and(|at| tokens.word(at) == "extension");
-    let (mut has_value, mut is_past_first_line) = (false, false);
+    let (mut has_value, mut has_cases, mut is_past_first_line) = (false, false, false);
     if tokens.word(run.start) == ";" {
         return run.end.min(run.start + 1);
     }
@@ -102,7 +112,10 @@ fn statement_end(tokens: &Tokens<'_>, run: Run) -> usize {
             has_region |= is_due
                 || tokens.before(at) == ")" && has_value && tokens.indent(at) > own && !declares;
             let is_block = tokens.word(at) == "{" && tokens.follows_blank_line(at);
+            // The cases of a `match` need not be indented.
+            has_cases |= tokens.is_any(at - 1, "match catch") && tokens.indent(at) == own;
             let is_joined = tokens.is_any(at, JOINERS) && !is_block
+                || has_cases && tokens.word(at) == "case" && tokens.indent(at) == own
                 || is_operator(tokens, at) && !tokens.is_attached(at + 1)
                 || tokens.word(at) == "("
                     && head.is_some()

@@ -47,6 +47,14 @@ const CONSTRAINTS: &str = "constraint primary foreign unique check exclude like 
 /// A line that starts with one of these is no part of a plain statement above it.
 const STARTERS: &str = "create grant revoke print exec use declare begin commit";
 
+/// A line that starts with one of these is a statement, unless it follows one of `LEADS`.
+const CHANGES: &str = "insert update delete merge truncate";
+const LEADS: &str = "on for or before after of do also instead then as ,";
+static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)^--\s*(\+goose|\+migrate|migrate:|changeset|liquibase|rollback|atlas:)")
+        .expect("a constant pattern")
+});
+
 fn standard_literal(text: &[u8], at: usize) -> Option<Literal> {
     let rest = &text[at..];
     let follows_word = text[..at].last().is_some_and(|byte| is_word_byte(*byte));
@@ -91,6 +99,8 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
     if !tokens.is_sound {
         tokens = Some(Tokens::new(text, other)).filter(|it| it.is_sound).unwrap_or(tokens);
     }
+    // A migration tool's directive is about the file, and is no statement's doc.
+    tokens.parsed.remarks.retain(|(span, _)| !DIRECTIVE.is_match(&text[span.clone()]));
     let mut script = Script { tokens, delimiter: None, has_batches: false };
     let mut rest = script.tokens.whole();
     script.has_batches = rest.clone().any(|at| script.ends_batch(at));
@@ -188,17 +198,23 @@ impl Script<'_> {
 
     fn plain_end(&self, first: usize, run: Run) -> (usize, bool) {
         let tokens = &self.tokens;
+        let (mut has_as, mut has_query) = (false, false);
         for at in tokens.level(run.clone()) {
             if tokens.word(at) == ";" || self.ends_batch(at) {
                 return (at + usize::from(tokens.word(at) == ";"), true);
             }
+            let is_second_query = self.is_any(at, "select")
+                && (has_query || !has_as)
+                && !self.is_any(at - 1, "union all distinct except intersect minus for on");
+            has_as |= self.is_any(at, "as");
+            has_query |= self.is_any(at, "select");
             let is_another = tokens.starts_line(at)
                 && (self.is_any(at, STARTERS)
+                    || is_second_query
+                    || self.is_any(at, CHANGES) && !self.is_any(at - 1, LEADS)
                     || tokens.word(at).starts_with('\\')
                     || self.is_any(at, "alter drop insert") && self.is_any(at + 1, "table into")
-                    || self.has_batches
-                        && tokens.before(at) == ")"
-                        && self.is_any(at, "if set insert update delete")
+                    || self.has_batches && tokens.before(at) == ")" && self.is_any(at, "if set")
                     || self.is_any(at, "end else") && tokens.indent(at) < tokens.indent(first));
             if is_another {
                 return (at, false);
@@ -207,15 +223,27 @@ impl Script<'_> {
         (run.end, true)
     }
 
-    /// A routine's body has semicolons of its own.
     fn routine_end(&self, run: Run) -> (usize, bool) {
         let tokens = &self.tokens;
-        if self.has_batches {
-            let is_routine =
-                |at| matches!(self.named(at), Some((SymbolKind::Fn | SymbolKind::Trigger, _)));
-            let end = tokens.level(run.clone()).find(|&at| self.ends_batch(at) || is_routine(at));
-            return (end.unwrap_or(run.end), end.is_none_or(|at| self.ends_batch(at)));
+        if !self.has_batches {
+            return self.body_end(run);
         }
+        let is_routine =
+            |at| matches!(self.named(at), Some((SymbolKind::Fn | SymbolKind::Trigger, _)));
+        let mark = tokens.level(run.clone()).find(|&at| self.ends_batch(at) || is_routine(at));
+        let end = mark.unwrap_or(run.end);
+        match self.body_end(run.start..end) {
+            // Only a quoted body proves that the rest of the batch is no part of it.
+            (own, true) if own < end => {
+                (own, (run.start..own).any(|at| tokens.word(at).starts_with('$')))
+            }
+            _ => (end, mark.is_none_or(|at| self.ends_batch(at))),
+        }
+    }
+
+    /// A routine's body has semicolons of its own.
+    fn body_end(&self, run: Run) -> (usize, bool) {
+        let tokens = &self.tokens;
         // With `AS` and no block yet, a semicolon may end only a variable's declaration.
         let (mut open, mut has_block, mut has_bare_body) = (0usize, false, false);
         for at in tokens.level(run.clone()).filter(|&at| tokens.before(at) != ".") {

@@ -203,6 +203,7 @@ impl<'a> Tokens<'a> {
 
     /// Where brackets or quotes do not match, there is no telling which spans that has moved.
     pub fn finish(mut self) -> Parsed {
+        self.parsed.declare_neighbours();
         if !self.is_sound {
             self.parsed.doubt_all(self.text);
         }

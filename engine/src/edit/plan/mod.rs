@@ -8,6 +8,7 @@ mod endings;
 mod guard;
 mod hunks;
 mod line_table;
+mod list_item;
 mod literals;
 mod nearest;
 mod occurrences;

@@ -8,7 +8,7 @@ use lensfs_syntax::Doubt;
 use super::declaration::{Site, around, dropped_remarks, end_of_body};
 use super::occurrences::{Occurrence, Searches, places};
 use super::splice::{Rank, Splice};
-use super::{Subject, cells, endings, nearest};
+use super::{Subject, cells, endings, list_item, nearest};
 use crate::document::{Document, hash};
 use crate::edit::operation::{How, Needle, Place, Put};
 use crate::failure::{Result, fail};
@@ -105,6 +105,12 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
 
 fn at_site(document: &Document, site: &Site<'_>, put: &Put) -> Result<Splice> {
     let (content, Range { start, end }) = (put.content.bytes(), site.span.clone());
+    let is_removal = matches!(put.how, How::Replace | How::Delete) && content.is_empty();
+    if let Some(splice) =
+        site.symbol.filter(|_| is_removal).and_then(|it| list_item::removal(document, it))
+    {
+        return Ok(splice);
+    }
     let depth = site.symbol.map(|symbol| symbol.depth);
     let following = |inside: isize| {
         depth.map_or(Rank::Between, |depth| Rank::Following(-2 * depth as isize - inside))

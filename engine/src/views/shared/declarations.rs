@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use bstr::ByteSlice;
+use lensfs_syntax::SymbolKind;
 use serde_json::{Value, json};
 
 use super::file::ViewedFile;
@@ -105,7 +106,11 @@ pub fn passages_of(file: &ViewedFile, symbols: &[&Symbol], room: Room) -> Vec<Pa
         let holds = |outer: &&Symbol| {
             outer.span.start <= symbol.span.start && symbol.span.end <= outer.span.end
         };
-        symbols.iter().any(|outer| holds(outer) && outer.span != symbol.span)
+        // In a lock file, a package is also a table or a key.
+        let is_better = |other: &&Symbol| {
+            other.kind == SymbolKind::Package && symbol.kind != SymbolKind::Package
+        };
+        symbols.iter().any(|outer| holds(outer) && (outer.span != symbol.span || is_better(outer)))
     };
     let outer: Vec<&Symbol> = symbols.iter().copied().filter(|symbol| !is_inner(symbol)).collect();
     let are_overloads = |a: &&Symbol, b: &&Symbol| {

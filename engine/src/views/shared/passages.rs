@@ -1,8 +1,10 @@
 //! Passages of code under their path and lines, folded away from what matters to fit a budget.
 
+use std::borrow::Cow;
 use std::fmt::Write;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
+use bstr::ByteSlice;
 use serde_json::{Value, json};
 
 use super::file::ViewedFile;
@@ -46,6 +48,8 @@ pub struct Passage {
     /// Its name and kind, if it is a symbol.
     symbol: Option<(String, &'static str)>,
     lines: RangeInclusive<usize>,
+    /// In a notebook, the symbol's span, which lies in JSON strings.
+    in_strings: Option<Range<usize>>,
     /// In order. Those that could never fit are not among them.
     rows: Vec<Line>,
     warnings: Vec<Row>,
@@ -80,6 +84,7 @@ impl Passage {
         Passage {
             path: show_path(&file.path),
             symbol: symbol.map(|symbol| (encode(&symbol.address), symbol.kind.name())),
+            in_strings: symbol.filter(|_| file.document().is_notebook()).map(|it| it.span.clone()),
             rows: Vec::new(),
             warnings: findings::within(file, span),
             read: file.read_of(lines.clone()),
@@ -120,12 +125,24 @@ impl Passage {
                 }
                 continue;
             }
-            let line = without_ending(&file.shown()[file.document().lines().span(number, number)]);
+            let line = self.source_of(file, file.document().lines().span(number, number));
+            let line = without_ending(&line);
             let is_long = line.len() > LONGEST_LINE;
             let text = if is_long { show(&Hit::at(0, line, 0..0).text) } else { show(line) };
             self.push(number..=number, Form::Source, distance, text);
         }
         self
+    }
+
+    fn source_of<'a>(&self, file: &'a ViewedFile, line: Range<usize>) -> Cow<'a, [u8]> {
+        let text = &file.shown()[line.clone()];
+        let Some(span) = &self.in_strings else { return text.into() };
+        let start = match line.contains(&span.start) {
+            true => span.start - line.start,
+            false => text.find_byte(b'"').map_or(0, |quote| quote + 1),
+        };
+        let end = text.rfind_byte(b'"').unwrap_or(0).min(span.end.saturating_sub(line.start));
+        file.document().source(text.get(start..end).unwrap_or_default())
     }
 
     /// Adds a member's signature in place of its lines.

@@ -220,7 +220,13 @@ fn explained(root: &Path, full: &Path, path: &Path, failure: Failure, is_view: b
     let last = last.filter(|last| last["errno"] == failure.errno.raw_os_error());
     let message = last.as_ref().and_then(|last| last["error"].as_str());
     match message.filter(|message| is_marked || is_about_it(message)) {
-        Some(message) => Failure::new(failure.errno, message),
+        Some(message) => match message.split_once(": ") {
+            // The caller did not write that spelling.
+            Some((name, cause)) if name.contains(",of=") => {
+                Failure::new(failure.errno, cause).in_file(path)
+            }
+            _ => Failure::new(failure.errno, message),
+        },
         None => failure.in_file(path),
     }
 }

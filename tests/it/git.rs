@@ -312,3 +312,30 @@ for path in ".@changes", ".@changes/HEAD~", ".@changes,of=HEAD~", "src/a.py.@log
 END"#;
     assert_eq!(in_place(&repository(""), ".", "", script), "HEAD\ntwo\ntwo\nsecond\nfirst\n");
 }
+
+#[test]
+fn a_log_reaches_lines_that_are_being_changed_copies_and_what_a_merge_brings() {
+    let project = repository(
+        "cp src/a.py copy.py; commit copy
+        git checkout -qb other; echo 'def new(): pass' > new.py; commit brought; git checkout -q main
+        git merge -q --no-ff --no-commit other 2> /dev/null; sed -i 's/return 2/return 3/' src/a.py",
+    );
+    let text = in_place(&project, ".", "", "cat src/a.py.@log/6 new.py.@log copy.py.@log,diff");
+    assert_has(&text, &[": second\n", ": brought\n", "@ copied from src/a.py\n"]);
+    assert!(!text.contains("not committed"), "{text}");
+    let text = in_place(&project, ".", "", "lensfs cat none.py.@log 2>&1 || true");
+    assert!(text.starts_with("lensfs: none.py.@log: "), "{text}");
+}
+
+#[test]
+fn a_dotenv_file_and_a_hidden_link_of_the_past_are_withheld() {
+    let project = repository(
+        "echo DB=swordfish | tee .env > plain; ln -s plain .env.link; commit secrets
+        rm .env.link; echo 'def (:' >> src/a.py",
+    );
+    let text = project.sh("! lensfs cat --secrets .@at/HEAD/.env .@at/HEAD/.env.link 2>&1");
+    assert_eq!(text.matches("it holds a secret").count(), 2, "{text}");
+    let script = "refused .@at/HEAD/.env.link; cat .@check,since=HEAD";
+    let text = in_place(&project, ".", "--hide .env.link --hide a.py", script);
+    assert_has(&text, &["hidden by --hide '.env.link'", "unchecked", "src/a.py"]);
+}

@@ -55,7 +55,6 @@ pub fn since(
         });
         match (&old, &new) {
             (Ok(Some(old)), Ok(Some(new))) if old.hash == new.hash => None,
-            (Err(old), Err(new)) if old.errno == new.errno => None,
             _ => Some(Changed { path: path.clone(), old, new }),
         }
     };

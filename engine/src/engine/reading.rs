@@ -12,12 +12,14 @@ use rustix::io::Errno;
 
 use super::Engine;
 use crate::budget::{Budget, Request};
+use crate::document::Document;
 use crate::document::hash;
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::QUERY_TIME;
 use crate::memory::Reservation;
 use crate::name::{Cost, Name, Namespace, Spec, Subject, Target, decode};
 use crate::point::Point;
+use crate::scan::is_dotenv;
 use crate::scan::show_path;
 use crate::source::Workspace;
 use crate::stale::SpanRead;
@@ -320,7 +322,7 @@ impl Engine {
             Ok(file)
                 if at.past.is_some()
                     && workspace.secrets
-                    && file.document.secrets().iter().any(|secret| secret.withheld) =>
+                    && holds_secret(&at.path, &file.document) =>
             {
                 withheld(Failure::new(
                     Errno::ILSEQ,
@@ -392,4 +394,11 @@ impl Engine {
             is_json,
         })
     }
+}
+
+/// A link called `.env` may lead to a file of any name.
+fn holds_secret(path: &Path, document: &Document) -> bool {
+    let renamed = (is_dotenv(path) && !document.is_dotenv)
+        .then(|| Document::unparsed(path, document.bytes.clone()));
+    renamed.as_ref().unwrap_or(document).to_mask().iter().any(|secret| secret.withheld)
 }

@@ -53,6 +53,7 @@ pub struct Commit {
 pub struct Touch {
     pub old: Option<PathBuf>,
     pub new: Option<PathBuf>,
+    pub is_copy: bool,
     /// Old and new lines, counted from 0. Empty for a whole file.
     pub lines: Vec<(Range<usize>, Range<usize>)>,
     /// The `---` and `+++` lines of a patch. `-L` does not quote names, which may hold line breaks.
@@ -106,6 +107,7 @@ impl Touch {
             let status = fields.next().and_then(|head| head.fields().last()?.first());
             let (first, second) = (fields.next().map(unquote), fields.next().map(unquote));
             self.new = second.or(first.clone()).filter(|_| status != Some(&b'D'));
+            self.is_copy = status == Some(&b'C');
             self.old = first.filter(|_| status != Some(&b'A'));
         } else if let Some(ranges) = line.strip_prefix(b"@@ ") {
             let mut ranges = ranges.fields().map_while(range_in_hunk);

@@ -94,7 +94,8 @@ impl Repo {
         let process = self.launcher.start(words, None)?;
         let (mut output, mut names) = (process.output(budget), Vec::new());
         while let Some(name) = output.line()? {
-            names.push(show_line(&name));
+            // A name that had to be escaped would lead nowhere.
+            names.extend(Some(show_line(&name)).filter(|shown| shown.as_bytes() == name));
         }
         process.finish(budget).map(|()| names)
     }

@@ -42,11 +42,8 @@ impl View for Blame {
     fn find(&self, context: &Context<'_>) -> Result<Found> {
         let (file, (head, path)) = (ViewedFile::peek(context)?, commits::revision_of(context)?);
         let (lines, repo) = (commits::lines_named(&file, context)?.0, head.repo.clone());
-        let merging = repo.merging().into_iter().filter(|_| context.point.revision().is_none());
-        let merging = merging.map(|id| repo.revision(id.to_string().as_bytes(), context.budget));
-        // What is not in HEAD may have come with a merge that is under way.
         let mut ids: Vec<Option<Id>> = vec![None; lines.len()];
-        for revision in [Ok(head)].into_iter().chain(merging) {
+        for revision in commits::with_merged(head, context) {
             let Some(committed) = Committed::find(revision?, &path, context)? else { continue };
             let old_lines = committed.old_lines(&file, &lines, context)?.into_iter();
             let open: Vec<(&mut Option<Id>, usize)> = ids

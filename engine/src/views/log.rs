@@ -56,7 +56,13 @@ impl View for Log {
             redactor: context.state.redactor,
         };
         let (revision, path) = commits::revision_of(context)?;
-        let committed = Committed::find(revision, &path, context)?;
+        let mut committed = None;
+        for revision in commits::with_merged(revision, context) {
+            committed = Committed::find(revision?, &path, context)?;
+            if committed.is_some() {
+                break;
+            }
+        }
         let lines = match context.argument {
             b"" => None,
             _ => Some(committed_lines(committed.as_ref(), context)?),
@@ -111,8 +117,8 @@ impl View for Log {
     }
 }
 
-/// Where the argument's lines are in the commit: those of the symbol of that name, or else from the
-/// first to the last that is still the same. `0..0` if none is.
+/// Where the argument's lines are in the commit: those of the symbol of that name, or else those
+/// that they were or have replaced. `0..0` if there are none.
 fn committed_lines(committed: Option<&Committed>, context: &Context<'_>) -> Result<Range<usize>> {
     let file = ViewedFile::peek(context)?;
     let (lines, address) = commits::lines_named(&file, context)?;
@@ -126,14 +132,32 @@ fn committed_lines(committed: Option<&Committed>, context: &Context<'_>) -> Resu
             return Ok(first - 1..last);
         }
     }
-    let kept: Vec<usize> =
-        committed.old_lines(&file, &lines, context)?.into_iter().flatten().collect();
-    Ok(kept.first().zip(kept.last()).map_or(0..0, |(first, last)| *first..last + 1))
+    let runs = committed.runs(&file, context)?;
+    let old_line = |line: usize, is_end: bool| {
+        let is_passed = |run: &Run| if is_end { run.1.start < line } else { run.1.start <= line };
+        match runs[..runs.partition_point(is_passed)].last() {
+            Some((old, new)) if line >= new.end => old.end + line - new.end,
+            Some((old, _)) => {
+                if is_end {
+                    old.end
+                } else {
+                    old.start
+                }
+            }
+            None => line,
+        }
+    };
+    Ok(Some(old_line(lines.start, false)..old_line(lines.end, true))
+        .filter(|it| !it.is_empty())
+        .unwrap_or(0..0))
 }
 
 /// From both versions of the whole file, since a secret may not be known by a part of it.
 fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<String> {
     let touch = &commit.touch;
+    if touch.old.is_none() && touch.new.is_none() {
+        return Ok(format!("@ a merge; see .@changes,diff/{0}^..{0}\n", commit.short_id));
+    }
     let load = |id: Option<Id>, path: &Option<PathBuf>| -> Result<Option<_>> {
         let Some((id, path)) = id.zip(path.as_ref()) else { return Ok(None) };
         let revision = revision.repo.revision(id.to_string().as_bytes(), context.budget)?;
@@ -152,7 +176,8 @@ fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<S
     let mut text = match touch.old.as_ref().zip(touch.new.as_ref()) {
         Some((old, new)) if old != new => {
             let old = revision.repo.path_from_root(old).unwrap_or_default();
-            format!("@ renamed from {}\n", show_path(&old))
+            let how = if touch.is_copy { "copied" } else { "renamed" };
+            format!("@ {how} from {}\n", show_path(&old))
         }
         _ => String::new(),
     };

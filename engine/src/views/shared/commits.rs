@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::file::ViewedFile;
 use crate::changes::Changes;
 use crate::document::Document;
-use crate::edit::line_diff::changed_in;
+use crate::edit::line_diff::{Run, changed_in};
 use crate::failure::{Failure, InFile, Result};
 use crate::git::{Commit, LINK, Revision, SUBMODULE};
 use crate::line_range::LineRange;
@@ -46,6 +46,17 @@ pub fn revision_of(context: &Context<'_>) -> Result<(Revision, PathBuf)> {
     Ok((repo?.head(context.budget)?, path))
 }
 
+/// What is not in `HEAD` may have come with a merge that is under way, so those commits follow it.
+pub fn with_merged(
+    head: Revision,
+    context: &Context<'_>,
+) -> impl Iterator<Item = Result<Revision>> {
+    let repo = head.repo.clone();
+    let merging = repo.merging().into_iter().filter(|_| context.point.revision().is_none());
+    let merged = merging.map(move |id| repo.revision(id.to_string().as_bytes(), context.budget));
+    std::iter::once(Ok(head)).chain(merged)
+}
+
 impl Committed {
     /// Follows a rename that is not committed yet. `None` if the revision lacks the file.
     pub fn find(
@@ -70,6 +81,16 @@ impl Committed {
         Ok(workspace.load(&self.path, context.budget)?.document)
     }
 
+    /// What is not committed of the file.
+    pub fn runs(&self, file: &ViewedFile, context: &Context<'_>) -> Result<Vec<Run>> {
+        if context.point.revision().is_some() {
+            return Ok(Vec::new());
+        }
+        let (old, new) = (self.document(context)?, &file.document().bytes);
+        let converted = self.revision.repo.live_attributes(&file.path).checked_in(new, &old.bytes);
+        Ok(changed_in(&old.bytes, converted.as_ref().filter(|_| old.bytes != *new).unwrap_or(new)))
+    }
+
     /// For each of `lines` of the file as it is, the committed line that it still is.
     pub fn old_lines(
         &self,
@@ -77,13 +98,7 @@ impl Committed {
         lines: &Range<usize>,
         context: &Context<'_>,
     ) -> Result<Vec<Option<usize>>> {
-        if context.point.revision().is_some() {
-            return Ok(lines.clone().map(Some).collect());
-        }
-        let (old, new) = (self.document(context)?, &file.document().bytes);
-        let converted = self.revision.repo.live_attributes(&file.path).checked_in(new, &old.bytes);
-        let runs =
-            changed_in(&old.bytes, converted.as_ref().filter(|_| old.bytes != *new).unwrap_or(new));
+        let runs = self.runs(file, context)?;
         let old_line =
             |line: usize| match runs[..runs.partition_point(|run| run.1.start <= line)].last() {
                 Some((old, new)) => line.checked_sub(new.end).map(|past| old.end + past),

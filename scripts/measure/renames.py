@@ -3,8 +3,8 @@ tokens of `.@refs` beside those of `rg -n`.
 
 usage: renames.py CLICK HONO RIPGREP COBRA [PROJECT...]
 
-Each is a git repository, which is cloned. It needs pytest, tsc, cargo, go, and cobra's dependencies
-as Debian packs them (apt-get build-dep golang-github-spf13-cobra).
+Each is a git repository, which is cloned. It needs pytest, tsc, cargo, go, a clone of spf13/pflag
+beside COBRA, and cobra's other dependencies as Debian packs them (apt-get build-dep golang-github-spf13-cobra).
 """
 
 import json
@@ -35,6 +35,8 @@ class Project:
     setup: str = "true"
     # By symbol: a line that the receipt must quote as text that means the name, and is then mended.
     in_text: dict[str, tuple[str, int]] = field(default_factory=dict)
+    # Any other number means that the check did not run as it should.
+    faults_before: int = 0
 
 
 PROJECTS = [
@@ -67,6 +69,7 @@ PROJECTS = [
         "tsc -p tsconfig.spec.json --composite false --typeRoots ../node_modules",
         r"^(\S+\(\d+),\d+\): error (TS\d+)",
         "npm install --silent --prefix .. --ignore-scripts vitest@3.2.4 @types/node@24.3.0",
+        faults_before=47,
     ),
     Project(
         "ripgrep",
@@ -93,10 +96,11 @@ PROJECTS = [
             ("command.go", "Command.Println", []),
         ],
         "export GO111MODULE=off GOPATH=$PWD/../go:/usr/share/gocode; cd ../go/src/*/spf13/cobra"
-        " && go test -vet=off -skip TestFailGen . ./doc && GOOS=windows go build . ./doc",
+        " && go test -vet=off -skip 'TestFailGen|TestGenManSeeAlso' . ./doc && GOOS=windows go build . ./doc",
         r"^--- FAIL.*?\s\w+|^\S+\.go:\d+.*",
         "mkdir -p ../go/src/{github.com/spf13,go.yaml.in/yaml}; ln -s $PWD ../go/src/github.com/spf13/cobra"
-        "; ln -s /usr/share/gocode/src/gopkg.in/yaml.v3 ../go/src/go.yaml.in/yaml/v3",
+        "; ln -s /usr/share/gocode/src/gopkg.in/yaml.v3 ../go/src/go.yaml.in/yaml/v3"
+        "; git clone -qb v1.0.9 $(git remote get-url origin)/../pflag ../go/src/github.com/spf13/pflag",
     ),
 ]
 
@@ -149,8 +153,7 @@ def measure(project: Project, repository: str) -> tuple[bool, list[tuple[int, in
     print(f"; before, exit {status_before} with {before.total()}")
     for fault in after - before:
         print(f"  new: {fault}")
-    # A check that fails and names no fault has not run.
-    has_run = status == "0" or bool(after)
+    has_run = before.total() == project.faults_before and (status_before == "0") == (not before)
     return has_run and status == status_before and not after - before, counts
 
 

@@ -217,6 +217,31 @@ fn users_are_found_through_aliases_types_and_ignored_files() {
 }
 
 #[test]
+fn users_are_found_through_packages_stars_subtypes_and_data() {
+    let project = configured(Project::new(), "")
+        .with("log.py", "def error(a): ...\nclass A:\n    def __init__(self): ...\n")
+        .with("use.py", "from log import error as e\ne(1)\n")
+        .with("b.py", "from log import A\nclass B(A): ...\n")
+        .with("c.py", "from b import B\nclass C(B): ...\n")
+        .with("d.py", "from c import C\nC()\n")
+        .with("pkg/__init__.py", "from .core import *\n")
+        .with("pkg/core.py", "def run(): ...\n")
+        .with("pkg/main.py", "from . import run\n")
+        .with("tsconfig.json", r#"{"compilerOptions":{"module":"preserve"}}"#)
+        .with("one.ts", "export const go = 1\n")
+        .with("two.ts", "export * from './one'\nexport {}\n")
+        .with("three.ts", "export * from './two'\n")
+        .with("four.ts", "import { go } from './three'\n")
+        .with("data.json", r#"{"key":1}"#)
+        .with("five.ts", "import it from './data.json'\nit.key\n")
+        .mounted_with("--lsp");
+    project.sh("sed -i 's/(a)/(a, b)/; s/(self)/(self, b)/' log.py; sed -i 1d pkg/__init__.py two.ts; echo {} > data.json");
+    let broken = ["d.py:2", "five.ts:2", "four.ts:1", "pkg/main.py:1", "use.py:2"];
+    assert_eq!(places(&project, ".@check"), broken);
+    assert_eq!(project.json(".@check,new,json")["unchecked"][0]["path"], "data.json");
+}
+
+#[test]
 fn a_changed_function_has_only_its_callers_checked_unless_it_has_no_name_to_them() {
     let project = configured(Project::new(), "")
         .with("lib/tools.ts", "export function one() {}\nexport function two() {}\n")

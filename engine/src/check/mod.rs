@@ -20,6 +20,8 @@ use crate::search::Query;
 use crate::source::Skip;
 use crate::state::State;
 
+const NO_OLD_VERSION: &str = "servers cannot be shown its old version, so what it broke may pass for old; read this without ,new";
+
 /// A server is sent the old text of each changed file.
 const MOST_FORMER: usize = 1000;
 
@@ -168,13 +170,22 @@ impl<'a> Check<'a> {
                 Err(_) => {}
             }
         }
+        for data in changed.iter().filter(|it| it.language().is_some_and(|it| it.name == "json")) {
+            let name = data.path.file_name().unwrap_or_default().as_encoded_bytes();
+            let imports = |file: &&File| {
+                file.path != data.path && memchr::memmem::find(file.document.text(), name).is_some()
+            };
+            if self.servers.is_some() && faulty.iter().any(imports) {
+                report.unchecked.insert(data.path.clone(), NO_OLD_VERSION.into());
+            }
+        }
         let unchanged = faulty.iter().filter(|file| change_of(&file.path).is_none());
         before.extend(unchanged.map(|file| (*file).clone()));
         for language in languages {
-            let why = "servers cannot be shown its old version, so what it broke may pass for old; read this without ,new";
-            report
-                .unchecked
-                .extend(self.changed_setup(changed, Some(language)).map(|path| (path, why.into())));
+            report.unchecked.extend(
+                self.changed_setup(changed, Some(language))
+                    .map(|path| (path, NO_OLD_VERSION.into())),
+            );
         }
         let mut before = self.examine(before, &past);
         for Checked { file, doubt, .. } in &mut before {

@@ -20,8 +20,11 @@ use crate::parallel::find_in_order;
 use crate::search::{Pattern, Query, Shape, Syntax};
 use crate::source::{Skip, module_name};
 
-/// The users of what changed, and the users of what those declare with it.
-const ROUNDS: usize = 2;
+/// The users of what changed, and the users of what those declare with it. After those two rounds,
+/// only subtypes and re-exports are followed.
+const MOST_ROUNDS: usize = 8;
+/// An import of the directory's own module, which need not spell its name.
+const OWN_PACKAGE: &str = r#"from \.+ import|["'][./]*\.(/|/index[.\w]*)?["']"#;
 const NAMES_AT_ONCE: usize = 500;
 
 /// Keywords and built-in types, which stand beside the names that a line declares.
@@ -39,6 +42,11 @@ static NAMELESS_EXPORT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a constant pattern")
 });
 
+static STAR_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^\s*(export\s*\*.*|from .* import \*|pub .*::\*;)")
+        .expect("a constant pattern")
+});
+
 type Names = BTreeSet<String>;
 
 /// Those in the query's scope that have not changed themselves, the direct users first, and what
@@ -49,12 +57,25 @@ pub fn of(
     servers: &Servers,
 ) -> (Vec<File>, Vec<(Arc<Path>, Skip)>) {
     let (mut languages, mut names) = (Vec::<&Language>::new(), Names::new());
+    let mut packages: Vec<&Path> = Vec::new();
     for change in changed.iter().take_while(|_| !query.budget.is_spent()) {
         if let Some(language) =
             change.language().filter(|it| it.is_code() && servers.serves_both(it, it))
         {
             languages.extend((!languages.contains(&language)).then_some(language));
-            names.extend(changed_names(change, query));
+            let own = changed_names(change, query);
+            let module = module_name(&change.path).filter(|name| own.contains(*name));
+            packages.extend(
+                change.path.parent().filter(|dir| module.is_some_and(|name| dir.ends_with(name))),
+            );
+            names.extend(own);
+        } else if change.language().is_some_and(|it| it.name == "json")
+            && let Some(script) = Language::by_name(Path::new("a.ts"))
+            && servers.serves_both(script, script)
+            && !servers.sets_up(&change.path, None)
+        {
+            languages.push(script);
+            names.extend(change.path.file_name().map(|name| name.to_string_lossy().into()));
         }
     }
     let is_akin = |path: &Path| {
@@ -64,37 +85,32 @@ pub fn of(
     let has_changed = |path: &Path| changed.binary_search_by(|it| (*it.path).cmp(path)).is_ok();
     let (mut users, mut skipped, mut sought) = (Vec::new(), Vec::new(), Names::new());
     let mut seen = BTreeSet::new();
-    for round in 1..=ROUNDS {
-        names.retain(|name| !COMMON_WORDS.split(' ').any(|common| common == name));
+    for round in 1..=MOST_ROUNDS {
         let mut paths = BTreeSet::new();
+        let mut search = |regex: &str, word: bool, is_near: &dyn Fn(&Path) -> bool| {
+            let syntax = Syntax { regex: true, word, ..Syntax::default() };
+            let Ok(pattern) = Pattern::new(regex.as_bytes(), syntax) else {
+                return skipped.push((query.scope.dir.as_path().into(), Skip::TooLarge));
+            };
+            let (found, is_wanted) =
+                (query.grep(&pattern, Shape::FILES), |it: &Path| is_akin(it) && is_near(it));
+            paths.extend(found.files.into_iter().map(|file| file.path).filter(|it| is_wanted(it)));
+            let cut = found.skipped.into_iter().filter(|(_, skip)| skip.is_cut());
+            skipped.extend(cut.filter(|(path, _)| is_wanted(path)));
+        };
         for some in names.iter().collect::<Vec<_>>().chunks(NAMES_AT_ONCE) {
             let any = some.iter().map(|name| regex::escape(name)).collect::<Vec<_>>().join("|");
-            match Pattern::new(
-                any.as_bytes(),
-                Syntax { regex: true, word: true, ..Syntax::default() },
-            ) {
-                Ok(pattern) => {
-                    let found = query.grep(&pattern, Shape::FILES);
-                    paths.extend(
-                        found.files.into_iter().map(|file| file.path).filter(|path| is_akin(path)),
-                    );
-                    skipped.extend(
-                        found
-                            .skipped
-                            .into_iter()
-                            .filter(|(path, skip)| skip.is_cut() && is_akin(path)),
-                    );
-                }
-                Err(_) => skipped.push((query.scope.dir.as_path().into(), Skip::TooLarge)),
-            }
+            search(&any, true, &|_| true);
+        }
+        if round == 1 && !packages.is_empty() {
+            search(OWN_PACKAGE, false, &|path| packages.iter().any(|dir| path.starts_with(dir)));
         }
         let examine = |(): &mut (), path: &Arc<Path>| {
             let document = match query.workspace.load(path, query.budget) {
                 Ok(loaded) => loaded.document,
                 Err(failure) => return Some(Err((path.clone(), Skip::of(&failure)?))),
             };
-            let passed_on =
-                if round < ROUNDS { passed_on(&document, &names, query).ok() } else { None };
+            let passed_on = passed_on((path, &document), &names, round == 1, query);
             Some(Ok((File { path: path.clone(), document }, passed_on.unwrap_or_default())))
         };
         let mut next = Names::new();
@@ -164,7 +180,9 @@ fn add_names(
             // A type or a value is not declared here.
             let head = &text[line_start(text, span.start)..span.start];
             let is_declared = !head.ends_with(b": ") && !head.contains(&b'=');
-            if is_declared && WORD.is_match(token.as_bytes()) && uses.contains(&span) {
+            let is_common = COMMON_WORDS.split(' ').any(|it| it.as_bytes() == token.as_bytes());
+            if is_declared && !is_common && WORD.is_match(token.as_bytes()) && uses.contains(&span)
+            {
                 names.insert(String::from_utf8_lossy(token.as_bytes()).into());
             }
         }
@@ -172,11 +190,24 @@ fn add_names(
     Ok(is_all_named)
 }
 
-/// What a file declares with one of these names in its signature, or gives another name.
-fn passed_on(document: &Document, names: &Names, query: Query<'_>) -> Result<Names> {
+/// What a file gives another name or passes on whole, and the types that it declares with one of
+/// these names in their heads. For a direct user, all else that it declares so, too.
+fn passed_on(
+    (path, document): (&Path, &Document),
+    names: &Names,
+    is_direct: bool,
+    query: Query<'_>,
+) -> Result<Names> {
     let (text, mut passed) = (document.text(), Names::new());
     let is_named = |word: &[u8]| std::str::from_utf8(word).is_ok_and(|word| names.contains(word));
-    for symbol in &document.outline_within(query.budget)?.symbols {
+    let has_name = |text: &[u8]| WORD.find_iter(text).any(|word| is_named(word.as_bytes()));
+    if STAR_LINE.find_iter(text).any(|line| has_name(line.as_bytes())) {
+        passed.extend(module_name(path).map(String::from));
+    }
+    let symbols = document.outline_within(query.budget)?.symbols.iter();
+    for symbol in symbols
+        .filter(|it| is_direct || matches!(it.kind, SymbolKind::Class | SymbolKind::Interface))
+    {
         let is_whole =
             matches!(symbol.kind, SymbolKind::Type | SymbolKind::Const | SymbolKind::Var);
         let head = if is_whole {
@@ -184,7 +215,7 @@ fn passed_on(document: &Document, names: &Names, query: Query<'_>) -> Result<Nam
         } else {
             symbol.signature(text).into_bytes()
         };
-        if WORD.find_iter(&head).any(|word| is_named(word.as_bytes())) {
+        if has_name(&head) {
             passed.extend(words_of(symbol));
         }
     }

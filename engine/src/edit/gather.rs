@@ -16,7 +16,7 @@ use crate::budget::Budget;
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::{MIB, QUERY_TIME, TRANSACTION_BYTES};
 use crate::parallel::find_in_order;
-use crate::references::{Oracle, Renaming};
+use crate::references::{Oracle, Renaming, ReplacedText};
 use crate::scan::{Encoding, show_line, show_path};
 use crate::search::{Finder, Query};
 use crate::source::{Globs, Scope, Skip, Workspace, read_file};
@@ -40,8 +40,7 @@ pub struct Gatherer<'a> {
     /// The paths that operations so far give to a file, and those that they take one from.
     made: BTreeSet<PathBuf>,
     vacated: BTreeSet<PathBuf>,
-    /// The literal texts that operations replace, by the file that they name.
-    replaced: Vec<(PathBuf, String)>,
+    replaced: Vec<ReplacedText>,
     renamed: Vec<String>,
     /// The new names that renames give, with their files and owners.
     given: BTreeSet<(PathBuf, String)>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::change::Metadata;
 use crate::document::Document;
 use crate::line_range::LineRange;
-use crate::references::Renaming;
+use crate::references::{Renaming, ReplacedText};
 
 /// All that one write asks for.
 #[derive(Clone, Default)]
@@ -33,15 +33,21 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// The file that it names, and the literal text that it replaces there.
-    pub fn replaced_text(&self) -> Option<(PathBuf, String)> {
-        match (&self.files, &self.action) {
-            (
-                Files::Named(path),
-                Action::Put(Put { place: Place::Old(needle), how: How::Replace, .. }),
-            ) if !needle.regex => Some((path.clone(), needle.text.clone())),
-            _ => None,
-        }
+    /// `None` unless it replaces every match of a literal text in a file that it names.
+    pub fn replaced_text(&self) -> Option<ReplacedText> {
+        let (Files::Named(path), Action::Put(put)) = (&self.files, &self.action) else {
+            return None;
+        };
+        let (Place::Old(needle), How::Replace, Content::Bytes(new)) =
+            (&put.place, put.how, &put.content)
+        else {
+            return None;
+        };
+        (!needle.regex && needle.nth.is_none() && needle.within.is_none()).then(|| ReplacedText {
+            path: path.clone(),
+            old: needle.text.clone(),
+            new: new.clone(),
+        })
     }
 }
 

@@ -1,11 +1,12 @@
 //! The uses that an edit leaves without their declaration.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use lensfs_syntax::bindings::{ScopeId, Term};
+use lensfs_syntax::bindings::Space;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::{Candidates, is_code, spots};
@@ -39,7 +40,8 @@ pub struct Rewritten<'a> {
 /// The warnings for an edit that is yet to be made. A rename has told of the `renamed` words itself.
 pub fn still_used(query: Query<'_>, edit: &[Rewritten<'_>], renamed: &[String]) -> Vec<String> {
     let gone: Vec<Spot> = edit.iter().flat_map(|file| file.gone(query, renamed)).collect();
-    if gone.is_empty() {
+    let exporters: Vec<&Path> = edit.iter().filter_map(Rewritten::changed_exporter).collect();
+    if gone.is_empty() && exporters.is_empty() {
         return Vec::new();
     }
     let left = edit.iter().filter_map(|file| Some((file.before?.0.to_owned(), None)));
@@ -48,6 +50,17 @@ pub fn still_used(query: Query<'_>, edit: &[Rewritten<'_>], renamed: &[String]) 
     let (old, new) =
         (Program::new(query, Planned::new()), Program::new(query, left.chain(come).collect()));
     let (mut warnings, mut unchecked) = (Vec::new(), Vec::new());
+    let told: Vec<String> = gone.iter().map(Spot::word).chain(renamed.iter().cloned()).collect();
+    for word in exporters.iter().flat_map(|path| lost_exports(&old, &new, path)) {
+        let left =
+            if told.contains(&word) { Vec::new() } else { importers(&old, &new, edit, &word) };
+        let name = show_line(word.as_bytes());
+        if query.budget.is_spent() {
+            unchecked.push(name);
+        } else if !left.is_empty() {
+            warnings.push(format!("still_used: {name} at {}", places(&left, MOST_PLACES)));
+        }
+    }
     for target in gone {
         let Some(name) = target.declared().map(|it| show_line(full_name(it).as_bytes())) else {
             continue;
@@ -69,6 +82,30 @@ pub fn still_used(query: Query<'_>, edit: &[Rewritten<'_>], renamed: &[String]) 
         ));
     }
     warnings
+}
+
+/// The names that a file no longer gives its importers, though it may still declare them.
+fn lost_exports(old: &Program<'_>, new: &Program<'_>, path: &Path) -> BTreeSet<String> {
+    let exports = |program: &Program<'_>| program.file(path).map(|it| it.body(it.bindings.exports));
+    let Some((before, after)) = exports(old).zip(exports(new)) else { return BTreeSet::new() };
+    let words =
+        before.scope().bindings.iter().map(|id| before.file.declaration(*id).word().to_owned());
+    words.filter(|word| after.named(word, Space::ANY).is_empty()).collect()
+}
+
+/// The uses in untouched files that led somewhere, and now do not.
+fn importers(
+    old: &Program<'_>,
+    new: &Program<'_>,
+    edit: &[Rewritten<'_>],
+    word: &str,
+) -> Vec<Spot> {
+    let files = Candidates::with_word(old, old.query, word).map(|it| it.files).unwrap_or_default();
+    let is_untouched =
+        |path: &Path| !edit.iter().any(|it| it.before.is_some_and(|it| it.0 == path));
+    let all =
+        files.iter().filter(|it| is_untouched(&it.0)).flat_map(|(path, it)| spots(path, it, word));
+    all.filter(|it| is_resolved(old, it) && !is_resolved(new, it)).collect()
 }
 
 fn uses_left(
@@ -147,6 +184,17 @@ fn is_resolved(program: &Program<'_>, spot: &Spot) -> bool {
 }
 
 impl Rewritten<'_> {
+    /// Its path, if it loses a line that exports, or in a Python package one that imports.
+    fn changed_exporter(&self) -> Option<&Path> {
+        let ((path, old), _) = self.before.zip(self.after)?;
+        let is_package = path.ends_with("__init__.py");
+        let is_export = |line: &[u8]| {
+            line.starts_with(b"export ") || (is_package && !line.trim_ascii().is_empty())
+        };
+        let mut removed = self.runs.iter().flat_map(|run| lines_in(old, &run.0));
+        (old.language?.ecosystem().is_some() && removed.any(is_export)).then_some(path)
+    }
+
     /// The last run that starts at an old line or above it.
     fn run_from(&self, line: usize) -> Option<&(Range<usize>, Range<usize>)> {
         self.runs[..self.runs.partition_point(|run| run.0.start <= line)].last()
@@ -199,23 +247,29 @@ impl Rewritten<'_> {
         gone.into_iter().map(|(_, spot)| spot).collect()
     }
 
-    /// The words that stand where a declaration's name could in fewer places than before. Most edits
+    /// The words that some run has in fewer places where a declaration's name could stand. Most edits
     /// have none, and so need no outline.
     fn lost_words<'d>(&'d self, old: &'d Document) -> FxHashSet<&'d [u8]> {
-        let mut balance: FxHashMap<&[u8], isize> = FxHashMap::default();
-        let mut count = |document: &'d Document, lines: &Range<usize>, step: isize| {
-            let after = |count: usize| document.lines().after(count.min(document.lines().count()));
-            let text = &document.text()[after(lines.start)..after(lines.end)];
-            for word in text.lines().flat_map(leading_words) {
-                *balance.entry(word).or_default() += step;
+        let lost_in = |(removed, added): &(Range<usize>, Range<usize>)| {
+            let mut balance: FxHashMap<&[u8], isize> = FxHashMap::default();
+            let new = self.after.into_iter().flat_map(|(_, new)| lines_in(new, added));
+            for (line, step) in
+                lines_in(old, removed).map(|it| (it, 1)).chain(new.map(|it| (it, -1)))
+            {
+                leading_words(line)
+                    .into_iter()
+                    .for_each(|it| *balance.entry(it).or_default() += step);
             }
+            balance.into_iter().filter(|(_, count)| *count > 0).map(|(word, _)| word)
         };
-        for (removed, added) in self.runs {
-            count(old, removed, 1);
-            self.after.into_iter().for_each(|(_, new)| count(new, added, -1));
-        }
-        balance.into_iter().filter(|(_, count)| *count > 0).map(|(word, _)| word).collect()
+        self.runs.iter().flat_map(lost_in).collect()
     }
+}
+
+/// `lines` count from 0.
+fn lines_in<'d>(document: &'d Document, lines: &Range<usize>) -> bstr::Lines<'d> {
+    let after = |count: usize| document.lines().after(count.min(document.lines().count()));
+    document.text()[after(lines.start)..after(lines.end)].lines()
 }
 
 /// The words of a line that are before any `=` and in no parentheses, but for calls of methods.
@@ -243,42 +297,4 @@ fn leading_words(line: &[u8]) -> Vec<&[u8]> {
         before = mark;
     }
     words
-}
-
-/// The names that moved code took from the top of its old file, and that its new one lacks.
-pub fn missing_names(
-    query: Query<'_>,
-    edit: &[Rewritten<'_>],
-    (from, spans): (&Path, &[Range<usize>]),
-    to: &Path,
-) -> Vec<String> {
-    let come =
-        edit.iter().filter_map(|it| it.after).map(|it| (it.0.to_owned(), Some(it.1.clone())));
-    let (old, new) = (Program::new(query, Planned::new()), Program::new(query, come.collect()));
-    let Some((source, destination)) = old.file(from).zip(new.file(to)) else { return Vec::new() };
-    let (bindings, mut missing) = (&source.bindings, Vec::new());
-    for mention in bindings
-        .mentions
-        .iter()
-        .filter(|it| spans.iter().any(|span| span.contains(&it.span().start)))
-    {
-        let Term::Name { word, scope, at, space } = bindings[mention.term] else { continue };
-        let word = &bindings[word];
-        let scopes = std::iter::successors(Some(scope), |id| bindings[*id].parent);
-        let is_local = scopes
-            .filter(|id| *id != ScopeId::FILE)
-            .any(|id| !bindings.visible(id, word, at, space).is_empty());
-        let is_bound = |program: &Program<'_>, file: &super::resolve::File| {
-            !file.body(ScopeId::FILE).named(word, space).is_empty()
-                || !program.lookup(&file.body(ScopeId::FILE), word, u32::MAX, space).is_missing()
-        };
-        if !is_local
-            && !missing.contains(word)
-            && is_bound(&old, &source)
-            && !is_bound(&new, &destination)
-        {
-            missing.push(word.clone());
-        }
-    }
-    missing
 }

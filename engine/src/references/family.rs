@@ -48,6 +48,7 @@ impl Family {
     pub fn of(program: &Program<'_>, targets: &[Declaration], namesakes: &[Declaration]) -> Family {
         let mut relatives = Relatives { program, ties: Ties::default(), all: Vec::new() };
         relatives.add(targets.iter().chain(namesakes));
+        relatives.tie_stubs();
         let mut family = relatives.spread(targets);
         let is_apart = |it: &Declaration| it.is_member() && !family.sure.contains(it);
         if let Some(target) = targets.iter().find(|it| it.is_member() && is_dynamic(&it.file))
@@ -187,6 +188,7 @@ impl Relatives<'_> {
             (ScopeKind::Extension(_), Some(owner)) if is_inherent(&holder) => {
                 let mut all = self.program.members(&owner, one.word(), space).declarations;
                 all.retain(|it| self.program.owner(&it.holder()).as_ref() == Some(&owner));
+                all.retain(|it| is_inherent(&it.holder()));
                 all
             }
             _ if one.file.ecosystem == Ecosystem::Go && holder.id == ScopeId::FILE => {
@@ -201,6 +203,27 @@ impl Relatives<'_> {
         // Each is tied to the first, which keeps a variable with many assignments cheap.
         found.truncate(if is_dynamic(&one.file) { 2 } else { usize::MAX });
         found
+    }
+
+    /// `a.pyi` and `a.d.ts` declare again what the file beside them does.
+    fn tie_stubs(&mut self) {
+        let key = |it: &Declaration| {
+            let name = it.file.path.file_name()?.to_str()?;
+            let stem = name.rsplit_once('.')?.0;
+            let is_stub = name.ends_with(".pyi") || stem.ends_with(".d");
+            let module = it.file.dir().join(stem.strip_suffix(".d").unwrap_or(stem));
+            let holder = it.holder();
+            let is_seen = is_dynamic(&it.file) && (it.is_member() || holder.id == ScopeId::FILE);
+            is_seen.then(|| ((module, it.is_member(), holder.name().map(String::from)), is_stub))
+        };
+        let mut twins: FxHashMap<_, (bool, Vec<Declaration>)> = FxHashMap::default();
+        for declaration in &self.all {
+            let Some((key, is_stub)) = key(declaration) else { continue };
+            let (has_stub, all) = twins.entry((declaration.file.ecosystem, key)).or_default();
+            *has_stub |= is_stub;
+            all.push(declaration.clone());
+        }
+        twins.values().filter(|it| it.0).for_each(|it| tie(&mut self.ties, &it.1));
     }
 
     /// In `class C(A, B)`, a member of `A` overrides that of `B`, though `C` may not mention it.
@@ -267,7 +290,10 @@ impl Relatives<'_> {
             return is_fixture(one).then_some(Certainty::Doubtful);
         }
         if !one.is_member() || !other.is_member() {
-            return None;
+            // A record may be keyed by the names of an enum.
+            let kinds = (one.holder().scope().kind, other.holder().scope().kind);
+            return (kinds == (ScopeKind::Namespace, ScopeKind::Literal))
+                .then_some(Certainty::Doubtful);
         }
         let holders = [one.holder(), other.holder()];
         let is = |index: usize, kind| holders[index].scope().kind == kind;
@@ -286,8 +312,16 @@ impl Relatives<'_> {
                 {
                     return Some(Certainty::Sure);
                 }
+                let fields = |holder: &Body| -> Vec<String> {
+                    let all = holder.scope().bindings.iter();
+                    all.map(|id| holder.file.declaration(*id).word().into()).collect()
+                };
+                // Structs with the same fields convert to each other.
+                let converts = is(0, ScopeKind::Class)
+                    && is(1, ScopeKind::Class)
+                    && fields(&holders[0]) == fields(&holders[1]);
                 // A type that embeds it may have the rest of the interface.
-                is_same && (is(0, ScopeKind::Interface) || is(1, ScopeKind::Interface))
+                converts || is_same && (is(0, ScopeKind::Interface) || is(1, ScopeKind::Interface))
             }
             Ecosystem::Rust => {
                 let is_unplaced = |it: &Declaration| {

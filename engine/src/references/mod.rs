@@ -8,6 +8,7 @@ mod candidates;
 mod dangling;
 mod family;
 mod groups;
+mod imports;
 mod oracle;
 mod qualified;
 mod receiver;
@@ -23,11 +24,12 @@ use std::sync::Arc;
 
 use lensfs_syntax::bindings::Shorthand;
 
-pub use dangling::{Rewritten, missing_names, still_used};
+pub use dangling::{Rewritten, still_used};
 pub use groups::{describe, groups, places};
+pub use imports::missing_names;
 pub use oracle::{Oracle, ask_servers};
 pub use qualified::{declarations_named, is_qualified, uses_of};
-pub use rename::Renaming;
+pub use rename::{Renaming, ReplacedText};
 
 use crate::document::Document;
 use crate::outline::Symbol;

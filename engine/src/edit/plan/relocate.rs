@@ -20,6 +20,8 @@ use crate::lines::{self, bom_length, line_end, line_start};
 use crate::references::full_name;
 use crate::scan::show_path;
 
+const LONG_QUOTES: [&str; 3] = ["\"\"\"", "'''", "`"];
+
 /// A declaration with its docs and its overloads.
 #[derive(Clone)]
 pub struct Moved {
@@ -44,6 +46,13 @@ impl Moved {
         if document.is_notebook() || !first.is_whole_lines || !last.is_whole_lines {
             fail!(INVAL, "`{name}` shares its lines with other text; use `delete` and `append`");
         }
+        let is_go = document.language.is_some_and(|it| it.name == "go");
+        if is_go
+            && first.parent.is_none()
+            && document.text()[first.span.start].is_ascii_whitespace()
+        {
+            fail!(INVAL, "`{name}` is one of a group in parentheses; move the group by its lines");
+        }
         let span = with_comments(document, &outline.comments, first.span.start)..last.span.end;
         if !is_forced {
             let symbol_at = Some(last.name_span.start);
@@ -63,12 +72,27 @@ impl Moved {
         })
     }
 
-    /// Without the indentation of its first line.
+    /// Without the indentation of its first line, but for lines that begin within a string.
     fn text(&self) -> Vec<u8> {
-        let text = &self.source.text()[self.span.clone()];
-        let indent = &text[..text.len() - text.trim_ascii_start().len()];
-        let lines = lines::split(text).map(|line| line.strip_prefix(indent).unwrap_or(line));
-        let mut text = lines.collect::<Vec<_>>().concat();
+        let old = &self.source.text()[self.span.clone()];
+        let indent = &old[..old.len() - old.trim_ascii_start().len()];
+        let is_prose = |at: &usize| {
+            let all =
+                self.source.outline().into_iter().flat_map(|it| [&it.comments, &it.docstrings]);
+            all.flatten().any(|it| it.contains(at))
+        };
+        let (mut text, mut at, mut open) = (Vec::new(), self.span.start, None);
+        for line in lines::split(old) {
+            text.extend(line.strip_prefix(indent).filter(|_| open.is_none()).unwrap_or(line));
+            for quote in LONG_QUOTES {
+                let count =
+                    line.find_iter(quote).map(|it| at + it).filter(|it| !is_prose(it)).count();
+                if count % 2 == 1 && open.is_none_or(|it| it == quote) {
+                    open = open.xor(Some(quote));
+                }
+            }
+            at += line.len();
+        }
         text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
         text
     }
@@ -81,7 +105,11 @@ impl Moved {
         if there.is_notebook() {
             fail!(INVAL, "a notebook has no end to move `{name}` to; insert a cell");
         }
-        if !text.is_ascii() && !there.text().is_ascii() && there.is_utf8() != text.is_utf8() {
+        // Python reads even an ASCII file as UTF-8, unless it says otherwise.
+        let has_encoding = !there.text().is_ascii()
+            || (there.language.is_some_and(|it| it.name == "python")
+                && !there.text().lines().take(2).any(|line| line.contains_str("coding")));
+        if !text.is_ascii() && has_encoding && there.is_utf8() != text.is_utf8() {
             fail!(INVAL, "it is in another encoding than `{name}`; convert one file with iconv");
         }
         if is_code

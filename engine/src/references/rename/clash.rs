@@ -1,12 +1,13 @@
 //! Whether a new name would change what any name means.
 
-use lensfs_syntax::bindings::{Ecosystem, Space, Term};
+use lensfs_syntax::bindings::{BindingKind, Ecosystem, Space, Term, TermId};
 
+use super::spelling;
 use crate::failure::{Result, fail};
 use crate::references::candidates::{Candidates, spots};
 use crate::references::family::Family;
 use crate::references::groups::sample;
-use crate::references::resolve::{Body, Declaration, File, Meaning, Program};
+use crate::references::resolve::{Body, Declaration, File, Meaning, Program, Value};
 use crate::references::sort::spot_of;
 use crate::references::{Certainty, Sorted, Spot, full_name};
 use crate::scan::show_path;
@@ -19,24 +20,15 @@ pub fn check(
     new: &str,
 ) -> Result<()> {
     let renamed = || sorted.with(Certainty::Sure).map(|it| &it.spot);
-    let is_go = family.sure.iter().any(|it| it.file.ecosystem == Ecosystem::Go);
-    let package = |spot: &Spot| {
-        let top = program.file(&spot.path)?.body(Default::default());
-        Some((top.file.dir().to_owned(), top.name()?.to_owned()))
-    };
-    let is_exported = |word: &str| word.starts_with(char::is_uppercase);
-    let is_hidden = is_go && is_exported(&target.word()) && !is_exported(new);
-    let outside = renamed().find(|it| is_hidden && package(it) != package(target));
     let clashes = Clashes { program, family, old: &target.word(), new };
     let candidates = Candidates::with_word(program, program.query, new)?;
     let mut existing = candidates.files.iter().flat_map(|(path, it)| spots(path, it, new));
     let clash = renamed()
         .find_map(|it| clashes.declared_beside(it).or_else(|| clashes.hiding(it)))
         .or_else(|| existing.find(|it| clashes.is_disturbed(it)));
-    let (spot, why) = match (outside, clash) {
-        (Some(spot), _) => (spot.clone(), "would not be exported, and another package uses it"),
-        (_, Some(spot)) => (spot, "clashes with a name that is there already"),
-        _ => return Ok(()),
+    let clash = clash.map(|spot| (spot, "clashes with a name that is there already"));
+    let Some((spot, why)) = spelling::fault(program, sorted, target, new).or(clash) else {
+        return Ok(());
     };
     fail!(
         EXIST,
@@ -94,6 +86,9 @@ impl Clashes<'_> {
                 {
                     bound(&file.body(scope), at, space)
                 }
+                Term::Member { of, space, .. } => {
+                    self.members_of(&file, of, self.new, space).iter().find_map(first_spot)
+                }
                 _ => None,
             }
         })
@@ -115,21 +110,36 @@ impl Clashes<'_> {
         match *term {
             // One that a local declares keeps its meaning, unless `hiding` has objected.
             Term::Name { scope, at, space, .. } => {
-                let from = file.body(scope);
-                program.lookup(&from, self.new, at, space).is_missing()
-                    && is_own(program.lookup(&from, self.old, at, space))
+                let (bindings, is_go) = (&file.bindings, file.ecosystem == Ecosystem::Go);
+                let scopes = std::iter::successors(Some(scope), |id| bindings[*id].parent);
+                // Go lets no import share a name with what its package declares.
+                let is_declared = scopes
+                    .flat_map(|id| bindings.visible(id, self.new, at, space))
+                    .any(|id| !is_go || bindings[id].kind != BindingKind::Import);
+                !is_declared && is_own(program.lookup(&file.body(scope), self.old, at, space))
             }
             Term::Declaration(id) => {
                 let owner = program.owner(&file.declaration(id).holder());
-                owner.is_some_and(|it| is_own(program.members(&it, self.old, file.bindings[id].space)))
+                owner.is_some_and(|it| {
+                    is_own(program.members(&it, self.old, file.bindings[id].space))
+                })
             }
             // It may be a member of a supertype from outside.
-            Term::Member { of, space, .. } => program.value(file, of).all.iter().any(|value| {
-                use crate::references::resolve::Value::{Instance, Module, Type};
-                matches!(value, Instance(it) | Type(it) | Module(it) if is_own(program.members(it, self.old, space)))
-            }),
+            Term::Member { of, space, .. } => {
+                self.members_of(file, of, self.old, space).into_iter().any(is_own)
+            }
             _ => false,
         }
+    }
+
+    /// What a word means in each type or module that a receiver may be.
+    fn members_of(&self, file: &File, receiver: TermId, word: &str, space: Space) -> Vec<Meaning> {
+        let member = |value: &Value| match value {
+            Value::Instance(it) | Value::Type(it) => Some(self.program.members(it, word, space)),
+            Value::Module(it) => Some(self.program.in_module(it, word, space, &mut Vec::new())),
+            _ => None,
+        };
+        self.program.value(file, receiver).all.iter().filter_map(member).collect()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::references::family::Family;
 use crate::references::groups::{groups, places, sample};
 use crate::references::receiver::{BARE, receiver};
 use crate::references::{Certainty, Sorted, Spot, full_name, is_word_byte};
-use crate::scan::show_path;
+use crate::scan::{counted, show_path};
 
 const MOST_QUOTED: usize = 5;
 /// Each of these is another object in every class.
@@ -35,6 +35,8 @@ pub fn notes(sorted: &Sorted, mask_secrets: bool) -> Vec<String> {
         };
         parts.push(format!("{count} in comments, strings and other files{which}"));
     }
+    let unread = sorted.skipped.iter().filter(|(_, skip)| skip.is_cut()).count();
+    parts.extend((unread > 0).then(|| format!("any in {}", counted(unread, "skipped file"))));
     let left = if parts.is_empty() { "nothing".into() } else { parts.join("; ") };
     std::iter::once(format!("left: {left}")).chain(likely_text(sorted, mask_secrets)).collect()
 }
@@ -51,13 +53,22 @@ pub fn likely_text(sorted: &Sorted, mask_secrets: bool) -> Option<String> {
     (!lines.is_empty()).then(|| format!("text that seems to mean it:{lines}"))
 }
 
-/// Whether a mention lies in a text that the same request replaces.
-pub fn is_replaced(mention: &Spot, replaced: &[(PathBuf, String)]) -> bool {
-    let (text, span) = (mention.document.text(), &mention.span);
-    replaced.iter().filter(|(path, _)| mention.path.ends_with(path)).any(|(_, old)| {
-        let around = span.end.saturating_sub(old.len())..text.len().min(span.start + old.len());
-        text.get(around).is_some_and(|text| text.contains_str(old))
-    })
+/// A literal text that another operation of the request replaces.
+pub struct ReplacedText {
+    pub path: PathBuf,
+    pub old: String,
+    pub new: Vec<u8>,
+}
+
+impl ReplacedText {
+    pub(super) fn removes(&self, mention: &Spot) -> bool {
+        let (text, span) = (mention.document.text(), &mention.span);
+        let length = self.old.len();
+        let around = span.end.saturating_sub(length)..text.len().min(span.start + length);
+        *mention.path == self.path
+            && text.get(around).is_some_and(|text| text.contains_str(&self.old))
+            && !self.new.split(|byte| !is_word_byte(byte)).any(|word| *word == text[span.clone()])
+    }
 }
 
 /// The first of `quoted` with their text, and then the places of all the rest.
@@ -141,7 +152,9 @@ pub fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool
             family.foreign_bases.join(" or ")
         ));
     }
-    let quoted: Vec<&Spot> = sorted.mentions.iter().filter(|it| is_quoted_name(it)).collect();
+    let mut quoted: Vec<&Spot> = sorted.mentions.iter().filter(|it| is_quoted_name(it)).collect();
+    // A lookup by name is likeliest beside the declaration.
+    quoted.sort_by_key(|it| !family.sure.iter().any(|own| own.file.path == it.path));
     if !quoted.is_empty() {
         let lines = lines(&quoted, &[], mask_secrets);
         warnings.push(format!("named_in_string: these were left, and may look it up:{lines}"));

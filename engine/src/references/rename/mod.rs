@@ -2,14 +2,17 @@
 
 mod clash;
 mod leftovers;
+mod spelling;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, Separator, Term};
+
+pub use leftovers::ReplacedText;
 
 use super::candidates::{Candidates, is_code};
 use super::groups::{describe, groups};
@@ -51,14 +54,13 @@ pub struct Renamed {
 }
 
 impl Renaming {
-    /// `replaced` has the texts that the rest of the request replaces, by file. `force` skips the
-    /// checks for clashes.
+    /// `force` skips the checks for clashes.
     pub fn plan(
         &self,
         query: Query<'_>,
         (path, document): (&Path, &Arc<Document>),
         oracle: Oracle<'_>,
-        replaced: &[(PathBuf, String)],
+        replaced: &[ReplacedText],
         force: bool,
     ) -> Result<Renamed> {
         let (program, path) = (Program::new(query, Planned::new()), Arc::from(path));
@@ -73,7 +75,7 @@ impl Renaming {
         }
         let (mut sorted, family) = sort(&program, &targets, &candidates);
         settle(&mut sorted, &family, oracle);
-        sorted.mentions.retain(|it| !leftovers::is_replaced(it, replaced));
+        sorted.mentions.retain(|it| !replaced.iter().any(|text| text.removes(it)));
         check_time(query)?;
         if !sorted.with(Certainty::Sure).any(|it| it.spot.is_at(&targets[0])) {
             fail!(INVAL, "the name of `{name}` is no plain word; use `old`");
@@ -177,10 +179,17 @@ impl Renaming {
 
     /// Makes the uses that `via` names sure, and counts them.
     fn take(&self, sorted: &mut Sorted, name: &str, mask_secrets: bool) -> Result<usize> {
+        let paths: BTreeSet<Arc<Path>> =
+            sorted.uses.iter().map(|it| it.spot.path.clone()).collect();
+        // The end of a path will do, if it is that of only one.
+        let is_file = |path: &str, own: &Path| {
+            own == Path::new(path)
+                || own.ends_with(path) && paths.iter().filter(|it| it.ends_with(path)).count() == 1
+        };
         let names = |entry: &str, found: &Use| {
             entry == found.receiver
                 || entry.rsplit_once(':').is_some_and(|(path, line)| {
-                    line.parse() == Ok(found.spot.line()) && found.spot.path.ends_with(path)
+                    line.parse() == Ok(found.spot.line()) && is_file(path, &found.spot.path)
                 })
         };
         let (groups, via) = (groups(sorted), self.via.as_deref().unwrap_or_default());

@@ -212,7 +212,7 @@ impl Program<'_> {
         found
     }
 
-    pub(super) fn in_module(
+    pub fn in_module(
         &self,
         body: &Body,
         word: &str,
@@ -295,7 +295,15 @@ impl Program<'_> {
                 Value::Instance(body) if !is_python => self.members(body, word, Space::ANY),
                 Value::Type(body) => {
                     match self.members(body, "__init__", Space::ANY).declarations.last() {
-                        Some(constructor) => parameter(constructor),
+                        Some(constructor) if constructor.holder() == *body => {
+                            parameter(constructor)
+                        }
+                        // A dataclass makes its own, over the one that it inherits.
+                        Some(constructor) => {
+                            let mut both = parameter(constructor);
+                            both.add(self.follow(body.named(word, Space::ANY), Space::ANY));
+                            both
+                        }
                         None => self.members(body, word, Space::ANY),
                     }
                 }

@@ -73,9 +73,12 @@ impl Program<'_> {
                 let blocks = blocks.iter().filter(|it| it.scope().bases.is_empty() == is_inherent);
                 blocks.flat_map(|block| block.named(word, space)).collect()
             };
-            Some(named(true))
-                .filter(|inherent| !inherent.is_empty())
-                .unwrap_or_else(|| named(false))
+            let (mut inherent, mut of_traits) = (named(true), named(false));
+            // A trait's method that takes `self` is tried before an inherent one that borrows it.
+            let is_first = inherent.iter().any(takes_self);
+            of_traits.retain(|it| inherent.is_empty() || (!is_first && takes_self(it)));
+            inherent.append(&mut of_traits);
+            inherent
         })
     }
 
@@ -183,4 +186,11 @@ impl Program<'_> {
         declarations.retain(|it| it.binding().kind != BindingKind::Import);
         Meaning { declarations, ..Meaning::default() }
     }
+}
+
+fn takes_self(method: &Declaration) -> bool {
+    let end = method.binding().start.unwrap_or(0) as usize + method.word().len();
+    let rest = method.file.document.text().get(end..).and_then(|it| it.strip_prefix(b"("));
+    rest.map(<[u8]>::trim_ascii_start)
+        .is_some_and(|it| it.starts_with(b"self") || it.starts_with(b"mut self"))
 }

@@ -168,19 +168,38 @@ impl Program<'_> {
         }
     }
 
+    fn is_descriptor(&self, class: &Body) -> bool {
+        !self.members(class, "__get__", Space::ANY).declarations.is_empty()
+    }
+
     pub fn value_of(&self, meaning: Meaning) -> Values {
         // An annotation holds for all that is assigned to the name.
         let is_typed = |it: &&Declaration| it.binding().is_typed;
         let holders: Vec<Body> =
             meaning.declarations.iter().filter(is_typed).map(Declaration::holder).collect();
-        let counts = |it: &&Declaration| is_typed(it) || !holders.contains(&it.holder());
-        let declared = |it: &Declaration| match it.binding().kind {
-            BindingKind::Function { .. } => Value::Function(it.clone()).into(),
-            _ => self.value(&it.file, it.binding().value),
+        let declared = |it: &Declaration| {
+            let is_python = it.file.ecosystem == Ecosystem::Python;
+            let is_overruled = !is_typed(&it) && holders.contains(&it.holder());
+            let values = match it.binding().kind {
+                _ if is_overruled && (!is_python || it.is_member()) => return Values::default(),
+                BindingKind::Function { .. } => Value::Function(it.clone()).into(),
+                _ => self.value(&it.file, it.binding().value),
+            };
+            values.map(|value| match value {
+                // Python lets a parameter be converted in place, so a plain constructor counts too.
+                Value::Instance(_) if is_overruled => value.clone().into(),
+                _ if is_overruled => Values::default(),
+                Value::Instance(body)
+                    if is_python && it.is_member() && self.is_descriptor(body) =>
+                {
+                    Values::unknown()
+                }
+                _ => value.clone().into(),
+            })
         };
         let is_unknown = meaning.open != Open::No && meaning.others.is_empty();
         let rest = Values { all: meaning.others.clone(), is_guess: meaning.is_guess };
-        let declared = meaning.declarations.iter().filter(counts).map(declared);
+        let declared = meaning.declarations.iter().map(declared);
         let is_partial = meaning.open != Open::No && !meaning.declarations.is_empty();
         declared.chain([rest]).chain((is_unknown || is_partial).then(Values::unknown)).collect()
     }

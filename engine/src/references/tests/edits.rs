@@ -116,6 +116,22 @@ fn a_clash_is_refused() {
         ),
         ("== a.go\npackage a\nfunc f() {}\n== b.go\npackage a\nvar new = 1\n", "f"),
         ("== a.rs\nstruct S;\nimpl S { fn f() {} }\nimpl S { fn new() {} }\n", "f"),
+        (
+            "== a.py\ndef f(): pass\n== b.py\ndef new(): pass\n== c.py\nfrom b import *\nfrom a import *\nnew()\n",
+            "f",
+        ),
+        (
+            "== a.ts\nexport const f = 1\n== b.ts\nexport const new2 = 1\nexport { new2 as new }\n== i.ts\nexport * from './a'\nexport * from './b'\n== m.ts\nimport { f } from './i'\n",
+            "f",
+        ),
+        (
+            "== a.go\npackage a\ntype A struct{ f int }\ntype B struct{ new int }\ntype D struct{ A; B }\nvar _ = D{}.f\n",
+            "A.f",
+        ),
+        (
+            "== a.go\npackage a\nfunc f() {}\n== b.go\npackage a\nimport \"x/new\"\nvar _ = new.X\n",
+            "f",
+        ),
         ("== a.rb\nclass A\n  def f\n  end\n  def new\n  end\nend\n", "f"),
     ] {
         refused(project, &rename(files(project)[0].0, symbol, "new"), "`new` clashes");
@@ -123,6 +139,65 @@ fn a_clash_is_refused() {
     let project = "== a.py\ndef f(): pass\ndef g(new): pass\nclass A:\n    def new(s): f()\n";
     check(project, &rename("a.py", "f", "new"), &project.replace(" f(", " new("));
     refused(project, &(rename("a.py", "f", "h") + &rename("a.py", "g", "h")), "two renames");
+}
+
+#[test]
+fn a_spelling_that_means_something_is_refused() {
+    for (project, symbol, to, why) in [
+        ("== a.tsx\nconst Box = 1\nconst a = <Box />\n", "Box", "box", "HTML tag"),
+        ("== a.py\nclass A:\n    def f(s): pass\nA().f()\n", "f", "__f", "private"),
+        ("== a.py\ndef f(): pass\n== b.py\nfrom a import *\nf()\n", "f", "_f", "import *"),
+        ("== a.py\nclass A:\n    def __len__(s): pass\n", "__len__", "size", "itself calls"),
+        ("== a.go\npackage a\nfunc f() {}\n", "f", "init", "itself calls"),
+    ] {
+        refused(project, &rename(files(project)[0].0, symbol, to), why);
+    }
+    let project = "== a.tsx\ntype Box = 1\nlet a: Array<Box>\n";
+    check(project, &rename("a.tsx", "Box", "box"), &project.replace("Box", "box"));
+}
+
+#[test]
+fn a_path_in_a_request_means_one_file() {
+    let project = "== a.py\nx.go('go')\nclass A:\n    def go(s): pass\n== sub/a.py\nx.go('go')\n";
+    let request = rename("a.py", "A.go", "run").replace('}', r#","via":["a.py:1"]}"#)
+        + r#"{"file":"a.py","old":"'go'","content":"'run'"}"#;
+    let receipt = check(project, &request, &project.replacen("go", "run", 3));
+    assert!(receipt.ends_with("look it up:\n sub/a.py:1:x.go('go')\n"), "{receipt}");
+}
+
+#[test]
+fn a_move_keeps_what_the_code_means() {
+    let to = |symbol: &str, path: &str| {
+        format!(r#"{{"op":"move","file":"a.{}","symbol":"{symbol}","to":"{path}"}}"#, &path[2..])
+    };
+    check(
+        "== a.py\nclass A:\n    x = 1\n    def f():\n        return '''a\n        b'''\n",
+        &to("f", "b.py"),
+        "== a.py\nclass A:\n    x = 1\n== b.py\ndef f():\n    return '''a\n        b'''\n",
+    );
+    let project = "== a.py\nN = 1\ndef f(): return N, f\n== b.py\nN = 2\n";
+    assert_eq!(warnings(project, &to("f", "b.py")), "needs_import: b.py lacks N (it has another)");
+    refused("== a.go\npackage a\nconst (\n\tA = iota\n\tB = 2\n)\n", &to("B", "b.go"), "a group");
+}
+
+#[test]
+fn a_name_that_is_still_declared_but_out_of_reach_warns() {
+    let old = |file: &str, old: &str, new: &str| {
+        serde_json::json!({ "file": file, "old": old, "content": new }).to_string()
+    };
+    let project = "== a.ts\nexport function f() {}\n== i.ts\nexport { f } from './a'\n== m.ts\nimport { f } from './i'\n\
+        == p/__init__.py\nimport os\nfrom .a import A\n== m.py\nimport os\nfrom p import A\nA().go()\n\
+        == p/a.py\nclass A:\n    def go(s): pass\n    a = 1\n    b = 2\nclass B:\n    c = 3\n";
+    assert_eq!(warnings(project, &old("a.ts", "export ", "")), "still_used: f at i.ts:1 m.ts:1");
+    assert_eq!(warnings(project, &old("i.ts", "{ f }", "{}")), "still_used: f at m.ts:1");
+    assert_eq!(warnings(project, &old("p/__init__.py", "import os", "")), "");
+    assert_eq!(
+        warnings(project, &old("p/__init__.py", "import A", "import B")),
+        "still_used: A at m.py:2,3"
+    );
+    let moved =
+        old("p/a.py", "    def go(s): pass", "") + &old("p/a.py", "c = 3", "def go(s): pass");
+    assert_eq!(warnings(project, &moved), "still_used: A.go at m.py:3");
 }
 
 #[test]

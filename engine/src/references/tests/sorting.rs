@@ -366,3 +366,53 @@ class B(A): pass
         ),
     );
 }
+
+#[test]
+fn a_stub_is_one_with_its_file() {
+    check(
+        "a.run",
+        "== a.py\ndef run(): pass  #S\n== a.pyi\ndef run(): ...  #S\n== b.pyi\ndef run(): ...\n",
+    );
+    check(
+        "A.run",
+        "== a.js\nexport class A { run() {} } //S\n== a.d.ts\nexport class A { run(): void } //S\n",
+    );
+}
+
+#[test]
+fn what_an_annotation_does_not_settle_is_in_doubt() {
+    check(
+        "A.size",
+        "== a.py
+class Base:
+    def __init__(self, size=0): pass
+class A(Base):
+    size: int  #S
+class D:
+    size = 1
+    def __get__(self, *_): return A()
+class H:
+    d: D = D()
+def f(x: D):
+    x = A()
+    x.size  #D
+H().d.size  #D
+A(size=1)  #D
+",
+    );
+}
+
+#[test]
+fn ties_that_no_declaration_states_are_in_doubt() {
+    check(
+        "A.size",
+        "== a.go\npackage a\ntype A struct{ size int } //S\ntype B struct{ size int } //D\ntype C struct{ size, c int }\n",
+    );
+    check("E.A", "== a.ts\nenum E { A } //S\nconst r: Record<keyof typeof E, 1> = { A: 1 } //D\n");
+    check(
+        "T.run",
+        "== a.rs\ntrait T { fn run(self); } //S\nstruct A;\nimpl A { fn run(&self) {} }\n\
+        impl T for A { fn run(self) {} } //S\nfn f(a: A) { a.run() } //D\n",
+    );
+    check("a.W", "== a.rs\nconst W: usize = 1; //S\nfn f() { println!(\"{:.W$}\", 1.0) } //S\n");
+}

@@ -24,6 +24,12 @@ const FORMAT_MACROS: &str = "anyhow assert assert_eq assert_ne bail debug debug_
 static CAPTURE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{|\{([\w--\d]\w*)[:}]").expect("a constant pattern"));
 
+/// What follows the `:` in a format's braces, in which `name$` is a width or a precision.
+static FORMAT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\w*:[^{}]*\}").expect("a constant pattern"));
+static WIDTH: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[\w--\d]\w*\$").expect("a constant pattern"));
+
 impl Collector<'_> {
     /// Reads what each rule expands to as a block, with `$name` as a name that nothing binds.
     pub(super) fn macro_bodies(&mut self, node: &Node) {
@@ -118,9 +124,14 @@ impl Collector<'_> {
 
     fn captures(&mut self, string: Range<usize>, named: &[&str]) {
         let text = self.out.text.get(string.clone()).unwrap_or_default();
-        for name in CAPTURE.captures_iter(text).filter_map(|found| found.get(1)) {
-            if !named.contains(&name.as_str()) && !text[..name.start()].ends_with("\\u{") {
-                self.out.name(string.start + name.start()..string.start + name.end(), Space::VALUE);
+        let values = CAPTURE.captures_iter(text).filter_map(|found| Some(found.get(1)?.range()));
+        let widths = FORMAT.find_iter(text).flat_map(|format| {
+            let names = WIDTH.find_iter(format.as_str());
+            names.map(move |it| format.start() + it.start()..format.start() + it.end() - 1)
+        });
+        for name in values.chain(widths) {
+            if !named.contains(&&text[name.clone()]) && !text[..name.start].ends_with("\\u{") {
+                self.out.name(string.start + name.start..string.start + name.end, Space::VALUE);
             }
         }
     }

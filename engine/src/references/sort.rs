@@ -8,8 +8,11 @@ use super::receiver::{BARE, receiver};
 use super::resolve::{Declaration, File, Meaning, Program};
 use super::{Certainty, Sorted, Spot, Use, full_name};
 
+/// The script in a page has no bindings, so its uses of a JavaScript name are in doubt.
 fn ecosystem(spot: &Spot) -> Option<Ecosystem> {
-    spot.document.language?.ecosystem()
+    let language = spot.document.language?;
+    let has_script = matches!(language.name, "html" | "svelte" | "vue");
+    language.ecosystem().or(has_script.then_some(Ecosystem::EcmaScript))
 }
 
 /// What the name at a spot declares, in a language that has bindings.

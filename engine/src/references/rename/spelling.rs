@@ -22,7 +22,7 @@ pub fn fault(
         Ecosystem::Python => word.starts_with("__") && word.ends_with("__") && is_member,
         Ecosystem::EcmaScript => CALLED_BY_JAVASCRIPT.contains(&word) && is_member,
         Ecosystem::Go => matches!(word, "init" | "main") && is_top,
-        Ecosystem::Rust => false,
+        Ecosystem::Rust => word == "main" && is_top,
     };
     if is_special(&old) || (is_special(new) && ecosystem == Ecosystem::Go) {
         return Some((target.clone(), "would change what the language itself calls"));

@@ -416,3 +416,11 @@ fn ties_that_no_declaration_states_are_in_doubt() {
     );
     check("a.W", "== a.rs\nconst W: usize = 1; //S\nfn f() { println!(\"{:.W$}\", 1.0) } //S\n");
 }
+
+#[test]
+fn a_components_script_has_doubtful_uses() {
+    check(
+        "a.run",
+        "== a.js\nexport function run() {} //S\n== m.vue\n<script>\nimport { run } from './a' //D\n// run\n</script>\n",
+    );
+}

@@ -327,3 +327,14 @@ fn a_write_is_undone_under_all_of_many_hard_links() {
         echo since p > .@undo; cat f {1..20} | uniq -c | xargs";
     assert_eq!(Project::new().with("f", "old\n").mounted().sh(script), "old\n21 old\n");
 }
+
+#[test]
+fn back_passes_over_the_mount_points_of_a_sandbox() {
+    let project = Project::new().with("a.txt", "kept\n").mounted();
+    let text = project.sh(
+        "(exec -a bwrap mkdir .agents .codex); rm a.txt; (exec -a codex rmdir .agents .codex)
+        (exec -a bwrap mkdir .agents .codex); echo back > .@undo; cat a.txt
+        mkdir .aws; echo back > .@undo; ls -A",
+    );
+    assert_eq!(text, "kept\n.agents\n.codex\na.txt\n");
+}

@@ -87,6 +87,7 @@ impl Timeline {
                 if step.command.is_some()
                     && step.caller == caller
                     && !only_rebuilds(store, &step)?
+                    && !only_holds_places(store, &step)?
                     && !store.is_undone(step.id)?
                 {
                     ids.push(step.id);
@@ -104,7 +105,10 @@ fn step_back(store: &Store, caller: Option<&str>) -> Result<((u64, u64), Vec<Str
         let step = store.step(brief.id)?;
         if caller.is_some_and(|caller| caller != step.caller) {
             anothers.get_or_insert(step.id);
-        } else if step.undoes.is_some() || store.is_undone(step.id)? {
+        } else if step.undoes.is_some()
+            || store.is_undone(step.id)?
+            || only_holds_places(store, &step)?
+        {
         } else if only_rebuilds(store, &step)? {
             passed.push(step.id.to_string());
         } else {
@@ -126,6 +130,22 @@ fn step_back(store: &Store, caller: Option<&str>) -> Result<((u64, u64), Vec<Str
         ),
         (None, None) => fail!(NOENT, "there is no step left to undo"),
     }
+}
+
+/// Codex's sandbox makes these empty directories before each command, to mount on, and then
+/// removes them. `back` would never get past those steps.
+fn only_holds_places(store: &Store, step: &Step) -> Result<bool> {
+    const PLACES: [&str; 4] = [".agents", ".aws", ".codex", ".git"];
+    let is_sandbox = |line: &String| line.starts_with("bwrap ") || line.contains("codex");
+    if !step.command.as_ref().is_some_and(is_sandbox) {
+        return Ok(false);
+    }
+    let items = store.items(step.id)?;
+    Ok(!items.is_empty()
+        && items.iter().all(|item| {
+            PLACES.iter().any(|name| item.path().ends_with(name))
+                && item.before.iter().chain(&item.after).all(|state| state.kind().is_dir())
+        }))
 }
 
 /// As a build or a test run does. There is nothing of it to take back.

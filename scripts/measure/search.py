@@ -87,7 +87,10 @@ def first_queries(tree: Path, mount: Path, peers: dict[str, str]) -> None:
     answers = [view(mount / f".@search,limit=0,json/{name}")["files"] for name in names]
     found = [sum(len(file["matches"]) for file in files) for files in answers]
     for peer, command in peers.items():
-        theirs = [sh(command.format(name)).count("\n") for name in names]
+        # tgrep's server puts `--` between lines that are apart.
+        theirs = [
+            int(sh(f"{command.format(name)} | grep -acvx -- --", check=False)) for name in names
+        ]
         same = sum(a == b for a, b in zip(found, theirs, strict=True))
         print(f"{peer} gives as many lines as lensfs for {same} of {len(names)}")
     status = view(mount / ".@status,json")
@@ -106,6 +109,7 @@ def shows(tree: Path, mount: Path) -> None:
     search, show = (statistics.median(times) for times in zip(*rows, strict=True))
     report("warm, by the same name", search=search, show=show)
     ratios = sorted(show / search for search, show in rows)
+    print(f"{sum(ratio < 3 for ratio in ratios)} of {len(ratios)} shows take under 3 searches")
     print(f"show over search: 90th percentile {ratios[53]:.1f}x, worst {ratios[-1]:.1f}x")
 
 

@@ -1,6 +1,7 @@
 //! Finding things across a tree. Nothing here prints.
 
 mod aside;
+mod calls;
 mod find;
 mod frecency;
 mod grep;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use lensfs_syntax::SymbolKind;
 use parking_lot::Mutex;
 
+use super::calls::may_declare;
 use super::{FileHits, Found, Hit, Pattern, Query, Shape, Syntax};
 use crate::document::Document;
 use crate::failure::Result;
@@ -58,7 +59,7 @@ impl Query<'_> {
         shape: Shape,
         is_wanted: impl Fn(&Symbol) -> bool + Sync,
     ) -> Result<Found> {
-        self.in_code(name, shape, |document, _| {
+        self.in_code(name, shape, may_declare, |document, _| {
             // Any secret in the text has been masked.
             let row = |symbol: &Symbol| Hit::declaring(document, symbol, false);
             // `describe("parse")` does not declare `parse`.
@@ -74,29 +75,35 @@ impl Query<'_> {
 
     /// Every use but the name in a declaration. Comments and strings are no use.
     pub fn references(&self, name: &str, shape: Shape) -> Result<Found> {
-        self.in_code(name, shape, |document, pattern| {
-            let (text, lines, mut hits) = (document.text(), document.lines(), Vec::<Hit>::new());
-            let (uses, outline) =
-                (document.uses_within(self.budget)?, document.outline_within(self.budget)?);
-            for span in pattern.matcher.find_iter(text).map(|found| found.range()) {
-                let (line, around) = (lines.line_at(span.start), outline.enclosing(&span));
-                let declares = around.is_some_and(|symbol| {
-                    !symbol.is_block()
-                        && symbol.kind != SymbolKind::Test
-                        && symbol.name_span.start <= span.start
-                        && symbol.name_span.end == span.end
-                });
-                if declares
-                    || hits.last().is_some_and(|last| last.line == line)
-                    || !uses.contains(&span)
-                {
-                    continue;
+        self.in_code(
+            name,
+            shape,
+            |_, _, _| true,
+            |document, pattern| {
+                let (text, lines, mut hits) =
+                    (document.text(), document.lines(), Vec::<Hit>::new());
+                let (uses, outline) =
+                    (document.uses_within(self.budget)?, document.outline_within(self.budget)?);
+                for span in pattern.matcher.find_iter(text).map(|found| found.range()) {
+                    let (line, around) = (lines.line_at(span.start), outline.enclosing(&span));
+                    let declares = around.is_some_and(|symbol| {
+                        !symbol.is_block()
+                            && symbol.kind != SymbolKind::Test
+                            && symbol.name_span.start <= span.start
+                            && symbol.name_span.end == span.end
+                    });
+                    if declares
+                        || hits.last().is_some_and(|last| last.line == line)
+                        || !uses.contains(&span)
+                    {
+                        continue;
+                    }
+                    let hit = Hit::unindented(document, &span, false);
+                    hits.push(Hit { scope: around.map(|symbol| symbol.address.clone()), ..hit });
                 }
-                let hit = Hit::unindented(document, &span, false);
-                hits.push(Hit { scope: around.map(|symbol| symbol.address.clone()), ..hit });
-            }
-            Ok(hits)
-        })
+                Ok(hits)
+            },
+        )
     }
 
     /// Parses the files in which the last part of `name` occurs as a word.
@@ -104,12 +111,16 @@ impl Query<'_> {
         &self,
         name: &str,
         shape: Shape,
+        is_worth_parsing: fn(&Path, &[u8], &Pattern) -> bool,
         find: impl Fn(&Document, &Pattern) -> Result<Vec<Hit>> + Sync,
     ) -> Result<Found> {
         let word = name.rsplit(['.', ':', ' ']).next().unwrap_or(name);
         let pattern = Pattern::new(word.as_bytes(), Syntax { word: true, ..Syntax::default() })?;
         let partial = Mutex::new(Vec::new());
         let mut found = self.each_matching_file(&pattern, shape, |path: &Arc<Path>, text| {
+            if !is_worth_parsing(path, text, &pattern) {
+                return Ok(FileHits { path: path.clone(), hits: Vec::new(), matches: 0 });
+            }
             let document = self.workspace.documents.get(path, text.to_vec());
             if !document.language.is_some_and(|language| language.has_names()) {
                 return Err(Skip::NoLanguage);

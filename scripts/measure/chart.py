@@ -8,18 +8,21 @@ from common import REPOSITORY
 
 # The chart's label, the start of the table row, and the row's cell that holds the ratio.
 BARS = [
-    ("Search / ripgrep", "First query", 3),
+    ("Search / ripgrep", "First query", 4),
     ("First outline / ast-grep", "First outline", 3),
-    ("Search / codesearch", "First query", 2),
-    ("Index build / codesearch", "Index build", 2),
-    ("find / native", "`find`", 2),
+    ("Index build / tgrep", "Index build", 2),
+    ("Search / codesearch", "First query", 3),
+    ("Search / tgrep", "First query", 2),
+    ("Index build / codesearch", "Index build", 3),
     ("git status / native", "`git status`", 2),
-    ("Edit and diff / sed and git diff", "Guarded edit", 3),
+    ("npm install / native", "`npm install`", 2),
     ("cargo build / native", "Clean `cargo", 2),
+    ("Edit and diff / sed and git diff", "Guarded edit", 3),
+    ("pip install / native", "`pip install`", 2),
     ("rg / native", "`rg` over", 2),
     ("Create and delete / native", "Create, then", 2),
 ]
-EQUAL_X, PIXELS_PER_DECADE, ROW_HEIGHT, TOP = 520, 110, 24, 40
+EQUAL_X, PIXELS_PER_DECADE, ROW_HEIGHT, TOP = 530, 100, 24, 40
 
 
 def time_ratio(page: str, row: str, cell: int) -> float:

@@ -20,7 +20,7 @@ from typing import Any
 from common import REPOSITORY, scratch, sh, view
 from lsp_client import Server
 
-ROUNDS = 15
+ROUNDS = 41
 MOST_RATIO = 1.3
 
 
@@ -79,7 +79,7 @@ CASES = [
         ("pub fn is_readable_stdin(", "pub fn is_readable_stdin(\n_extra: u8"),
         "crates/core/flags/hiargs.rs",
         'fn _old() -> u8 { "" }',
-        setup="cargo fetch --locked -q",
+        setup="sed -i /^rust-version/d Cargo.toml crates/*/Cargo.toml; cargo fetch --locked -q",
     ),
     Case(
         "78a352f",

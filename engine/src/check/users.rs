@@ -157,9 +157,9 @@ fn add_names(
     use SymbolKind::{Decl, Fn, Mod, Module, Namespace, Test};
     let (uses, outline) =
         (document.uses_within(query.budget)?, document.outline_within(query.budget)?);
-    let (text, lines, mut is_all_named) = (document.text(), document.lines(), !outline.partial);
+    let (text, mut is_all_named) = (document.text(), !outline.partial);
     for run in runs {
-        let [start, end] = [run.start, run.end].map(|count| lines.after(count.min(lines.count())));
+        let Range { start, end } = document.span_of_lines(run);
         for token in TOKEN.find_iter(&text[start..end]) {
             let span = start + token.start()..start + token.end();
             let inner = outline.enclosing(&span);

@@ -145,6 +145,12 @@ impl Document {
             .get_or_init(|| scan::with_dotenv_values(self.text(), self.secrets()))
     }
 
+    /// `lines` count from 0, as a diff's do, and may run past the end.
+    pub fn span_of_lines(&self, lines: &std::ops::Range<usize>) -> std::ops::Range<usize> {
+        let after = |count: usize| self.lines().after(count.min(self.lines().count()));
+        after(lines.start)..after(lines.end)
+    }
+
     pub fn is_utf8(&self) -> bool {
         *self.is_utf8.get_or_init(|| std::str::from_utf8(self.text()).is_ok())
     }

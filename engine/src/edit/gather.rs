@@ -54,6 +54,7 @@ pub fn gather(
     operations: Vec<Operation>,
     warnings: &mut Vec<String>,
 ) -> Result<Inputs> {
+    let has_rename = operations.iter().any(|it| matches!(it.action, Action::Rename(_)));
     let mut gatherer = Gatherer {
         tree,
         workspace,
@@ -70,7 +71,11 @@ pub fn gather(
         has_steps: operations.iter().any(|operation| operation.order != Order::Together),
         made: BTreeSet::new(),
         vacated: BTreeSet::new(),
-        replaced: operations.iter().filter_map(Operation::replaced_text).collect(),
+        replaced: operations
+            .iter()
+            .filter(|_| has_rename)
+            .filter_map(Operation::replaced_text)
+            .collect(),
         renamed: Vec::new(),
         given: BTreeSet::new(),
         notes: Vec::new(),

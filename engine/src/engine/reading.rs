@@ -12,15 +12,13 @@ use rustix::io::Errno;
 
 use super::Engine;
 use crate::budget::{Budget, Request};
-use crate::document::Document;
-use crate::document::hash;
+use crate::document::{Document, hash};
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::QUERY_TIME;
 use crate::memory::Reservation;
 use crate::name::{Cost, Name, Namespace, Spec, Subject, Target, decode};
 use crate::point::Point;
-use crate::scan::is_dotenv;
-use crate::scan::show_path;
+use crate::scan::{is_dotenv, show_path};
 use crate::source::Workspace;
 use crate::stale::SpanRead;
 use crate::views::{self, Accepts, Context, Output, ParsedView, SPECS, Writing};

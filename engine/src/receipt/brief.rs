@@ -59,7 +59,7 @@ impl Brief {
                 let shown = if is_unseen { room.min(LINES_PER_PLACE).min(added.len()) } else { 0 };
                 room -= shown;
                 let line = |number| {
-                    let line = &new.shown(mask_secrets)[span_of(new, &(number..number + 1))];
+                    let line = &new.shown(mask_secrets)[new.span_of_lines(&(number..number + 1))];
                     show_line(&Hit::at(0, line.trim_ascii(), 0..0).text)
                 };
                 let (document, lines) =
@@ -70,7 +70,7 @@ impl Brief {
                     is_removal: added.is_empty(),
                     symbol: None,
                     lines: added.clone().take(shown).map(line).collect(),
-                    unnamed: Some((document.clone(), span_of(document, lines))),
+                    unnamed: Some((document.clone(), document.span_of_lines(lines))),
                 }
             };
             let places = change.runs().iter().take(PLACES_PER_FILE).map(place).collect();
@@ -131,12 +131,6 @@ impl Brief {
         })
         .collect()
     }
-}
-
-/// `lines` count from 0, as a diff's do.
-fn span_of(document: &Document, lines: &Range<usize>) -> Range<usize> {
-    let after = |count: usize| document.lines().after(count.min(document.lines().count()));
-    after(lines.start)..after(lines.end)
 }
 
 /// The first symbol that the span holds whole, or else the one around it.

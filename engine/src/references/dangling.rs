@@ -266,10 +266,8 @@ impl Rewritten<'_> {
     }
 }
 
-/// `lines` count from 0.
 fn lines_in<'d>(document: &'d Document, lines: &Range<usize>) -> bstr::Lines<'d> {
-    let after = |count: usize| document.lines().after(count.min(document.lines().count()));
-    document.text()[after(lines.start)..after(lines.end)].lines()
+    document.text()[document.span_of_lines(lines)].lines()
 }
 
 /// The words of a line that are before any `=` and in no parentheses, but for calls of methods.

@@ -4,20 +4,19 @@
 //! place, and may start programs that the repository names.
 
 mod config;
-mod index;
 mod inputs;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+pub use lensfs_git::index::{IndexEntry, tracked};
+use lensfs_git::index::{Paths, tracked_paths};
 use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
 use super::{IGNORE_FILES, kind_of};
 pub use config::Places;
 use config::{Config, as_path};
-pub use index::{IndexEntry, tracked};
-use index::{Paths, tracked_paths};
 use inputs::Inputs;
 
 pub const GIT_DIR: &str = ".git";

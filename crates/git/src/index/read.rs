@@ -152,9 +152,13 @@ fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::testing::seeded;
+
+    fn seeded() -> Config {
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    }
 
     fn index_of(paths: &[&str]) -> Vec<u8> {
         let mut index = [*b"DIRC", 2u32.to_be_bytes(), (paths.len() as u32).to_be_bytes()].concat();

@@ -1,0 +1,3 @@
+//! Git's own files, read as bytes.
+
+pub mod index;

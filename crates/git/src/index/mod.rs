@@ -1,5 +1,74 @@
-//! Git's index.
+//! Git's index: what it tracks, and how to take a change to it back.
 
+mod entry;
 mod read;
+mod take_back;
+mod tracked;
+mod write;
 
-pub use read::{IndexEntry, Paths, tracked, tracked_paths};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::bytes::{SHA1_BYTES, SHA256_BYTES, hex, is_zero};
+use crate::{GitDir, Unreadable};
+use entry::Entry;
+use read::File;
+pub use tracked::{IndexEntry, Paths, tracked, tracked_paths};
+
+pub struct Index {
+    /// By path and stage. In a sparse index, a path that ends in `/` stands for all below it.
+    entries: Vec<Entry>,
+    /// `None` if there is no file.
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy)]
+struct Format {
+    version: u32,
+    hash_bytes: usize,
+    is_sparse: bool,
+}
+
+impl Index {
+    /// Reads `index` and its shared index. A missing index is empty.
+    pub fn read(dir: &dyn GitDir) -> Result<Index, Unreadable> {
+        let Some(bytes) = dir.read(Path::new("index"))? else {
+            return Ok(Index { entries: Vec::new(), format: None });
+        };
+        // The file does not name its hash, but only adds up with the right one.
+        let parse = |hash_bytes| Index::parse(&bytes, hash_bytes, dir);
+        parse(SHA1_BYTES).or_else(|| parse(SHA256_BYTES)).ok_or(Unreadable)
+    }
+
+    fn parse(bytes: &[u8], hash_bytes: usize, dir: &dyn GitDir) -> Option<Index> {
+        let is_intact = |bytes: &[u8]| {
+            let (body, sum) = bytes.split_at(bytes.len().saturating_sub(hash_bytes));
+            // `index.skipHash` leaves zeros.
+            is_zero(sum) || sum == write::checksum(body, hash_bytes)
+        };
+        let file = File::parse(bytes, hash_bytes)
+            .filter(|file| file.adds_up && file.is_understood() && is_intact(bytes))?;
+        let is_sparse = file.extension(b"sdir").is_some();
+        let format = Some(Format { version: file.version, hash_bytes, is_sparse });
+        let entries =
+            file.with_shared(|name| dir.read(Path::new(name)).ok()?.filter(|it| is_intact(it)))?;
+        let is_valid = entries.is_sorted_by(|one, other| one.key() < other.key())
+            && entries.iter().all(|entry| !entry.path.is_empty());
+        is_valid.then_some(Index { entries, format })
+    }
+
+    /// Same paths, stages, modes, ids and flags. Stat data and extensions do not count.
+    pub fn same_entries(&self, other: &Index) -> bool {
+        self.entries == other.entries
+    }
+
+    /// Hex ids of the blobs in `self` that `other` has at no path, sorted and each once.
+    pub fn objects_not_in(&self, other: &Index) -> Vec<String> {
+        self.blobs().difference(&other.blobs()).map(|id| hex(id)).collect()
+    }
+
+    fn blobs(&self) -> BTreeSet<&[u8]> {
+        let hash_bytes = self.format.map_or(0, |format| format.hash_bytes);
+        self.entries.iter().filter(|it| it.is_blob()).map(|it| &it.id[..hash_bytes]).collect()
+    }
+}

@@ -1,0 +1,6 @@
+//! Tests against the installed git.
+
+mod damage;
+mod index;
+mod refs;
+mod repo;

@@ -14,7 +14,7 @@ use rustix::io::{DupFlags, Errno};
 
 use crate::failure::{Failure, InFile, Result};
 use crate::limits::MIB;
-use crate::source::CACHE_TAG;
+use crate::source::STORE_TAG;
 
 pub const LOG_NAME: &str = "log";
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
@@ -84,12 +84,11 @@ fn base(variable: &str, below_home: &str) -> Result<PathBuf> {
     base.ok_or_else(|| Failure::invalid(format!("neither {variable} nor HOME is set")))
 }
 
-/// Keeps walks out of the directory above. With no signature in the tag, backup programs pay it no
-/// heed.
+/// Keeps walks out of the directory above.
 fn tag(chain: &[(OsString, OwnedFd)]) -> rustix::io::Result<()> {
     let [.., (_, base), _] = chain else { return Ok(()) };
     let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::CLOEXEC;
-    fs::openat(base, CACHE_TAG, flags, Mode::from_raw_mode(0o666)).map(drop)
+    fs::openat(base, STORE_TAG, flags, Mode::from_raw_mode(0o666)).map(drop)
 }
 
 impl PrivateDir {

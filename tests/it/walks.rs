@@ -93,6 +93,83 @@ fn what_git_tracks_is_found_whatever_ignores_it() {
     }
 }
 
+/// After each script, a walk finds exactly these of the files from `put`, and says the same of what it
+/// skips with an index and without.
+fn assert_finds(steps: &[(&str, &str)]) {
+    let project = Project::new();
+    sh(&project, "git init -q; mkdir ../m; lensfs mount . ../m");
+    eventually(|| sh(&project, "cat ../m/.@status,json").contains(r#""ready""#));
+    let sign = "sign() { echo 'Signature: 8a477f597d28d172789f06886806bc55' > $1/CACHEDIR.TAG; }";
+    for (script, files) in steps {
+        sh(&project, &format!("{sign}; {script}"));
+        let found = sh(&project, "cat ../m/.@search,files/text | xargs");
+        assert_eq!(found.trim_end(), *files, "{script}");
+        let views = "find . -name .git -prune -o -type d -printf '%p/.@search/text\\n%p/.@search/absent\\n'";
+        assert_eq!(
+            sh(&project, &format!("views=$({views}); cd ../m; cat $views")),
+            sh(&project, &format!("XDG_CACHE_HOME=$SOURCE/../none lensfs cat $({views})")),
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn what_git_tracks_is_found_among_dependencies_and_in_caches() {
+    assert_finds(&[
+        ("put f node_modules/{a,b}/f cache/{f,g} a/__pycache__/f; sign cache", "f"),
+        ("git add node_modules/a cache/f", "cache/f f node_modules/a/f"),
+        ("put node_modules/a/new; git add a", "a/__pycache__/f cache/f f node_modules/a/f"),
+        ("git rm -qr --cached cache a", "f node_modules/a/f"),
+        (
+            "echo node_modules > .gitignore; git add -f node_modules/b",
+            "f node_modules/a/f node_modules/b/f",
+        ),
+        ("git rm -qr --cached node_modules", "f"),
+    ]);
+}
+
+#[test]
+fn only_a_signed_tag_and_what_an_environment_makes_are_skipped() {
+    assert_finds(&[
+        (
+            "put d/{f,bin/f,lib/f,lib/python3/f}; touch d/CACHEDIR.TAG",
+            "d/bin/f d/f d/lib/f d/lib/python3/f",
+        ),
+        ("sign d", ""),
+        ("touch d/pyvenv.cfg", "d/f d/lib/f"),
+        ("git add d/bin", "d/bin/f d/f d/lib/f"),
+        ("rm d/pyvenv.cfg", "d/bin/f"),
+        (": > d/CACHEDIR.TAG", "d/bin/f d/f d/lib/f d/lib/python3/f"),
+    ]);
+}
+
+#[test]
+fn a_checkout_among_dependencies_is_source_unless_it_is_ignored() {
+    assert_finds(&[
+        ("put node_modules/{a,b}/f node_modules/a/node_modules/f", ""),
+        ("git init -q node_modules/a", "node_modules/a/f"),
+        ("rm -rf node_modules/a/.git", ""),
+        ("put node_modules/c/f", ""),
+        ("git init -q node_modules/c", "node_modules/c/f"),
+        ("git init -q node_modules/b", "node_modules/b/f node_modules/c/f"),
+        ("mv node_modules/b b; rm -rf node_modules/c", "b/f"),
+        ("mv b node_modules; echo node_modules > .gitignore", ""),
+    ]);
+}
+
+#[test]
+fn a_rename_reaches_a_tracked_file_among_dependencies() {
+    let project = Project::new().with("shop.js", "export function total() {}\n");
+    for package in ["own", "installed"] {
+        let user = "import { total } from '../../shop.js'\ntotal()\n";
+        project.put(&format!("node_modules/{package}/till.js"), user);
+    }
+    let script = r#"git init -q; git add shop.js node_modules/own
+        echo '{"op":"rename","file":"shop.js","symbol":"total","to":"amount"}' | lensfs edit > /dev/null
+        grep -rl amount node_modules"#;
+    assert_eq!(sh(&project, script), "node_modules/own/till.js\n");
+}
+
 #[test]
 fn a_subdirectory_has_the_rules_above_it() {
     assert_follows_git(

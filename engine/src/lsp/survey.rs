@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use gen_lsp_types::FileChangeType;
-use lensfs_tree::{Stamp, Tree};
+use lensfs_tree::{Area, Stamp, Tree};
 
 use crate::budget::Budget;
 use crate::search::Finder;
-use crate::source::{CACHE_TAG, Listing, Scope, Skip, Source, kind_of};
+use crate::source::{Listing, STORE_TAG, Scope, Skip, Source, area_in, kind_of};
 
 /// Generated code is often ignored, and no watcher covers it. The shallowest entries are looked at.
 const MOST_IGNORED: usize = 1000;
@@ -35,7 +35,7 @@ impl Survey {
                 |path: Arc<Path>| Some((path.clone(), Stamp::of(&tree.lstat(&path).ok()?)));
             (files.into_iter().filter_map(stamped).collect(), skipped)
         });
-        let is_ignored = |(_, skip): &(_, Skip)| matches!(skip, Skip::Ignored | Skip::NeverSource);
+        let is_ignored = |(_, skip): &(_, Skip)| matches!(skip, Skip::Ignored | Skip::Rebuildable);
         let ignored = skipped.into_iter().filter(is_ignored).map(|(path, _)| path);
         Survey { lists: [files, ignored_files(tree, ignored)], taken }
     }
@@ -70,7 +70,9 @@ impl Survey {
 }
 
 fn ignored_files(tree: &Tree, tops: impl Iterator<Item = Arc<Path>>) -> Vec<Stamped> {
-    let is_wanted = |path: &Arc<Path>| !path.ends_with("__pycache__");
+    let is_wanted = |path: &Arc<Path>| {
+        Area::Own.enter(path.file_name().unwrap_or_default(), |_| false, || None) != Area::Cache
+    };
     let (mut pending, mut found) = (tops.filter(is_wanted).collect::<VecDeque<_>>(), Vec::new());
     for _ in 0..MOST_IGNORED {
         let Some(path) = pending.pop_front() else { break };
@@ -79,10 +81,11 @@ fn ignored_files(tree: &Tree, tops: impl Iterator<Item = Arc<Path>>) -> Vec<Stam
             found.push((path, Stamp::of(&stat)));
             continue;
         }
-        let has = |name| tree.lstat(&path.join(name)).is_ok();
-        if has("pyvenv.cfg") {
+        let has = |name: &str| tree.lstat(&path.join(name)).is_ok();
+        let area = area_in(tree, &path, Area::Own, has);
+        if area == Area::Environment {
             pending.push_back(path.join("lib").into());
-        } else if !has(CACHE_TAG) && pending.len() < MOST_IGNORED {
+        } else if area != Area::Cache && !has(STORE_TAG) && pending.len() < MOST_IGNORED {
             let entries = tree.list(&path).unwrap_or_default().into_iter();
             pending.extend(entries.map(|(name, _)| path.join(name).into()).filter(is_wanted));
         }

@@ -73,7 +73,7 @@ impl Visitor for Collector<'_> {
             Seen::Entry(kind) if !self.scope.globs.admit(path, kind.is_dir()) => return false,
             Seen::Entry(kind) => self.entries.found.push(Listed { path: path.into(), kind, depth }),
             Seen::Skipped(skip) => {
-                self.entries.found.pop_if(|last| last.path == path && skip == Skip::NeverSource);
+                self.entries.found.pop_if(|last| last.path == path && skip == Skip::Rebuildable);
                 self.entries.skipped.push((path.into(), skip));
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
 use ignore::overrides::{Override, OverrideBuilder};
+use lensfs_tree::Area;
 
 use super::patterns::{Dialect, compile};
 use super::{GIT_DIR, Repository, Source, check_size};
@@ -19,7 +20,7 @@ pub enum Ignoring {
     #[default]
     Everything,
     /// Dependency and cache directories, but not what ignore files list.
-    OnlyNeverSource,
+    OnlyRebuildable,
     /// Only `.git`.
     Nothing,
 }
@@ -32,6 +33,8 @@ pub struct Rules {
     repository: Option<Arc<Repository>>,
     /// The directory is ignored, and is walked only for what git tracks in it.
     only_tracked: bool,
+    /// Only a walk keeps this up, and [`Rules::judge`] takes no account of it.
+    pub area: Area,
 }
 
 /// Files of patterns, the innermost first.
@@ -150,11 +153,23 @@ impl Rules {
             Some(true) => Verdict::Ignored,
             Some(false) if !self.only_tracked => Verdict::Kept,
             _ if !self.only_tracked && git.verdict(path, is_dir) != Some(true) => Verdict::Kept,
-            _ if self.repository.as_ref().is_some_and(|it| it.tracks(path, is_dir)) => {
-                Verdict::Tracked
-            }
+            _ if self.tracks(path, is_dir) => Verdict::Tracked,
             _ => Verdict::Ignored,
         }
+    }
+
+    /// Whether this is a cache or dependencies, and git tracks nothing at or below the path.
+    pub fn is_rebuildable(&self, path: &Path, is_dir: bool) -> bool {
+        self.area.is_rebuildable() && !self.tracks(path, is_dir)
+    }
+
+    fn tracks(&self, path: &Path, is_dir: bool) -> bool {
+        self.repository.as_ref().is_some_and(|it| it.tracks(path, is_dir))
+    }
+
+    /// They ignore nothing, and still know what git tracks.
+    pub fn without_patterns(self) -> Rules {
+        Rules { patterns: Default::default(), ..self }
     }
 
     /// For the inside of a directory that is [`Verdict::Tracked`].
@@ -162,8 +177,9 @@ impl Rules {
         Rules { only_tracked: true, ..self.clone() }
     }
 
-    pub fn keep_only_tracked(&self) -> bool {
-        self.only_tracked
+    /// Whether a walk that starts in this directory finds more than one that comes from above.
+    pub fn are_narrowed_from_above(&self) -> bool {
+        self.only_tracked || !matches!(self.area, Area::Own | Area::Environment)
     }
 }
 

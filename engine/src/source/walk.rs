@@ -1,9 +1,11 @@
 //! Walking a source in path order, following no link.
 
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lensfs_tree::{Area, CACHE_TAG};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -12,16 +14,18 @@ use crate::budget::Budget;
 use crate::failure::Failure;
 use crate::limits::WALK_DEPTH;
 
-pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 /// What the files of a commit in progress are called.
 pub const STAGING_PREFIX: &str = ".lensfs-staged-";
-const NEVER_SOURCE: [&str; 2] = ["node_modules", "zig-pkg"];
+/// Marks lensfs's own directories in a workspace. A cache's tag would keep backups out too.
+pub const STORE_TAG: &str = ".lensfs-store";
+/// Enough of a cache's tag to hold its signature.
+const TAG_BYTES: usize = 64;
 
 /// Why something was left out. The later ones are cuts, which every answer announces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Skip {
     Ignored,
-    NeverSource,
+    Rebuildable,
     Link,
     Binary,
     NoLanguage,
@@ -37,7 +41,7 @@ impl Skip {
     pub fn reason(self) -> &'static str {
         match self {
             Skip::Ignored => "ignored",
-            Skip::NeverSource => "dependency or cache",
+            Skip::Rebuildable => "dependency or cache",
             Skip::Link => "symlink",
             Skip::Binary => "binary",
             Skip::NoLanguage => "not code",
@@ -87,7 +91,7 @@ pub enum Seen {
 }
 
 pub trait Visitor {
-    /// Before a directory is read.
+    /// Before a directory is looked into, which may be more than once.
     fn opening(&mut self, _dir: &Path) {}
     /// Once a directory is known to be walked, with the rules in force in it, and the outcome of
     /// looking for a repository there.
@@ -107,7 +111,8 @@ impl Walk<'_> {
     pub fn below(&self, dir: &Path, visitor: &mut impl Visitor) {
         let rules = match self.ignoring {
             Ignoring::Everything => Rules::above(self.source, dir),
-            _ => Rules::default(),
+            Ignoring::OnlyRebuildable => Rules::above(self.source, dir).without_patterns(),
+            Ignoring::Nothing => Rules::default(),
         };
         if let Some(skip) = self.directory(dir, &rules, 0, visitor) {
             visitor.visit(dir, Seen::Skipped(skip));
@@ -129,13 +134,13 @@ impl Walk<'_> {
         }
         let is_dir = kind.is_dir();
         let verdict = rules.judge(path, is_dir);
-        let skip = if is_dir
-            && self.ignoring != Ignoring::Nothing
-            && NEVER_SOURCE.iter().any(|never| name == *never)
+        let skip = if verdict == Verdict::Ignored {
+            let by_name =
+                if is_dir { rules.area.enter(name, |_| false, || None) } else { rules.area };
+            Some(if by_name.is_rebuildable() { Skip::Rebuildable } else { Skip::Ignored })
+        } else if rules.is_rebuildable(path, is_dir) && !(is_dir && self.is_checkout(path, visitor))
         {
-            Some(Skip::NeverSource)
-        } else if verdict == Verdict::Ignored {
-            Some(Skip::Ignored)
+            Some(Skip::Rebuildable)
         } else if !visitor.visit(path, Seen::Entry(kind)) || !is_dir {
             None
         } else if depth > WALK_DEPTH {
@@ -165,19 +170,48 @@ impl Walk<'_> {
         let has = |wanted: &str| {
             entries.binary_search_by(|(name, _)| name.as_os_str().cmp(wanted.as_ref())).is_ok()
         };
-        if depth > 0 && self.ignoring != Ignoring::Nothing && has(CACHE_TAG) {
-            return Some(Skip::NeverSource);
+        if depth > 0 && self.ignoring != Ignoring::Nothing && has(STORE_TAG) {
+            return Some(Skip::Rebuildable);
         }
-        let (rules, repository) = match self.ignoring {
+        let (mut rules, repository) = match self.ignoring {
             Ignoring::Everything => outer.within(self.source, dir, has),
-            _ => Default::default(),
+            Ignoring::OnlyRebuildable => {
+                let (rules, repository) = outer.within(self.source, dir, has);
+                (rules.without_patterns(), repository)
+            }
+            Ignoring::Nothing => Default::default(),
         };
+        rules.area = match self.ignoring {
+            Ignoring::Nothing => Area::Own,
+            _ if depth == 0 => Area::of_root(has),
+            _ => area_in(self.source, dir, outer.area, has),
+        };
+        let is_walked_checkout = |(name, kind): &(OsString, FileType)| {
+            let path = dir.join(name);
+            kind.is_dir()
+                && rules.judge(&path, true) != Verdict::Ignored
+                && self.is_checkout(&path, visitor)
+        };
+        if rules.is_rebuildable(dir, true) && !entries.iter().any(is_walked_checkout) {
+            return Some(Skip::Rebuildable);
+        }
         visitor.entering(dir, &rules, repository);
         for (name, kind) in entries.iter().take_while(|_| !self.budget.is_spent()) {
             self.entry(&dir.join(name), *kind, &rules, depth + 1, visitor);
         }
         None
     }
+
+    fn is_checkout(&self, dir: &Path, visitor: &mut impl Visitor) -> bool {
+        visitor.opening(dir);
+        self.source.stat(&dir.join(GIT_DIR)).is_ok()
+    }
+}
+
+/// The area of what lies in `dir`, which itself lies in `outer` and `has` entries by name.
+pub fn area_in(source: &dyn Source, dir: &Path, outer: Area, has: impl Fn(&str) -> bool) -> Area {
+    let read_tag = || source.read_head(&dir.join(CACHE_TAG), TAG_BYTES).ok();
+    outer.enter(dir.file_name().unwrap_or_default(), has, read_tag)
 }
 
 impl Listing {

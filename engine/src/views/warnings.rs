@@ -43,7 +43,7 @@ impl View for Warnings {
     fn find(&self, context: &Context<'_>) -> Result<Vec<Row>> {
         let mut scope = self.walk.scope(context)?;
         if self.secrets && scope.ignoring == Ignoring::Everything {
-            scope.ignoring = Ignoring::OnlyNeverSource;
+            scope.ignoring = Ignoring::OnlyRebuildable;
         }
         let listing = context.query(&scope).files();
         let (workspace, budget) = (context.workspace, context.budget);

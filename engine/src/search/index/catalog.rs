@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lensfs_tree::{Access, Stamp, Tree, WatchId};
+use lensfs_tree::{Access, Area, Stamp, Tree, WatchId};
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 
@@ -17,8 +17,8 @@ use super::file::Index;
 use super::indexer::Watches;
 use crate::budget::Budget;
 use crate::source::{
-    CACHE_TAG, Drift, GIT_DIR, IGNORE_FILES, Ignoring, Listing, Repository, Rules, Scope, Seen,
-    Skip, Verdict, Visitor, Walk, kind_of,
+    Drift, IGNORE_FILES, Ignoring, Listing, Repository, Rules, STORE_TAG, Scope, Seen, Skip,
+    Verdict, Visitor, Walk, kind_of,
 };
 
 /// Up to this many candidates are sorted; more are picked from the list of all files.
@@ -58,7 +58,7 @@ struct File {
 
 struct Directory {
     watch: Option<WatchId>,
-    /// `None` for a cache directory, watched only for the loss of its tag.
+    /// `None` for one that is not walked, and is watched for what would change that.
     rules: Option<Rules>,
 }
 
@@ -101,11 +101,14 @@ impl Catalog {
     pub fn update(&mut self, changes: impl Iterator<Item = (WatchId, OsString)>) {
         let decides_the_rest = |name: &OsStr| {
             name.is_empty()
-                || [CACHE_TAG, GIT_DIR].iter().chain(&IGNORE_FILES).any(|file| name == *file)
+                || name == STORE_TAG
+                || Area::depends_on(name)
+                || IGNORE_FILES.iter().any(|file| name == *file)
         };
         let affected = |(watch, name): (WatchId, OsString)| {
             let dir = self.by_watch.get(&watch)?;
-            Some(if decides_the_rest(&name) { dir.to_path_buf() } else { dir.join(name) })
+            let path = if decides_the_rest(&name) { dir.to_path_buf() } else { dir.join(name) };
+            Some(self.widened(path))
         };
         let mut paths: Vec<PathBuf> = changes.filter_map(affected).collect();
         for (dir, repository) in &self.repositories {
@@ -134,6 +137,18 @@ impl Catalog {
         }
     }
 
+    /// What to rescan for a change at `path`. A directory that is not walked is judged as a whole,
+    /// and a rebuildable one may be walked only for a checkout in it.
+    fn widened(&self, mut path: PathBuf) -> PathBuf {
+        while let Some(parent) = path.parent().and_then(|parent| self.dirs.get(parent))
+            && (parent.rules.as_ref())
+                .is_none_or(|rules| rules.area.is_rebuildable() && self.dirs.contains_key(&*path))
+        {
+            path.pop();
+        }
+        path
+    }
+
     /// The outermost entry on the way to `path` that is walked only if git tracks something in it.
     fn decided_by_tracking(&self, path: &Path) -> Option<PathBuf> {
         let mut entry = PathBuf::new();
@@ -142,7 +157,9 @@ impl Catalog {
             entry.push(name);
             let is_dir =
                 entry != path || self.tree.lstat(path).is_ok_and(|it| kind_of(&it).is_dir());
-            if rules.judge(&entry, is_dir) != Verdict::Kept {
+            let is_rebuildable = (self.dirs.get(&*entry))
+                .is_some_and(|dir| dir.rules.as_ref().is_none_or(|it| it.area.is_rebuildable()));
+            if is_rebuildable || rules.judge(&entry, is_dir) != Verdict::Kept {
                 return Some(entry);
             }
         }
@@ -222,7 +239,11 @@ impl Catalog {
 
     /// `None` if a walk from the scope's directory would find files that one from the root does not.
     pub fn candidates(&self, scope: &Scope, prefilter: &Prefilter) -> Option<Listing> {
-        self.dirs.get(&*scope.dir)?.rules.as_ref().filter(|rules| !rules.keep_only_tracked())?;
+        self.dirs
+            .get(&*scope.dir)?
+            .rules
+            .as_ref()
+            .filter(|rules| !rules.are_narrowed_from_above())?;
         let narrowing = self.index.as_ref().filter(|_| *prefilter != Prefilter::None);
         let is_listed = |path: &Path, skip: Skip| {
             skip != Skip::Binary || (narrowing.is_some() && scope.globs.admit(path, false))
@@ -307,6 +328,9 @@ struct Scan<'a> {
 impl Visitor for Scan<'_> {
     fn opening(&mut self, dir: &Path) {
         let catalog = &mut *self.catalog;
+        if catalog.dirs.contains_key(dir) {
+            return;
+        }
         // The walk reports a directory that cannot be read.
         let Ok(fd) = catalog.tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY) else { return };
         let (dir, watch): (Arc<Path>, _) =

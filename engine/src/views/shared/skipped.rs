@@ -73,7 +73,7 @@ impl Omissions {
                 by_reason.iter().map(group).collect::<Vec<_>>().join(", ")
             );
         }
-        if by_reason.keys().any(|skip| *skip <= Skip::NeverSource) {
+        if by_reason.keys().any(|skip| *skip <= Skip::Rebuildable) {
             text += "; ,no-ignore looks there too";
         }
         if !self.partial.is_empty() {

@@ -4,6 +4,8 @@
 
 mod caller;
 mod cli;
+mod lineage;
 mod mounted;
+mod sandbox;
 
 pub use cli::main;

@@ -24,6 +24,15 @@ impl From<u32> for Writer {
     }
 }
 
+/// What helps to tell apart processes that have no id.
+#[derive(Clone, Copy, Debug)]
+pub enum Sign {
+    /// It has made a file, and has it open.
+    Created,
+    /// It has closed a descriptor. `owner` is its lock owner, which all its threads share.
+    Closed { owner: u64, was_writable: bool },
+}
+
 /// Is dropped when its writer is done with the file.
 pub type Admission = Box<dyn Send + Sync>;
 
@@ -37,6 +46,9 @@ pub trait Hook: Send + Sync {
 
     /// A file with these names that was open for writing has been closed.
     fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>);
+
+    /// A process outside our pid namespace, whose thread is given as 0, has done this.
+    fn note_unseen(&self, sign: Sign);
 
     /// The tree's policy has refused a thread's call.
     fn denied(&self, denial: Denial, thread: u32);

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use crate::process::read;
+use crate::proc_directory::{directory_of, read};
 
 const LONGEST_PATH: usize = 4096;
 /// A request can be here before its sender is asleep, and a running thread shows no call.
@@ -33,7 +33,8 @@ fn is_in_command_line(line: &[u8], name: &[u8]) -> bool {
 
 /// What the first two arguments point to. One of them is the path in every call that reads by name.
 fn paths_in_call(thread: u32) -> Vec<Vec<u8>> {
-    let Ok(memory) = File::open(format!("/proc/{thread}/mem")) else { return Vec::new() };
+    let memory = directory_of(thread).and_then(|dir| File::open(dir + "/mem").ok());
+    let Some(memory) = memory else { return Vec::new() };
     let mut looks = PAUSES.into_iter().map_while(|pause| {
         std::thread::sleep(Duration::from_micros(pause));
         read(thread, "syscall")

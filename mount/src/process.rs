@@ -1,24 +1,31 @@
 //! What `/proc` says about the processes behind requests.
+//!
+//! A *thread* is numbered as in a request, and a *process* as in `/proc`. The two differ where
+//! `/proc` is that of an outer pid namespace.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::fs::{AtFlags, CWD, StatxFlags};
 
-#[derive(Clone)]
+use crate::proc_directory::{directory_of, field, read, read_file};
+
+/// What one read of `stat` gives. The methods that tell more each read another file.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Process {
     pub id: u32,
     pub parent: u32,
     pub group: u32,
+    pub session: u32,
+    pub has_terminal: bool,
     /// As `ps` shows it.
     pub name: String,
-    /// The file name of what it runs, if that can be seen.
-    pub executable: Option<String>,
     /// In clock ticks since the boot.
     started: u64,
+    /// The addresses of its code, stack, arguments and environment, if they can be seen.
+    image: Option<[u64; 4]>,
 }
 
 impl Process {
@@ -31,12 +38,16 @@ impl Process {
     }
 
     pub fn parent(&self) -> Option<Process> {
-        Process::new(self.parent)
+        Process::new(self.parent).filter(|parent| parent.started <= self.started)
     }
 
     /// An id is used again, but not with the same start.
     pub fn unique_id(&self) -> (u32, u64) {
         (self.id, self.started)
+    }
+
+    pub fn is_newer_than(&self, other: &Process) -> bool {
+        (self.started, self.id) > (other.started, other.id)
     }
 
     pub fn started_after(&self, other: &Process) -> Duration {
@@ -46,8 +57,13 @@ impl Process {
         )
     }
 
+    /// Whether no `exec` is seen to lie between the two. A `fork` keeps the addresses.
+    pub fn shares_image_with(&self, other: &Process) -> bool {
+        self.image.is_some() && self.image == other.image
+    }
+
     pub fn arguments(&self) -> Vec<OsString> {
-        let line = read(self.id, "cmdline").unwrap_or_default();
+        let line = read_file(&self.path("cmdline")).unwrap_or_default();
         // A program that has renamed itself leaves padding.
         let end = line.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
         line[..end]
@@ -57,24 +73,48 @@ impl Process {
             .collect()
     }
 
+    /// A variable as it was at the last `exec`, unless the program has written its title over it.
+    pub fn variable(&self, name: &str) -> Option<Vec<u8>> {
+        let environment = read_file(&self.path("environ"))?;
+        let mut pairs = environment.split(|byte| *byte == 0);
+        pairs.find_map(|pair| Some(pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.into()))
+    }
+
+    /// The file name of what it runs.
+    pub fn executable(&self) -> Option<String> {
+        Some(std::fs::read_link(self.path("exe")).ok()?.file_name()?.to_str()?.into())
+    }
+
     pub fn directory(&self) -> Option<PathBuf> {
-        std::fs::read_link(format!("/proc/{}/cwd", self.id)).ok()
+        std::fs::read_link(self.path("cwd")).ok()
+    }
+
+    /// A name for its namespace of one kind, such as `mnt`.
+    pub fn namespace(&self, kind: &str) -> Option<PathBuf> {
+        std::fs::read_link(self.path(&format!("ns/{kind}"))).ok()
+    }
+
+    fn path(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.id)
     }
 
     fn new(id: u32) -> Option<Process> {
-        let stat = read(id, "stat")?;
+        let stat = read_file(&format!("/proc/{id}/stat"))?;
         let stat = String::from_utf8_lossy(&stat);
         let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = fields.split(' ').collect();
         // proc_pid_stat(5) counts fields from 1, and the name is the second.
-        let field = |number: usize| fields.split(' ').nth(number - 3)?.parse::<u64>().ok();
-        let executable = std::fs::read_link(format!("/proc/{id}/exe")).ok();
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let image = [26, 28, 48, 50].map(|number| field(number).unwrap_or(0));
         Some(Process {
             id,
             parent: field(4)? as u32,
             group: field(5)? as u32,
+            session: field(6)? as u32,
+            has_terminal: field(7) != Some(0),
             name: name.into(),
-            executable: executable.and_then(|path| Some(path.file_name()?.to_str()?.into())),
             started: field(22)?,
+            image: (!image.contains(&0)).then_some(image),
         })
     }
 }
@@ -91,17 +131,11 @@ pub fn has_fatal_signal(thread: u32) -> bool {
     pending().is_some_and(|signals| signals & 1 << (libc::SIGKILL - 1) != 0)
 }
 
+/// Numbered as threads are.
 pub fn session_of(thread: u32) -> Option<u32> {
     // To `getsid`, 0 is the caller.
     let thread = nix::unistd::Pid::from_raw(i32::try_from(thread).ok().filter(|id| *id > 0)?);
     nix::unistd::getsid(Some(thread)).ok().map(|session| session.as_raw() as u32)
-}
-
-/// A variable as it was when the thread's process started.
-pub fn variable_of(thread: u32, name: &str) -> Option<Vec<u8>> {
-    let environment = read(thread, "environ")?;
-    let mut pairs = environment.split(|byte| *byte == 0);
-    pairs.find_map(|pair| Some(pair.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
 }
 
 /// Whether a thread is on its way out because of a signal.
@@ -126,21 +160,11 @@ pub fn holds_file(process: u32, inode: u64, access_nanos: u32) -> bool {
 }
 
 fn status_field(thread: u32, name: &str) -> Option<String> {
-    let status = read(thread, "status")?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
+    field(&format!("{}/status", directory_of(thread)?), name)
 }
 
 /// The fields of `stat` after the command name, which may itself hold spaces and brackets.
 fn stat_fields(thread: u32) -> Option<String> {
     let stat = read(thread, "stat")?;
     Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.to_owned())
-}
-
-/// These files give no size, and `fs::read` would take them 32 bytes at first.
-pub(crate) fn read(thread: u32, name: &str) -> Option<Vec<u8>> {
-    let (file, mut bytes) =
-        (std::fs::File::open(format!("/proc/{thread}/{name}")).ok()?, Vec::with_capacity(8192));
-    file.take(u64::MAX).read_to_end(&mut bytes).ok().map(|_| bytes)
 }

@@ -2,7 +2,9 @@
 
 mod commands;
 mod cut_queries;
+mod extent;
 mod spans_read;
+mod unseen;
 mod writing;
 
 use std::ffi::OsString;
@@ -14,8 +16,8 @@ use std::time::Duration;
 use lensfs_engine::limits::{QUERY_TIME, REQUEST_BYTES};
 use lensfs_engine::{self as engine, Answer, Engine, Failure, MARKER, Node, Request};
 use lensfs_mount::{
-    Admission, Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Snapshot, Views, Writer,
-    walks_through,
+    Admission, Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Sign, Snapshot, Views,
+    Writer, walks_through,
 };
 use lensfs_tree::Denial;
 use rustix::io::{Errno, Result};
@@ -197,6 +199,10 @@ impl Hook for MountedEngine {
 
     fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>) {
         self.engine.closed(paths, fd);
+    }
+
+    fn note_unseen(&self, sign: Sign) {
+        self.commands.note_unseen(sign);
     }
 
     fn denied(&self, denial: Denial, thread: u32) {

@@ -3,6 +3,7 @@
 mod support;
 
 mod bad_servers;
+mod callers;
 mod crashes;
 mod dotenv;
 mod edit_properties;

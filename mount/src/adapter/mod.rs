@@ -337,8 +337,10 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let (flags, creator) = (open_flags(flags), creator(req, owner, mode, umask));
-        self.task(req, "create")
-            .inline(reply, |fs, call| fs.create((parent.0, name), flags, creator, call));
+        self.task(req, "create").inline(reply, |fs, call| {
+            fs.create((parent.0, name), flags, creator, call)
+                .inspect(|_| fs.real.note_created(call.pid))
+        });
     }
 
     fn tmpfile(
@@ -422,7 +424,7 @@ impl Filesystem for Adapter {
         &self,
         req: &Request,
         ino: INodeNo,
-        _: FileHandle,
+        fh: FileHandle,
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
@@ -431,8 +433,9 @@ impl Filesystem for Adapter {
             return task
                 .writing(reply, move |fs, call, patience| fs.virt.flush(ino.0, call, patience));
         }
-        task.inline(reply, |fs, _| {
+        task.inline(reply, |fs, call| {
             fs.real.flush(ino.0, owner.0);
+            fs.real.note_closed(call.pid, fh.0, owner.0);
             Ok(())
         });
     }

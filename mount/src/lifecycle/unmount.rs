@@ -12,6 +12,7 @@ use rustix::mount::UnmountFlags;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::table::{MountEntry, mounts};
+use crate::proc_directory::directory_of;
 
 /// Time for the daemon to finish an edit. After it, the journal rolls the edit back.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -70,7 +71,7 @@ pub(crate) fn detach(mountpoint: &Path) -> io::Result<()> {
 /// The daemon, if that process id is still its own: it has `/dev/fuse` open.
 fn daemon_of(mount: &MountEntry) -> Option<OwnedFd> {
     let process = pidfd_open(Pid::from_raw(mount.daemon as i32)?, PidfdFlags::empty()).ok()?;
-    let mut descriptors = std::fs::read_dir(format!("/proc/{}/fd", mount.daemon)).ok()?.flatten();
+    let mut descriptors = std::fs::read_dir(directory_of(mount.daemon)? + "/fd").ok()?.flatten();
     let is_device = |target: std::path::PathBuf| target == Path::new("/dev/fuse");
     descriptors.any(|fd| fd.path().read_link().is_ok_and(is_device)).then_some(process)
 }

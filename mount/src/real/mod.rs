@@ -12,6 +12,7 @@ mod names;
 mod nodes;
 mod opening;
 mod pins;
+mod unseen;
 
 use std::sync::Arc;
 

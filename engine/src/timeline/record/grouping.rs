@@ -27,11 +27,15 @@ const OPEN_GAP: Duration = Duration::from_secs(600);
 pub struct Command {
     pub process: ProcessId,
     pub parent: Option<ProcessId>,
+    /// Those of `process` from the nearest, up to and with the daemon or init.
+    pub ancestors: Vec<ProcessId>,
     pub kind: CommandKind,
     pub line: String,
     pub caller: String,
     /// The process that writes is git, at work on its own files.
     pub is_git: bool,
+    /// The process that writes is a sandbox's wrapper, such as `bwrap` making mount points.
+    pub is_sandbox: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

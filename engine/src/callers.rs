@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::receipt::Receipt;
-use crate::storage::{PrivateDir, Storage};
+use lensfs_history::{PrivateDir, Storage};
 
 pub const SAVED_NAME: &str = "receipts";
 const MOST_CALLERS: usize = 256;

@@ -13,11 +13,13 @@ mod engine;
 mod escapes;
 mod failure;
 mod git;
+mod history;
 pub mod limits;
 mod line_range;
 mod lsp;
 mod memory;
 mod name;
+mod notes;
 mod outline;
 mod parallel;
 mod point;
@@ -28,16 +30,13 @@ mod search;
 mod source;
 mod stale;
 mod state;
-mod storage;
 #[cfg(test)]
 mod testing;
-mod timeline;
 mod views;
 
-use lensfs_text::{lines, scan};
+use lensfs_text::{line_diff, lines, quoting, scan};
 
 pub use budget::{Progress, Request};
-pub use edit::Gate;
 pub use engine::{
     Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, may_take_argument, recover,
 };
@@ -47,5 +46,3 @@ pub use memory::Reservation;
 pub use name::{Claim, Cost, MARKER};
 pub use stale::SpanRead;
 pub use state::Settings;
-pub use storage::Storage;
-pub use timeline::{Command, CommandKind, Limits};

@@ -20,7 +20,4 @@ pub const TRANSACTION_BYTES: usize = 1024 * MIB;
 pub const FINDINGS_PER_FILE: usize = 10_000;
 pub const MATCHES_PER_FILE: usize = 1_000_000;
 /// How long an edit waits for others to finish, and then for a parser on a busy machine.
-pub const LOCK_TIME: Duration = Duration::from_secs(60);
-pub const HISTORY_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-pub const HISTORY_BYTES: u64 = 256 * MIB as u64;
-pub const HISTORY_EDITS: usize = 500;
+pub use lensfs_history::LOCK_TIME;

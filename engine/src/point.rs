@@ -11,10 +11,11 @@ use rustix::io::Errno;
 use crate::budget::Budget;
 use crate::failure::{Failure, Result};
 use crate::git::Revision;
+use crate::history::PastSource;
 use crate::scan::show_line;
 use crate::source::Workspace;
 use crate::state::State;
-use crate::timeline::{Past, START};
+use lensfs_history::{Past, START};
 
 const GIT_PREFIX: &str = "git:";
 /// Long enough for the kernel to look up the rest of a path.
@@ -32,9 +33,9 @@ impl Point {
     pub fn named(name: &[u8], dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
         let in_git = name.strip_prefix(GIT_PREFIX.as_bytes());
         if in_git.is_none()
-            && let Some(past) = state.timeline.at(&name.to_str_lossy())?
+            && let Some(point) = state.history.point(&name.to_str_lossy(), None)?
         {
-            return Ok(Point::Timeline(past));
+            return Ok(Point::Timeline(state.history.past(point)?));
         }
         let revision =
             state.git.around(dir).and_then(|repo| repo.revision(in_git.unwrap_or(name), budget));
@@ -65,7 +66,9 @@ impl Point {
     pub fn workspace(&self, state: &State) -> Workspace {
         match self {
             Point::Now => state.workspace.clone(),
-            Point::Timeline(past) => state.workspace.at(past.clone()),
+            Point::Timeline(past) => {
+                state.workspace.at(Arc::new(PastSource(past.clone(), state.tree.policy().clone())))
+            }
             Point::Git(revision) => state.workspace.at(Arc::new(revision.clone())),
         }
     }

@@ -15,10 +15,10 @@ use crate::edit::{Action, Change, Files, How, Operation, Place, Put, read_span};
 use crate::failure::{Failure, Result};
 use crate::limits::{MIB, QUERY_TIME};
 use crate::line_range::LineRange;
-use crate::lines;
 use crate::scan::{show, show_path};
 use crate::source::Workspace;
-use crate::timeline::{Timeline, Transition};
+use crate::{lines, notes};
+use lensfs_history::{History, Position, Storage, Transition};
 
 const MOST_READS: usize = 4096;
 /// Of the versions that are remembered, all together.
@@ -33,15 +33,17 @@ pub struct SpanRead {
     pub(crate) path: PathBuf,
     pub(crate) document: Arc<Document>,
     pub(crate) lines: RangeInclusive<usize>,
-    /// Every step that this version may lack has at least this id.
-    pub(crate) first_step: u64,
+    /// Every change that this version may lack lies after this.
+    pub(crate) since: Position,
 }
 
 pub struct Reads {
-    timeline: Arc<Timeline>,
+    history: Arc<History>,
     documents: Arc<Documents>,
-    /// With their callers, newest first. `None` if they are saved in files.
-    remembered: Option<Mutex<VecDeque<(String, SpanRead)>>>,
+    /// With their callers, newest first.
+    remembered: Mutex<VecDeque<(String, SpanRead)>>,
+    /// For a process too short-lived to remember them.
+    saved_in: Option<Arc<Storage>>,
 }
 
 /// The bytes that a place stands for in one version.
@@ -66,8 +68,12 @@ fn checked_put(operation: &Operation) -> Option<&Put> {
 }
 
 impl Reads {
-    pub fn new(timeline: Arc<Timeline>, documents: Arc<Documents>, is_long_lived: bool) -> Reads {
-        Reads { timeline, documents, remembered: is_long_lived.then(Mutex::default) }
+    pub fn new(
+        history: Arc<History>,
+        documents: Arc<Documents>,
+        saved_in: Option<Arc<Storage>>,
+    ) -> Reads {
+        Reads { history, documents, remembered: Mutex::default(), saved_in }
     }
 
     pub fn note(&self, caller: &str, read: SpanRead) {
@@ -77,13 +83,13 @@ impl Reads {
                 && read.lines.contains(old.lines.start())
                 && read.lines.contains(old.lines.end())
         };
-        let Some(remembered) = &self.remembered else {
+        if let Some(storage) = &self.saved_in {
             let mut reads = self.of(caller, &read.path);
             reads.retain(|old| !is_covered(old));
             reads.insert(0, read);
-            return self.save(caller, &reads[..reads.len().min(MOST_SAVED)]);
-        };
-        let mut reads = remembered.lock();
+            return save(storage, caller, &reads[..reads.len().min(MOST_SAVED)]);
+        }
+        let mut reads = self.remembered.lock();
         reads.retain(|(whose, old)| whose != caller || !is_covered(old));
         reads.push_front((caller.into(), read));
         let (mut seen, mut bytes) = (FxHashSet::default(), 0);
@@ -128,9 +134,9 @@ impl Reads {
             let Some((read, place)) = deciding_read(reads, &put.place) else { continue };
             let Some(bytes) = bytes_at(now, &put.place) else { continue };
             if bytes_at(now, &place) != bytes_at(&read.document, &place) {
-                let transitions = self.timeline.transitions(
+                let transitions = self.history.transitions(
                     path,
-                    read.first_step,
+                    read.since,
                     (&read.document.bytes, &now.bytes),
                 )?;
                 // A file put back from outside to a version that the caller has read is no news to it.
@@ -148,7 +154,7 @@ impl Reads {
                             path: path.clone(),
                             document: now.clone(),
                             lines,
-                            first_step: self.timeline.first_open_step(),
+                            since: self.history.now(),
                         },
                     );
                     return Err(refusal);
@@ -164,13 +170,7 @@ impl Reads {
     }
 
     /// A caller that has read a file also knows what it has written there since.
-    pub fn note_edit(
-        &self,
-        caller: &str,
-        places: &[(PathBuf, Place)],
-        changes: &[Change],
-        id: u64,
-    ) {
+    pub fn note_edit(&self, caller: &str, places: &[(PathBuf, Place)], changes: &[Change]) {
         for (change, (_, new)) in
             changes.iter().filter_map(|change| Some((change, change.rewrites()?)))
         {
@@ -199,7 +199,7 @@ impl Reads {
                         path: new.path.clone(),
                         document: new.document.clone(),
                         lines,
-                        first_step: id + 1,
+                        since: self.history.now(),
                     },
                 );
             }
@@ -239,8 +239,10 @@ impl Reads {
 
     /// Newest first.
     fn of(&self, caller: &str, path: &Path) -> Vec<SpanRead> {
-        let Some(remembered) = &self.remembered else { return self.load(caller, path) };
-        remembered
+        if let Some(storage) = &self.saved_in {
+            return self.load(storage, caller, path);
+        }
+        self.remembered
             .lock()
             .iter()
             .filter(|(whose, read)| whose == caller && read.path == path)
@@ -248,36 +250,34 @@ impl Reads {
             .collect()
     }
 
-    /// A read that cannot be saved only goes unchecked.
-    fn save(&self, caller: &str, reads: &[SpanRead]) {
-        let mut versions: Vec<&[u8]> = reads.iter().map(|read| &read.document.bytes[..]).collect();
-        versions.dedup();
-        let index =
-            |read: &SpanRead| versions.iter().position(|bytes| *bytes == read.document.bytes);
-        let rows: Vec<_> =
-            reads.iter().map(|read| (index(read), &read.lines, read.first_step)).collect();
-        if versions.iter().map(|bytes| bytes.len()).sum::<usize>() <= 4 * MIB
-            && let Ok(bytes) = postcard::to_stdvec(&(&versions, rows))
-        {
-            let _ = self.timeline.save_note(hash(&key(caller, &reads[0].path)), &bytes);
-        }
-    }
-
-    fn load(&self, caller: &str, path: &Path) -> Vec<SpanRead> {
+    fn load(&self, storage: &Storage, caller: &str, path: &Path) -> Vec<SpanRead> {
         type Rows = Vec<(Option<usize>, RangeInclusive<usize>, u64)>;
-        let saved = self.timeline.note(hash(&key(caller, path))).unwrap_or_default();
+        let saved = notes::read(storage, hash(&key(caller, path))).unwrap_or_default();
         let (versions, rows): (Vec<&[u8]>, Rows) = postcard::from_bytes(&saved).unwrap_or_default();
         let versions: Vec<Arc<Document>> =
             versions.into_iter().map(|bytes| self.documents.get(path, bytes.into())).collect();
-        let read = |(version, lines, first_step): (Option<usize>, _, _)| {
+        let read = |(version, lines, since): (Option<usize>, _, _)| {
             Some(SpanRead {
                 path: path.into(),
                 document: versions.get(version?)?.clone(),
                 lines,
-                first_step,
+                since: Position(since),
             })
         };
         rows.into_iter().filter_map(read).collect()
+    }
+}
+
+/// A read that cannot be saved only goes unchecked.
+fn save(storage: &Storage, caller: &str, reads: &[SpanRead]) {
+    let mut versions: Vec<&[u8]> = reads.iter().map(|read| &read.document.bytes[..]).collect();
+    versions.dedup();
+    let index = |read: &SpanRead| versions.iter().position(|bytes| *bytes == read.document.bytes);
+    let rows: Vec<_> = reads.iter().map(|read| (index(read), &read.lines, read.since.0)).collect();
+    if versions.iter().map(|bytes| bytes.len()).sum::<usize>() <= 4 * MIB
+        && let Ok(bytes) = postcard::to_stdvec(&(&versions, rows))
+    {
+        let _ = notes::save(storage, hash(&key(caller, &reads[0].path)), &bytes);
     }
 }
 

@@ -13,6 +13,7 @@ use crate::document::Documents;
 use crate::edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
 use crate::failure::Result;
 use crate::git::Git;
+use crate::history::Tracking;
 use crate::limits::{LOCK_TIME, QUERY_TIME, VIEW_MEMORY};
 use crate::lsp::{Servers, Supervisor};
 use crate::memory::Memory;
@@ -22,8 +23,7 @@ use crate::references::ask_servers;
 use crate::search::{Finder, Frecency, Query};
 use crate::source::{Guarded, Scope, Workspace};
 use crate::stale::Reads;
-use crate::storage::Storage;
-use crate::timeline::{Limits, Timeline};
+use lensfs_history::{History, Limits, Options, Storage};
 
 #[derive(Default)]
 pub struct Settings {
@@ -35,6 +35,8 @@ pub struct Settings {
     pub log: Option<PathBuf>,
     /// For a mount that keeps what commands change.
     pub record: Option<Limits>,
+    /// For `lensfs run`: the caller that it is.
+    pub run: Option<String>,
     /// With `--lsp`: how to run a language server.
     pub lsp: Option<Supervisor>,
 }
@@ -45,7 +47,7 @@ pub struct State {
     pub workspace: Workspace,
     pub finder: Finder,
     pub editor: Editor,
-    pub timeline: Arc<Timeline>,
+    pub history: Arc<History>,
     pub git: Git,
     pub reads: Reads,
     pub servers: Option<Servers>,
@@ -56,8 +58,6 @@ pub struct State {
     pub redactor: Redactor,
     pub settings: Settings,
     pub started: SystemTime,
-    /// What recovery did at the start.
-    pub notices: Vec<String>,
 }
 
 impl State {
@@ -70,13 +70,8 @@ impl State {
         settings: Settings,
     ) -> Result<State> {
         let storage = Arc::new(storage);
-        let editor = Editor::new(tree.clone(), storage.clone(), specs);
-        let timeline = Timeline::new(tree.clone(), storage.clone(), settings.record);
-        let notices = recover(&editor, &timeline).unwrap_or_else(|failure| {
-            vec![format!(
-                "an interrupted edit could not be rolled back, so edits are refused: {failure}"
-            )]
-        });
+        let history = open_history(&tree, storage.clone(), settings.record);
+        let editor = Editor { tree: tree.clone(), history: history.clone(), specs };
         let aliases = settings.mountpoint.as_deref().into_iter().chain([tree.path()]);
         let aliases: Vec<_> = aliases.map(Path::to_owned).collect();
         let workspace = Workspace {
@@ -86,16 +81,23 @@ impl State {
             aliases,
         };
         let is_long_lived = settings.watcher.is_some();
+        if settings.mountpoint.is_some() && !settings.read_only {
+            history.begin_mount(settings.run.as_deref());
+        }
         if is_long_lived {
-            timeline.start_maintaining(settings.mountpoint.is_some() && !settings.read_only)?;
+            history.start_maintaining()?;
         }
         let servers = |supervisor| {
             Servers::new(tree.clone(), settings.mountpoint.clone(), &storage, supervisor)
         };
         Ok(State {
             servers: settings.lsp.map(servers),
-            reads: Reads::new(timeline.clone(), workspace.documents.clone(), is_long_lived),
-            timeline,
+            reads: Reads::new(
+                history.clone(),
+                workspace.documents.clone(),
+                (!is_long_lived).then(|| storage.clone()),
+            ),
+            history,
             git: Git::new(tree.clone()),
             finder: Finder::new(tree.clone(), storage.clone(), settings.watcher.clone(), parser)?,
             callers: Callers::new((!is_long_lived).then(|| storage.clone()), settings.secrets),
@@ -108,7 +110,6 @@ impl State {
             editor,
             storage,
             settings,
-            notices,
         })
     }
 
@@ -120,13 +121,6 @@ impl State {
         transaction: impl Fn() -> Result<Transaction>,
         checked: &mut CheckedPlan,
     ) -> Result<Outcome> {
-        let transaction = || {
-            let recovered =
-                if self.timeline.needs_recovery() { self.timeline.recover()? } else { Vec::new() };
-            transaction()
-                .map(|own| Transaction { warnings: [recovered, own.warnings].concat(), ..own })
-        };
-        let next_id = |paths: &[&Path]| self.timeline.begin_edit(paths, self.editor.history()?);
         let (workspace, finder, scope) = (&self.workspace, &self.finder, &Scope::default());
         // The oracle keeps its own time, which `patience` for the lock must not cut short.
         let budget = &Budget::of(LOCK_TIME + QUERY_TIME);
@@ -135,36 +129,19 @@ impl State {
             (workspace, finder, &ask_servers(self.servers.as_ref(), query)),
             origin,
             patience,
-            (&transaction, &next_id),
+            &transaction,
             checked,
         )
     }
-
-    /// The caller's latest edit, on `file` if one is given, and true. For a caller with no edits,
-    /// anyone's, and false.
-    pub fn latest_edit(&self, caller: &str, file: Option<&Path>) -> Result<Option<(u64, bool)>> {
-        let history = self.editor.history()?;
-        // Mostly it is the very last step, and nothing need be listed.
-        if let Ok(Some(id)) = self.timeline.last_id(history)
-            && let Ok(header) = history.header(id)
-            && header.caller == caller
-            && file.is_none_or(|file| header.is_on(file))
-        {
-            return Ok(Some((id, true)));
-        }
-        let recorded =
-            history.latest(caller, file)?.map(|header| (header.caller == caller, header.id));
-        let restored = self.timeline.latest_restore(caller, file)?;
-        Ok(recorded.max(restored).map(|(is_own, id)| (id, is_own)))
-    }
 }
 
-/// Rolls back an edit or an undo that a crash left, and gives what the user should be told.
-pub fn recover(editor: &Editor, timeline: &Timeline) -> Result<Vec<String>> {
-    match timeline.needs_recovery() {
-        true => {
-            editor.locked(&Budget::of(LOCK_TIME), |notes| Ok([notes, timeline.recover()?].concat()))
-        }
-        false => editor.recover(),
-    }
+/// Also rolls back an edit or an undo that a crash left.
+pub fn open_history(
+    tree: &Arc<Tree>,
+    storage: Arc<Storage>,
+    record: Option<Limits>,
+) -> Arc<History> {
+    let tracking = Tracking::new(tree.clone());
+    let tracks = Arc::new(move |path: &Path, is_dir| tracking.tracks(path, is_dir));
+    History::open(tree, storage, Options { record, tracks })
 }

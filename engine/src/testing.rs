@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
 use crate::source::Workspace;
-use crate::{Engine, Opening, Request, Result, Settings, Storage};
+use crate::{Engine, Opening, Request, Result, Settings};
 
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -38,8 +38,11 @@ impl Scratch {
             std::fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             std::fs::write(root.join(path), text).unwrap();
         }
-        let (tree, storage) =
-            (Arc::new(Tree::new(&root).unwrap()), Storage::under(home.path(), &root));
+        let tree = Arc::new(Tree::new(&root).unwrap());
+        let storage = lensfs_history::Storage::under(
+            &tree,
+            ["state", "cache"].map(|name| Ok(home.path().join(name))),
+        );
         let engine = Engine::open(tree.clone(), storage, parser, Settings::default()).unwrap();
         Scratch { engine, tree, _home: home }
     }

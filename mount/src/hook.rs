@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use lensfs_tree::Denial;
-pub use lensfs_tree::{Aspect, Change};
+pub use lensfs_tree::{Aspect, Change, Name};
 use rustix::io::Result;
 
 /// Who asks for a change.
@@ -53,7 +53,8 @@ pub trait Hook: Send + Sync {
     /// The tree's policy has refused a thread's call.
     fn denied(&self, denial: Denial, thread: u32);
 
-    /// Calls `apply` once and gives its result, or else refuses the change.
+    /// Calls `apply` and gives its result, or else refuses the change. If that finds the disk full,
+    /// it may be called again.
     ///
     /// This runs on a FUSE worker, so it may wait for nothing but the disk.
     fn around(

@@ -111,6 +111,9 @@ pub trait Draft: Send {
     /// Sees all the data after each change to it, and says whether to check it already.
     fn receive(&mut self, data: &[u8], call: &Call) -> bool;
 
+    /// Whether the data is to be committed at once, in place of that check.
+    fn is_final(&self, data: &[u8]) -> bool;
+
     /// Says whether `commit` would succeed, changing nothing.
     fn check(&mut self, data: &[u8], call: &Call) -> Result<()>;
 

@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
-use lensfs_engine::{Limits, Supervisor};
+use lensfs_engine::Supervisor;
+use lensfs_history::Limits;
 
 const EXAMPLES: &str = "Examples:
   lensfs run -- bash                 a shell in which this directory has views
@@ -189,6 +190,9 @@ pub struct Undo {
     /// Restore only the paths that fit; may repeat, and excludes with !
     #[arg(long, value_name = "GLOB")]
     pub glob: Vec<String>,
+    /// Take back only this caller's steps
+    #[arg(long, value_name = "NAME")]
+    pub caller: Option<String>,
     /// An id or A-B from .@timeline, or `since POINT`; `latest` is anyone's last step not yet undone
     #[arg(default_value = "latest")]
     pub what: Vec<String>,
@@ -205,7 +209,7 @@ pub struct Recording {
     /// How long the timeline keeps a step [default: 30]
     #[arg(long, env = "LENSFS_KEEP_DAYS", value_name = "DAYS", value_parser = clap::value_parser!(u64).range(1..100_000))]
     keep_days: Option<u64>,
-    /// The largest file that the timeline keeps [default: 100M]
+    /// The most that the timeline copies of one file [default: 100M]
     #[arg(long, env = "LENSFS_KEEP_FILE_SIZE", value_name = "SIZE", value_parser = size)]
     keep_file_size: Option<u64>,
     /// The share of its disk that the timeline leaves free [default: 5]
@@ -219,6 +223,7 @@ impl Recording {
         let usual = Limits::default();
         (!self.no_record).then(|| Limits {
             bytes: self.keep_size.unwrap_or(usual.bytes),
+            is_hard: self.keep_size.is_some(),
             days: self.keep_days.unwrap_or(usual.days),
             file_bytes: self.keep_file_size.unwrap_or(usual.file_bytes),
             free_percent: self.keep_free.unwrap_or(usual.free_percent),

@@ -9,14 +9,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
 use bstr::ByteSlice;
 use lensfs_engine::{
-    Engine, Failure, MARKER, Opening, Progress, Request, Result, Settings, Storage, is_view_name,
+    Engine, Failure, MARKER, Opening, Progress, Request, Result, Settings, is_view_name,
     may_take_argument,
 };
 use lensfs_text::scan::show_path;
-use lensfs_tree::{Tree, Watcher};
+use lensfs_tree::Watcher;
 use rustix::io::Errno;
 
 use super::arguments::Place;
@@ -60,9 +59,9 @@ impl Client {
             watcher: keeps_index.then(Watcher::start).transpose()?,
             ..Settings::default()
         };
-        let tree = Arc::new(Tree::new(&dir).with_context(|| show_path(&dir))?);
-        let engine = Engine::open(tree, Storage::of(&dir), parser::workers(), settings)?;
-        engine.notices().iter().for_each(tell);
+        let (tree, storage) = serve::open_source(&dir)?;
+        let engine = Engine::open(Arc::new(tree), storage, parser::workers(), settings)?;
+        engine.history().notices().iter().for_each(tell);
         Ok(Client::Direct(engine))
     }
 

@@ -3,6 +3,7 @@
 mod arguments;
 mod client;
 mod edit_process;
+mod farewell;
 mod logging;
 mod mcp;
 mod mount;
@@ -112,13 +113,18 @@ fn edit(place: &Place, path: &Path) -> Result<()> {
     print(&while_waiting("editing".into(), |follower| client.write(path, &request, follower))?)
 }
 
-fn undo(Undo { place, dry_run, force, glob, what }: &Undo) -> Result<()> {
+fn undo(Undo { place, dry_run, force, glob, caller, what }: &Undo) -> Result<()> {
     let escaped = |glob: &String| glob.replace('%', "%25").replace('/', "%2F").replace(',', "%2C");
     let flags = [(dry_run, ",dry-run"), (force, ",force")]
         .into_iter()
         .filter_map(|(is_on, flag)| is_on.then_some(flag.into()));
-    let options: String =
-        glob.iter().map(|glob| format!(",glob={}", escaped(glob))).chain(flags).collect();
+    let caller = caller.iter().map(|name| format!(",caller={}", escaped(name)));
+    let options: String = glob
+        .iter()
+        .map(|glob| format!(",glob={}", escaped(glob)))
+        .chain(caller)
+        .chain(flags)
+        .collect();
     let (client, path) =
         (Client::for_one_command(place)?, PathBuf::from(format!(".@undo{options}")));
     let request = what.join(" ") + "\n";

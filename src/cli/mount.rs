@@ -64,6 +64,7 @@ fn serve_until_stopped(arguments: &Mount) -> Result<()> {
         secrets: arguments.secrets.on,
         lsp: arguments.lsp.supervisor(),
         record: arguments.recording.limits(),
+        run: None,
         guards: &arguments.guards,
         logs_to_file: arguments.as_daemon,
     };

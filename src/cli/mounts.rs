@@ -84,10 +84,12 @@ pub fn unmount(named: Option<&Path>) -> Result<()> {
     if stands_inside {
         tell(r#"your shell is still in the old mount; run: cd "$PWD""#);
     }
-    match Tree::new(&mount.source) {
-        Ok(tree) if mount.owner == rustix::process::geteuid().as_raw() => recover(Arc::new(tree)),
-        _ => Ok(()),
+    if mount.owner == rustix::process::geteuid().as_raw()
+        && let Ok(tree) = Tree::new(&mount.source)
+    {
+        lensfs_engine::recover(Arc::new(tree)).iter().for_each(tell);
     }
+    Ok(())
 }
 
 pub fn list() -> Result<()> {
@@ -106,18 +108,16 @@ pub fn list() -> Result<()> {
 }
 
 pub fn forget(dir: &Path) -> Result<()> {
-    let dir = directory(dir)?;
-    let source = holding(&dir)?.map_or(dir, |mount| mount.source);
-    let tree = Arc::new(Tree::new(&source).with_context(|| show_path(&source))?);
-    // Seen through a mount in place, a commit in progress would be taken for a crashed one.
-    if holding(&source)?.is_none() {
-        recover(tree.clone())?;
+    let path = real_path(dir)?;
+    let source = holding(&path)?.map_or(path, |mount| mount.source);
+    // Seen through a mount in place, it is another directory, and a commit would look like a crash.
+    let is_plain = source.exists() && holding(&source)?.is_none();
+    let tree =
+        is_plain.then(|| Tree::new(&source).with_context(|| show_path(&source))).transpose()?;
+    match lensfs_engine::forget(&source, tree.map(Arc::new))? {
+        Some(notices) => notices.iter().for_each(tell),
+        None => drop(directory(dir)?),
     }
-    Ok(lensfs_engine::forget(tree)?)
-}
-
-fn recover(tree: Arc<Tree>) -> Result<()> {
-    lensfs_engine::recover(tree)?.iter().for_each(tell);
     Ok(())
 }
 

@@ -1,22 +1,20 @@
 //! `lensfs run`
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, IsTerminal};
+use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
-use lensfs_engine::{Engine, Limits};
+use lensfs_history::Limits;
 use lensfs_mount::MountOptions;
-use lensfs_text::scan::{counted, show_path};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::arguments::{Guards, Place};
-use super::{directory, mounts, serve, tell};
+use super::{directory, farewell, mounts, serve, tell};
 use crate::caller;
 
 const GIT_DISCOVERY: &str = "GIT_DISCOVERY_ACROSS_FILESYSTEM";
@@ -30,7 +28,7 @@ pub fn run(
     words: &[OsString],
 ) -> Result<ExitCode> {
     let mut command = Command::new(&words[0]);
-    caller::begin_run(&mut command);
+    let name = caller::begin_run(&mut command);
     mounts::clear_dead(&place.dir)?;
     let dir = directory(&place.dir)?;
     serve::refuse_system_root(&dir)?;
@@ -65,6 +63,7 @@ pub fn run(
             secrets: place.secrets.on,
             lsp: place.lsp.supervisor(),
             record,
+            run: Some(name),
             guards,
             logs_to_file: true,
         },
@@ -79,30 +78,12 @@ pub fn run(
         }
         Err(error) => Ok(cannot_start(&words[0], &error)),
     };
-    let engine = serving.engine.clone();
+    let (history, told) = (serving.engine.history().clone(), serving.told.clone());
     serving.end()?;
-    if engine.is_recording() && std::io::stderr().is_terminal() {
-        tell(farewell(&engine, &place.dir));
+    if history.is_recording() {
+        farewell::say(&history, name, &told, &place.dir);
     }
     status
-}
-
-/// What changed, and how to see or undo it.
-fn farewell(engine: &Engine, dir: &Path) -> String {
-    let place = if dir == Path::new(".") {
-        String::new()
-    } else {
-        format!(" -C '{}'", show_path(dir).replace('\'', r"'\''"))
-    };
-    match engine.totals() {
-        Ok((0, _)) => "nothing changed".into(),
-        Ok((steps, files)) => format!(
-            "{} changed in {}; see `lensfs cat{place} .@timeline`, or take it back with `lensfs undo{place} since start`",
-            counted(files, "file"),
-            counted(steps, "step")
-        ),
-        Err(failure) => format!("the timeline cannot be read: {failure}"),
-    }
 }
 
 /// Runs the command in a mount that another process serves. That process knows a caller by its

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lensfs_engine::{Engine, Limits, Settings, Storage, Supervisor};
+use lensfs_engine::{Engine, Settings, Supervisor};
+use lensfs_history::{Limits, Storage};
 use lensfs_text::scan::{show_line, show_path};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -28,6 +29,8 @@ pub struct Plan<'a> {
     pub secrets: bool,
     pub lsp: Option<Supervisor>,
     pub record: Option<Limits>,
+    /// For `lensfs run`: the caller that it is.
+    pub run: Option<&'a str>,
     pub guards: &'a Guards,
     pub logs_to_file: bool,
 }
@@ -36,6 +39,8 @@ pub struct Serving {
     mounted: Mounted,
     pub engine: Engine,
     pub log: Option<File>,
+    /// The history's notices that the user has been told.
+    pub told: Vec<String>,
 }
 
 pub fn refuse_system_root(source: &Path) -> Result<()> {
@@ -51,15 +56,21 @@ pub fn refuse_system_root(source: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A workspace's files, less lensfs's own directories if it holds them, and those directories.
+pub fn open_source(path: &Path) -> Result<(Tree, Storage)> {
+    let tree = Tree::new(path).with_context(|| show_path(path))?;
+    let storage = Storage::of(&tree);
+    Ok((tree.with_private(storage.dirs_below(tree.path())), storage))
+}
+
 /// Tells the user of anything recovered or hidden. `on_end` is called if another ends the mount.
 pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
-    let tree = Tree::new(plan.source).with_context(|| show_path(plan.source))?;
+    let (tree, storage) = open_source(plan.source)?;
     let policy = Policy::new(&tree, plan.mountpoint, &plan.guards.hide, &plan.guards.protect)
         .map_err(|BadGlob { guard, glob, reason }| {
             anyhow!(show_line(format!("{guard} '{glob}': {reason}").as_bytes()))
         })?;
     let tree = Arc::new(tree.with_policy(policy));
-    let storage = Storage::of(tree.path());
     let (log, shown) = plan.logs_to_file.then(|| storage.open_log()).flatten().unzip();
     logging::start(log.as_ref().map(File::try_clone).transpose()?);
     let watcher = Watcher::start()?;
@@ -70,10 +81,18 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         watcher: Some(watcher.clone()),
         log: shown,
         lsp: plan.lsp,
+        run: plan.run.map(Into::into),
         record: plan.record.filter(|_| !plan.options.read_only),
     };
     let engine = Engine::open(tree.clone(), storage, parser::workers(), settings)?;
-    engine.notices().iter().for_each(tell);
+    let (history, told) = (engine.history(), engine.history().notices());
+    told.iter().for_each(tell);
+    if history.is_recording() && history.is_disk_low() {
+        let floor = history.limits().free_percent;
+        tell(format!(
+            "under {floor}% of the timeline's disk is free, so large files that are removed or overwritten are not kept"
+        ));
+    }
     for path in engine.shadowed(SHADOW_SEARCH) {
         tell(format!("the real file {} is hidden by a view of the same name", show_path(&path)));
     }
@@ -91,6 +110,7 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
             .with_context(|| format!("cannot mount at {}", show_path(plan.mountpoint)))?,
         engine,
         log,
+        told,
     })
 }
 
@@ -106,7 +126,7 @@ impl Serving {
         self.engine.stop_editing();
         self.engine.stop_servers();
         let ended = self.mounted.end().context("cannot unmount");
-        self.engine.finish_recording();
+        self.engine.history().finish();
         ended
     }
 }

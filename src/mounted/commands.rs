@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lensfs_engine::{Command, CommandKind};
+use lensfs_history::{Command, CommandKind};
 use lensfs_mount::{Process, Sign, Writer, process_of};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -89,9 +89,6 @@ impl Commands {
         let Some(writer) = (!is_mapped).then(|| Lineage::of_thread(thread)).flatten() else {
             return known(unseen_command((thread, 0)), None);
         };
-        // `git clean -ff` removes other repositories, which is no work on its own files.
-        let is_git = (writer.process.name == "git" || writer.process.name.starts_with("git-"))
-            && !writer.arguments().iter().any(|word| word == "clean");
         let (process, is_sandbox) = match &writer.parent {
             // The inner half's id may become that of the command in the sandbox.
             Some(outer) if sandbox::is_inner_half(&writer) => (&**outer, true),
@@ -106,7 +103,6 @@ impl Commands {
             kind: kind_of(process),
             line: command_line(process),
             caller: caller_in(Some(&writer)),
-            is_git,
             is_sandbox,
         };
         let will_exec = is_sandbox || is_shell(&writer);
@@ -122,7 +118,6 @@ fn unseen_command(process: (u32, u64)) -> Command {
         kind: CommandKind::Program,
         line: "(a process that lensfs cannot see)".into(),
         caller: caller_in(None),
-        is_git: false,
         is_sandbox: false,
     }
 }

@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use lensfs_engine::CommandKind;
+use lensfs_history::CommandKind;
 
 use crate::lineage::Lineage;
 use crate::sandbox;

@@ -192,13 +192,13 @@ impl Views for MountedEngine {
 
 impl Hook for MountedEngine {
     fn may_map(&self, thread: u32) {
-        if self.engine.is_recording() {
+        if self.engine.history().is_recording() {
             self.commands.may_map(thread);
         }
     }
 
     fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>) {
-        self.engine.closed(paths, fd);
+        self.engine.history().closed(paths, fd);
     }
 
     fn note_unseen(&self, sign: Sign) {
@@ -213,7 +213,7 @@ impl Hook for MountedEngine {
     }
 
     fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64), only_appends: bool) -> Admission {
-        Box::new(self.engine.gate().admit_writer(paths, inode, only_appends))
+        Box::new(self.engine.history().gate().admit_writer(paths, inode, only_appends))
     }
 
     fn around(
@@ -225,6 +225,6 @@ impl Hook for MountedEngine {
         if self.is_server(writer.thread) {
             return Err(Errno::ROFS);
         }
-        self.engine.change(change, || self.commands.of(writer), writer.handle, apply)
+        self.engine.history().change(change, || self.commands.of(writer), writer.handle, apply)
     }
 }

@@ -65,6 +65,10 @@ impl Draft for Writing {
         self.checked_for < EARLY_CHECK_TIME && self.timed(|draft| draft.is_decided(data))
     }
 
+    fn is_final(&self, data: &[u8]) -> bool {
+        self.draft.is_final(data)
+    }
+
     fn check(&mut self, data: &[u8], call: &Call) -> Result<()> {
         if std::mem::replace(&mut self.is_checked, true) {
             return Ok(());

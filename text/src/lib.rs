@@ -2,5 +2,8 @@
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 
+pub mod line_diff;
 pub mod lines;
+pub mod quoting;
+pub mod revert;
 pub mod scan;

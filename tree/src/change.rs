@@ -1,7 +1,10 @@
-//! A plain change to a real file, as a mount reports it and the engine records it.
+//! A plain change to a real file, as a mount reports it and the history records it.
 
+use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::FileType;
 
 /// Paths start at the root of the tree.
 #[derive(Clone, Copy, Debug)]
@@ -14,35 +17,55 @@ pub enum Change<'a> {
         /// It may be good for nothing but `fstat` and reopening.
         fd: BorrowedFd<'a>,
     },
-    /// A file, a directory, a link of either kind or a special file gets this name.
-    Create(&'a Path),
-    Remove(&'a Path),
-    Rename {
-        from: &'a Path,
-        to: &'a Path,
+    /// A new file of this type gets its first name.
+    Create(Name<'a>, FileType),
+    /// A file gets another name.
+    Link {
+        paths: &'a [PathBuf],
+        fd: BorrowedFd<'a>,
+        to: Name<'a>,
     },
-    Exchange(&'a Path, &'a Path),
+    Remove(Name<'a>),
+    Rename {
+        from: Name<'a>,
+        to: Name<'a>,
+    },
+    Exchange(Name<'a>, Name<'a>),
+}
+
+/// An entry of an open directory.
+#[derive(Clone, Copy, Debug)]
+pub struct Name<'a> {
+    pub dir: BorrowedFd<'a>,
+    /// Where it was when the directory was opened.
+    pub path: &'a Path,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aspect {
-    /// A write, a truncation, `fallocate` or `copy_file_range`.
-    Content {
-        /// The bytes before this offset stay as they are. For an append it is `u64::MAX`.
-        from: u64,
-    },
-    Mode,
-    /// The owner, the times, the count of links or an extended attribute.
-    OtherMetadata,
+    /// A write, a truncation, `fallocate` or `copy_file_range`. The bytes outside this range stay
+    /// as they are. An append starts at `u64::MAX`.
+    Content { from: u64, to: u64 },
+    /// The time of modification.
+    Time,
+    /// The mode, the owner, an extended attribute or the time of access.
+    Attributes,
+}
+
+impl<'a> Name<'a> {
+    pub fn last(self) -> &'a OsStr {
+        self.path.file_name().unwrap_or_default()
+    }
 }
 
 impl<'a> Change<'a> {
     pub fn paths(self) -> impl Iterator<Item = &'a Path> {
-        let (names, one, other): (&[PathBuf], _, _) = match self {
+        let (known, one, other): (&[PathBuf], _, _) = match self {
             Change::Node { paths, .. } => (paths, None, None),
-            Change::Create(path) | Change::Remove(path) => (&[], Some(path), None),
+            Change::Link { paths, to, .. } => (paths, Some(to), None),
+            Change::Create(name, _) | Change::Remove(name) => (&[], Some(name), None),
             Change::Rename { from, to } | Change::Exchange(from, to) => (&[], Some(from), Some(to)),
         };
-        names.iter().map(PathBuf::as_path).chain(one).chain(other)
+        known.iter().map(PathBuf::as_path).chain(one.into_iter().chain(other).map(|name| name.path))
     }
 }

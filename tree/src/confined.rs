@@ -31,6 +31,8 @@ pub struct Tree {
     has_openat2: bool,
     pub(crate) devices: Arc<Devices>,
     policy: Policy,
+    /// Directories that are as if they were not there.
+    private: Arc<[PathBuf]>,
 }
 
 pub struct DirEntry {
@@ -53,11 +55,27 @@ impl Tree {
             has_openat2,
             devices: Arc::default(),
             policy: Policy::default(),
+            private: Arc::default(),
         })
     }
 
     pub fn with_policy(&self, policy: Policy) -> Tree {
         Tree { policy, ..self.clone() }
+    }
+
+    /// For lensfs's own directories, where the tree holds them. Nothing in them can be opened.
+    pub fn with_private(&self, dirs: Vec<PathBuf>) -> Tree {
+        Tree { private: dirs.into(), ..self.clone() }
+    }
+
+    pub fn private(&self) -> &[PathBuf] {
+        &self.private
+    }
+
+    pub fn is_private_in(&self, dir: &Path, name: &OsStr) -> bool {
+        self.private
+            .iter()
+            .any(|private| private.file_name() == Some(name) && private.parent() == Some(dir))
     }
 
     /// Whoever opens a file on a program's behalf asks this.
@@ -75,6 +93,9 @@ impl Tree {
     }
 
     pub fn open(&self, path: &Path, flags: OFlags) -> Result<OwnedFd> {
+        if self.private.iter().any(|private| path.starts_with(private)) {
+            return Err(Errno::NOENT);
+        }
         let path = if path.as_os_str().is_empty() { b"." } else { path.as_os_str().as_bytes() };
         let open = if self.has_openat2 { open_at_once } else { open_by_steps };
         crate::outwait_lease(|| open(self.root(), path, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW))
@@ -92,7 +113,7 @@ impl Tree {
     }
 
     pub fn lstat(&self, path: &Path) -> Result<Stat> {
-        match path.file_name().filter(|name| *name == path) {
+        match path.file_name().filter(|name| *name == path && self.private.is_empty()) {
             Some(name) => fs::statat(self.root(), name, AtFlags::SYMLINK_NOFOLLOW),
             None => fs::fstat(self.open(path, OFlags::PATH)?),
         }

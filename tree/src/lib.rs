@@ -12,7 +12,7 @@ mod rebuildable;
 mod stamp;
 mod watcher;
 
-pub use change::{Aspect, Change};
+pub use change::{Aspect, Change, Name};
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
 pub use outside::Found;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::tokens::is_word_byte;
 use crate::document::Document;
-use crate::edit::line_diff::{Run, changed_lines};
+use crate::line_diff::{Run, changed_lines};
 use crate::lines::{self, without_ending};
 use crate::scan::show;
 

@@ -21,9 +21,9 @@ pub use units::Extent;
 
 use crate::budget::Budget;
 use crate::document::Document;
-use crate::edit::line_diff::{Run, changed_in};
 use crate::failure::Result;
 use crate::git::{Difference, Id};
+use crate::line_diff::{Run, changed_in};
 use crate::parallel::find_in_order;
 use crate::point::Point;
 use crate::source::Globs;

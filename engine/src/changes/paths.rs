@@ -41,7 +41,8 @@ pub fn differences(
                 paths.extend(found.map(|difference| (difference.path, false)));
             }
             Point::Timeline(past) => {
-                for path in past.touched(&live.files)?.into_iter().filter(|it| it.starts_with(dir))
+                for path in
+                    past.touched(&live.files, None)?.into_iter().filter(|it| it.starts_with(dir))
                 {
                     let is_ignored = ignored.holds(&path, dir);
                     paths.entry(path).or_insert(is_ignored);

@@ -8,7 +8,7 @@ use super::hunks::{Edit, Hunks};
 use super::matching::{Shape, match_symbols};
 use super::units::{Extent, Row, Text, Unit, add_units};
 use super::{FileChange, Status};
-use crate::edit::line_diff::changed_lines;
+use crate::line_diff::changed_lines;
 
 pub struct SymbolChange {
     /// As `F.@symbol` takes it. For a removed symbol, this and its lines are the old ones.

@@ -10,7 +10,7 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use super::{Changed, Checked};
-use crate::edit::changed_in;
+use crate::line_diff::changed_in;
 use crate::lsp::Diagnostic;
 use crate::source::module_name;
 

@@ -11,8 +11,8 @@ use regex::bytes::Regex;
 
 use super::Changed;
 use crate::document::Document;
-use crate::edit::changed_in;
 use crate::failure::Result;
+use crate::line_diff::changed_in;
 use crate::lines::line_start;
 use crate::lsp::{File, Servers};
 use crate::outline::Symbol;

@@ -1,25 +1,22 @@
 //! What an edit does to one file: the version before, and the version after.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use bstr::ByteSlice;
-use lensfs_tree::{Stamp, Tree};
+use lensfs_history::{Attributes, Xattrs, read_xattrs};
+use lensfs_tree::Tree;
 use rustix::fs::OFlags;
-use serde::{Deserialize, Serialize};
 
-use super::line_diff::{Run, changed_in};
 use crate::document::{Document, Documents};
 use crate::failure::{InFile, Result};
+use crate::line_diff::{Run, changed_in};
 use crate::source::{kind_of, read_file};
 
 pub const REGULAR: u32 = 0o100644;
 pub const EXECUTABLE: u32 = 0o100755;
 pub const LINK: u32 = 0o120000;
-/// The most that Linux allows for one attribute's value, and for the list of names.
-const XATTR_BYTES: usize = 65536;
 
 /// At least one side is there.
 #[derive(Clone)]
@@ -37,23 +34,29 @@ pub struct Version {
     pub metadata: Metadata,
 }
 
-#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Metadata {
     pub mode: u32,
     /// User and group. `None` for a new file, whose mode the umask still narrows.
     pub owner: Option<(u32, u32)>,
-    pub xattrs: Vec<(Vec<u8>, Vec<u8>)>,
+    pub xattrs: Xattrs,
     pub device: u64,
     pub inode: u64,
     pub has_other_names: bool,
-    /// When its bytes and its inode last changed, in records that have it.
-    #[serde(default)]
-    pub times_ns: Option<(i64, i64)>,
 }
 
 impl Metadata {
     pub fn new(mode: u32) -> Metadata {
         Metadata { mode, ..Metadata::default() }
+    }
+
+    pub fn attributes(&self) -> Attributes {
+        Attributes {
+            mode: self.mode,
+            owner: self.owner,
+            xattrs: self.xattrs.clone(),
+            modified_ns: None,
+        }
     }
 
     pub fn is_link(&self) -> bool {
@@ -81,7 +84,6 @@ impl Version {
             let stat = read_file(tree, path, &mut bytes).in_file(path)?;
             (documents.get(path, bytes), stat, xattrs(tree, path).in_file(path)?)
         };
-        let stamp = Stamp::of(&stat);
         let metadata = Metadata {
             mode: stat.st_mode,
             owner: Some((stat.st_uid, stat.st_gid)),
@@ -89,7 +91,6 @@ impl Version {
             device: stat.st_dev,
             inode: stat.st_ino,
             has_other_names: stat.st_nlink > 1,
-            times_ns: Some((stamp.modified_ns, stamp.changed_ns)),
         };
         Ok(Version { path: path.into(), document, metadata })
     }
@@ -99,25 +100,8 @@ impl Version {
     }
 }
 
-pub fn xattrs(tree: &Tree, path: &Path) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    read_xattrs(tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK)?.as_fd())
-}
-
-pub fn read_xattrs(file: BorrowedFd<'_>) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    // Most files have none, and asking for the length spares the kernel a large buffer.
-    match rustix::fs::flistxattr_query(file) {
-        Ok(0) | Err(rustix::io::Errno::NOTSUP) => return Ok(Vec::new()),
-        length => length?,
-    };
-    let mut names = Vec::with_capacity(XATTR_BYTES);
-    rustix::fs::flistxattr(file, rustix::buffer::spare_capacity(&mut names))?;
-    let read = |name: &[u8]| {
-        let mut value = Vec::with_capacity(XATTR_BYTES);
-        rustix::fs::fgetxattr(file, name, rustix::buffer::spare_capacity(&mut value))?;
-        value.shrink_to_fit();
-        Ok((name.to_vec(), value))
-    };
-    names.split_str("\0").filter(|name| !name.is_empty()).map(read).collect()
+fn xattrs(tree: &Tree, path: &Path) -> Result<Xattrs> {
+    Ok(read_xattrs(tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK)?.as_fd())?)
 }
 
 impl Change {

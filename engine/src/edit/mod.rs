@@ -1,78 +1,51 @@
-//! Edits: request formats become operations, a pure plan makes changes of them, and one commit
-//! path makes those real.
+//! Edits: request formats become operations, a pure plan makes changes of them, and the history's
+//! transaction makes those real.
 
 mod change;
-mod commit;
 mod formats;
-mod gate;
 mod gather;
-mod history;
+mod layout;
 mod leftovers;
-pub mod line_diff;
-mod lock;
 mod operation;
 pub mod patch;
 mod plan;
-pub mod quoting;
-mod record;
 pub mod repository;
-mod undo;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
-use lensfs_tree::{Access, Policy, Tree};
-use rustix::io::Errno;
+use lensfs_history::{self as history, Exclusive, History, Step};
+use lensfs_tree::{Access, Tree};
 
-pub use change::{Change, Metadata, Version, read_xattrs};
+pub use change::{Change, Metadata, Version};
 pub use formats::{is_decided, parse};
-pub use gate::{Exclusive, Gate};
-pub use history::History;
-pub use line_diff::changed_in;
-
 pub use operation::{Action, Content, Files, How, Operation, Place, Put, Transaction};
-pub use plan::{read_span, take_back, take_back_over};
-
-pub use record::{FileRecord, Header, Record, now};
-pub use undo::undoing;
+pub use plan::read_span;
 
 use crate::budget::Budget;
 use crate::failure::{InFile, Result};
-use crate::limits::LOCK_TIME;
 use crate::name::Specs;
 use crate::references::Oracle;
 use crate::search::Finder;
 use crate::source::Workspace;
-use crate::storage::Storage;
-use lock::EditLock;
-use record::StoredPath;
 
 /// How often an edit is planned if other programs keep changing its files.
-const ATTEMPTS: usize = 6;
+pub const ATTEMPTS: usize = 6;
 /// A plan that was this quick is made again with the gate held, so that it cannot lose twice to
 /// the mount. A slower one would hold up FUSE workers.
 const QUICK_PLAN: Duration = Duration::from_millis(250);
-
-/// Gives the id for an edit of these paths.
-type NextId<'a> = &'a dyn Fn(&[&Path]) -> Result<u64>;
 
 /// What an edit finds files and uses with.
 type Sources<'a> = (&'a Workspace, &'a Finder, Oracle<'a>);
 
 /// Makes the edits of one source, one at a time.
 pub struct Editor {
-    /// With no policy, which is for plans: a commit or a rollback must be able to finish.
-    tree: Arc<Tree>,
-    guarded: Arc<Tree>,
-    storage: Arc<Storage>,
+    pub tree: Arc<Tree>,
+    pub history: Arc<History>,
     /// The names that no file may be given.
-    specs: Specs,
-    lock: EditLock,
-    pruning: history::Pruning,
-    gate: Arc<Gate>,
+    pub specs: Specs,
 }
 
 /// Where a request was written, and by whom.
@@ -119,107 +92,65 @@ impl CheckedPlan {
 }
 
 impl Editor {
-    pub fn new(tree: Arc<Tree>, storage: Arc<Storage>, specs: Specs) -> Editor {
-        let gate = Arc::new(Gate::new(tree.clone()));
-        let (tree, guarded) = (Arc::new(tree.with_policy(Policy::default())), tree);
-        Editor {
-            tree,
-            guarded,
-            storage,
-            specs,
-            lock: EditLock::default(),
-            pruning: Default::default(),
-            gate,
-        }
-    }
-
-    pub fn gate(&self) -> &Arc<Gate> {
-        &self.gate
-    }
-
-    pub fn history(&self) -> Result<History<'_>> {
-        Ok(History { dir: self.storage.state()? })
-    }
-
-    /// `request` runs under the lock, so that `last` is still the last edit when it is undone.
-    /// `patience` is for the wait for that lock; an edit that has begun is not interrupted.
+    /// `request` runs under the lock. `patience` is for the wait for that lock; an edit that has
+    /// begun is not interrupted.
     pub fn apply(
         &self,
         sources: Sources<'_>,
         origin: &Origin,
         patience: &Budget<'_>,
-        (request, next_id): (&dyn Fn() -> Result<Transaction>, NextId<'_>),
+        request: &dyn Fn() -> Result<Transaction>,
         checked: &mut CheckedPlan,
     ) -> Result<Outcome> {
-        let (tree, history) = (&*self.tree, self.history()?);
-        let _locked = self.lock.take(tree, patience)?;
+        let locked = self.history.lock(&crate::history::patience(patience))?;
         tracing::debug!("took the edit lock");
-        let recovered = commit::recover(tree, history)?;
-        recovered.iter().for_each(|note| tracing::warn!("{note}"));
-        let (mut hold, mut attempts) = (None::<gate::Exclusive<'_>>, 0);
+        locked.recovered.iter().for_each(|note| tracing::warn!("{note}"));
+        let (mut hold, mut attempts) = (None::<Exclusive<'_>>, 0);
         loop {
             let start = Instant::now();
-            let (mut outcome, header) = self.plan(sources, origin, request()?, next_id, checked)?;
-            outcome.warnings.splice(..0, recovered.iter().cloned());
-            let Some(header) = header else { return Ok(outcome) };
+            let (mut outcome, transaction) = self.plan(sources, origin, request()?, checked)?;
+            outcome.warnings.splice(..0, locked.recovered.iter().cloned());
+            let Some(transaction) = transaction else { return Ok(outcome) };
             let is_quick = start.elapsed() < QUICK_PLAN;
 
-            let paths = || outcome.changes.iter().flat_map(Change::paths);
-            let held = hold.take().filter(|held| held.holds(paths()));
-            let (id, record) = (header.id, Record::new(header, &outcome.changes));
-            let held = held.unwrap_or_else(|| self.gate.exclusive(paths()));
+            let held = hold.take().filter(|held| held.holds(transaction.paths()));
+            let held = held.unwrap_or_else(|| self.history.gate().exclusive(transaction.paths()));
             attempts += 1;
-            match commit::commit(tree, history, record, &held) {
-                Err(failure)
-                    if failure.errno == Errno::STALE
-                        && attempts < ATTEMPTS
-                        && !patience.is_spent() =>
-                {
-                    tracing::debug!("planning again: {failure}");
+            match locked.commit(&transaction, &held) {
+                Err(error) if error.is_race() && attempts < ATTEMPTS && !patience.is_spent() => {
+                    tracing::debug!("planning again: {error}");
                     hold = is_quick.then_some(held);
                 }
-                notes => {
-                    outcome.warnings.extend(notes?);
-                    drop(held);
-                    if let Err(failure) = self.pruning.after_edit(history, id) {
-                        outcome
-                            .warnings
-                            .push(format!("untidy: old edits could not be dropped ({failure})"));
-                    }
+                committed => {
+                    let history::Committed { id, warnings } = committed?;
+                    outcome.warnings.extend(warnings);
                     tracing::debug!(id, "committed");
-                    return Ok(outcome);
+                    return Ok(Outcome { id: Some(id), ..outcome });
                 }
             }
         }
     }
 
-    /// What the transaction would do to the files as they are now. A dry run has no header.
+    /// What the transaction would do to the files as they are now. A dry run has nothing to commit.
     fn plan(
         &self,
         sources @ (workspace, finder, _): Sources<'_>,
         origin: &Origin,
         mut transaction: Transaction,
-        next_id: NextId<'_>,
         checked: &mut CheckedPlan,
-    ) -> Result<(Outcome, Option<Header>)> {
-        let tree = &*self.guarded;
+    ) -> Result<(Outcome, Option<history::Transaction>)> {
+        let tree = &*self.tree;
         repository::make_relative(tree, workspace, &mut transaction)?;
-        let Transaction { operations, dry_run, mut prune, undoes, mut warnings, .. } = transaction;
+        let Transaction { operations, dry_run, mut prune, mut warnings, .. } = transaction;
 
         let inputs = gather::gather(tree, sources, origin, operations, &mut warnings)?;
         let fingerprint = inputs.fingerprint();
-        let plan = match checked
-            .plan
-            .take()
-            .filter(|(then, _)| *then == fingerprint && undoes.is_none())
-        {
+        let plan = match checked.plan.take().filter(|(then, _)| *then == fingerprint) {
             Some((_, plan)) => plan,
             None => {
                 let mut plan = plan::plan(&inputs, &workspace.documents, workspace.secrets)?;
-                if undoes.is_none() {
-                    let left = leftovers::warnings(&plan, workspace, finder, &inputs.renamed);
-                    plan.warnings.extend(left);
-                }
+                let left = leftovers::warnings(&plan, workspace, finder, &inputs.renamed);
+                plan.warnings.extend(left);
                 plan
             }
         };
@@ -230,14 +161,18 @@ impl Editor {
         for path in changes.iter().flat_map(Change::paths) {
             tree.policy().check(path, Access::Change).in_file(path)?;
         }
-        let layout = commit::lay_out(tree, self.specs, &changes)?;
+        prune.retain(|dir| dir.starts_with(&origin.dir) && *dir != origin.dir);
+        prune.sort_unstable_by(|a, b| b.cmp(a));
+        prune.dedup();
+        let (actions, made_dirs) = layout::lay_out(tree, self.specs, &changes, &prune)?;
         tracing::debug!(files = changes.len(), dry_run, "planned");
-        let (matches, made_dirs) =
-            (plan.matches, layout.made_dirs.iter().map(|dir| dir.0.clone()).collect());
-        let (swept, notes) = (inputs.swept(), inputs.notes);
-        let mut outcome = Outcome {
+        let paths = unchanged.iter().map(|change| change.path().into());
+        let step =
+            Step { caller: origin.caller.clone(), unchanged: paths.collect(), ..Step::default() };
+        let (matches, swept, notes) = (plan.matches, inputs.swept(), inputs.notes);
+        let outcome = Outcome {
             id: None,
-            undoes,
+            undoes: None,
             matches,
             notes,
             warnings,
@@ -246,61 +181,6 @@ impl Editor {
             swept,
             made_dirs,
         };
-        if dry_run {
-            return Ok((outcome, None));
-        }
-
-        prune.retain(|dir| dir.starts_with(&origin.dir) && *dir != origin.dir);
-        prune.sort_unstable_by(|a, b| b.cmp(a));
-        prune.dedup();
-        let header = Header {
-            id: next_id(&outcome.changes.iter().flat_map(Change::paths).collect::<Vec<_>>())?,
-            time: now(),
-            time_ns: std::time::UNIX_EPOCH.elapsed().ok().map(|time| time.as_nanos() as i64),
-            caller: origin.caller.clone(),
-            undoes,
-            unchanged: outcome
-                .unchanged
-                .iter()
-                .map(|change| StoredPath(change.path().into()))
-                .collect(),
-            prune: prune.into_iter().map(StoredPath).collect(),
-            process: std::process::id(),
-            ..layout
-        };
-        outcome.id = Some(header.id);
-        Ok((outcome, Some(header)))
-    }
-
-    /// Rolls back what a crash left, and gives what the user should be told.
-    pub fn recover(&self) -> Result<Vec<String>> {
-        let Some(history) =
-            self.history().ok().filter(|history| commit::needs_recovery(history.dir))
-        else {
-            return Ok(Vec::new());
-        };
-        let _locked = self.lock.take(&self.tree, &Budget::of(LOCK_TIME))?;
-        commit::recover(&self.tree, history)
-    }
-
-    /// Runs `work` under the edit lock, with what recovery has to tell.
-    pub fn locked<T>(
-        &self,
-        patience: &Budget<'_>,
-        work: impl FnOnce(Vec<String>) -> Result<T>,
-    ) -> Result<T> {
-        let _locked = self.lock.take(&self.tree, patience)?;
-        work(commit::recover(&self.tree, self.history()?)?)
-    }
-
-    /// Runs `too` under the same lock.
-    pub fn erase_history(&self, too: impl FnOnce() -> Result<()>) -> Result<()> {
-        let _locked = self.lock.take(&self.tree, &Budget::of(LOCK_TIME))?;
-        self.history()?.erase().and_then(|()| too())
-    }
-
-    /// Waits for the edit in progress, and lets no other begin.
-    pub fn close(&self) {
-        self.lock.close()
+        Ok((outcome, (!dry_run).then_some(history::Transaction { step, actions, force: false })))
     }
 }

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::change::Metadata;
-use crate::document::Document;
 use crate::line_range::LineRange;
 use crate::references::{Renaming, ReplacedText};
 
@@ -18,7 +16,6 @@ pub struct Transaction {
     /// Directories to remove if they end up empty.
     pub prune: Vec<PathBuf>,
     pub warnings: Vec<String>,
-    pub undoes: Option<u64>,
     /// Its paths may start at the top of a repository, as `git diff` writes them.
     pub is_from_git: bool,
 }
@@ -89,11 +86,6 @@ pub enum Files {
 pub enum Action {
     Put(Put),
     Patch(Vec<Hunk>),
-    /// Takes back the change from `before` to `after`, and keeps later ones.
-    Revert {
-        before: Arc<Document>,
-        after: Arc<Document>,
-    },
     Create {
         content: Content,
         metadata: Metadata,
@@ -120,7 +112,6 @@ pub enum Action {
     Rename(Renaming),
     Replace(Spans),
     SetExecutable(bool),
-    SetMode(u32),
 }
 
 /// New text for spans of each file.

@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::Path;
 
 use super::change::{Change, REGULAR, Version};
-use super::line_diff::Run;
-use super::quoting::quote;
+use crate::line_diff::Run;
 use crate::lines;
+use crate::quoting::quote;
 use crate::scan::Encoding;
 
 #[derive(Clone, Copy)]

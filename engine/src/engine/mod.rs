@@ -2,7 +2,6 @@
 
 mod failures;
 mod reading;
-mod recording;
 #[cfg(test)]
 mod tests;
 mod undoing;
@@ -18,11 +17,11 @@ use lensfs_syntax::Parser;
 use lensfs_tree::Tree;
 
 pub use reading::{Answer, Node};
+pub(crate) use undoing::Restored;
 pub use upkeep::{forget, recover};
 pub use writing::{Applied, Draft, Opening};
 
 use crate::budget::Budget;
-use crate::edit::Gate;
 use crate::failure::Result;
 use crate::lsp::Servers;
 use crate::name::{Claim, Namespace, Parts};
@@ -30,8 +29,8 @@ use crate::point::LastPoint;
 use crate::search::Query;
 use crate::source::Scope;
 use crate::state::{Settings, State};
-use crate::storage::Storage;
 use crate::views::SPECS;
+use lensfs_history::{History, Storage};
 
 /// One workspace. Paths start at its root. A method that fails has kept why for `.@error`.
 #[derive(Clone)]
@@ -66,11 +65,6 @@ impl Engine {
         })
     }
 
-    /// What recovery did when the workspace was opened.
-    pub fn notices(&self) -> &[String] {
-        &self.state.notices
-    }
-
     /// What the last name of a path is, in a real directory.
     pub fn claim(&self, path: &Path) -> Claim {
         self.namespace().claim(path)
@@ -91,14 +85,14 @@ impl Engine {
         self.state.frecency.note_open(path, thread);
     }
 
-    /// What a mount passes its plain changes through.
-    pub fn gate(&self) -> &Arc<Gate> {
-        self.state.editor.gate()
+    /// A mount passes each plain change through this.
+    pub fn history(&self) -> &Arc<History> {
+        &self.state.history
     }
 
     /// Waits for the edit in progress, and lets no other begin.
     pub fn stop_editing(&self) {
-        self.state.editor.close();
+        self.state.history.close();
     }
 
     /// Whether a process, by its session's id, is a language server or one of its children.

@@ -1,123 +1,222 @@
-//! A write to `.@undo`. An edit is taken back by its record where that fits, and all else by the
-//! timeline.
+//! A write to `.@undo`: the history plans it, git is asked about it, and its receipt is gathered.
 
-use rustix::io::Errno;
+use std::path::{Path, PathBuf};
+
+use lensfs_history::{
+    self as history, Error, FileChange, FileRow, GitPlan, Loss, Plan, Side, UndoOptions,
+    UndoRequest, Unkept,
+};
 
 use crate::budget::Budget;
-use crate::edit::{self, CheckedPlan, Origin, Outcome, Transaction};
+use crate::edit::{ATTEMPTS, Change};
+use crate::escapes::encode;
 use crate::failure::{Failure, Result, fail};
+use crate::git;
+use crate::history::{loaded, patience};
+use crate::limits::QUERY_TIME;
+use crate::scan::show_path;
 use crate::source::Globs;
 use crate::state::State;
-use crate::timeline::{Restored, UndoOptions, UndoRequest};
 use crate::views::Writing;
 
-pub enum Undone {
-    ByRecord(Outcome),
-    ByTimeline(Restored),
+/// A receipt's diff is made of files up to this size, and of so many bytes in all.
+const SHOWN_FILE_BYTES: u64 = 2 << 20;
+const SHOWN_BYTES: u64 = 8 << 20;
+const MOST_REFS: usize = 8;
+const COMMAND_BYTES: usize = 100;
+/// Leaves room for the rest of a file's name.
+const LONGEST_GLOBS: usize = 200;
+
+/// What an undo did, or for a dry run would do.
+#[derive(Default)]
+pub struct Restored {
+    pub id: Option<u64>,
+    pub undoes: (u64, u64),
+    /// That of the step, if it is one command.
+    pub command: Option<String>,
+    pub changes: Vec<Change>,
+    /// Directories, and files that are not shown as changes.
+    pub others: Vec<FileRow>,
+    /// Every path that it changed, and those that are new, outermost first.
+    pub changed: Vec<PathBuf>,
+    pub made: Vec<PathBuf>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 pub struct Undoing<'a> {
     pub state: &'a State,
-    pub origin: &'a Origin,
+    pub caller: &'a str,
     pub writing: &'a Writing,
     pub patience: &'a Budget<'a>,
 }
 
 impl Undoing<'_> {
-    /// `finish` adds the options of the view to a transaction.
-    pub fn run(
-        &self,
-        data: &[u8],
-        dry_run: bool,
-        finish: &dyn Fn(Transaction) -> Result<Transaction>,
-    ) -> Result<Undone> {
-        let (state, request) = (self.state, UndoRequest::parse(data)?);
-        let is_one_edit = matches!(request, UndoRequest::Last)
-            || matches!(request, UndoRequest::Steps(first, last) if first == last);
-        if !is_one_edit || !self.writing.globs.is_empty() || self.writing.force {
-            return self.by_timeline(&request, dry_run).map(Undone::ByTimeline);
-        }
-        let has_record = std::cell::Cell::new(false);
-        let transaction = || {
-            let ((id, _), warnings) = match request {
-                UndoRequest::Steps(id, _) => ((id, id), Vec::new()),
-                _ => self.last_edit()?,
-            };
-            let transaction = edit::undoing(state.editor.history()?, id)?;
-            has_record.set(true);
-            finish(Transaction { warnings, ..transaction })
+    pub fn run(&self, data: &[u8], dry_run: bool) -> Result<Restored> {
+        let (request, Writing { globs, only_caller, force, .. }) =
+            (UndoRequest::parse(data)?, self.writing);
+        let globs = Globs::new(globs.iter().map(String::as_str))?;
+        let admits = |path: &Path, is_dir| globs.admit(path, is_dir);
+        let admits = (!globs.is_empty()).then_some(&admits as &dyn Fn(&Path, bool) -> bool);
+        let options = UndoOptions {
+            caller: self.caller,
+            only_caller: only_caller.as_deref(),
+            admits,
+            force: *force,
         };
-        let failure =
-            match state.apply(self.origin, self.patience, transaction, &mut CheckedPlan::default())
-            {
-                Err(failure)
-                    if matches!(failure.errno, Errno::STALE | Errno::NOENT | Errno::EXIST)
-                        && self.writing.rev.is_none() =>
-                {
-                    failure
+        let (history, mut verifies) = (&self.state.history, dry_run);
+        let locked = history.lock(&patience(self.patience))?;
+        for attempt in 1.. {
+            let outcome = match history.plan_undo(&request, &options, verifies) {
+                Ok(plan) => {
+                    let mut restored = self.describe(&plan)?;
+                    restored.warnings.splice(..0, locked.recovered.iter().cloned());
+                    if dry_run {
+                        return Ok(restored);
+                    }
+                    let committed = locked.commit(
+                        &plan.transaction,
+                        &history.gate().exclusive(plan.transaction.paths()),
+                    );
+                    committed.map(|committed| landed(restored, &plan, committed))
                 }
-                outcome => return outcome.map(Undone::ByRecord),
+                Err(error) => Err(error),
             };
-        // The timeline can follow the file through later moves, or name the step in the way.
-        let has_recorded = state.timeline.has_recorded();
-        if has_record.get() && !has_recorded {
-            return Err(failure);
-        }
-        match self.by_timeline(&request, dry_run) {
-            Err(second) if second.errno == Errno::NOENT && (has_record.get() || !has_recorded) => {
-                Err(failure)
+            match outcome {
+                Err(error) if error.is_race() && attempt < ATTEMPTS => {}
+                Err(error) if matches!(error.cause(), Error::NotKept(_)) && !verifies => {
+                    verifies = true
+                }
+                outcome => return outcome.map_err(|error| self.refusal(error)),
             }
-            outcome => outcome.map(Undone::ByTimeline),
         }
+        Err(Error::Raced.into())
     }
 
-    fn by_timeline(&self, request: &UndoRequest, dry_run: bool) -> Result<Restored> {
-        let (State { editor, timeline, workspace, .. }, caller) = (self.state, &self.origin.caller);
-        if self.writing.rev.is_some() {
-            return Err(Failure::invalid(
-                "`rev` is of one file, so it goes only with the undo of one edit",
-            ));
-        }
-        let globs = &Globs::new(self.writing.globs.iter().map(String::as_str))?;
-        editor.locked(self.patience, |mut warnings| {
-            warnings.extend(timeline.recover()?);
-            timeline.flush()?;
-            let (steps, noted) = match request {
-                UndoRequest::Last => self.last_edit()?,
-                request => timeline.select(request, caller)?,
-            };
-            let options = UndoOptions { caller, globs, force: self.writing.force, dry_run };
-            let mut restored =
-                timeline.restore(steps, &options, &workspace.documents, editor.gate())?;
-            restored.warnings.splice(..0, warnings.into_iter().chain(noted));
-            Ok(restored)
-        })
-    }
-
-    /// `last` never reaches another caller's edit.
-    fn last_edit(&self) -> Result<((u64, u64), Vec<String>)> {
-        let caller = &self.origin.caller;
-        let id = match self.state.latest_edit(caller, None)? {
-            Some((id, true)) => id,
-            Some((id, false)) => fail!(
-                NOENT,
-                "this caller has made no edit. The latest is edit {id}, by another; write its id to undo it"
-            ),
-            None => fail!(NOENT, "there is no edit to undo"),
+    fn describe(&self, plan: &Plan) -> Result<Restored> {
+        let (State { history, tree, workspace, .. }, budget) =
+            (self.state, &Budget::of(QUERY_TIME));
+        let mut restored = Restored {
+            undoes: plan.transaction.step.undoes.unwrap_or_default(),
+            ..Restored::default()
         };
-        // A timeline that cannot be read does not stand in the way of the history.
-        let later: Vec<String> = self
-            .state
-            .timeline
-            .commands_after(id, caller)
-            .unwrap_or_default()
-            .iter()
-            .map(u64::to_string)
-            .collect();
-        let warning = format!(
-            "later_commands: your step {} came after that edit, and stays; `back` undoes commands too",
-            later.join(", ")
-        );
-        Ok(((id, id), (!later.is_empty()).then_some(warning).into_iter().collect()))
+        if let [step @ history::Step { command: Some(_), .. }] = &plan.steps[..] {
+            restored.command = Some(step.summary(COMMAND_BYTES));
+        }
+        restored.warnings.clone_from(&plan.warnings);
+        for repository in &plan.git {
+            restored.warnings.extend(git::undo::check(repository, tree, budget)?);
+            restored.notes.extend(moved_refs(repository));
+        }
+        let is_git = |line: &String| {
+            line.split(' ').next().is_some_and(|program| program.rsplit('/').next() == Some("git"))
+        };
+        if plan.steps.iter().filter_map(|step| step.command.as_ref()).any(is_git) {
+            restored
+                .warnings
+                .extend(git::undo::outside(tree, plan.changes.iter().map(FileChange::path)));
+        }
+        let (mut changes, mut room) = (plan.changes.clone(), SHOWN_BYTES);
+        restored.others = history::fold(&mut changes);
+        for change in changes {
+            // A receipt gives the rev of a file that is only moved, too.
+            let whole = change.with_bytes();
+            let is_shown =
+                whole.sides().all(Side::has_bytes) && whole.bytes() <= SHOWN_FILE_BYTES.min(room);
+            match is_shown.then(|| loaded(history, &whole, &workspace.documents).ok()).flatten() {
+                Some(loaded) => {
+                    room -= whole.bytes();
+                    restored.changes.push(loaded);
+                }
+                None => restored.others.push(FileRow::of(&whole)),
+            }
+        }
+        self.check_rev(&restored).map(|()| restored)
     }
+
+    fn check_rev(&self, restored: &Restored) -> Result<()> {
+        let Some(rev) = &self.writing.rev else { return Ok(()) };
+        let ([change], []) = (&restored.changes[..], &restored.others[..]) else {
+            fail!(INVAL, "`rev` is of one file, so it goes only with the undo of a change to one");
+        };
+        match change.before.as_ref().map(|now| now.document.rev()) {
+            Some(now) if now != *rev => {
+                fail!(STALE, "{}: it has changed; its rev is now {now}", show_path(change.path()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn refusal(&self, error: Error) -> Failure {
+        let advice = match &error {
+            Error::Denied(_) => "; leave it out with ,glob=!NAME".into(),
+            Error::Unkept(unkept) if !unkept.rest.is_empty() => self.glob_advice(unkept),
+            _ => String::new(),
+        };
+        let failure = Failure::from(error);
+        Failure { message: failure.message + &advice, ..failure }
+    }
+
+    /// How to restore the rest. Too many names to leave out give way to their directories.
+    fn glob_advice(&self, Unkept { lost, rest }: &Unkept) -> String {
+        let literal = |path: &Path| {
+            let special = |c: char| "\\[{*?".contains(c).then_some('\\').into_iter().chain([c]);
+            format!("/{}", path.to_string_lossy().chars().flat_map(special).collect::<String>())
+        };
+        let option =
+            |glob: &str| format!(",glob={}", encode(glob).replace(',', "%2C").replace('\'', "%27"));
+        let leaving_out = |depth: usize| {
+            let top = |(path, _): &(PathBuf, Loss)| path.iter().take(depth).collect::<PathBuf>();
+            let tops: std::collections::BTreeSet<PathBuf> = lost.iter().map(top).collect();
+            let given = self.writing.globs.iter().map(|glob| option(glob));
+            let options: String =
+                given.chain(tops.iter().map(|top| option(&format!("!{}", literal(top))))).collect();
+            let rest: Vec<_> = rest
+                .iter()
+                .filter(|path| !path.ancestors().any(|above| tops.contains(above)))
+                .collect();
+            (options.len() < LONGEST_GLOBS && !rest.is_empty()).then_some((options, rest))
+        };
+        let deepest = lost.iter().map(|(path, _)| path.iter().count()).max().unwrap_or(1);
+        let only_first = || (option(&literal(&rest[0])), vec![&rest[0]]);
+        let (options, named) = (1..=deepest).rev().find_map(leaving_out).unwrap_or_else(only_first);
+        let what = if named.len() == rest.len() { "the rest" } else { "some of the rest" };
+        let names = Unkept::some(named.iter().map(|path| show_path(path)));
+        let caller = self
+            .writing
+            .only_caller
+            .iter()
+            .map(|name| format!(",caller={}", encode(name).replace(',', "%2C")));
+        let others: String = caller.chain(self.writing.force.then(|| ",force".into())).collect();
+        format!("\nWrite the same to '.@undo{others}{options}' to restore {what}: {names}")
+    }
+}
+
+fn landed(mut restored: Restored, plan: &Plan, committed: history::Committed) -> Restored {
+    let paths = plan.changes.iter().flat_map(FileChange::sides).map(|side| side.path.clone());
+    restored.changed = paths.filter(|path| path.parent().is_some()).collect();
+    let arrived =
+        plan.changes.iter().filter(|it| it.before.as_ref().is_none_or(|old| old.path != it.path()));
+    restored.made = arrived.map(|change| change.path().into()).collect();
+    for paths in [&mut restored.changed, &mut restored.made] {
+        paths.sort();
+        paths.dedup();
+    }
+    restored.warnings.extend(committed.warnings);
+    Restored { id: Some(committed.id), ..restored }
+}
+
+fn moved_refs(plan: &GitPlan) -> impl Iterator<Item = String> {
+    let moved = |(name, _, next): &(String, Option<String>, Option<String>)| match next {
+        Some(next) => {
+            format!("git: {} is back at {}", git::short_ref(name), git::short_value(next))
+        }
+        None => format!("git: {} is removed", git::short_ref(name)),
+    };
+    let more = plan.refs.len().saturating_sub(MOST_REFS);
+    plan.refs
+        .iter()
+        .take(MOST_REFS)
+        .map(moved)
+        .chain((more > 0).then(|| format!("git: +{more} more refs")))
 }

@@ -1,29 +1,32 @@
 //! Looking after what is stored for a workspace, without opening it.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use lensfs_history::{History, LOG_NAME, Storage};
 use lensfs_tree::Tree;
 
+use crate::budget::Budget;
 use crate::callers::SAVED_NAME;
-use crate::edit::Editor;
 use crate::failure::Result;
-use crate::storage::{LOG_NAME, Storage};
-use crate::timeline::{self, Timeline};
-use crate::views::SPECS;
+use crate::history::patience;
+use crate::limits::LOCK_TIME;
+use crate::state::open_history;
 
 /// Rolls back an edit that a crash left, and gives what the user should be told.
-pub fn recover(tree: Arc<Tree>) -> Result<Vec<String>> {
-    let storage = Arc::new(Storage::of(tree.path()));
-    let timeline = Timeline::new(tree.clone(), storage.clone(), None);
-    crate::state::recover(&Editor::new(tree, storage, SPECS), &timeline)
+pub fn recover(tree: Arc<Tree>) -> Vec<String> {
+    open_history(&tree, Arc::new(Storage::of(&tree)), None).notices()
 }
 
-/// Erases the history, the timeline, the receipts, the log and the index.
-pub fn forget(tree: Arc<Tree>) -> Result<()> {
-    let storage = Arc::new(Storage::of(tree.path()));
-    Editor::new(tree, storage.clone(), SPECS).erase_history(|| Timeline::erase(&storage))?;
-    storage
-        .state()?
-        .clear(|name| name != SAVED_NAME && name != LOG_NAME && name != timeline::DIRECTORY)?;
-    Ok(storage.cache.as_ref().map_err(Clone::clone)?.clear(|_| false)?)
+/// Erases the history, the receipts, the log and the index of the workspace that is or was at a
+/// path. `tree` is that workspace, if it is there and is not seen through a mount. Gives what the
+/// user should be told, or `None` if nothing has ever been stored for such a workspace.
+pub fn forget(path: &Path, tree: Option<Arc<Tree>>) -> Result<Option<Vec<String>>> {
+    let history = tree.map(|tree| open_history(&tree, Arc::new(Storage::of(&tree)), None));
+    let erase = || History::erase(path, history.as_deref(), &[SAVED_NAME, LOG_NAME]);
+    let is_found = match &history {
+        Some(history) => history.while_idle(&patience(&Budget::of(LOCK_TIME)), erase)?,
+        None => erase()?,
+    };
+    Ok(is_found.then(|| history.map(|history| history.notices()).unwrap_or_default()))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::Engine;
-use super::undoing::{Undoing, Undone};
+use super::undoing::{Restored, Undoing};
 use crate::budget::{Budget, Request};
 use crate::callers::LastError;
 use crate::document::hash;
@@ -19,8 +19,8 @@ use crate::limits::{LOCK_TIME, MIB, REQUEST_BYTES};
 use crate::name::{Subject, Target, decode};
 use crate::receipt::Receipt;
 use crate::source::Loaded;
-use crate::timeline::{Restored, UndoRequest};
 use crate::views::{self, Accepts, Writing};
+use lensfs_history::UndoRequest;
 
 /// How the bytes of a write arrive. It matters only for a span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,10 +170,18 @@ impl Draft {
     pub fn is_decided(&self, data: &[u8]) -> bool {
         match self.writing.accepts {
             Accepts::Request => edit::is_decided(data),
-            Accepts::Undo => UndoRequest::is_whole(data),
+            Accepts::Undo => {
+                UndoRequest::is_whole(data)
+                    || UndoRequest::parse(data).is_ok_and(|it| !matches!(it, UndoRequest::Since(_)))
+            }
             Accepts::Checkpoint => data.ends_with(b"\n"),
             Accepts::Span(_) => false,
         }
+    }
+
+    /// Whether it is to land at its write. A shell's builtin tells of no failure that comes later.
+    pub fn is_final(&self, data: &[u8]) -> bool {
+        matches!(self.writing.accepts, Accepts::Undo) && UndoRequest::is_whole(data)
     }
 
     /// Says whether the write would land. Only a refusal is kept.
@@ -271,18 +279,12 @@ impl Draft {
         }
         match self.writing.accepts {
             Accepts::Checkpoint => {
-                Ok(Done::Marked(state.timeline.checkpoint(data, dry_run)?.into()))
+                Ok(Done::Marked(state.history.checkpoint(data, &origin.caller, dry_run)?.into()))
             }
             Accepts::Undo => {
-                let undoing = Undoing { state, origin, writing: &self.writing, patience };
-                Ok(
-                    match undoing.run(data, dry_run, &|transaction| {
-                        self.with_options(transaction, dry_run)
-                    })? {
-                        Undone::ByRecord(outcome) => Done::Edited(outcome),
-                        Undone::ByTimeline(restored) => Done::Restored(restored),
-                    },
-                )
+                let undoing =
+                    Undoing { state, caller: &origin.caller, writing: &self.writing, patience };
+                undoing.run(data, dry_run).map(Done::Restored)
             }
             Accepts::Request | Accepts::Span(_) => {
                 let spans = RefCell::new(Vec::new());
@@ -297,9 +299,9 @@ impl Draft {
                     Ok(transaction)
                 };
                 let outcome = state.apply(origin, patience, transaction, checked)?;
-                outcome.id.into_iter().for_each(|id| {
-                    state.reads.note_edit(&origin.caller, &spans.take(), &outcome.changes, id)
-                });
+                if outcome.id.is_some() {
+                    state.reads.note_edit(&origin.caller, &spans.take(), &outcome.changes);
+                }
                 Ok(Done::Edited(outcome))
             }
         }

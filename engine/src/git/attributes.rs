@@ -7,9 +7,9 @@ use bstr::ByteSlice;
 
 use super::Repo;
 use crate::document::hash;
-use crate::edit::quoting::split_quoted;
 use crate::failure::Result;
 use crate::lines::bom_length;
+use crate::quoting::split_quoted;
 use crate::scan::show_line;
 use crate::source::{Checkout, Rules};
 

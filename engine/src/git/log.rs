@@ -12,8 +12,8 @@ use rustix::io::Errno;
 
 use super::{Id, Repo, Revision};
 use crate::budget::Budget;
-use crate::edit::quoting::unquote;
 use crate::failure::{Failure, Result};
+use crate::quoting::unquote;
 use crate::scan::show_line;
 
 /// No line of a patch starts with a NUL, and no field holds one.

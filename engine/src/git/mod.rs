@@ -9,6 +9,7 @@ mod log;
 mod objects;
 mod process;
 mod revision;
+pub mod undo;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -51,6 +52,19 @@ pub struct Repo {
     objects: Objects,
     attribute_files: attributes::Cache,
     seen: worktree::Seen,
+}
+
+/// A ref's name as people say it.
+pub fn short_ref(name: &str) -> &str {
+    ["refs/heads/", "refs/remotes/", "refs/"]
+        .iter()
+        .find_map(|start| name.strip_prefix(start))
+        .unwrap_or(name)
+}
+
+/// What a ref holds, in brief: the start of an id, or another ref's name.
+pub fn short_value(value: &str) -> &str {
+    value.strip_prefix("ref: ").map_or_else(|| &value[..value.floor_char_boundary(7)], short_ref)
 }
 
 impl Git {

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, PipeReader, PipeWriter, Read,
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -88,6 +88,10 @@ struct Patient<'a> {
 impl Launcher {
     /// A `git` that lies in the workspace is the project's own code, and is never run.
     pub fn new(tree: &Tree, settings: &GitSettings) -> Result<Launcher> {
+        Launcher::at(tree, &settings.places.git_dir, &settings.places.common_dir)
+    }
+
+    pub fn at(tree: &Tree, git_dir: &Path, common_dir: &Path) -> Result<Launcher> {
         let outside = |path: &PathBuf| {
             tree.find_anywhere(path).ok().filter(|found| !found.path.starts_with(tree.path()))
         };
@@ -102,15 +106,14 @@ impl Launcher {
         let Some(program) = directories.iter().map(|dir| dir.join("git")).find(is_program) else {
             fail!(NOENT, "there is no git on lensfs's PATH");
         };
-        let places = &settings.places;
-        let git_dir = match places.git_dir.strip_prefix(&places.common_dir) {
-            Ok(below) => std::path::Path::new(".").iter().chain(below).collect(),
-            Err(_) => places.git_dir.clone(),
+        let git_dir = match git_dir.strip_prefix(common_dir) {
+            Ok(below) => Path::new(".").iter().chain(below).collect(),
+            Err(_) => git_dir.into(),
         };
         Ok(Launcher {
             program,
             search_path: std::env::join_paths(directories).unwrap_or_default(),
-            common_dir: tree.find_anywhere(&places.common_dir)?,
+            common_dir: tree.find_anywhere(common_dir)?,
             git_dir,
         })
     }

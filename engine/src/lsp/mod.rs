@@ -31,9 +31,9 @@ pub use names::Declared;
 use crate::document::Document;
 use crate::failure::Result;
 use crate::search::Query;
-use crate::storage::Storage;
 use config::{Config, Profile};
 use connection::{Patience, Sessions};
+use lensfs_history::Storage;
 use pool::{Pool, ServerStatus};
 use programs::Outside;
 

@@ -10,7 +10,7 @@ use lensfs_tree::{Area, Stamp, Tree};
 
 use crate::budget::Budget;
 use crate::search::Finder;
-use crate::source::{Listing, STORE_TAG, Scope, Skip, Source, area_in, kind_of};
+use crate::source::{Listing, Scope, Skip, Source, area_in, kind_of};
 
 /// Generated code is often ignored, and no watcher covers it. The shallowest entries are looked at.
 const MOST_IGNORED: usize = 1000;
@@ -85,7 +85,7 @@ fn ignored_files(tree: &Tree, tops: impl Iterator<Item = Arc<Path>>) -> Vec<Stam
         let area = area_in(tree, &path, Area::Own, has);
         if area == Area::Environment {
             pending.push_back(path.join("lib").into());
-        } else if area != Area::Cache && !has(STORE_TAG) && pending.len() < MOST_IGNORED {
+        } else if area != Area::Cache && pending.len() < MOST_IGNORED {
             let entries = tree.list(&path).unwrap_or_default().into_iter();
             pending.extend(entries.map(|(name, _)| path.join(name).into()).filter(is_wanted));
         }

@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use crate::edit::patch::{Style, patch};
 use crate::edit::{Change, Outcome};
+use crate::engine::Restored;
 use crate::lines;
 use crate::scan::{Encoding, counted, show, show_path};
 use crate::search::Hit;
-use crate::timeline::{Restored, undo_label};
 use brief::Brief;
+use lensfs_history::undo_label;
 
 const DIFF_LINES: usize = 120;
 /// A diff that is cut anyway is cut at this size too.
@@ -40,6 +41,9 @@ pub struct Receipt {
     #[serde(default)]
     #[serde(skip_serializing_if = "Option::is_none")]
     undoes_through: Option<u64>,
+    /// That of the step that it takes back, if that is one command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    undone_command: Option<String>,
     /// For a dry run, numbered lines as they would stand.
     preview: Option<String>,
     /// The reader has made no edit, and this is the latest caller's receipt.
@@ -92,15 +96,19 @@ impl Receipt {
     }
 
     pub fn of_restore(restored: Restored, mask_secrets: bool) -> Receipt {
-        let Restored { id, undoes: (first, last), changes, others, warnings, .. } = restored;
-        let outcome = Outcome { id, undoes: Some(first), warnings, changes, ..Outcome::default() };
+        let Restored {
+            id, undoes: (first, last), command, changes, others, notes, warnings, ..
+        } = restored;
+        let outcome =
+            Outcome { id, undoes: Some(first), notes, warnings, changes, ..Outcome::default() };
         let mut receipt = Receipt {
             undoes_through: (last > first).then_some(last),
+            undone_command: command,
             ..Receipt::of(&outcome, mask_secrets)
         };
         receipt.files.extend(others.into_iter().map(|file| FileRow {
             path: show_path(&file.path) + if file.is_dir { "/" } else { "" },
-            status: file.status.into(),
+            status: file.status.word().into(),
             from: file.from.as_deref().map(show_path),
             is_uncounted: true,
             ..FileRow::default()
@@ -137,7 +145,8 @@ impl Receipt {
             self.undoes.map(|first| undo_label((first, self.undoes_through.unwrap_or(first)))),
         );
         status.extend(self.matches.map(|matches| counted(matches, "match")));
-        let _ = writeln!(text, "{}", status.join(", "));
+        let command = self.undone_command.as_ref().map(|line| format!(": {line}"));
+        let _ = writeln!(text, "{}{}", status.join(", "), command.unwrap_or_default());
         self.notes.iter().for_each(|note| text += &format!("{note}\n"));
         let row = |file: &FileRow| match is_brief {
             true => file.text(false) + &self.brief.text(&file.path),

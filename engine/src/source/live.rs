@@ -28,7 +28,9 @@ impl Source for Tree {
 
     fn list(&self, dir: &Path) -> Result<Vec<(OsString, FileType)>> {
         let mut entries = read_dir(self.open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?.as_fd())?;
-        entries.retain(|entry| entry.name != "." && entry.name != "..");
+        entries.retain(|entry| {
+            entry.name != "." && entry.name != ".." && !self.is_private_in(dir, &entry.name)
+        });
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(entries.into_iter().map(|entry| (entry.name, entry.kind)).collect())
     }

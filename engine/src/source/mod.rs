@@ -20,11 +20,11 @@ use rustix::io::Errno;
 
 pub use git::{Checkout, Drift, GIT_DIR, IndexEntry, Repository, Settings as GitSettings, tracked};
 pub use guarded::Guarded;
-pub use lensfs_tree::CACHE_TAG;
+pub use lensfs_history::STAGING_PREFIX;
 pub use listing::{Listed, ListedTree};
 pub use live::read_file;
 pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules, Verdict};
-pub use walk::{Listing, STAGING_PREFIX, STORE_TAG, Scope, Seen, Skip, Visitor, Walk, area_in};
+pub use walk::{Listing, Scope, Seen, Skip, Visitor, Walk, area_in};
 pub use workspace::{Loaded, Workspace};
 
 use crate::failure::{Result, fail};

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lensfs_history::STAGING_PREFIX;
 use lensfs_tree::{Area, CACHE_TAG};
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -14,10 +15,6 @@ use crate::budget::Budget;
 use crate::failure::Failure;
 use crate::limits::WALK_DEPTH;
 
-/// What the files of a commit in progress are called.
-pub const STAGING_PREFIX: &str = ".lensfs-staged-";
-/// Marks lensfs's own directories in a workspace. A cache's tag would keep backups out too.
-pub const STORE_TAG: &str = ".lensfs-store";
 /// Enough of a cache's tag to hold its signature.
 const TAG_BYTES: usize = 64;
 
@@ -170,9 +167,6 @@ impl Walk<'_> {
         let has = |wanted: &str| {
             entries.binary_search_by(|(name, _)| name.as_os_str().cmp(wanted.as_ref())).is_ok()
         };
-        if depth > 0 && self.ignoring != Ignoring::Nothing && has(STORE_TAG) {
-            return Some(Skip::Rebuildable);
-        }
         let (mut rules, repository) = match self.ignoring {
             Ignoring::Everything => outer.within(self.source, dir, has),
             Ignoring::OnlyRebuildable => {

@@ -11,7 +11,7 @@ use crate::failure::Result;
 use crate::name::{Cost, Options, Spec, Subject, encode};
 use crate::point::Point;
 use crate::state::State;
-use crate::timeline::START;
+use lensfs_history::START;
 
 pub struct At;
 
@@ -33,7 +33,7 @@ impl View for At {
 
     fn find(&self, context: &Context<'_>) -> Result<Value> {
         Ok(match Point::named(context.argument, context.path, context.state, context.budget)? {
-            Point::Timeline(past) => json!({ "next_step": past.point.next_step }),
+            Point::Timeline(past) => json!({ "time": past.point.time_ns / 1_000_000_000 }),
             point => {
                 let id = point.revision().and_then(|revision| revision.id());
                 json!({ "commit": id.map(|id| id.to_string()) })
@@ -66,10 +66,10 @@ impl View for At {
 
 /// The checkpoints, `start`, `HEAD`, and git's branches and tags.
 pub fn point_names(context: &Context<'_>) -> Result<Vec<String>> {
-    let timeline = &context.state.timeline;
-    let start = timeline.first_step_since(START).is_ok().then(|| START.into());
+    let history = &context.state.history;
+    let start = history.point(START, None).is_ok().then(|| START.into());
     let mut names: Vec<String> =
-        timeline.checkpoints()?.into_iter().map(|(name, _)| name).chain(start).collect();
+        history.checkpoints()?.into_iter().map(|(name, _)| name).chain(start).collect();
     if let Ok(repo) = context.state.git.around(context.path) {
         let head = repo.head(context.budget)?.id().map(|_| "HEAD".to_owned());
         let in_git: std::collections::BTreeSet<String> =

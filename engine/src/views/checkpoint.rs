@@ -29,7 +29,7 @@ impl View for Checkpoint {
 
     fn find(&self, context: &Context<'_>) -> Result<Vec<(String, u64)>> {
         context.modified.set(Some(context.state.started));
-        context.state.timeline.checkpoints()
+        Ok(context.state.history.checkpoints()?)
     }
 
     fn text(&self, all: &Vec<(String, u64)>) -> Result<Output> {

@@ -6,7 +6,7 @@ use super::shared::steps::{StepOptions, Steps};
 use super::{Context, Output, View};
 use crate::failure::Result;
 use crate::name::{Cost, Options, Spec, Subject};
-use crate::timeline::Filter;
+use lensfs_history::Paths;
 
 pub struct FileTimeline {
     options: StepOptions,
@@ -29,7 +29,7 @@ impl View for FileTimeline {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Steps> {
-        self.options.find(&Filter::File(&context.workspace.resolve(context.path, true)?), context)
+        self.options.find(Paths::File(&context.workspace.resolve(context.path, true)?), context)
     }
 
     fn text(&self, steps: &Steps) -> Result<Output> {

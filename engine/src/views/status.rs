@@ -43,7 +43,7 @@ impl View for Status {
             "hide": state.tree.policy().globs(Guard::Hide),
             "protect": state.tree.policy().globs(Guard::Protect),
             "log": settings.log.as_deref().map_or("standard error".into(), show_path),
-            "history": state.storage.state().map_or_else(|failure| failure.message, |dir| show_path(&dir.shown)),
+            "history": state.storage.state().map_or_else(|error| error.to_string(), |dir| show_path(&dir.shown)),
             "timeline": timeline(state),
             "index": state.finder.status(),
             "watcher": watcher(settings),
@@ -61,7 +61,7 @@ impl View for Status {
                 "search_line_bytes": SEARCH_LINE_BYTES,
             },
             "shadowed": shadowed,
-            "notices": state.notices,
+            "notices": state.history.notices(),
         }))
     }
 
@@ -77,31 +77,32 @@ impl View for Status {
 }
 
 fn timeline(state: &State) -> Value {
-    let status = match state.timeline.status() {
+    let status = match state.history.health() {
         Ok(status) => status,
-        Err(failure) => return json!({ "state": "degraded", "note": failure.message }),
+        Err(error) => return json!({ "state": "degraded", "note": error.to_string() }),
     };
     let ids: Vec<String> = status.incomplete.iter().map(u64::to_string).collect();
     let notes = [
-        (status.is_recording && status.is_disk_full).then(|| {
+        (status.is_recording && status.is_disk_low).then(|| {
             format!(
-                "under {}% of its disk is free, so no content is being kept",
+                "under {}% of its disk is free, so only small files are being kept",
                 status.limits.free_percent
             )
         }),
         (!ids.is_empty())
             .then(|| format!("step {} destroyed files that were not kept", ids.join(", "))),
-        state.timeline.trouble().map(|why| format!("some changes may be missing: {why}")),
+        status.latest_gap.as_ref().map(|gap| format!("this mount has seen {gap}")),
     ];
     let note = notes.into_iter().flatten().reduce(|all, note| format!("{all}; {note}"));
     json!({
         "state": if !status.is_recording { "off" } else if note.is_some() { "degraded" } else { "recording" },
         "steps": status.steps,
-        "bytes": status.bytes,
+        "bytes": status.usage.bytes,
         "limit_bytes": status.limits.bytes,
         "limit_days": status.limits.days,
         "limit_file_bytes": status.limits.file_bytes,
-        "note": note,
+        "excess_bytes": (status.usage.excess_bytes > 0).then_some(status.usage.excess_bytes),
+        "note": note.into_iter().chain(status.usage.excess_note()).reduce(|all, note| format!("{all}; {note}")),
     })
 }
 

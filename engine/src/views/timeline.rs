@@ -1,5 +1,7 @@
 //! `.@timeline`: every edit and command that changed files below, newest first.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::shared::steps::{StepOptions, Steps};
@@ -7,7 +9,7 @@ use super::{Context, Output, View};
 use crate::failure::Result;
 use crate::name::{Cost, Options, Spec, Subject};
 use crate::source::Globs;
-use crate::timeline::Filter;
+use lensfs_history::Paths;
 
 pub struct Timeline {
     options: StepOptions,
@@ -32,7 +34,9 @@ impl View for Timeline {
 
     fn find(&self, context: &Context<'_>) -> Result<Steps> {
         let globs = Globs::new(self.globs.iter().map(String::as_str))?;
-        self.options.find(&Filter::Below(context.path, &globs), context)
+        let fits = |path: &Path| path.starts_with(context.path) && globs.admit(path, false);
+        let is_all = context.path.as_os_str().is_empty() && globs.is_empty();
+        self.options.find(if is_all { Paths::Any } else { Paths::Fitting(&fits) }, context)
     }
 
     fn text(&self, steps: &Steps) -> Result<Output> {

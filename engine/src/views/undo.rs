@@ -24,8 +24,8 @@ impl View for Undo {
     type Found = LastReceipt;
 
     fn parse(options: &mut Options) -> Undo {
-        let globs = options.texts("glob");
-        Undo { writing: Writing { globs, ..Writing::parse(Accepts::Undo, options) } }
+        let (globs, only_caller) = (options.texts("glob"), options.text("caller"));
+        Undo { writing: Writing { globs, only_caller, ..Writing::parse(Accepts::Undo, options) } }
     }
 
     fn cost(&self) -> Cost {

@@ -84,6 +84,8 @@ pub struct Writing {
     pub is_brief: bool,
     /// For an undo: the part to restore.
     pub globs: Vec<String>,
+    /// For an undo: whose steps to take back.
+    pub only_caller: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +102,15 @@ pub enum Accepts {
 
 impl Writing {
     pub fn only(accepts: Accepts, dry_run: bool) -> Writing {
-        Writing { accepts, rev: None, dry_run, force: false, is_brief: false, globs: Vec::new() }
+        Writing {
+            accepts,
+            rev: None,
+            dry_run,
+            force: false,
+            is_brief: false,
+            globs: Vec::new(),
+            only_caller: None,
+        }
     }
 
     /// Asks for the options that every view that edits has.
@@ -112,6 +122,7 @@ impl Writing {
             force: options.flag("force"),
             is_brief: options.flag("brief"),
             globs: Vec::new(),
+            only_caller: None,
         }
     }
 }

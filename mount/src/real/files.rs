@@ -71,12 +71,15 @@ impl Real {
         }
         let Located { fd, mut stat, path } = located;
         if flags.contains(OFlags::TRUNC) {
-            self.change_node(Aspect::Content { from: 0 }, (id, fd.as_fd()), pid, || {
-                match flags & OFlags::RWMODE {
+            self.change_node(
+                Aspect::Content { from: 0, to: u64::MAX },
+                (id, fd.as_fd()),
+                pid,
+                || match flags & OFlags::RWMODE {
                     OFlags::RDONLY => fs::ftruncate(reopen(fd.as_fd(), OFlags::WRONLY)?, 0),
                     _ => fs::ftruncate(&fd, 0),
-                }
-            })?;
+                },
+            )?;
             stat = fs::fstat(&fd)?;
         }
         if drop_privileges {
@@ -109,7 +112,7 @@ impl Real {
         let fd = match name {
             None => open(".".as_ref(), OFlags::TMPFILE | (flags & OFlags::EXCL))?,
             Some(name) => match self.create_name(
-                (parent, name),
+                (parent, dir.as_fd(), name),
                 fs::FileType::RegularFile,
                 creator.thread,
                 || open(name, OFlags::CREATE | OFlags::EXCL),
@@ -234,7 +237,7 @@ impl Real {
             self.drop_privileges(file.node, file.fd.as_fd(), writer.thread)?;
         }
         self.watcher.note_own_change();
-        self.change_content(&file, offset.unwrap_or(u64::MAX), writer, || {
+        self.change_content(&file, (offset.unwrap_or(u64::MAX), data.len() as u64), writer, || {
             write_all(&file.fd, offset, data)
         })
     }
@@ -242,11 +245,16 @@ impl Real {
     fn change_content<T>(
         &self,
         file: &OpenFile,
-        from: u64,
+        (from, length): (u64, u64),
         writer: Writer,
-        apply: impl FnOnce() -> Result<T>,
+        apply: impl FnMut() -> Result<T>,
     ) -> Result<T> {
-        self.change_node(Aspect::Content { from }, (file.node, file.fd.as_fd()), writer, apply)
+        self.change_node(
+            Aspect::Content { from, to: from.saturating_add(length) },
+            (file.node, file.fd.as_fd()),
+            writer,
+            apply,
+        )
     }
 
     pub fn size(&self, handle: u64) -> Result<u64> {
@@ -268,8 +276,12 @@ impl Real {
     ) -> Result<()> {
         let (file, mode) = (self.files.get(handle)?, FallocateFlags::from_bits_retain(mode as u32));
         // Plain allocation leaves every byte as it is.
-        let from = if (mode - FallocateFlags::KEEP_SIZE).is_empty() { u64::MAX } else { offset };
-        self.change_content(&file, from, Writer { handle: Some(handle), ..thread.into() }, || {
+        let range = match mode - FallocateFlags::KEEP_SIZE {
+            plain if plain.is_empty() => (u64::MAX, 0),
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::ZERO_RANGE => (offset, length),
+            _ => (offset, u64::MAX),
+        };
+        self.change_content(&file, range, Writer { handle: Some(handle), ..thread.into() }, || {
             fs::fallocate(&file.fd, mode, offset, length)
         })
     }
@@ -294,12 +306,27 @@ impl Real {
         thread: u32,
     ) -> Result<usize> {
         let (source, target) = (self.files.get(from.0)?, self.files.get(to.0)?);
-        let length = length.min(1 << 30) as usize;
-        self.change_content(&target, to.1, Writer { handle: Some(to.0), ..thread.into() }, || {
-            fs::copy_file_range(&source.fd, Some(&mut from.1), &target.fd, Some(&mut to.1), length)
-        })
+        let length = length.min(COPY_BYTES);
+        let written = (to.1, self.size(from.0)?.saturating_sub(from.1).min(length));
+        self.change_content(
+            &target,
+            written,
+            Writer { handle: Some(to.0), ..thread.into() },
+            || {
+                fs::copy_file_range(
+                    &source.fd,
+                    Some(&mut from.1),
+                    &target.fd,
+                    Some(&mut to.1),
+                    written.1 as usize,
+                )
+            },
+        )
     }
 }
+
+/// Other writers wait for a copy, so a long one is made in parts. Its caller asks for the rest.
+const COPY_BYTES: u64 = 64 << 20;
 
 /// Pages of a mapping are written back once, so a short write would lose the rest.
 fn write_all(fd: &OwnedFd, offset: Option<u64>, data: &[u8]) -> Result<usize> {

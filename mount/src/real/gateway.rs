@@ -3,7 +3,7 @@
 
 use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lensfs_tree::{Access, Denial, Policy};
@@ -60,23 +60,28 @@ impl Real {
         &self,
         change: Change<'_>,
         writer: impl Into<Writer>,
-        apply: impl FnOnce() -> Result<T>,
+        mut apply: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         tracing::debug!(?change);
         let writer = writer.into();
         self.permit(writer.thread, |policy| match change {
             // These were checked where more is known: at the open, and with the new file's kind.
-            Change::Node { .. } | Change::Create(_) => Ok(()),
-            Change::Remove(path) => policy.check(path, Access::Change),
-            Change::Rename { from, to } => policy.check_move(from, to),
-            Change::Exchange(one, other) => {
-                policy.check_move(one, other).and_then(|()| policy.check_move(other, one))
-            }
+            Change::Node { .. } | Change::Create(..) | Change::Link { .. } => Ok(()),
+            Change::Remove(name) => policy.check(name.path, Access::Change),
+            Change::Rename { from, to } => policy.check_move(from.path, to.path),
+            Change::Exchange(one, other) => policy
+                .check_move(one.path, other.path)
+                .and_then(|()| policy.check_move(other.path, one.path)),
         })?;
-        let (mut apply, mut value) = (Some(apply), None);
-        self.hook.around(change, writer, &mut || {
-            apply.take().ok_or(Errno::IO)?().map(|done| value = Some(done))
-        })?;
+        let holds_private =
+            |path: &Path| self.tree.private().iter().any(|private| private.starts_with(path));
+        if matches!(change, Change::Rename { .. } | Change::Exchange(..))
+            && change.paths().any(holds_private)
+        {
+            return Err(Errno::BUSY);
+        }
+        let mut value = None;
+        self.hook.around(change, writer, &mut || apply().map(|done| value = Some(done)))?;
         value.ok_or(Errno::IO)
     }
 
@@ -85,7 +90,7 @@ impl Real {
         aspect: Aspect,
         (id, fd): (u64, BorrowedFd<'_>),
         writer: impl Into<Writer>,
-        apply: impl FnOnce() -> Result<T>,
+        apply: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         self.change(Change::Node { aspect, paths: &self.paths_of(id), fd }, writer, apply)
     }

@@ -153,6 +153,9 @@ impl Real {
         if id == ROOT {
             return Err(Errno::LOOP);
         }
+        if !self.tree.private().is_empty() && self.tree.is_private_in(&self.path(parent)?, name) {
+            return Err(Errno::NOENT);
+        }
         // The kernel may still hold an old name for this number, which must not reach a new file.
         let is_known = self.nodes.lock().is_known_as(parent, name, id);
         let birth = if is_known { None } else { birth_of(dir, name, &stat) };

@@ -70,18 +70,18 @@ impl Real {
         let stat = self.with_node_to_change((id, thread), is_by_name, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {
                 let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
-                self.change_node(Aspect::OtherMetadata, (id, fd), thread, || {
+                self.change_node(Aspect::Attributes, (id, fd), thread, || {
                     fs::chownat(fd, "", uid, gid, AtFlags::EMPTY_PATH)
                 })?;
             }
             if let Some(mode) = changes.mode {
-                self.change_node(Aspect::Mode, (id, fd), thread, || {
+                self.change_node(Aspect::Attributes, (id, fd), thread, || {
                     fs::chmod(fd_path(fd), Mode::from_raw_mode(mode))
                 })?;
             }
             if let Some(size) = changes.size {
                 self.change_node(
-                    Aspect::Content { from: size },
+                    Aspect::Content { from: size, to: u64::MAX },
                     (id, fd),
                     Writer { handle, ..thread.into() },
                     || match &writer {
@@ -98,7 +98,9 @@ impl Real {
                     last_access: timespec(changes.atime),
                     last_modification: timespec(changes.mtime),
                 };
-                self.change_node(Aspect::OtherMetadata, (id, fd), thread, || {
+                let aspect =
+                    if changes.mtime.is_some() { Aspect::Time } else { Aspect::Attributes };
+                self.change_node(aspect, (id, fd), thread, || {
                     fs::utimensat(CWD, fd_path(fd), &times, AtFlags::empty())
                 })?;
             }
@@ -115,7 +117,9 @@ impl Real {
         let plain = mode - Mode::SUID - group_bit;
         if plain != mode {
             if rustix::process::geteuid().is_root() {
-                self.change_node(Aspect::Mode, (id, fd), thread, || fs::chmod(fd_path(fd), plain))?;
+                self.change_node(Aspect::Attributes, (id, fd), thread, || {
+                    fs::chmod(fd_path(fd), plain)
+                })?;
             }
             self.kernel.drop_attributes(id);
         }
@@ -168,25 +172,21 @@ impl Real {
         thread: u32,
     ) -> Result<()> {
         let flags = XattrFlags::from_bits_retain(flags as u32);
-        self.change_xattr(id, name, thread, |fd| fs::setxattr(fd_path(fd), name, value, flags))
+        self.change_xattr(id, thread, |fd| fs::setxattr(fd_path(fd), name, value, flags))
     }
 
     pub fn removexattr(&self, id: u64, name: &OsStr, thread: u32) -> Result<()> {
-        self.change_xattr(id, name, thread, |fd| fs::removexattr(fd_path(fd), name))
+        self.change_xattr(id, thread, |fd| fs::removexattr(fd_path(fd), name))
     }
 
     fn change_xattr(
         &self,
         id: u64,
-        name: &OsStr,
         thread: u32,
-        apply: impl FnOnce(BorrowedFd<'_>) -> Result<()>,
+        apply: impl Fn(BorrowedFd<'_>) -> Result<()>,
     ) -> Result<()> {
-        // Setting an ACL sets the mode too, and is how `cp -p` and `install` do that.
-        let aspect =
-            if name == "system.posix_acl_access" { Aspect::Mode } else { Aspect::OtherMetadata };
         self.with_node_to_change((id, thread), false, |fd| {
-            self.change_node(aspect, (id, fd), thread, || apply(fd))
+            self.change_node(Aspect::Attributes, (id, fd), thread, || apply(fd))
         })
     }
 }

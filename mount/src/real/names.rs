@@ -1,7 +1,7 @@
 //! Making, linking, moving and removing names.
 
 use std::ffi::OsStr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use lensfs_tree::fd_path;
@@ -11,7 +11,7 @@ use rustix::io::Result;
 use super::pins::examine;
 use super::{Creator, Real};
 use crate::attributes::Entry;
-use crate::hook::{Aspect, Change};
+use crate::hook::{Change, Name};
 
 pub enum NewNode<'a> {
     Directory,
@@ -36,7 +36,7 @@ impl Real {
             NewNode::Symlink(_) => FileType::Symlink,
             NewNode::Special { .. } => FileType::from_raw_mode(creator.mode),
         };
-        self.create_name((parent, name), kind, creator.thread, || {
+        self.create_name((parent, dir.as_fd(), name), kind, creator.thread, || {
             creator.create(|mode| match new {
                 NewNode::Directory => fs::mkdirat(&dir, name, mode),
                 NewNode::Symlink(target) => fs::symlinkat(target, &dir, name),
@@ -48,22 +48,29 @@ impl Real {
 
     pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
         let dir = self.directory(parent)?;
+        let path = self.path(parent)?.join(name);
         self.with_node_to_change((id, thread), false, |fd| {
+            self.permit(thread, |policy| policy.check_new(&path, FileType::RegularFile))?;
             let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
-            // The hook is never entered twice at once, so the count of links is announced first.
-            self.change_node(Aspect::OtherMetadata, (id, fd), thread, || Ok(()))?;
-            self.create_name((parent, name), FileType::RegularFile, thread, link)
+            let change = Change::Link {
+                paths: &self.paths_of(id),
+                fd,
+                to: Name { dir: dir.as_fd(), path: &path },
+            };
+            self.change(change, thread, || self.expecting_events(&[(parent, name)], link))
         })?;
-        self.path(parent).iter().for_each(|dir| self.tree.policy().note_hard_link(&dir.join(name)));
+        self.tree.policy().note_hard_link(&path);
         self.enter(parent, dir.as_fd(), name)
     }
 
     pub fn remove(&self, parent: u64, name: &OsStr, flags: AtFlags, thread: u32) -> Result<()> {
         let dir = self.directory(parent)?;
         let stat = self.pin_name(parent, &dir, name)?;
-        self.change(Change::Remove(&self.path(parent)?.join(name)), thread, || {
-            self.expecting_events(&[(parent, name)], || fs::unlinkat(&dir, name, flags))
-        })?;
+        self.change(
+            Change::Remove(Name { dir: dir.as_fd(), path: &self.path(parent)?.join(name) }),
+            thread,
+            || self.expecting_events(&[(parent, name)], || fs::unlinkat(&dir, name, flags)),
+        )?;
         self.unlinked(parent, name, stat);
         Ok(())
     }
@@ -84,36 +91,44 @@ impl Real {
         thread: u32,
     ) -> Result<()> {
         let (old, new) = (self.path(from.0)?.join(from.1), self.path(to.0)?.join(to.1));
+        let dirs = [self.directory(from.0)?, self.directory(to.0)?];
+        let (old, new) =
+            (Name { dir: dirs[0].as_fd(), path: &old }, Name { dir: dirs[1].as_fd(), path: &new });
         let change = match flags.contains(RenameFlags::EXCHANGE) {
-            true => Change::Exchange(&old, &new),
-            false => Change::Rename { from: &old, to: &new },
+            true => Change::Exchange(old, new),
+            false => Change::Rename { from: old, to: new },
         };
-        self.change(change, thread, || self.move_name(from, to, flags))
+        self.change(change, thread, || self.move_name(from, to, &dirs, flags))
     }
 
     pub(super) fn create_name<T>(
         &self,
-        (parent, name): (u64, &OsStr),
+        (parent, dir, name): (u64, BorrowedFd<'_>, &OsStr),
         kind: FileType,
         thread: u32,
-        create: impl FnOnce() -> Result<T>,
+        create: impl Fn() -> Result<T>,
     ) -> Result<T> {
         let path = self.path(parent)?.join(name);
         self.permit(thread, |policy| policy.check_new(&path, kind))?;
-        self.change(Change::Create(&path), thread, || {
-            self.expecting_events(&[(parent, name)], create)
+        self.change(Change::Create(Name { dir, path: &path }, kind), thread, || {
+            self.expecting_events(&[(parent, name)], &create)
         })
     }
 
-    fn move_name(&self, from: (u64, &OsStr), to: (u64, &OsStr), flags: RenameFlags) -> Result<()> {
-        let (from_dir, to_dir) = (self.directory(from.0)?, self.directory(to.0)?);
+    fn move_name(
+        &self,
+        from: (u64, &OsStr),
+        to: (u64, &OsStr),
+        [from_dir, to_dir]: &[OwnedFd; 2],
+        flags: RenameFlags,
+    ) -> Result<()> {
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         let events = [from, to, from, to];
         let _paths_change = self.renames.write();
-        let moved = self.pin_name(from.0, &from_dir, from.1)?;
-        let replaced = self.pin_name(to.0, &to_dir, to.1).ok();
+        let moved = self.pin_name(from.0, from_dir, from.1)?;
+        let replaced = self.pin_name(to.0, to_dir, to.1).ok();
         self.expecting_events(&events[..if exchange { 4 } else { 2 }], || {
-            fs::renameat_with(&from_dir, from.1, &to_dir, to.1, flags)
+            fs::renameat_with(from_dir, from.1, to_dir, to.1, flags)
         })?;
         self.nodes.lock().unlink(from.0, from.1);
         match replaced {

@@ -160,6 +160,13 @@ impl Virtual {
             return buffer.put(offset, data);
         }
         let writing = state.writing.as_mut().ok_or(Errno::BADF)?;
+        // A line's ending may come in a write of its own.
+        if writing.closing.stage == Stage::Applied
+            && writing.draft.is_final(&writing.data)
+            && data.trim_ascii().is_empty()
+        {
+            return Ok(());
+        }
         writing.begin_change(call)?;
         let offset = offset.filter(|_| writing.by_offset);
         writing.data.put(offset, data).map_err(|errno| writing.discard(errno))?;
@@ -176,6 +183,9 @@ impl Virtual {
         };
         patience.require()?;
         writing.is_check_due = false;
+        if writing.draft.is_final(&writing.data) {
+            return self.commit(writing, call, patience);
+        }
         writing.draft.check(&writing.data, call).map_err(|errno| writing.fail(errno))
     }
 

@@ -9,8 +9,8 @@ use regex::bytes::Regex;
 use super::{Reader, is_fence, starts_a_change};
 use crate::edit::change::REGULAR;
 use crate::edit::operation::{Action, Files, Hunk, Operation, Order, Sign, Transaction};
-use crate::edit::quoting::unquote;
 use crate::failure::{Result, fail};
+use crate::quoting::unquote;
 use crate::scan::show_path;
 
 #[derive(Clone, Copy)]

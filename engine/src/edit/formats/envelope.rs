@@ -3,8 +3,8 @@
 use super::{Reader, starts_a_change};
 use crate::edit::change::REGULAR;
 use crate::edit::operation::{Action, Files, Hint, Hunk, Operation, Order, Sign, Transaction};
-use crate::edit::quoting::unquote;
 use crate::failure::Result;
+use crate::quoting::unquote;
 
 pub const BEGIN: &[u8] = b"*** Begin Patch";
 pub const END: &[u8] = b"*** End Patch";

@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use regex::bytes::{Captures, Regex};
 
 use super::Reader;
-use crate::edit::quoting::{split_quoted, unquote};
 use crate::failure::{Result, fail};
+use crate::quoting::{split_quoted, unquote};
 use crate::scan::show_path;
 
 #[derive(Default)]

@@ -39,7 +39,6 @@ fn operation(operation: &Operation) -> String {
         Action::MoveSymbol { symbol, to } => format!("move {symbol} {}", to.display()),
         Action::Rename(it) => format!("rename {} {} {:?}", it.symbol, it.to, it.via),
         Action::Replace(_) => unreachable!("only gathering makes this"),
-        Action::SetMode(_) | Action::Revert { .. } => unreachable!("only an undo has these"),
     };
     format!("{file}: {action}")
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::edit::line_diff::changed_lines;
+use crate::line_diff::changed_lines;
 use crate::lines::{self, without_ending};
 
 fn ending_of(line: &[u8]) -> &[u8] {

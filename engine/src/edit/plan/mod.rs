@@ -15,7 +15,6 @@ mod occurrences;
 mod pending;
 mod put;
 mod relocate;
-mod revert;
 mod splice;
 mod steps;
 #[cfg(test)]
@@ -28,7 +27,6 @@ use std::rc::Rc;
 
 pub use occurrences::Matcher;
 pub use put::read_span;
-pub use revert::{take_back, take_back_over};
 
 use super::change::{Change, Metadata, Version};
 use super::operation::{Action, Files, Hunk, Needle, Operation, Order, Place, Put};
@@ -284,9 +282,6 @@ impl<'a> Planner<'a> {
             Action::MoveSymbol { symbol, to } => {
                 self.moves.push(Moved::new(&file, symbol, to, operation.force)?)
             }
-            Action::Revert { before, after } => {
-                intent.splices.extend(revert::splices(&before.bytes, &after.bytes, file.bytes())?)
-            }
             Action::Remove { .. } | Action::Move { .. }
                 if intent.is_removed || intent.moves_to.is_some() =>
             {
@@ -303,7 +298,6 @@ impl<'a> Planner<'a> {
             Action::SetExecutable(on) => {
                 intent.mode = Some(with_executable(file.metadata.mode, Some(*on)))
             }
-            Action::SetMode(mode) => intent.mode = Some(*mode),
             Action::Create { .. } | Action::Copy { .. } | Action::Rename(_) => {}
         }
         Ok(0)

@@ -9,8 +9,8 @@ use super::splice::{self, Splice};
 use super::{Plan, guard};
 use crate::document::{Document, Documents};
 use crate::edit::change::{Change, Version};
-use crate::edit::line_diff::changed_in;
 use crate::failure::{InFile, Result, fail};
+use crate::line_diff::changed_in;
 use crate::scan::show_path;
 
 /// All that one step does to one file.

@@ -15,7 +15,7 @@ use crate::budget::Budget;
 use crate::parallel::find_in_order;
 use crate::scan::Encoding;
 use crate::source::read_file;
-use crate::storage::PrivateDir;
+use lensfs_history::PrivateDir;
 
 const UNFINISHED: &str = "index.new";
 /// A group's rows stay within the processor's cache while they are filled.

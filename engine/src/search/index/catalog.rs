@@ -17,8 +17,8 @@ use super::file::Index;
 use super::indexer::Watches;
 use crate::budget::Budget;
 use crate::source::{
-    Drift, IGNORE_FILES, Ignoring, Listing, Repository, Rules, STORE_TAG, Scope, Seen, Skip,
-    Verdict, Visitor, Walk, kind_of,
+    Drift, IGNORE_FILES, Ignoring, Listing, Repository, Rules, Scope, Seen, Skip, Verdict, Visitor,
+    Walk, kind_of,
 };
 
 /// Up to this many candidates are sorted; more are picked from the list of all files.
@@ -101,7 +101,6 @@ impl Catalog {
     pub fn update(&mut self, changes: impl Iterator<Item = (WatchId, OsString)>) {
         let decides_the_rest = |name: &OsStr| {
             name.is_empty()
-                || name == STORE_TAG
                 || Area::depends_on(name)
                 || IGNORE_FILES.iter().any(|file| name == *file)
         };

@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Prefilter;
 use super::grams::{LARGEST_LOG, SMALLEST_LOG};
-use crate::storage::PrivateDir;
+use lensfs_history::PrivateDir;
 
 pub const NAME: &str = "index";
 /// Changes with the layout, and with how grams are hashed.

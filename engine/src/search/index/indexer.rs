@@ -20,7 +20,7 @@ use super::file::Index;
 use crate::parallel::yield_to_others;
 
 use crate::source::{Listing, Scope};
-use crate::storage::{PrivateDir, Storage};
+use lensfs_history::{PrivateDir, Storage};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// How many checks a tree that keeps changing may put off.

@@ -16,10 +16,10 @@ pub use indexer::IndexStatus;
 pub use prefilter::Prefilter;
 
 use crate::source::{Ignoring, Listing, Scope};
-use crate::storage::Storage;
 use catalog::{Catalog, Stamps};
 use file::Index;
 use indexer::Indexer;
+use lensfs_history::Storage;
 
 /// Lists the files that a query must read.
 pub struct Finder {

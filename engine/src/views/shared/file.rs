@@ -21,7 +21,7 @@ pub struct ViewedFile {
     /// With no link in it.
     resolved: PathBuf,
     /// Taken before the file was read.
-    first_step: u64,
+    since: lensfs_history::Position,
 }
 
 impl ViewedFile {
@@ -40,8 +40,7 @@ impl ViewedFile {
     /// Any file, for a view of a directory.
     pub fn at(path: &Path, context: &Context<'_>) -> Result<ViewedFile> {
         let workspace = context.workspace;
-        let (resolved, first_step) =
-            (workspace.resolve(path, true)?, context.state.timeline.first_open_step());
+        let (resolved, since) = (workspace.resolve(path, true)?, context.state.history.now());
         let mut loaded = workspace.load(&resolved, context.budget)?;
         // A link called `.env` may lead to a file of any name.
         if workspace.secrets && is_dotenv(path) && !loaded.document.is_dotenv {
@@ -53,7 +52,7 @@ impl ViewedFile {
             loaded,
             is_parsed: false,
             resolved,
-            first_step,
+            since,
         })
     }
 
@@ -68,7 +67,7 @@ impl ViewedFile {
             path: self.resolved.clone(),
             document: self.loaded.document.clone(),
             lines,
-            first_step: self.first_step,
+            since: self.since,
         }
     }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::budget::Budget;
-use crate::edit::now;
 use crate::failure::Result;
+use crate::git::{short_ref, short_value};
 use crate::name::Options;
 use crate::scan::{show_line, show_path};
-use crate::timeline::{Described, FileRow, Filter};
 use crate::views::Context;
+use lensfs_history::{Described, FileRow, Filter, Loss, Paths, RefRow, Status};
 
 const LIMIT: usize = 20;
 const NAMES_PER_ROW: usize = 3;
@@ -23,6 +23,7 @@ const COUNTING_TIME: Duration = Duration::from_secs(8);
 pub struct StepOptions {
     limit: usize,
     since: Option<String>,
+    caller: Option<String>,
 }
 
 pub struct Steps {
@@ -42,31 +43,43 @@ struct Row {
 
 impl StepOptions {
     pub fn parse(options: &mut Options) -> StepOptions {
-        StepOptions { limit: options.cap("limit").unwrap_or(LIMIT), since: options.text("since") }
+        StepOptions {
+            limit: options.cap("limit").unwrap_or(LIMIT),
+            since: options.text("since"),
+            caller: options.text("caller"),
+        }
     }
 
-    pub fn find(&self, filter: &Filter<'_>, context: &Context<'_>) -> Result<Steps> {
-        let (timeline, counting) = (&context.state.timeline, Budget::of(COUNTING_TIME));
-        let first = self.since.as_ref().map_or(Ok(0), |point| timeline.first_step_since(point))?;
-        let (ids, mut more) = timeline.rows(filter, first, self.limit, !context.is_json)?;
-        let mut rows = Vec::new();
-        for ids in ids {
-            if context.budget.is_spent() {
-                more += ids.len();
-                continue;
-            }
-            let describe = |&id: &u64| {
-                timeline.describe(
-                    id,
-                    (!counting.is_spent()).then_some(&context.workspace.documents),
-                    &counting,
-                )
-            };
-            let steps = ids.iter().take(STEPS_PER_ROW).map(describe).collect::<Result<_>>()?;
-            rows.push(Row { first_id: ids[ids.len() - 1], count: ids.len(), steps });
-        }
+    pub fn find(&self, paths: Paths<'_>, context: &Context<'_>) -> Result<Steps> {
+        let (history, caller) = (&context.state.history, self.caller.as_deref());
+        let since =
+            self.since.as_ref().map(|name| history.require_point(name, caller)).transpose()?;
+        let filter = Filter {
+            since: since.map(|point| point.position).unwrap_or_default(),
+            caller,
+            edits_only: false,
+            paths,
+        };
+        let (ids, more) = history.rows(&filter, self.limit, !context.is_json)?;
+        let mut steps = described(
+            &ids.iter().flat_map(|ids| ids.iter().take(STEPS_PER_ROW)).copied().collect::<Vec<_>>(),
+            context,
+        )?
+        .into_iter();
+        let row = |ids: Vec<u64>| Row {
+            first_id: ids[ids.len() - 1],
+            count: ids.len(),
+            steps: steps.by_ref().take(ids.len().min(STEPS_PER_ROW)).collect(),
+        };
+        let rows = ids.into_iter().map(row).collect();
         Ok(Steps { rows, more, limit: self.limit, caller: (context.caller)() })
     }
+}
+
+/// With their counts, as far as there is time.
+pub fn described(ids: &[u64], context: &Context<'_>) -> Result<Vec<Described>> {
+    let mut steps = context.state.history.describe(ids)?;
+    crate::history::count(&mut steps, context.state, &Budget::of(COUNTING_TIME)).map(|()| steps)
 }
 
 impl Steps {
@@ -75,36 +88,36 @@ impl Steps {
             .rows
             .iter()
             .map(|row| format!("{}\n {}\n", row.title(&self.caller), row.effects()));
-        let cut = match self.rows.len() < self.limit {
-            true => "cut for time; ask again, or with ,since=POINT".into(),
-            false => format!("cut at limit={} (0 lifts it)", self.limit),
-        };
+        let cut = format!("cut at limit={} (0 lifts it)", self.limit);
         rows.chain((self.more > 0).then(|| format!("+{} more, {cut}\n", self.more))).collect()
     }
 
     pub fn json(&self) -> Value {
         let file = |file: &FileRow| {
             let (path, from) = (show_path(&file.path), file.from.as_deref().map(show_path));
-            json!({ "path": path, "status": file.status, "from": from, "directory": file.is_dir })
+            json!({ "path": path, "status": file.status.word(), "from": from, "directory": file.is_dir })
         };
-        let lost = |(path, reason): &(std::path::PathBuf, &str)| json!({ "path": show_path(path), "reason": reason });
-        let step = |Described { step, files, counts, not_kept, is_undone }: &Described| {
-            json!({
-                "id": step.id,
-                "time": step.seconds(),
-                "caller": show_line(step.caller.as_bytes()),
-                "own": step.caller == self.caller,
-                "command": step.command,
-                "undoes": step.undoes.map(|(first, _)| first),
-                "undoes_through": step.undoes.map(|(_, last)| last),
-                "undone": is_undone,
-                "files": files.iter().map(file).collect::<Value>(),
-                "lines_added": counts.as_ref().map(|counts| counts.lines_added),
-                "lines_removed": counts.as_ref().map(|counts| counts.lines_removed),
-                "broken": counts.iter().flat_map(|counts| &counts.broken).collect::<Vec<_>>(),
-                "not_kept": not_kept.iter().map(lost).collect::<Value>(),
-            })
-        };
+        let lost = |(path, loss): &(std::path::PathBuf, Loss)| json!({ "path": show_path(path), "reason": loss.reason() });
+        let moved = |RefRow { repository, name, before, after }: &RefRow| json!({ "repository": show_path(repository), "ref": name, "before": before, "after": after });
+        let step =
+            |Described { step, files, refs, counts, not_kept, is_undone, .. }: &Described| {
+                json!({
+                    "id": step.id,
+                    "time": step.seconds(),
+                    "caller": show_line(step.caller.as_bytes()),
+                    "own": step.caller == self.caller,
+                    "command": step.command,
+                    "undoes": step.undoes.map(|(first, _)| first),
+                    "undoes_through": step.undoes.map(|(_, last)| last),
+                    "undone": is_undone,
+                    "files": files.iter().map(file).collect::<Value>(),
+                    "lines_added": counts.as_ref().map(|counts| counts.total().0),
+                    "lines_removed": counts.as_ref().map(|counts| counts.total().1),
+                    "broken": counts.iter().flat_map(|counts| &counts.broken).collect::<Vec<_>>(),
+                    "git": refs.iter().map(moved).collect::<Value>(),
+                    "not_kept": not_kept.iter().map(lost).collect::<Value>(),
+                })
+            };
         let steps: Value = self.rows.iter().flat_map(|row| &row.steps).map(step).collect();
         json!({ "steps": steps, "more": self.more })
     }
@@ -139,10 +152,18 @@ impl Row {
         let mut add = |label: &str, names: Vec<String>| {
             clauses.extend((!names.is_empty()).then(|| format!("{label} {}", some(names))))
         };
-        for status in ["changed", "created", "removed", "moved"] {
+        for status in Status::ALL {
             let files = self.steps.iter().rev().flat_map(|step| &step.files);
-            add(status, files.filter(|file| file.status == status).map(FileRow::name).collect());
+            add(
+                status.word(),
+                files.filter(|file| file.status == status).map(FileRow::name).collect(),
+            );
         }
+        let refs = self.steps.iter().rev().flat_map(|step| &step.refs).map(moved_ref);
+        add(
+            "git:",
+            refs.chain(self.steps.iter().flat_map(|step| step.git_parts.clone())).collect(),
+        );
         add(
             "no longer parses:",
             counts.iter().flatten().flat_map(|counts| counts.broken.clone()).collect(),
@@ -150,12 +171,11 @@ impl Row {
         let lost = self.steps.iter().flat_map(|step| &step.not_kept);
         add(
             "not kept:",
-            lost.map(|(path, reason)| format!("{} ({reason})", show_path(path))).collect(),
+            lost.map(|(path, loss)| format!("{} ({})", show_path(path), loss.reason())).collect(),
         );
         let lines = counts.map(|all| {
-            all.iter().fold((0, 0), |sum, counts| {
-                (sum.0 + counts.lines_added, sum.1 + counts.lines_removed)
-            })
+            all.iter()
+                .fold((0, 0), |sum, counts| (sum.0 + counts.total().0, sum.1 + counts.total().1))
         });
         match lines {
             _ if clauses.is_empty() => clauses.push("no change".into()),
@@ -171,6 +191,14 @@ impl Row {
     }
 }
 
+fn moved_ref(RefRow { name, before, after, .. }: &RefRow) -> String {
+    match (short_ref(name), before.as_deref().map(short_value), after.as_deref().map(short_value)) {
+        (name, Some(before), Some(after)) => format!("{name} {before} to {after}"),
+        (name, Some(before), None) => format!("{name} removed (was {before})"),
+        (name, None, _) => format!("{name} created"),
+    }
+}
+
 /// The first few, each once, and how many more there are.
 fn some(mut names: Vec<String>) -> String {
     let mut seen = rustc_hash::FxHashSet::default();
@@ -182,7 +210,7 @@ fn some(mut names: Vec<String>) -> String {
 
 /// Of a time in seconds since 1970.
 pub fn age(time: u64) -> String {
-    match now().saturating_sub(time) {
+    match std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(time) {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),

@@ -1,0 +1,89 @@
+//! The history of one workspace: what has changed, and how to take it back.
+//!
+//! One *log* holds every change in the order in which it was made, whichever process made it, with
+//! the bytes that it destroyed. A *step* is a label on some of those records: one command, edit or
+//! undo. A *point* is a position in the log.
+//!
+//! - `recorder` logs the plain changes that come through a mount.
+//! - `transaction` makes and logs the changes of an edit or an undo, all or none.
+//! - `store` has the log and the kept bytes on disk, and keeps them within their limits.
+//! - `replay` plays the log into a model of names and files. All that follows reads that model.
+//! - `review`, `summary` and `past` say what steps did, and what the tree was like.
+//! - `undo` works out the transaction that takes some steps back.
+//! - `index` is a cache of steps and their summaries.
+//! - `migrate` alone knows the formats of version 1.
+//!
+//! Who a process is, how a change is shown, and running git are left to the caller.
+//!
+//! This crate is a part of lensfs and has no stable interface of its own.
+
+mod body;
+mod describe;
+mod error;
+mod file;
+mod git;
+mod history;
+mod index;
+mod keep;
+mod listing;
+mod maintain;
+mod migrate;
+mod past;
+mod points;
+mod ranges;
+mod record;
+mod recorder;
+mod replay;
+mod review;
+mod store;
+mod summary;
+#[cfg(test)]
+mod testing;
+mod transaction;
+mod undo;
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::fs::{FileType, OFlags};
+
+pub use body::Body;
+pub use describe::{Counts, Described, Health, Totals, Transition};
+pub use error::{Error, Result};
+pub use file::{Attributes, Hash, StoredPath, Xattrs, read_xattrs};
+pub use history::{History, Locked, Options};
+pub use listing::{Filter, Paths};
+pub use past::{Past, PastFile};
+pub use points::{Point, START};
+pub use record::{Gap, Limits, Loss, Position, ProcessId, Step, undo_label};
+pub use recorder::{Command, CommandKind};
+pub use review::{FileChange, Review, Side};
+pub use store::{LOG_NAME, PrivateDir, Storage, Usage};
+pub use summary::{FileRow, RefRow, Status, fold};
+pub use transaction::{
+    Action, Admitted, Committed, Exclusive, Existing, Gate, NewFile, Patience, Transaction,
+};
+pub use undo::{GitPlan, Plan, UndoOptions, UndoRequest, Unkept};
+
+/// How long a transaction waits for the one before it.
+pub const LOCK_TIME: Duration = Duration::from_secs(60);
+/// Starts the name of each temporary file of a transaction.
+pub const STAGING_PREFIX: &str = ".lensfs-staged-";
+
+fn is_staged(path: &Path) -> bool {
+    path.iter().any(|name| name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()))
+}
+
+/// What a directory holds, but for temporary files.
+fn list(tree: &lensfs_tree::Tree, dir: &Path) -> Result<Vec<(OsString, FileType)>> {
+    let entries =
+        lensfs_tree::read_dir(tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?.as_fd())?;
+    let is_own = |name: &OsString| name != "." && name != ".." && !is_staged(name.as_ref());
+    Ok(entries
+        .into_iter()
+        .filter(|entry| is_own(&entry.name) && !tree.is_private_in(dir, &entry.name))
+        .map(|entry| (entry.name, entry.kind))
+        .collect())
+}

@@ -1,0 +1,88 @@
+//! Where a transaction puts its slots: near their files, in directories that it does not move.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use lensfs_tree::{Tree, fd_path};
+use rustix::fs::{Access, AtFlags, CWD};
+
+use super::Action;
+use crate::STAGING_PREFIX;
+
+/// More slots than this get a directory of their own, since directories do not shrink again.
+const MOST_IN_OPEN: usize = 64;
+
+pub struct Slots {
+    prefix: String,
+    /// The paths that files leave or arrive at.
+    unstable: BTreeSet<PathBuf>,
+    /// For each directory of a path in the transaction, the nearest one that can hold slots.
+    hosts: BTreeMap<PathBuf, PathBuf>,
+    /// How many slots each of those may get.
+    demand: BTreeMap<PathBuf, usize>,
+    count: usize,
+}
+
+/// The start of the names of one transaction's slots.
+pub fn prefix(token: u64) -> String {
+    format!("{STAGING_PREFIX}{token:x}")
+}
+
+impl Slots {
+    pub fn new(tree: &Tree, actions: &[Action], token: u64) -> Slots {
+        let moving = actions
+            .iter()
+            .flat_map(|it| it.arrives().iter().map(PathBuf::as_path).chain(it.leaves()));
+        let unstable = moving.map(Path::to_owned).collect();
+        let (hosts, demand) = Default::default();
+        let mut slots = Slots { prefix: prefix(token), unstable, hosts, demand, count: 0 };
+        let needs_slot = |action: &&Action| {
+            !matches!(action, Action::Seal(..) | Action::Update { body: None, .. })
+        };
+        for dir in
+            actions.iter().filter(needs_slot).flat_map(Action::paths).filter_map(Path::parent)
+        {
+            if !slots.hosts.contains_key(dir) {
+                let host =
+                    dir.ancestors().find(|dir| slots.is_stable(dir) && is_writable(tree, dir));
+                slots.hosts.insert(dir.into(), host.unwrap_or(Path::new("")).into());
+            }
+            *slots.demand.entry(slots.hosts[dir].clone()).or_default() += 1;
+        }
+        slots
+    }
+
+    /// Whether the same directory is at this path before and after.
+    pub fn is_stable(&self, dir: &Path) -> bool {
+        !dir.ancestors().any(|above| self.unstable.contains(above))
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &Path> {
+        self.demand.keys().map(PathBuf::as_path)
+    }
+
+    /// The directories that must be made for slots.
+    pub fn own_dirs(&self) -> impl Iterator<Item = PathBuf> {
+        self.hosts()
+            .filter(|host| self.demand[*host] > MOST_IN_OPEN)
+            .map(|host| host.join(&self.prefix))
+    }
+
+    /// A new slot, for a file that has or gets this path.
+    pub fn next(&mut self, path: &Path) -> PathBuf {
+        self.count += 1;
+        let (host, name) =
+            (&self.hosts[path.parent().unwrap_or(path)], format!("{}-{}", self.prefix, self.count));
+        if self.demand[host] > MOST_IN_OPEN {
+            host.join(&self.prefix).join(name)
+        } else {
+            host.join(name)
+        }
+    }
+}
+
+pub fn is_writable(tree: &Tree, dir: &Path) -> bool {
+    let wanted = Access::WRITE_OK | Access::EXEC_OK;
+    let check = |dir| rustix::fs::accessat(CWD, fd_path(&dir), wanted, AtFlags::EACCESS);
+    tree.directory(dir).and_then(check).is_ok()
+}

@@ -1,0 +1,73 @@
+//! Finding a program that would go on with a file's old bytes, or write over the restored ones.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use lensfs_text::scan::show_line;
+use lensfs_tree::{Openers, Tree, is_open};
+
+use crate::error::{Error, Result};
+use crate::file::READING;
+use crate::transaction::{Action, Existing};
+
+/// Refuses if a program has one of the files mapped, or open for writing other than to append.
+pub fn require_unused(tree: &Tree, actions: &[Action]) -> Result<()> {
+    let open = |action| match action {
+        &Action::Update { ref file, body: Some(_), .. } | &Action::Remove(ref file) => {
+            let Existing { path, attributes, stamp, .. } = file;
+            let is_used = attributes.kind().is_file()
+                && tree
+                    .open(path, READING)
+                    .is_ok_and(|it| is_open(it, Openers::Anyone) != Some(false));
+            Some((stamp.filter(|_| is_used)?.inode, &**path))
+        }
+        _ => None,
+    };
+    let open: BTreeMap<u64, &Path> = actions.iter().filter_map(open).collect();
+    let processes =
+        std::fs::read_dir("/proc").into_iter().flatten().flatten().take_while(|_| !open.is_empty());
+    for process in processes.filter(|it| it.file_name().as_bytes().iter().all(u8::is_ascii_digit)) {
+        let dir = process.path();
+        let name = std::fs::read(dir.join("comm")).unwrap_or_default();
+        // A mount has the file open on behalf of others, and they are found themselves.
+        if !name.starts_with(b"lensfs")
+            && let Some(path) = used_by(&dir, &open)
+        {
+            let program = format!(
+                "{} (process {})",
+                show_line(name.trim_end()),
+                process.file_name().display()
+            );
+            return Err(Error::InUse(program).at(path));
+        }
+    }
+    Ok(())
+}
+
+/// Through a mount the device is another, so a file is known by its inode number and its name.
+fn used_by<'p>(process: &Path, open: &BTreeMap<u64, &'p Path>) -> Option<&'p Path> {
+    let find = |inode: &[u8], path: &Path| {
+        let file = open.get(&inode.trim().to_str().ok()?.parse().ok()?)?;
+        (file.file_name() == path.file_name()).then_some(*file)
+    };
+    let written = |entry: std::fs::DirEntry| {
+        let target = std::fs::read_link(entry.path()).ok().filter(|it| it.is_absolute())?;
+        let info = std::fs::read(process.join("fdinfo").join(entry.file_name())).ok()?;
+        let field = |name: &[u8]| info.lines().find_map(|line| line.strip_prefix(name));
+        let flags = i32::from_str_radix(field(b"flags:")?.trim().to_str().ok()?, 8).ok()?;
+        let is_positioned =
+            flags & libc::O_ACCMODE != libc::O_RDONLY && flags & libc::O_APPEND == 0;
+        find(field(b"ino:").filter(|_| is_positioned)?, &target)
+    };
+    let mapped = |line: &[u8]| {
+        let mut fields = line.splitn_str(6, " ").skip(4);
+        find(fields.next()?, Path::new(OsStr::from_bytes(fields.next()?.trim_start())))
+    };
+    let mut descriptors = std::fs::read_dir(process.join("fd")).ok()?.flatten();
+    descriptors
+        .find_map(written)
+        .or_else(|| std::fs::read(process.join("maps")).ok()?.lines().find_map(mapped))
+}

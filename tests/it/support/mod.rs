@@ -1,5 +1,7 @@
 //! A scratch project, its mount, and a shell in it.
 
+pub mod git;
+mod snapshot;
 mod watchdog;
 
 use std::fs;
@@ -8,6 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+pub use snapshot::Snapshot;
 use tempfile::TempDir;
 use watchdog::Watchdog;
 
@@ -20,6 +23,7 @@ pub struct Project {
     /// The mount if there is one, else the source.
     pub root: PathBuf,
     daemon: Option<(u32, Watchdog)>,
+    other_daemons: Vec<Watchdog>,
 }
 
 impl Project {
@@ -27,7 +31,7 @@ impl Project {
         let home = tempfile::Builder::new().prefix("lensfs-test-").tempdir().unwrap();
         let source = home.path().canonicalize().unwrap().join("source");
         fs::create_dir(&source).unwrap();
-        Project { home, root: source.clone(), source, daemon: None }
+        Project { home, root: source.clone(), source, daemon: None, other_daemons: Vec::new() }
     }
 
     pub fn from_fixture(name: &str) -> Project {
@@ -51,6 +55,14 @@ impl Project {
         let daemon = self.json(".@status,json")["pid"].as_u64().unwrap() as u32;
         self.daemon = Some((daemon, Watchdog::start(daemon)));
         self
+    }
+
+    /// Another mount of the source, with a daemon of its own.
+    pub fn mount_again(&mut self, name: &str) -> PathBuf {
+        self.sh(&format!("mkdir ../{name} && lensfs mount \"$SOURCE\" ../{name}"));
+        let daemon = self.json(&format!("../{name}/.@status,json"))["pid"].as_u64().unwrap();
+        self.other_daemons.push(Watchdog::start(daemon as u32));
+        self.home().join(name)
     }
 
     pub fn home(&self) -> &Path {
@@ -146,6 +158,14 @@ impl Project {
         out
     }
 
+    /// As `sh`, but a failure gives its status and all that the script printed.
+    pub fn try_sh(&self, script: &str) -> Result<String, String> {
+        let output = self.command("bash").args(["-eo", "pipefail", "-c", script]).output().unwrap();
+        let [out, errors] = [&output.stdout, &output.stderr]
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        if output.status.success() { Ok(out) } else { Err(format!("{}\n{out}{errors}", output.status)) }
+    }
+
     fn error(&self) -> String {
         fs::read_to_string(self.root.join(".@error")).unwrap_or_default()
     }
@@ -181,6 +201,27 @@ pub fn few_cases(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     let (rng_seed, max_shrink_iters) = (RngSeed::Fixed(1), 300);
     Config { cases, rng_seed, max_shrink_iters, failure_persistence: None, ..Config::default() }
+}
+
+/// One seed for each round: `FUZZ_ROUNDS` of them, counting up from `FUZZ_SEED`.
+pub fn seeds(default_rounds: u64) -> std::ops::Range<u64> {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = number("FUZZ_SEED", 1);
+    first..first + number("FUZZ_ROUNDS", default_rounds)
+}
+
+/// Writes a view of any mount, and gives what it then reads, or the refusal.
+pub fn request(mount: &Path, view: &str, text: &str) -> Result<String, String> {
+    use std::io::{Read, Write};
+    let exchange = || {
+        let mut view =
+            fs::File::options().read(true).write(true).truncate(true).open(mount.join(view))?;
+        let mut receipt = String::new();
+        view.write_all(text.as_bytes())?;
+        view.read_to_string(&mut receipt).map(|_| receipt)
+    };
+    let reason = || fs::read_to_string(mount.join(".@error")).unwrap_or_default();
+    exchange().map_err(|error| format!("{error}: {}", reason()))
 }
 
 pub fn is_running(process: u32) -> bool {

@@ -31,9 +31,20 @@ pub enum Point {
 impl Point {
     /// The timeline's point of that name, or else the revision of the repository around `dir`.
     pub fn named(name: &[u8], dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
+        Point::named_for(None, name, dir, state, budget)
+    }
+
+    /// The same, with `start` as that caller's.
+    pub fn named_for(
+        caller: Option<&str>,
+        name: &[u8],
+        dir: &Path,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Result<Point> {
         let in_git = name.strip_prefix(GIT_PREFIX.as_bytes());
         if in_git.is_none()
-            && let Some(point) = state.history.point(&name.to_str_lossy(), None)?
+            && let Some(point) = state.history.point(&name.to_str_lossy(), caller)?
         {
             return Ok(Point::Timeline(state.history.past(point)?));
         }

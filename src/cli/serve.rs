@@ -86,6 +86,9 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
     };
     let engine = Engine::open(tree.clone(), storage, parser::workers(), settings)?;
     let (history, told) = (engine.history(), engine.history().notices());
+    if history.is_recording() {
+        history.require_migrated()?;
+    }
     told.iter().for_each(tell);
     if history.is_recording() && history.is_disk_low() {
         let floor = history.limits().free_percent;

@@ -31,7 +31,9 @@ impl Work {
     fn set_up(self) -> String {
         match self {
             Work::Edit => TREE.into(),
-            Work::Undo => format!("{TREE}; lensfs run -- sh -ec 'echo p > .@checkpoint; {CHANGES}'"),
+            Work::Undo => {
+                format!("{TREE}; lensfs run -- sh -ec 'echo p > .@checkpoint; {CHANGES}'")
+            }
         }
     }
 
@@ -112,9 +114,11 @@ fn a_daemon_killed_while_recording_loses_nothing() {
         project.write(".@checkpoint", "p\n").unwrap();
 
         let (calm, delay) = (random.usize(..30), Duration::from_micros(random.u64(..3000)));
-        let (daemon, mut hands, mut calls) = (project.daemon(), Hands::new(&project.root, "work"), Vec::new());
+        let (daemon, mut hands, mut calls) =
+            (project.daemon(), Hands::new(&project.root, "work"), Vec::new());
         let mut call = || {
-            let call = if random.u8(..15) == 0 { Call::random_edit(random) } else { Call::random(random) };
+            let call =
+                if random.u8(..15) == 0 { Call::random_edit(random) } else { Call::random(random) };
             calls.push(call);
             hands.call(call);
         };
@@ -175,13 +179,20 @@ fn kill_daemon(project: Project, work: Work, delay: Duration) -> (Project, bool)
 fn kills_leave_all_or_nothing(work: Work, killer: Killer) {
     let ([old, new], mut longest) = (work.trees(), 40_000);
     let steps = |project: &Project| -> Vec<u64> {
-        let timeline: Value = serde_json::from_str(&project.sh("lensfs cat .@timeline,json,limit=0")).unwrap();
-        timeline["steps"].as_array().unwrap().iter().map(|step| step["id"].as_u64().unwrap()).collect()
+        let timeline: Value =
+            serde_json::from_str(&project.sh("lensfs cat .@timeline,json,limit=0")).unwrap();
+        timeline["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|step| step["id"].as_u64().unwrap())
+            .collect()
     };
     for seed in seeds(6) {
         let (mut random, mut was_cut_short) = (Rng::with_seed(seed), false);
         while !was_cut_short {
-            let (mut project, delay) = (work.project(), Duration::from_micros(random.u64(longest / 8..longest)));
+            let (mut project, delay) =
+                (work.project(), Duration::from_micros(random.u64(longest / 8..longest)));
             project.sh(&work.set_up());
             let earlier = steps(&project);
             (project, was_cut_short) = killer(project, work, delay);
@@ -191,7 +202,8 @@ fn kills_leave_all_or_nothing(work: Work, killer: Killer) {
             // This listing is the next command, so it recovers.
             let mut added = steps(&project);
             added.retain(|id| !earlier.contains(id));
-            let when = format!("FUZZ_SEED={seed}, killed after {delay:?}, with new steps {added:?}");
+            let when =
+                format!("FUZZ_SEED={seed}, killed after {delay:?}, with new steps {added:?}");
             let now = Snapshot::of(&project.source);
             if let [id] = added[..] {
                 assert_tree(&now, &new, &when);
@@ -200,7 +212,11 @@ fn kills_leave_all_or_nothing(work: Work, killer: Killer) {
             } else {
                 assert!(added.is_empty() && was_cut_short, "{when}");
                 assert_tree(&now, &old, &when);
-                assert_tree(&tree_after(&project, &work.command()), &new, &format!("{when}, then repeated"));
+                assert_tree(
+                    &tree_after(&project, &work.command()),
+                    &new,
+                    &format!("{when}, then repeated"),
+                );
             }
         }
     }
@@ -293,7 +309,12 @@ fn full_disks_leave_all_or_nothing(work: Work) {
             [ -e $home/first.ok ] || {command}; see last"
         );
         let disk = SmallDisk::run(work.project(), full, seed, &script);
-        let when = format!("{}, `{first}` ok: {}, said: {}", disk.when, disk.is_ok("first"), disk.said("first"));
+        let when = format!(
+            "{}, `{first}` ok: {}, said: {}",
+            disk.when,
+            disk.is_ok("first"),
+            disk.said("first")
+        );
         assert_tree(&disk.tree("first"), if disk.is_ok("first") { &new } else { &old }, &when);
         assert_tree(&disk.tree("last"), &new, &format!("{when}, then repeated with room"));
     }
@@ -320,7 +341,12 @@ fn what_a_full_disk_keeps_from_being_recorded_is_told_and_never_half_undone() {
         );
         let project = Project::new().with("../changes", format!("exec 2> /dev/null; {CHANGES}"));
         let disk = SmallDisk::run(project, full, seed, &script);
-        let when = format!("{}\nrun said: {}\nundo said: {}", disk.when, disk.said("run"), disk.said("undo"));
+        let when = format!(
+            "{}\nrun said: {}\nundo said: {}",
+            disk.when,
+            disk.said("run"),
+            disk.said("undo")
+        );
         if full == Full::Store {
             assert_tree(&disk.tree("changed"), &changed, &format!("a write failed: {when}"));
         }

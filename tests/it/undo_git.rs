@@ -6,10 +6,12 @@ use crate::support::Project;
 use crate::support::git::{Format, expect_state};
 
 /// Something staged, something changed, and something untracked.
-const DIRTY: &str = "echo staged >> b; git add b; echo unstaged >> b; echo 10 >> a; echo u > untracked";
+const DIRTY: &str =
+    "echo staged >> b; git add b; echo unstaged >> b; echo 10 >> a; echo u > untracked";
 const UPSTREAM: &str = "git clone -q . ../up; git remote add origin ../up; git fetch -q
     git branch -qu origin/main; echo up > ../up/up; git -C ../up add up; git -C ../up commit -qm up";
-const SUBMODULE: &str = "git clone -q . ../lib; git submodule -q add $PWD/../lib lib; git commit -qm lib";
+const SUBMODULE: &str =
+    "git clone -q . ../lib; git submodule -q add $PWD/../lib lib; git commit -qm lib";
 const WORKTREE: &str = "git worktree add -q tree topic; echo edit >> tree/a; git -C tree add a";
 
 /// A set-up, and the command that one `back` must undo. One that starts with `!` stops at a conflict.
@@ -105,7 +107,8 @@ impl Repository {
 
     #[track_caller]
     fn assert_state(&self, wanted: &str) {
-        expect_state(&self.outside("sound; state"), wanted).unwrap_or_else(|wrong| panic!("{wrong}"));
+        expect_state(&self.outside("sound; state"), wanted)
+            .unwrap_or_else(|wrong| panic!("{wrong}"));
     }
 
     /// The undo puts everything back, and spares the step before.
@@ -133,12 +136,19 @@ fn parse(text: &str) -> Value {
 
 fn warns(receipt: &str, warning: &str) -> bool {
     let receipt = parse(receipt);
-    receipt["warnings"].as_array().unwrap().iter().any(|it| it.as_str().unwrap().starts_with(warning))
+    receipt["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|it| it.as_str().unwrap().starts_with(warning))
 }
 
 fn every_command_is_undone(format: Format) {
     let original = Repository::new(format, "");
-    let rows = COMMANDS.iter().map(|row| (row, "back")).chain(DISASTERS.iter().map(|row| (row, "since p")));
+    let rows = COMMANDS
+        .iter()
+        .map(|row| (row, "back"))
+        .chain(DISASTERS.iter().map(|row| (row, "since p")));
     let failures: Vec<String> = rows
         .filter_map(|((set_up, command), undo)| {
             let failure = original.copy(set_up).check(command, undo).err()?;
@@ -187,7 +197,8 @@ fn a_refreshed_index_is_not_in_the_way() {
 
 #[test]
 fn a_rebase_that_comes_back_can_go_on() {
-    let repository = Repository::new(Format::Loose, "! git rebase main clash; echo settled > a; git add a");
+    let repository =
+        Repository::new(Format::Loose, "! git rebase main clash; echo settled > a; git add a");
     let log = repository.inside(
         "{ git rebase --abort; undo back; git rebase --continue; } > /dev/null
         git log --format=%s clash; git show clash:a",
@@ -205,9 +216,15 @@ fn a_ref_that_has_moved_since_refuses_and_names_that_step() {
             state > ../before; if undo 21 2> ../refusal; then exit 1; fi",
         );
         let (refusal, steps) = (repository.note("refusal"), repository.steps());
-        assert_eq!((&steps[0]["id"], &steps[0]["command"]), (&json!(22), &json!("git branch -f topic clash")));
+        assert_eq!(
+            (&steps[0]["id"], &steps[0]["command"]),
+            (&json!(22), &json!("git branch -f topic clash"))
+        );
         let mut words = refusal.split(|letter: char| !letter.is_alphanumeric());
-        assert!(refusal.contains("topic") && words.any(|word| word == "22"), "{format:?}: {refusal}");
+        assert!(
+            refusal.contains("topic") && words.any(|word| word == "22"),
+            "{format:?}: {refusal}"
+        );
         repository.assert_state(&repository.note("before"));
     }
 }
@@ -233,7 +250,8 @@ fn objects_and_remote_tracking_refs_stay() {
     repository.assert_state(&before);
     assert_eq!(repository.outside("git show origin/main:up"), "up\n");
 
-    let script = "git commit -q --allow-empty -m mine; id=$(git rev-parse HEAD); undo back > /dev/null
+    let script =
+        "git commit -q --allow-empty -m mine; id=$(git rev-parse HEAD); undo back > /dev/null
         git show -s --format=%s HEAD $id";
     assert_eq!(repository.inside(script), "second\nmine\n");
 }
@@ -241,11 +259,14 @@ fn objects_and_remote_tracking_refs_stay() {
 #[test]
 fn taking_a_branch_off_a_pushed_commit_warns() {
     let set_up = "git clone -q --bare . ../up; git remote add origin ../up; git fetch -q";
-    let (repository, commit) = (Repository::new(Format::Loose, set_up), "git commit -q --allow-empty -m third");
+    let (repository, commit) =
+        (Repository::new(Format::Loose, set_up), "git commit -q --allow-empty -m third");
     let before = repository.outside("state");
     let receipt = repository.inside(&format!("{commit}; undo back"));
     assert!(!warns(&receipt, "pushed"), "{receipt}");
-    let receipt = repository.inside(&format!("echo p > .@checkpoint; {commit}; git push -q origin main; undo 'since p'"));
+    let receipt = repository.inside(&format!(
+        "echo p > .@checkpoint; {commit}; git push -q origin main; undo 'since p'"
+    ));
     assert!(warns(&receipt, "pushed"), "{receipt}");
     repository.assert_state(&before);
     assert_eq!(repository.outside("git show -s --format=%s origin/main"), "third\n");
@@ -267,17 +288,22 @@ fn a_git_directory_outside_the_workspace_is_left_with_a_warning() {
 
 #[test]
 fn a_glob_restores_the_files_alone() {
-    let (repository, held) = (Repository::new(Format::Loose, DIRTY), "git for-each-ref; git ls-files -s");
+    let (repository, held) =
+        (Repository::new(Format::Loose, DIRTY), "git for-each-ref; git ls-files -s");
     let before = repository.outside("files");
-    repository.inside(&format!("git reset -q --hard HEAD~; {{ {held}; }} > ../held; undo back ',glob=!.git'"));
+    repository.inside(&format!(
+        "git reset -q --hard HEAD~; {{ {held}; }} > ../held; undo back ',glob=!.git'"
+    ));
     assert_eq!(repository.outside("files"), before);
     assert_eq!(repository.outside(&format!("sound; {held}")), repository.note("held"));
 }
 
 #[test]
 fn a_git_directory_of_another_name_is_a_repository_too() {
-    let set_up = format!("git init -q --separate-git-dir store.repo; git config core.excludesFile $PWD/../ignored
-        echo store.repo > ../ignored; {DIRTY}");
+    let set_up = format!(
+        "git init -q --separate-git-dir store.repo; git config core.excludesFile $PWD/../ignored
+        echo store.repo > ../ignored; {DIRTY}"
+    );
     let repository = Repository::new(Format::Loose, &set_up);
     let before = repository.outside("state");
     // Only an undo by ref, which keeps objects, leaves `keep` sound.
@@ -292,19 +318,21 @@ fn a_git_directory_of_another_name_is_a_repository_too() {
 fn a_step_lists_the_refs_that_it_moved() {
     for format in Format::ALL {
         let repository = Repository::new(format, "git clone -q . dir/inner");
-        let id = |name: &str| repository.outside(&format!("git rev-parse {name}")).trim().to_owned();
+        let id =
+            |name: &str| repository.outside(&format!("git rev-parse {name}")).trim().to_owned();
         let (main, topic, clash) = (id("main"), id("topic"), id("clash"));
-        repository.inside("git branch -f topic clash; git branch -D clash; git -C dir/inner tag new; rm a");
-        let moved = |repository: &str, name: &str, before: Option<&str>, after: Option<&str>| {
-            json!([{ "repository": repository, "ref": name, "before": before, "after": after }])
-        };
+        repository.inside(
+            "git branch -f topic clash; git branch -D clash; git -C dir/inner tag new; rm a",
+        );
+        let moved = |repository: &str, name: &str, before: Option<&str>, after: Option<&str>| json!([{ "repository": repository, "ref": name, "before": before, "after": after }]);
         let wanted = [
             moved(".git", "refs/heads/topic", Some(&topic), Some(&clash)),
             moved(".git", "refs/heads/clash", Some(&clash), None),
             moved("dir/inner/.git", "refs/tags/new", None, Some(&main)),
             json!([]),
         ];
-        let found: Vec<Value> = repository.steps().iter().rev().map(|step| step["git"].clone()).collect();
+        let found: Vec<Value> =
+            repository.steps().iter().rev().map(|step| step["git"].clone()).collect();
         assert_eq!(found, wanted, "{format:?}");
     }
 }

@@ -123,6 +123,14 @@ impl History {
         self.store.notices()
     }
 
+    /// Fails while a process of an older release keeps the history from being migrated.
+    pub fn require_migrated(&self) -> Result<()> {
+        match self.store.require_usable() {
+            Err(Error::OlderProcess) => Err(Error::OlderProcess),
+            _ => Ok(()),
+        }
+    }
+
     pub fn is_recording(&self) -> bool {
         self.options.record.is_some()
     }

@@ -210,8 +210,9 @@ impl Review {
                 step.is_sandbox || (change.after.is_none() && places.contains(change.path()));
             change.sides().count() == 1 && is_empty && is_known
         };
+        let has_gap = self.replay.gaps.iter().any(|(id, _)| *id == step.id);
         let class = match () {
-            () if step.command.is_none() || is_in_git => Class::Listed,
+            () if step.command.is_none() || is_in_git || has_gap => Class::Listed,
             () if changes.is_empty() => {
                 if is_rewriting {
                     Class::Listed

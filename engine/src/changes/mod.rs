@@ -26,7 +26,6 @@ use crate::git::{Difference, Id};
 use crate::line_diff::{Run, changed_in};
 use crate::parallel::find_in_order;
 use crate::point::Point;
-use crate::source::Globs;
 use crate::state::State;
 use units::Text;
 
@@ -90,12 +89,12 @@ impl Changes {
     pub fn of_files(
         points: [&Point; 2],
         dir: &Path,
-        globs: &Globs,
+        admits: &dyn Fn(&Path) -> bool,
         state: &State,
         budget: &Budget<'_>,
     ) -> Result<Changes> {
         let (mut differences, ignored) = paths::differences(points, dir, state, budget)?;
-        differences.retain(|difference| globs.admit(&difference.path, false));
+        differences.retain(|difference| admits(&difference.path));
         differences.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
         let workspaces = points.map(|point| point.stored(state));
         let reader = files::Reader { points, workspaces, budget };

@@ -1,6 +1,10 @@
 //! `.@changes`, `.@changes/POINT` and `.@changes/A..B`: what differs, by file and by symbol.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use bstr::ByteSlice;
+use lensfs_history::START;
 use serde_json::Value;
 
 use super::shared::changed_files::{ChangedFiles, Showing, is_main_code};
@@ -10,7 +14,7 @@ use crate::failure::{Result, fail};
 use crate::name::{Cost, Options, Spec, Subject};
 use crate::point::Point;
 use crate::scan::show_line;
-use crate::source::Globs;
+use crate::source::{Globs, Listing, Scope};
 
 const BUDGET: usize = 4000;
 const BUDGET_WITH_DIFF: usize = 20_000;
@@ -21,6 +25,7 @@ pub struct Changes {
     all: bool,
     is_brief: bool,
     globs: Vec<String>,
+    caller: Option<String>,
     tokens: Option<usize>,
 }
 
@@ -44,14 +49,20 @@ impl View for Changes {
             context: options.number("context").unwrap_or(1),
             all: options.flag("all"),
             globs: options.texts("glob"),
+            caller: options.text("caller"),
             tokens: options.cap("budget"),
         }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<ChangedFiles> {
         let globs = Globs::new(self.globs.iter().map(String::as_str))?;
-        let ([old, new], Context { path, state, budget, .. }) = (ends(context)?, context);
-        let found = changes::Changes::of_files([&old, &new], path, &globs, state, budget)?;
+        let (caller, Context { path, state, budget, .. }) = (self.caller.as_deref(), context);
+        let [old, new] = ends(context, caller)?;
+        let theirs = caller.map(|caller| changed_by(caller, &old, context)).transpose()?;
+        let admits = |file: &Path| {
+            globs.admit(file, false) && theirs.as_ref().is_none_or(|all| all.contains(file))
+        };
+        let found = changes::Changes::of_files([&old, &new], path, &admits, state, budget)?;
         let usual = match (context.is_json, self.with_diff) {
             (true, _) => usize::MAX,
             (false, true) => BUDGET_WITH_DIFF,
@@ -70,12 +81,19 @@ impl View for Changes {
             (Point::Git(head), b"") => {
                 (" since HEAD".into(), head.repo.merging().first().map(|_| "a merge is under way"))
             }
+            (_, b"") if caller.is_some() => (" since start".into(), None),
             (_, b"") => (String::new(), Some("since start, with no git")),
             (_, range) if range.contains_str("..") => (format!(" in {}", show_line(range)), None),
             (_, point) => (format!(" since {}", show_line(point)), None),
         };
         let since =
             if globs.is_empty() { since } else { since + " in the files that fit the glob" };
+        let since = match caller {
+            Some(name) => {
+                format!("{since} in the files that {} changed", show_line(name.as_bytes()))
+            }
+            None => since,
+        };
         let changes = found.with_symbols(budget);
         let showing = Showing {
             keeps_to_code: self.is_brief && changes.files.iter().any(is_main_code),
@@ -101,12 +119,24 @@ impl View for Changes {
     }
 }
 
+/// The files that a caller's steps have changed since a point or, for a revision, since its start.
+fn changed_by(caller: &str, old: &Point, context: &Context<'_>) -> Result<BTreeSet<PathBuf>> {
+    let Context { state, budget, .. } = *context;
+    let past = match old {
+        Point::Timeline(past) => past.clone(),
+        _ => state.history.past(state.history.require_point(START, Some(caller))?)?,
+    };
+    let live = Listing::walked(&*state.tree, &Scope::default(), budget);
+    Ok(past.touched(&live.files, Some(caller))?.into_iter().collect())
+}
+
 /// As in git, a side that is left out is `HEAD`, and `A...B` starts where the two parted.
-fn ends(context: &Context<'_>) -> Result<[Point; 2]> {
+fn ends(context: &Context<'_>, caller: Option<&str>) -> Result<[Point; 2]> {
     let Context { path, state, budget, argument, .. } = *context;
     let point = |name: &[u8]| match name {
-        b"" => Point::usual(path, state, budget),
-        name => Point::named(name, path, state, budget),
+        b"" if caller.is_none() => Point::usual(path, state, budget),
+        b"" => Point::named_for(caller, START.as_bytes(), path, state, budget),
+        name => Point::named_for(caller, name, path, state, budget),
     };
     let Some((old, new)) = argument.split_once_str("..") else {
         return Ok([point(argument)?, context.point.clone()]);

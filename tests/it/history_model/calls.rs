@@ -9,7 +9,8 @@ use super::search::pick;
 
 /// So few that calls meet. Any of them may come to be a file, a directory or a symbolic link.
 pub type Name = &'static str;
-const FILES: [Name; 12] = ["a", "a", "a", "b", "b", "c", "d/a", "d/a", "d/x y", "d/e/a", "e/a", "e/x y"];
+const FILES: [Name; 12] =
+    ["a", "a", "a", "b", "b", "c", "d/a", "d/a", "d/x y", "d/e/a", "e/a", "e/x y"];
 const DIRS: [Name; 6] = ["d", "d", "d/e", "e", "e", "e/e"];
 
 const KIB: usize = 1024;
@@ -161,7 +162,8 @@ impl Call {
     /// Calls that make a tree to start from.
     pub fn first_tree(random: &mut Rng) -> Vec<Call> {
         let mut calls = vec![Call::MakeDir("d"), Call::MakeDir("d/e")];
-        calls.extend(["a", "b", "d/a", "d/e/a"].map(|name| Call::Write(name, Data::random(random))));
+        calls
+            .extend(["a", "b", "d/a", "d/e/a"].map(|name| Call::Write(name, Data::random(random))));
         let extras = [
             Call::Link(pick(random, &["a", "d/a"]), pick(random, &["c", "d/x y"])),
             Call::Symlink("a", pick(random, &["c", "d/x y"])),
@@ -189,7 +191,9 @@ impl Call {
             33..35 => Call::Allocate(name, at, size(random)),
             35..38 => Call::PunchHole(name, at, size(random)),
             38..39 => Call::Touch(name),
-            39..43 => Call::Chmod(either, Mode(pick(random, &[0o444, 0o600, 0o644, 0o755, 0o2750]))),
+            39..43 => {
+                Call::Chmod(either, Mode(pick(random, &[0o444, 0o600, 0o644, 0o755, 0o2750])))
+            }
             43..49 => Call::Unlink(name),
             49..52 => Call::RemoveAll(dir(random)),
             52..55 => Call::MakeDir(dir(random)),
@@ -200,7 +204,11 @@ impl Call {
             71..75 => Call::Link(name, other),
             75..78 => Call::LinkOver(name, other),
             78..80 => Call::Symlink(either, other),
-            80..88 => Call::Hold(slot, name, pick(random, &[Read, Write, Write, Append, Append, Map, Map])),
+            80..88 => Call::Hold(
+                slot,
+                name,
+                pick(random, &[Read, Write, Write, Append, Append, Map, Map]),
+            ),
             88..97 => Call::WriteHeld(slot, at, data),
             97..99 => Call::TruncateHeld(slot, at),
             _ => Call::Release(slot),

@@ -41,7 +41,8 @@ impl Model for Rig {
         let hands = [&self.project.root, &self.second_mount].map(|mount| Hands::new(mount, &dir));
         let play = Play { source: &source, dir: &dir, hands, moments: Vec::new(), walked_to: None };
         let result = play.all(&sequence.actions).map_err(|failure| {
-            let timeline = fs::read_to_string(self.project.root.join(".@timeline,since=p0,limit=0"));
+            let timeline =
+                fs::read_to_string(self.project.root.join(".@timeline,since=p0,limit=0"));
             format!("{failure}\n\n{}", timeline.unwrap_or_else(|error| error.to_string()))
         });
         fs::remove_dir_all(&source).unwrap();
@@ -107,7 +108,9 @@ impl Play<'_> {
                 });
                 self.mark_changes(false)
             }
-            Action::Undo(mount, Undo::SinceFirst) => self.undo_exactly(*mount, "since p0", 0).map(drop),
+            Action::Undo(mount, Undo::SinceFirst) => {
+                self.undo_exactly(*mount, "since p0", 0).map(drop)
+            }
             Action::Undo(mount, Undo::Since { checkpoints_ago }) => {
                 let moment = self.now().saturating_sub(*checkpoints_ago);
                 self.undo_exactly(*mount, &format!("since p{moment}"), moment).map(drop)
@@ -118,7 +121,8 @@ impl Play<'_> {
                 let Some(latest) = ids.len().checked_sub(1) else { return Ok(()) };
                 let end = latest.saturating_sub(*steps_ago);
                 let (first, last) = (ids[end.saturating_sub(count - 1)], ids[end]);
-                let what = if first == last { first.to_string() } else { format!("{first}-{last}") };
+                let what =
+                    if first == last { first.to_string() } else { format!("{first}-{last}") };
                 match self.moment_before(first).filter(|_| end == latest) {
                     Some(moment) => self.undo_exactly(*mount, &what, moment).map(drop),
                     None => self.undo_older(*mount, &what),
@@ -129,7 +133,8 @@ impl Play<'_> {
 
     /// Whether these calls must be no more than one step.
     fn burst(&mut self, mount: usize, calls: &[Call]) -> bool {
-        let (start, has_edit) = (Instant::now(), calls.iter().any(|call| matches!(call, Call::Edit(_))));
+        let (start, has_edit) =
+            (Instant::now(), calls.iter().any(|call| matches!(call, Call::Edit(_))));
         if has_edit {
             self.hands[1 - mount].release_writers();
         }
@@ -159,10 +164,17 @@ impl Play<'_> {
     }
 
     /// The undo must give the tree of that moment. There is no receipt if it had nothing to do.
-    fn undo_exactly(&mut self, mount: usize, what: &str, moment: usize) -> Result<Option<Value>, String> {
+    fn undo_exactly(
+        &mut self,
+        mount: usize,
+        what: &str,
+        moment: usize,
+    ) -> Result<Option<Value>, String> {
         let receipt = match self.undo(mount, what) {
             Ok(receipt) => Some(receipt),
-            Err(why) if why.contains("nothing") && *self.tree() == self.moments[moment].tree => None,
+            Err(why) if why.contains("nothing") && *self.tree() == self.moments[moment].tree => {
+                None
+            }
             Err(why) => return Err(format!("`{what}` was refused: {why}")),
         };
         let tree = Snapshot::of(self.source);
@@ -226,7 +238,10 @@ impl Play<'_> {
         if unnamed.is_empty() {
             return Ok(());
         }
-        Err(format!("`{what}` changed {unnamed:?}, which its receipt leaves out: {}", receipt["files"]))
+        Err(format!(
+            "`{what}` changed {unnamed:?}, which its receipt leaves out: {}",
+            receipt["files"]
+        ))
     }
 
     fn expect_shown(&self, mount: usize) -> Result<(), String> {
@@ -255,7 +270,8 @@ impl Play<'_> {
 
     fn mark_changes(&mut self, is_one_step: bool) -> Result<(), String> {
         let tree = Snapshot::of(self.source);
-        let most = if is_one_step { usize::from(!tree.is_identical(self.tree())) } else { usize::MAX };
+        let most =
+            if is_one_step { usize::from(!tree.is_identical(self.tree())) } else { usize::MAX };
         let least = usize::from(tree != *self.tree());
         self.mark(tree, least..=most)
     }
@@ -263,7 +279,8 @@ impl Play<'_> {
     /// The steps since a moment, newest first.
     fn timeline(&self, moment: usize) -> Result<Vec<Value>, String> {
         let view = format!(".@timeline,json,limit=0,since=p{moment}");
-        let text = fs::read(self.hands[0].root.join(&view)).map_err(|error| format!("{view}: {error}"))?;
+        let text =
+            fs::read(self.hands[0].root.join(&view)).map_err(|error| format!("{view}: {error}"))?;
         Ok(serde_json::from_slice::<Value>(&text).unwrap()["steps"].as_array().unwrap().clone())
     }
 
@@ -280,7 +297,9 @@ impl Play<'_> {
             let moment = &mut self.moments[index];
             if !moment.allowed.contains(&steps.len()) {
                 let (allowed, from) = (&moment.allowed, index - 1);
-                return Err(format!("from p{from} to p{index} lie steps {steps:?}; wanted {allowed:?} of them"));
+                return Err(format!(
+                    "from p{from} to p{index} lie steps {steps:?}; wanted {allowed:?} of them"
+                ));
             }
             (moment.steps, later) = (Some(steps), since);
         }

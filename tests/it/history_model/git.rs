@@ -84,7 +84,8 @@ impl Case for Session {
 
     fn simpler(&self) -> Vec<Session> {
         let lists = simpler_lists(&self.actions, |_| Vec::new()).into_iter();
-        let loose = (self.format != Format::Loose).then(|| Session { format: Format::Loose, ..self.clone() });
+        let loose = (self.format != Format::Loose)
+            .then(|| Session { format: Format::Loose, ..self.clone() });
         lists.map(|actions| Session { actions, format: self.format }).chain(loose).collect()
     }
 }
@@ -95,7 +96,9 @@ impl Display for Session {
         (1usize..).zip(&self.actions).try_for_each(|(number, action)| match action {
             Action::Run(command) => writeln!(out, "{number:2} {command}"),
             Action::Regret(command) => writeln!(out, "{number:2} {command}; then `back`"),
-            Action::Since(ago) => writeln!(out, "{number:2} undo since p{}", (number - 1).saturating_sub(*ago)),
+            Action::Since(ago) => {
+                writeln!(out, "{number:2} undo since p{}", (number - 1).saturating_sub(*ago))
+            }
         })
     }
 }

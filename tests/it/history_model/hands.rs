@@ -7,7 +7,9 @@ use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{CWD, FallocateFlags, MemfdFlags, RenameFlags, fallocate, memfd_create, renameat_with};
+use rustix::fs::{
+    CWD, FallocateFlags, MemfdFlags, RenameFlags, fallocate, memfd_create, renameat_with,
+};
 use serde_json::json;
 
 use super::calls::{Access, Call, Data, Edit, Name, SLOTS};

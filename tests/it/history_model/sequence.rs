@@ -76,7 +76,9 @@ impl Case for Sequence {
         let actions = simpler_lists(&self.actions, Action::simpler).into_iter();
         let trees = simpler_lists(&self.first_tree, Call::simpler).into_iter();
         let with_actions = actions.map(|actions| Sequence { actions, ..self.clone() });
-        with_actions.chain(trees.map(|first_tree| Sequence { first_tree, ..self.clone() })).collect()
+        with_actions
+            .chain(trees.map(|first_tree| Sequence { first_tree, ..self.clone() }))
+            .collect()
     }
 }
 
@@ -112,7 +114,9 @@ impl Display for Sequence {
         list(out, "   in the source:".into(), &self.first_tree)?;
         for (number, action) in (1..).zip(&self.actions) {
             match action {
-                Action::Burst(mount, calls) => list(out, format!("{number:2} mount {mount}:"), calls)?,
+                Action::Burst(mount, calls) => {
+                    list(out, format!("{number:2} mount {mount}:"), calls)?
+                }
                 Action::Regret(mount, calls) => {
                     list(out, format!("{number:2} mount {mount}, then `back` at once:"), calls)?;
                 }
@@ -120,7 +124,9 @@ impl Display for Sequence {
                     list(out, format!("{number:2} mount 0:"), one)?;
                     list(out, "   and meanwhile mount 1:".into(), other)?;
                 }
-                Action::Undo(mount, undo) => writeln!(out, "{number:2} mount {mount}: undo {undo:?}")?,
+                Action::Undo(mount, undo) => {
+                    writeln!(out, "{number:2} mount {mount}: undo {undo:?}")?
+                }
             }
         }
         Ok(())

@@ -61,7 +61,9 @@ impl Format {
         let last = match self {
             Format::Loose => "[ -f .git/refs/heads/main ]",
             Format::Packed => "git gc -q; [ ! -e .git/refs/heads/main ]",
-            Format::Reftable => "[ -d .git/reftable ] || { echo 'reftable needs git 2.45'; exit 1; }",
+            Format::Reftable => {
+                "[ -d .git/reftable ] || { echo 'reftable needs git 2.45'; exit 1; }"
+            }
             Format::Sha256 => "[ $(git rev-parse --show-object-format) = sha256 ]",
         };
         format!("{HISTORY}{last}\n")
@@ -77,5 +79,9 @@ pub fn expect_state(found: &str, wanted: &str) -> Result<(), String> {
     if found == wanted {
         return Ok(());
     }
-    Err(format!("the state differs:\n{}{}", only("lacks", wanted, found), only("has  ", found, wanted)))
+    Err(format!(
+        "the state differs:\n{}{}",
+        only("lacks", wanted, found),
+        only("has  ", found, wanted)
+    ))
 }

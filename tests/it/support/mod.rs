@@ -163,7 +163,11 @@ impl Project {
         let output = self.command("bash").args(["-eo", "pipefail", "-c", script]).output().unwrap();
         let [out, errors] = [&output.stdout, &output.stderr]
             .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        if output.status.success() { Ok(out) } else { Err(format!("{}\n{out}{errors}", output.status)) }
+        if output.status.success() {
+            Ok(out)
+        } else {
+            Err(format!("{}\n{out}{errors}", output.status))
+        }
     }
 
     fn error(&self) -> String {

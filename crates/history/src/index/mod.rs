@@ -10,7 +10,6 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
 pub use queries::Entry;
-pub(crate) use vfs::name as vfs_name;
 
 use crate::error::{Error, Result};
 use crate::record::{Event, NO_STEP, Position};

@@ -187,17 +187,36 @@ impl Store {
         self.packs.lock().open = Default::default();
     }
 
-    /// An id is the time, with the rank in its last three bits.
     fn new_pack(&self, rank: Rank) -> io::Result<Pack> {
-        let mut options = File::options();
-        options.write(true).create_new(true).mode(0o600);
+        let create = |path| File::options().write(true).create_new(true).mode(0o600).open(path);
+        self.name_pack(rank, create).map(|(id, file)| Pack { id, file, length: 0 })
+    }
+
+    /// An id is the time, with the rank in its last three bits.
+    fn name_pack<T>(
+        &self,
+        rank: Rank,
+        make: impl Fn(PathBuf) -> io::Result<T>,
+    ) -> io::Result<(u64, T)> {
         loop {
             let id = now_ns() as u64 & !7 | rank as u64;
-            match options.open(self.pack_path(id)) {
+            match make(self.pack_path(id)) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                file => return Ok(Pack { id, file: file?, length: 0 }),
+                made => return Ok((id, made?)),
             }
         }
+    }
+
+    /// Makes a pack of a file that will not change, by a hard link. Gives its id.
+    pub fn adopt(&self, file: &std::path::Path, rank: Rank) -> io::Result<u64> {
+        self.name_pack(rank, |path| std::fs::hard_link(file, path)).map(|(id, ())| id)
+    }
+
+    /// For when the log refers to none of it.
+    pub fn drop_all_kept(&self) {
+        self.close_packs();
+        let entries = std::fs::read_dir(self.path(KEPT_DIR)).into_iter().flatten().flatten();
+        entries.for_each(|entry| drop(std::fs::remove_file(entry.path())));
     }
 
     pub fn pack_path(&self, id: u64) -> PathBuf {

@@ -56,16 +56,16 @@ impl Outgoing {
 }
 
 impl Site<'_> {
-    pub(super) fn stat(&self, path: &Path) -> Result<Option<FileStat>> {
+    pub fn stat(&self, path: &Path) -> Result<Option<FileStat>> {
         Ok(FileStat::in_tree(self.tree, path)?)
     }
 
-    pub(super) fn open(&self, path: &Path) -> rustix::io::Result<File> {
+    pub fn open(&self, path: &Path) -> rustix::io::Result<File> {
         self.tree.open(path, READING).map(File::from)
     }
 
     /// An undo may have to write a file that has been made read-only since.
-    pub(super) fn open_for_writing(&self, path: &Path) -> rustix::io::Result<File> {
+    pub fn open_for_writing(&self, path: &Path) -> rustix::io::Result<File> {
         let open = || self.tree.open(path, OFlags::RDWR | OFlags::NONBLOCK).map(File::from);
         match open() {
             Err(Errno::ACCESS) => {
@@ -81,7 +81,7 @@ impl Site<'_> {
     }
 
     /// Whether the file at a path is this one, with the same bytes.
-    pub(super) fn holds(&self, path: &Path, old: &Outgoing) -> Result<bool> {
+    pub fn holds(&self, path: &Path, old: &Outgoing) -> Result<bool> {
         let Some(now) = self.stat(path)?.filter(|now| old.is_like(now)) else { return Ok(false) };
         match old.hash {
             None => Ok(true),
@@ -93,7 +93,7 @@ impl Site<'_> {
     }
 
     /// `ENOTSUP` where the filesystem cannot.
-    pub(super) fn exchange(&self, one: &Path, other: &Path) -> Result<()> {
+    pub fn exchange(&self, one: &Path, other: &Path) -> Result<()> {
         match self.rename_with(one, other, RenameFlags::EXCHANGE) {
             Err(Errno::INVAL) => Err(Errno::NOTSUP.into()),
             outcome => Ok(outcome?),
@@ -101,7 +101,7 @@ impl Site<'_> {
     }
 
     /// Never replaces a file.
-    pub(super) fn rename(&self, from: &Path, to: &Path) -> rustix::io::Result<()> {
+    pub fn rename(&self, from: &Path, to: &Path) -> rustix::io::Result<()> {
         match self.rename_with(from, to, RenameFlags::NOREPLACE) {
             Err(Errno::INVAL) if self.tree.lstat(to).is_err() => {
                 self.rename_with(from, to, RenameFlags::empty())
@@ -111,7 +111,7 @@ impl Site<'_> {
     }
 
     /// It is no failure if it is gone already.
-    pub(super) fn unlink(&self, path: &Path, is_dir: bool) -> rustix::io::Result<()> {
+    pub fn unlink(&self, path: &Path, is_dir: bool) -> rustix::io::Result<()> {
         let flags = if is_dir { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         match self.tree.parent(path).and_then(|(dir, name)| fs::unlinkat(dir, name, flags)) {
             Err(errno) if is_absence(errno) => Ok(()),
@@ -119,16 +119,12 @@ impl Site<'_> {
         }
     }
 
-    pub(super) fn sync_dirs<'p>(&self, dirs: impl IntoIterator<Item = &'p Path>) -> Result<()> {
+    pub fn sync_dirs<'p>(&self, dirs: impl IntoIterator<Item = &'p Path>) -> Result<()> {
         let dirs: BTreeSet<&Path> = dirs.into_iter().collect();
         self.sync_dirs_as(&dirs, dirs.len() > MOST_SYNCS)
     }
 
-    pub(super) fn sync_dirs_as(
-        &self,
-        dirs: &BTreeSet<&Path>,
-        whole_filesystem: bool,
-    ) -> Result<()> {
+    pub fn sync_dirs_as(&self, dirs: &BTreeSet<&Path>, whole_filesystem: bool) -> Result<()> {
         let mut devices = BTreeSet::new();
         let mut sync = |dir: std::os::fd::OwnedFd| match whole_filesystem {
             true if devices.insert(fs::fstat(&dir)?.st_dev) => fs::syncfs(dir),

@@ -23,10 +23,9 @@ use lensfs_tree::{Stamp, Tree};
 use rustix::io::Errno;
 
 pub use gate::{Admitted, Exclusive, Gate};
-pub(crate) use journal::{Intent, Journal, Move, Planned};
 pub use lock::Patience;
 pub(crate) use lock::{Guard, SourceLock};
-pub(crate) use recover::{is_due, recover};
+pub(crate) use recover::{is_due, recover, rename_to_recovered};
 pub(crate) use slots::is_writable;
 
 use crate::body::Body;

@@ -61,7 +61,7 @@ pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> 
         if let Move::Swap { slot, old, .. } | Move::Leave { slot, old, is_removed: true } = what
             && let Some(reason) = dispose(site, &journal, slot, old).at(path)?
         {
-            let refuge = give_refuge(site, slot, (id, index))?;
+            let refuge = rename_to_recovered(site, slot, (id, index))?;
             let reason = reason.replace("{}", &show_path(path));
             notes.push(format!(
                 "kept: another program {reason}; its version is now {}",
@@ -137,7 +137,7 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
             let name = show_path(&planned.path);
             notes.push(match &planned.what {
                 Move::Leave { slot, .. } => {
-                    let refuge = show_path(&give_refuge(site, slot, (id, index))?);
+                    let refuge = show_path(&rename_to_recovered(site, slot, (id, index))?);
                     format!("spared: {name} has been taken since; the old file is now {refuge}")
                 }
                 _ => format!(
@@ -172,8 +172,10 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
             _ => continue,
         };
         if let Some(reason) = dispose(site, &journal, slot, &expected).at(path)? {
-            let (refuge, reason) =
-                (give_refuge(site, slot, (id, index))?, reason.replace("{}", &show_path(path)));
+            let (refuge, reason) = (
+                rename_to_recovered(site, slot, (id, index))?,
+                reason.replace("{}", &show_path(path)),
+            );
             notes.push(format!(
                 "kept: another program {reason}; its version is now {}",
                 show_path(&refuge)
@@ -274,7 +276,11 @@ fn clear_slots(site: Site<'_>, journal: &Journal, sweeps: bool) -> Result<()> {
 }
 
 /// Gives a file in a slot a name that the user will see, and gives that name.
-fn give_refuge(site: Site<'_>, slot: &Path, (id, index): (u64, usize)) -> Result<PathBuf> {
+pub fn rename_to_recovered(
+    site: Site<'_>,
+    slot: &Path,
+    (id, index): (u64, usize),
+) -> Result<PathBuf> {
     let dir = slot.ancestors().find(|dir| !crate::is_staged(dir)).unwrap_or(Path::new(""));
     let first = dir.join(format!("lensfs-recovered-{id}-{index}"));
     let mut refuge = first.clone();

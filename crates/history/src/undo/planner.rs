@@ -121,7 +121,7 @@ impl Planner<'_> {
         match care {
             Care::Forced => return Ok(true),
             Care::Strict => return Err(self.conflict(self.draft.shown(dentry), obstacle, steps)),
-            Care::Rebuildable(top) => drop(self.notes.insert(Note::LeftInPlace(top.clone()))),
+            Care::Rebuildable(top) => self.notes.extend([Note::LeftInPlace(top.clone())]),
             Care::Hint | Care::Object | Care::Skipped => {}
         }
         Ok(false)
@@ -159,9 +159,7 @@ impl Planner<'_> {
     /// Notes a loss where it belongs.
     pub fn note_loss(&mut self, dentry: DentryId, time: crate::replay::Time, loss: Loss) {
         match self.groups.get(&dentry) {
-            Some(Group::Rebuildable { top, .. }) => {
-                drop(self.notes.insert(Note::NotKept(top.clone())))
-            }
+            Some(Group::Rebuildable { top, .. }) => self.notes.extend([Note::NotKept(top.clone())]),
             Some(Group::Git { role: Role::Hint | Role::Lock, .. }) => {}
             // A repository with some of its files is of no use.
             Some(Group::Git { path, .. }) => drop(self.lost.insert(path.clone(), loss)),

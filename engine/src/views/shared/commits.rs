@@ -19,7 +19,6 @@ use crate::name::encode;
 use crate::point::Point;
 use crate::redact::Redactor;
 use crate::scan::Encoding;
-use crate::source::Globs;
 use crate::views::Context;
 
 /// A file in a commit.
@@ -69,8 +68,7 @@ impl Committed {
             return Ok(is_file(version.mode).then(|| Committed { revision, path: path.into() }));
         }
         let (points, top) = ([&Point::Git(revision.clone()), context.point], revision.repo.dir());
-        let changes =
-            Changes::of_files(points, top, &Globs::default(), context.state, context.budget)?;
+        let changes = Changes::of_files(points, top, &|_| true, context.state, context.budget)?;
         let from =
             changes.files.into_iter().find(|file| file.path == path).and_then(|file| file.from);
         Ok(from.map(|path| Committed { revision, path }))

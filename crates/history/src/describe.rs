@@ -182,7 +182,9 @@ impl History {
             steps: latest.len() + more,
             usage: self.usage(),
             is_disk_low: self.is_disk_low(),
-            latest_gap: gaps.into_iter().find(|gap| gap.cause != GapCause::NotRecording),
+            latest_gap: gaps
+                .into_iter()
+                .find(|gap| !matches!(gap.cause, GapCause::NotRecording | GapCause::Evicted)),
             incomplete: latest
                 .iter()
                 .filter(|it| it.losses().next().is_some())

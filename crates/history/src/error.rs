@@ -216,6 +216,7 @@ impl Display for Gap {
             GapCause::NotRecording => "recording was off",
             GapCause::Unwritable => "the store's disk was full or failed",
             GapCause::Damaged => "the log is damaged there",
+            GapCause::Evicted => return out.write_str("steps that the full timeline has dropped"),
             GapCause::Dropped => "they were to rebuildable files",
         };
         write!(out, "changes{by} that were not recorded ({cause})")

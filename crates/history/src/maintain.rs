@@ -86,7 +86,8 @@ impl History {
             let _ = self.with_index(|index| index.latest_start().map(|time| found = time));
             found
         };
-        let newest_dropped_ns = self.store.collect(&self.limits(), latest_step_ns)?;
+        let forget = |steps: &_, gap| self.with_index(|index| index.forget(steps, gap));
+        let newest_dropped_ns = self.store.collect(&self.limits(), latest_step_ns, &forget)?;
         if newest_dropped_ns
             .zip(self.start.get())
             .is_some_and(|(time_ns, start)| time_ns >= start.time_ns)

@@ -143,6 +143,9 @@ pub(crate) struct Segment {
     /// The records of rebuildable files have been dropped from it.
     #[n(3)]
     pub is_thinned: bool,
+    /// So have the commands that destroyed nothing of value.
+    #[n(4)]
+    pub is_sifted: Option<bool>,
 }
 
 /// Where some bytes are.
@@ -276,6 +279,9 @@ pub enum GapCause {
     /// They were to rebuildable files, whose records have made room.
     #[n(3)]
     Dropped,
+    /// Whole steps have made room.
+    #[n(4)]
+    Evicted,
 }
 
 /// How much a history keeps.

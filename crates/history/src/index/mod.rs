@@ -12,7 +12,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, pa
 pub use queries::Entry;
 
 use crate::error::{Error, Result};
-use crate::record::{Event, NO_STEP, Position};
+use crate::record::{Event, Gap, GapCause, NO_STEP, Position};
 use crate::store::{Store, frames};
 
 /// With the version of its tables. Another version has another name, and is simply not read.
@@ -43,8 +43,11 @@ impl Index {
         let db = Connection::open_with_flags_and_vfs(&path, flags, vfs::name())?;
         db.busy_timeout(Duration::from_secs(10))?;
         db.execute_batch(
-            "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY",
+            "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA temp_store = MEMORY",
         )?;
+        if path.metadata()?.len() == 0 {
+            db.execute_batch("PRAGMA auto_vacuum = FULL")?;
+        }
         db.execute_batch(TABLES)?;
         Ok(Index { db, inode })
     }
@@ -65,6 +68,18 @@ impl Index {
         store.notify(format!("{why}. It has been set aside, and is made again from the log"));
         let _ = std::fs::rename(store.path(NAME), store.path(format!("{NAME}.damaged")));
         let _ = std::fs::remove_file(store.path(format!("{NAME}-journal")));
+    }
+
+    /// For steps that the log is about to drop, leaving a gap at that position.
+    pub fn forget(&mut self, steps: &rustc_hash::FxHashSet<u64>, position: Position) -> Result<()> {
+        let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for id in steps {
+            db.prepare_cached("DELETE FROM steps WHERE id = ?")?.execute([id])?;
+            db.prepare_cached("DELETE FROM summaries WHERE id = ?")?.execute([id])?;
+        }
+        let gap = Gap { cause: GapCause::Evicted, caller: None, command: None };
+        db.execute("REPLACE INTO gaps VALUES (?, ?)", params![position.0, frames::encode(gap)])?;
+        Ok(db.commit()?)
     }
 
     /// Takes in the records before `end`, and forgets those that the log has dropped.

@@ -1,16 +1,12 @@
 //! Keeping the store within its limits. Dropping bytes takes only a listing, and so needs no room.
 
-use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use rustc_hash::FxHashSet;
-
-use super::segments::decode;
-use super::{KEPT_DIR, LOG_DIR, Rank, Store, frames};
+use super::{KEPT_DIR, LOG_DIR, Rank, Store};
 use crate::error::Result;
 use crate::file::now_ns;
-use crate::record::{Event, GapCause, Limits, NO_STEP, Position, Record};
+use crate::record::Limits;
 
 const DAY_NS: i64 = 24 * 60 * 60 * 1_000_000_000;
 
@@ -105,6 +101,7 @@ impl Store {
         &self,
         limits: &Limits,
         latest_step_ns: impl FnOnce() -> Option<i64>,
+        forget: super::Forget<'_>,
     ) -> Result<Option<i64>> {
         // The bytes of a transaction that is under way must stay until it has ended.
         if self.path(super::JOURNAL_NAME).exists() {
@@ -144,6 +141,9 @@ impl Store {
         round.drop_some(u64::MAX, |kept| counts(kept) && kept.file.bytes > limit);
         if round.drop_some(over(&round), |kept| kept.rank <= Rank::Spare) > 0 {
             self.thin_segments()?;
+            if self.bytes_of_records() > limits.bytes / 4 {
+                self.sift_segments(limits.bytes / 8, forget)?;
+            }
             self.drop_segments(|_, bytes| bytes > limits.bytes / 4)?;
         }
         if over(&round) > 0 {
@@ -191,30 +191,6 @@ impl Store {
         }
         Ok(())
     }
-
-    /// Drops the records of rebuildable files from the closed segments, so that builds do not push
-    /// other steps out of the log.
-    fn thin_segments(&self) -> Result<()> {
-        for first in self.segments()?.into_iter().rev().skip(1) {
-            let (path, mut head) = (self.segment_path(first), [0; 256]);
-            let length = File::open(&path)?.read_at(&mut head, 0)?;
-            let header = decode(&head[..length], first, Position(0)).into_iter().next();
-            if header
-                .is_some_and(|it| matches!(it.record.event, Event::Segment(it) if it.is_thinned))
-            {
-                break;
-            }
-            let (written, unfinished) = (path.metadata()?.modified()?, self.path("thinned"));
-            let _ = std::fs::remove_file(&unfinished);
-            let file =
-                File::options().write(true).create_new(true).mode(0o400).open(&unfinished)?;
-            file.write_all_at(&thinned(&std::fs::read(&path)?, first), 0)?;
-            file.set_modified(written)?;
-            file.sync_all()?;
-            std::fs::rename(unfinished, path)?;
-        }
-        Ok(())
-    }
 }
 
 fn last_written_ns(segment: &Stored) -> i64 {
@@ -243,21 +219,4 @@ fn start_of_recent(
         start = file.time_ns;
     }
     start
-}
-
-/// Each step that loses records gets one gap in their place.
-fn thinned(segment: &[u8], first: Position) -> Vec<u8> {
-    let (mut bytes, mut noted) = (Vec::new(), FxHashSet::default());
-    for entry in decode(segment, first, Position(0)) {
-        let mut record = entry.record;
-        match &mut record.event {
-            Event::Segment(header) => header.is_thinned = true,
-            Event::Failed(_) => continue,
-            _ if record.rebuildable.is_none() => {}
-            _ if record.step == NO_STEP || !noted.insert(record.step) => continue,
-            _ => record = Record::new(record.step, Event::gap(GapCause::Dropped)),
-        }
-        frames::append(&mut bytes, entry.position.0, entry.time_ns, &[record][..]);
-    }
-    bytes
 }

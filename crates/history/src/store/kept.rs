@@ -86,6 +86,10 @@ impl Rank {
         RANKS.get(usize::from(number)).copied()
     }
 
+    pub(super) fn of_pack(id: u64) -> Option<Rank> {
+        Rank::numbered(id as u8 & 7)
+    }
+
     /// From the name of a unit.
     pub(super) fn of_name(name: &OsStr) -> Option<Rank> {
         Rank::numbered(name.as_encoded_bytes().first()?.checked_sub(b'0')?)

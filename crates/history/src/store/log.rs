@@ -169,7 +169,7 @@ impl Log<'_> {
 
     fn header(&self, previous: Option<Position>) -> Record {
         let Tail { last_step, limits, .. } = *self.tail;
-        let header = Segment { previous, last_step, limits, is_thinned: false };
+        let header = Segment { previous, last_step, limits, ..Segment::default() };
         Record::new(NO_STEP, Event::Segment(header))
     }
 

@@ -7,6 +7,7 @@ mod identity;
 mod kept;
 mod log;
 mod segments;
+mod thin;
 
 use std::fs::DirBuilder;
 use std::io::ErrorKind;
@@ -22,6 +23,7 @@ pub use identity::stores_last_seen_at;
 pub(crate) use kept::{Rank, Unit};
 pub(crate) use log::{Ending, Log};
 pub(crate) use segments::Entry;
+pub(crate) use thin::Forget;
 
 use crate::error::{At, Error, Result};
 

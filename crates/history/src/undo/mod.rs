@@ -75,6 +75,29 @@ impl History {
         options: &UndoOptions<'_>,
         verifies: bool,
     ) -> Result<Plan> {
+        let plan = self.plan(request, options, verifies);
+        let caller = match request {
+            UndoRequest::Back => options.only_caller.or(Some(options.caller)),
+            UndoRequest::Latest => options.only_caller,
+            _ => return plan,
+        };
+        // A step that began earlier and has since removed what the newest one wrote is the later one.
+        if let Err(Error::Conflict(conflict)) = &plan
+            && let Conflict { obstacle: Obstacle::Removed, by: Some(step), .. } = &**conflict
+            && caller.is_none_or(|caller| caller == step.caller)
+            && self.select(request, options)?.steps.iter().all(|it| step.id < it.step.id)
+        {
+            return self.plan(&UndoRequest::Steps(step.id, step.id), options, verifies);
+        }
+        plan
+    }
+
+    fn plan(
+        &self,
+        request: &UndoRequest,
+        options: &UndoOptions<'_>,
+        verifies: bool,
+    ) -> Result<Plan> {
         let selected = self.select(request, options)?;
         let replay = Replay::load(&self.tree, &self.store, selected.from, Care::Exact)?;
         let mut selection: Selection = selected.steps.iter().map(|entry| entry.step.id).collect();

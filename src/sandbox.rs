@@ -22,12 +22,13 @@ pub fn is_inner_half(process: &Lineage) -> bool {
     })
 }
 
-/// Whether a process is called as in `some-sandbox … -- COMMAND`. Before and after its command
+/// Whether a process is `bwrap`, or is called as in `some-sandbox … -- COMMAND`. Before and after its command
 /// runs, nothing else tells a wrapper from another program.
 pub fn is_launcher(process: &Lineage) -> bool {
     let [program, words @ .., _] = process.arguments() else { return false };
     let name = Path::new(program).file_name().unwrap_or_default();
-    name.as_encoded_bytes().ends_with(b"sandbox") && words.iter().any(|word| word == "--")
+    name == "bwrap"
+        || (name.as_encoded_bytes().ends_with(b"sandbox") && words.iter().any(|word| word == "--"))
 }
 
 /// Whether `parent` only wraps `child`.

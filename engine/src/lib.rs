@@ -26,6 +26,7 @@ mod point;
 mod receipt;
 mod redact;
 mod references;
+mod review;
 mod search;
 mod source;
 mod stale;

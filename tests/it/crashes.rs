@@ -37,9 +37,11 @@ fn spoil_each(request: &str, calls: &[&str], fault: &str) -> usize {
     stopped
 }
 
-const STEPS: [&str; 8] = [
+const STEPS: [&str; 10] = [
     "write",
+    "pwrite64",
     "fsync",
+    "fdatasync",
     "renameat2",
     "?rename,?renameat",
     "unlinkat",
@@ -94,7 +96,7 @@ fn kills_at_random_moments_change_all_or_nothing() {
 fn recovery_spares_and_reports_what_has_changed_since() {
     let project = Project::new().with("../request", MANY);
     let script = format!(
-        "{SET_UP}; strace -o /dev/null -e inject=mkdirat:signal=KILL lensfs edit < ../request 2> /dev/null || true
+        "{SET_UP}; strace -o /dev/null -e inject=renameat2:signal=KILL:when=9 lensfs edit < ../request 2> /dev/null || true
         echo later >> a; echo taken > gone; lensfs cat .@history 2>&1 | sed 's/[0-9]*s ago //'; echo 1 | lensfs edit .@undo > /dev/null; cat a b gone lensfs-recovered-* twin; ls -A | xargs"
     );
     assert_eq!(

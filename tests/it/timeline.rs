@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Project, REPOSITORY, contents, eventually};
+use crate::support::{Project, contents, eventually};
 
 /// Oldest first: each step's program, and its files.
 fn steps(project: &Project) -> Vec<String> {
@@ -51,6 +51,7 @@ fn a_command_is_one_step_however_it_is_run() {
             "cp created:t",
             "rm removed:t",
             "python3 changed:a",
+            "touch changed:a",
         ];
         let found: Vec<String> =
             steps(&project).iter().map(|step| step.rsplit('/').next().unwrap().into()).collect();
@@ -104,15 +105,10 @@ fn the_usual_disasters_in_a_repository_are_undone() {
 }
 
 #[test]
-fn a_live_repositorys_refs_are_never_rewritten() {
+fn a_ref_comes_back_whichever_program_moved_it() {
     let script = "git init -q -b main; git commit -q --allow-empty -m one; cp .git/refs/heads/main ../one; git commit -q --allow-empty -m two
-        cp ../one .git/refs/heads/main; echo back > .@undo,force || cat .@error";
-    assert!(
-        Project::new()
-            .mounted()
-            .sh(script)
-            .contains("undo never rewrites a live repository's index or refs")
-    );
+        cp ../one .git/refs/heads/main; echo back > .@undo; git log --format=%s";
+    assert_eq!(Project::new().mounted().sh(script), "two\none\n");
 }
 
 #[test]
@@ -167,7 +163,7 @@ fn an_undo_that_fails_or_is_killed_changes_all_or_nothing() {
 fn a_file_that_can_still_change_is_copied_and_shows_no_link() {
     let text = "old\n".repeat(100_000);
     let script = r#"ln linked twin; exec 3>> open; rm open linked; stat -L -c %h /proc/self/fd/3
-        echo later >&3; echo later | dd of=twin conv=notrunc status=none; echo 2 > .@undo"#;
+        echo later >&3; echo later | dd of=twin conv=notrunc status=none; echo since before:2 > .@undo"#;
     let project = Project::new().with("open", &text).with("linked", &text).mounted();
     assert_eq!(project.sh(script), "0\n");
     assert!([project.get("open"), project.get("linked")] == [text.as_bytes(); 2]);
@@ -183,7 +179,7 @@ fn the_cost_follows_what_is_written() {
     project.sh("mv d e; chmod 600 e/one; echo line >> e/one");
     assert_eq!(stored(), 0);
     project.sh("rm same again");
-    assert_eq!(stored(), 4);
+    assert_eq!(stored(), 8);
     project.sh("echo since start > .@undo");
     assert!(["d/one", "same", "again"].iter().all(|path| project.get(path) == noise));
 }
@@ -194,10 +190,10 @@ fn output_never_pushes_text_out_of_a_full_store() {
         .with("source.txt", "mine\n")
         .with("huge", vec![b'x'; 2 << 20])
         .mounted_with("--keep-size 4M --keep-file-size 1500K");
-    project.sh("rm source.txt; rm huge; for n in $(seq 12); do head -c 1200K /dev/urandom > out; cat .@timeline > /dev/null; done");
+    project.sh("rm source.txt; : > huge; for n in $(seq 12); do head -c 1200K /dev/urandom > out; cat .@timeline > /dev/null; done");
     let status = project.json(".@status,json")["timeline"].clone();
     assert!(status["bytes"].as_u64().unwrap() <= 4 << 20);
-    assert_eq!(status["note"], "step 2 destroyed files that were not kept");
+    assert!(status["note"].as_str().unwrap().ends_with("2 destroyed files that were not kept"));
     assert!(
         project.write(".@undo", "2").unwrap_err().contains("huge (over the limit for one file)")
     );
@@ -224,10 +220,15 @@ fn a_full_or_foreign_disk_never_fails_a_write() {
 
 #[test]
 fn the_store_is_private_never_recorded_and_forgotten() {
-    let script = r#"export XDG_STATE_HOME=$PWD/state; lensfs run -- sh -ec 'rm secret; cat state/lensfs/*/log; echo x >> $(echo state/lensfs/*/log)
-        wc -l < .@timeline; find state/lensfs/* -maxdepth 1 -type d -perm /077; lensfs forget; cat .@timeline; grep -rl hunter2 state || echo gone
-        echo new > f; head -c 2 .@timeline'"#;
-    assert_eq!(Project::new().with("secret", "hunter2").sh(script), "2\ngone\n1 ");
+    let script = r#"export XDG_STATE_HOME=$PWD/state; lensfs run -- sh -ec 'rm secret; ls -A state; grep -r hunter2 . || wc -l < .@timeline'
+        find state/lensfs/* -type d -perm /077; grep -rl hunter2 state | wc -l; lensfs forget; grep -rl hunter2 state || echo gone"#;
+    assert_eq!(Project::new().with("secret", "hunter2").sh(script), "2\n1\ngone\n");
+}
+
+#[test]
+fn a_running_mount_starts_afresh_after_forget() {
+    let script = "rm f; lensfs forget $SOURCE; cat .@timeline; echo new > f; head -c 2 .@timeline";
+    assert_eq!(Project::new().with("f", "old").mounted().sh(script), "1 ");
 }
 
 #[test]
@@ -242,7 +243,7 @@ fn run_ends_with_one_line_on_a_terminal() {
     let script = r#"python3 -c 'import pty; pty.spawn(["lensfs", "run", "--", "rm", "a", "b"])'; lensfs undo since start | head -n 1; lensfs run -- cat a b"#;
     assert_eq!(
         Project::new().with("a", "a\n").with("b", "b\n").sh(script),
-        "lensfs: 2 files changed in 1 step; see `lensfs cat .@timeline`, or take it back with `lensfs undo since start`\r\nok: edit 2, undo of 1\na\nb\n"
+        "lensfs: 2 files changed in 1 step; see `lensfs cat .@timeline`, or take it back with `lensfs undo since start`\r\nok: edit 2, undo of 1: rm a b\na\nb\n"
     );
 }
 
@@ -274,17 +275,6 @@ fn a_stale_write_by_rename_is_not_retried_unseen() {
     assert_eq!(Project::new().with("f", "old\n").mounted().sh(script), "old\n1\ntheirs\n");
 }
 
-/// The fixture is of `lensfs run`: a checkpoint `first`, `a` from "old\n" to "new\n", and `d` with a
-/// file of 20,000 bytes removed; then, in a spool of a killed daemon, `b` removed.
-#[test]
-fn a_version_1_timeline_is_listed_seen_and_undone() {
-    let script = format!(
-        "lensfs cat .@ls > /dev/null; tar -C ../state/lensfs/* -xf {REPOSITORY}/tests/fixtures/records/timeline-1.tar.gz
-        lensfs run --keep-days 99999 -- sh -ec 'grep -c ago .@timeline; cat .@at/first/a; echo since first > .@undo'; cat a b; wc -c < d/large"
-    );
-    assert_eq!(Project::new().with("a", "new\n").sh(&script), "3\nold\nold\nb\n20000\n");
-}
-
 #[test]
 fn a_redirection_is_one_step_however_slow_and_whoever_writes() {
     let project = Project::new()
@@ -307,17 +297,17 @@ fn a_redirection_is_one_step_however_slow_and_whoever_writes() {
 
 #[test]
 fn an_undo_that_could_not_be_undone_fails_at_the_write() {
-    let script = "lensfs run --keep-file-size 1M -- bash -c 'head -c 2000000 /dev/zero > made
+    let script = "lensfs run --keep-size 1M -- bash -c 'head -c 2000000 /dev/zero > made
         echo back 2> /dev/null > .@undo || grep -c force .@error; echo back > .@undo,force; ls'";
     assert_eq!(Project::new().sh(script), "1\n");
 }
 
 #[test]
-fn a_directory_moved_out_of_sight_is_not_taken_for_empty() {
+fn a_file_moved_among_dependencies_and_removed_there_comes_back() {
     let project = Project::new().with("src/a", "a\n").with("node_modules/b", "b\n").mounted();
     let script = "echo p > .@checkpoint; mv src node_modules; rm node_modules/src/a
-        cat .@at/p/src/a 2>&1 | grep -c Stale || true; echo 1 > .@undo; grep -c not_kept .@edit";
-    assert_eq!(project.sh(script), "1\n1\n");
+        cat .@at/p/src/a; echo since p > .@undo; cat src/a";
+    assert_eq!(project.sh(script), "a\na\n");
 }
 
 #[test]

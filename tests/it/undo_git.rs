@@ -191,7 +191,8 @@ fn refreshing_the_index_is_no_step() {
 fn a_refreshed_index_is_not_in_the_way() {
     let repository = Repository::new(Format::Loose, DIRTY);
     let before = repository.outside("state");
-    repository.inside("git commit -qam third; touch -d yesterday dir/c; git status; undo back");
+    repository
+        .inside("git commit -qam third; touch -d yesterday $SOURCE/dir/c; git status; undo back");
     repository.assert_state(&before);
 }
 

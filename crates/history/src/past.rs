@@ -121,7 +121,8 @@ impl Past {
         let (Found { stat, node, live_path, mut body }, replay) = self.find(path)?;
         // The log has seen it only after the point, or never.
         let is_first_sight = node.is_none_or(|node| replay[node].born.is_none());
-        if stat.has_bytes() && is_first_sight && stat.changed_ns > self.point.time_ns {
+        let changed_ns = node.and_then(|it| replay[it].first_changed_ns).unwrap_or(stat.changed_ns);
+        if stat.has_bytes() && is_first_sight && changed_ns > self.point.time_ns {
             body = Err(Loss::Outside);
         }
         Ok(PastFile {

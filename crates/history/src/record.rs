@@ -128,6 +128,9 @@ pub(crate) enum Event {
     /// The records before this one, in the same frame, are a whole history of version 1.
     #[n(14)]
     Migrated,
+    /// The file at this path has been rewritten into a new inode, and is still the same file.
+    #[n(15)]
+    Renumber(#[n(0)] StoredPath),
 }
 
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]

@@ -17,7 +17,6 @@ use lensfs_syntax::Parser;
 use lensfs_tree::Tree;
 
 pub use reading::{Answer, Node};
-pub(crate) use undoing::Restored;
 pub use upkeep::{forget, recover};
 pub use writing::{Applied, Draft, Opening};
 

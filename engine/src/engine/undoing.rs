@@ -8,12 +8,14 @@ use lensfs_history::{
 };
 
 use crate::budget::Budget;
-use crate::edit::{ATTEMPTS, Change};
+use crate::edit::ATTEMPTS;
 use crate::escapes::encode;
 use crate::failure::{Failure, Result, fail};
 use crate::git;
-use crate::history::{loaded, patience};
+use crate::history::patience;
 use crate::limits::QUERY_TIME;
+use crate::receipt::Restored;
+use crate::review::loaded;
 use crate::scan::show_path;
 use crate::source::Globs;
 use crate::state::State;
@@ -26,23 +28,6 @@ const MOST_REFS: usize = 8;
 const COMMAND_BYTES: usize = 100;
 /// Leaves room for the rest of a file's name.
 const LONGEST_GLOBS: usize = 200;
-
-/// What an undo did, or for a dry run would do.
-#[derive(Default)]
-pub struct Restored {
-    pub id: Option<u64>,
-    pub undoes: (u64, u64),
-    /// That of the step, if it is one command.
-    pub command: Option<String>,
-    pub changes: Vec<Change>,
-    /// Directories, and files that are not shown as changes.
-    pub others: Vec<FileRow>,
-    /// Every path that it changed, and those that are new, outermost first.
-    pub changed: Vec<PathBuf>,
-    pub made: Vec<PathBuf>,
-    pub notes: Vec<String>,
-    pub warnings: Vec<String>,
-}
 
 pub struct Undoing<'a> {
     pub state: &'a State,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::Engine;
-use super::undoing::{Restored, Undoing};
+use super::undoing::Undoing;
 use crate::budget::{Budget, Request};
 use crate::callers::LastError;
 use crate::document::hash;
@@ -17,7 +17,7 @@ use crate::edit::{
 use crate::failure::{Failure, InFile, Result, fail};
 use crate::limits::{LOCK_TIME, MIB, REQUEST_BYTES};
 use crate::name::{Subject, Target, decode};
-use crate::receipt::Receipt;
+use crate::receipt::{Receipt, Restored};
 use crate::source::Loaded;
 use crate::views::{self, Accepts, Writing};
 use lensfs_history::UndoRequest;

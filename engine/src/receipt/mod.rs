@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::edit::patch::{Style, patch};
 use crate::edit::{Change, Outcome};
-use crate::engine::Restored;
 use crate::lines;
 use crate::scan::{Encoding, counted, show, show_path};
 use crate::search::Hit;
@@ -65,6 +64,23 @@ struct FileRow {
     /// It is a directory, or too large to read for a receipt.
     #[serde(default, rename = "uncounted", skip_serializing_if = "std::ops::Not::not")]
     is_uncounted: bool,
+}
+
+/// What an undo did, or for a dry run would do.
+#[derive(Default)]
+pub struct Restored {
+    pub id: Option<u64>,
+    pub undoes: (u64, u64),
+    /// That of the step, if it is one command.
+    pub command: Option<String>,
+    pub changes: Vec<Change>,
+    /// Directories, and files that are not shown as changes.
+    pub others: Vec<lensfs_history::FileRow>,
+    /// Every path that it changed, and those that are new, outermost first.
+    pub changed: Vec<std::path::PathBuf>,
+    pub made: Vec<std::path::PathBuf>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Receipt {

@@ -20,7 +20,8 @@ const NAME: &str = "index-1";
 const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS progress(one INTEGER PRIMARY KEY, first INTEGER, end INTEGER);
     CREATE TABLE IF NOT EXISTS steps(id INTEGER PRIMARY KEY, first INTEGER, last INTEGER,
-        ended_ns INTEGER, caller TEXT, is_edit INTEGER, is_undo INTEGER, class INTEGER, label BLOB);
+        ended_ns INTEGER, caller TEXT, is_edit INTEGER, is_undo INTEGER, class INTEGER, label BLOB,
+        seen INTEGER);
     CREATE INDEX IF NOT EXISTS undos ON steps(id) WHERE is_undo;
     CREATE INDEX IF NOT EXISTS unsummarized ON steps(id) WHERE class IS NULL;
     CREATE TABLE IF NOT EXISTS summaries(id INTEGER PRIMARY KEY, counts BLOB, summary BLOB);
@@ -111,7 +112,7 @@ impl Index {
                 match &record.event {
                     Event::Step(step) => db
                         .prepare_cached(
-                            "INSERT INTO steps VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, NULL, ?7)
+                            "INSERT INTO steps VALUES (?1, ?2, ?2, ?3, ?4, ?5, ?6, NULL, ?7, ?2)
                              ON CONFLICT(id) DO UPDATE SET caller = ?4, label = ?7",
                         )?
                         .execute(params![
@@ -129,19 +130,20 @@ impl Index {
                     Event::Gap(gap) if record.step == NO_STEP => db
                         .prepare_cached("REPLACE INTO gaps VALUES (?, ?)")?
                         .execute(params![position, frames::encode(gap)]),
+                    // A later look at a file is no change, but the step's summary may gain by it.
                     Event::Observe { .. } => {
-                        latest.entry(record.step).or_insert((position, 0)).0 = position;
+                        latest.entry(record.step).or_insert((0, 0, 0)).2 = position;
                         Ok(0)
                     }
                     _ => {
-                        latest.insert(record.step, (position, time_ns));
+                        latest.insert(record.step, (position, time_ns, position));
                         Ok(0)
                     }
                 }?;
             }
-            for (id, (last, time_ns)) in latest {
-                db.prepare_cached("UPDATE steps SET last = ?, ended_ns = max(ended_ns, ?), class = NULL WHERE id = ?")?
-                    .execute(params![last, time_ns, id])?;
+            for (id, (last, time_ns, seen)) in latest {
+                let sql = "UPDATE steps SET last = max(last, ?), ended_ns = max(ended_ns, ?), seen = ?, class = NULL WHERE id = ?";
+                db.prepare_cached(sql)?.execute(params![last, time_ns, seen, id])?;
             }
         }
         if first > known_first {

@@ -13,14 +13,16 @@ use crate::record::{Gap, Position, Step};
 use crate::store::frames;
 use crate::summary::{Class, Summary};
 
-const COLUMNS: &str = "SELECT first, last, ended_ns, class, label FROM steps";
+const COLUMNS: &str = "SELECT first, last, ended_ns, class, label, seen FROM steps";
 const LISTED: &str = "(is_edit OR ifnull(class, 0) = 0) AND last >= ?1 AND (?2 IS NULL OR caller = ?2) AND (is_edit OR NOT ?3)";
 
 pub struct Entry {
     pub step: Step,
-    /// Of its first record, and of its last.
+    /// Of its first record, and of its last change.
     pub first: Position,
     pub last: Position,
+    /// Of its last record of any kind.
+    seen: u64,
     pub ended_ns: i64,
     pub class: Option<Class>,
 }
@@ -30,6 +32,7 @@ fn entry(row: &Row<'_>) -> Result<Entry> {
     Ok(Entry {
         first: Position(row.get(0)?),
         last: Position(row.get(1)?),
+        seen: row.get(5)?,
         ended_ns: row.get(2)?,
         class: row.get::<_, Option<usize>>(3)?.and_then(|class| classes.get(class).copied()),
         step: minicbor::decode(&row.get::<_, Vec<u8>>(4)?)?,
@@ -113,11 +116,11 @@ impl Index {
     /// Each holds only if its step has not gone on meanwhile.
     pub fn set_summaries(&mut self, all: &[(Entry, Summary, Class)]) -> Result<()> {
         let db = self.db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        for (Entry { step, last, .. }, summary, class) in all {
+        for (Entry { step, seen, .. }, summary, class) in all {
             db.prepare_cached("REPLACE INTO summaries VALUES (?, NULL, ?)")?
                 .execute(params![step.id, frames::encode(summary)])?;
-            db.prepare_cached("UPDATE steps SET class = ? WHERE id = ? AND last = ?")?
-                .execute(params![*class as u8, step.id, last.0])?;
+            db.prepare_cached("UPDATE steps SET class = ? WHERE id = ? AND seen = ?")?
+                .execute(params![*class as u8, step.id, seen])?;
         }
         Ok(db.commit()?)
     }

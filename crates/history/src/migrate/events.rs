@@ -104,7 +104,18 @@ fn add_rewrites(group: &[OldChange], events: &mut Vec<Event>) {
     let shared = in_place().filter(|(old, _)| old.stat.links > 1);
     events.extend(shared.map(|(old, _)| old.observed(&old.path)));
     for (change, (old, new)) in group.iter().filter_map(|it| Some((it, it.both()?))) {
-        if !change.is_in_place {
+        if !change.is_in_place
+            && old.stat.links == 1
+            && old.bytes.is_some()
+            && old.stat.kind() == new.stat.kind()
+        {
+            events.extend([
+                old.written(),
+                Event::Renumber(old.path.clone()),
+                new.observed(&old.path),
+            ]);
+            continue;
+        } else if !change.is_in_place {
             events.push(old.removed());
             events.extend(change.created(&old.path));
             continue;

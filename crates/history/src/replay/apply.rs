@@ -75,6 +75,14 @@ impl Replay {
                 let node = self.see_file(path, &file);
                 self.node_mut(node).close(content);
             }
+            Event::Renumber(path) => {
+                let dir = self.dir_above(&path);
+                let dentry = self.child(dir, path.file_name().unwrap_or_default());
+                if let Some(node) = dentry.and_then(|dentry| self[dentry].node()) {
+                    let id = std::mem::take(&mut self.node_mut(node).id);
+                    self.by_inode.remove(&id.inode);
+                }
+            }
             Event::Hash(file, hash) => {
                 if let Some(node) = self.node_of(file.id) {
                     self.node_mut(node).held_hash = Some((file, hash));

@@ -36,7 +36,7 @@ impl Replay {
         from: Position,
         care: Care,
     ) -> Result<Replay> {
-        let mut replay = Replay::new(tree.clone(), store.clone(), from);
+        let mut replay = Replay::new(tree.clone(), store.clone(), from, care);
         replay.advance(store.end()?)?;
         replay.settle(care, Vec::new())?;
         if care == Care::Exact {

@@ -82,6 +82,7 @@ struct Touched {
 pub struct Replay {
     pub tree: Arc<Tree>,
     pub store: Arc<Store>,
+    care: Care,
     pub start: Time,
     /// Of the first record that has not been played.
     pub end: Position,
@@ -130,10 +131,11 @@ impl Dentry {
 }
 
 impl Replay {
-    fn new(tree: Arc<Tree>, store: Arc<Store>, from: Position) -> Replay {
+    fn new(tree: Arc<Tree>, store: Arc<Store>, from: Position, care: Care) -> Replay {
         Replay {
             tree,
             store,
+            care,
             start: time_of(from) - 2,
             end: from,
             steps: FxHashMap::default(),

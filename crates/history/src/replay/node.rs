@@ -30,6 +30,8 @@ pub struct Node {
     pub is_complete: bool,
     /// How many names it was last known to have.
     pub links: u32,
+    /// When its inode had last changed, as it was first seen.
+    pub first_changed_ns: Option<i64>,
     pub(super) is_held: bool,
     pub(super) held_hash: Option<(FileStat, Hash)>,
 }
@@ -81,6 +83,7 @@ impl Node {
             children: FxHashMap::default(),
             is_complete: false,
             links: 0,
+            first_changed_ns: None,
             is_held: false,
             held_hash: None,
         }
@@ -167,6 +170,7 @@ impl Node {
                 self.modify_outside(start, !last.has_bytes_of(now));
             }
         }
+        self.first_changed_ns.get_or_insert(now.changed_ns);
         (self.current().stat, self.links) = (Some(*now), now.links);
     }
 
@@ -206,12 +210,14 @@ impl Replay {
         for (index, Version { image, .. }) in node.versions.iter().enumerate().skip(version) {
             match image {
                 _ if wanted.is_empty() => break,
-                // The file itself is better than a copy, which may have been dropped.
+                // For an undo, the file itself is better than a copy, which may be damaged.
                 Some(Content::Copied(_)) if self.serves_itself(node, index) => {}
                 Some(Content::Copied(copy)) if self.store.has_pack(copy.pack) => {
                     fill(&mut wanted, 0..copy.length, Source::Copy(*copy, 0))
                 }
-                Some(Content::Copied(_)) => loss = Some(Loss::StoreFull),
+                Some(Content::Copied(_)) if index < node.latest() || node.names.is_empty() => {
+                    loss = Some(Loss::StoreFull)
+                }
                 Some(Content::Lost(why)) => loss = Some(*why),
                 _ => {}
             }
@@ -242,7 +248,7 @@ impl Replay {
     }
 
     fn serves_itself(&self, node: &Node, version: usize) -> bool {
-        version == node.latest() && !node.names.is_empty()
+        self.care == super::Care::Exact && version == node.latest() && !node.names.is_empty()
     }
 
     /// With the time of modification. `None` if nothing has seen that version.

@@ -276,7 +276,23 @@ impl<'a> Preparation<'a> {
         if is_update && !staged.is_exact {
             return Err(Errno::NOTSUP.into());
         }
-        events.insert(0, removal);
+        match (removal, events.last().cloned()) {
+            (Event::Remove { file, xattrs, content, .. }, Some(seen @ Event::Observe { .. }))
+                if is_update && file.kind() == staged.file.kind() && content != Content::Held =>
+            {
+                let (named, length) = (Some(StoredPath::from(path)), file.size);
+                let set = (xattrs != new.attributes.xattrs).then(|| Event::SetAttributes {
+                    path: named.clone(),
+                    file,
+                    xattrs,
+                    sets_time: false,
+                });
+                let write = Event::Write { path: named, file, offset: 0, length, content };
+                events =
+                    set.into_iter().chain([write, Event::Renumber(path.into()), seen]).collect();
+            }
+            (removal, _) => events.insert(0, removal),
+        }
         self.swapped.insert(path, staged.file);
         self.push(path, Move::Swap { slot: StoredPath(slot), old, new: staged.file }, events);
         Ok(())

@@ -84,7 +84,7 @@ fn dispose(
     slot: &Path,
     old: &Outgoing,
 ) -> Result<Option<&'static str>> {
-    const WROTE: Option<&str> = Some("wrote to {} meanwhile");
+    const WROTE: Option<&str> = Some("wrote to {} during the edit");
     let Some(now) = site.stat(slot)? else { return Ok(None) };
     let is_last_name = now.kind().is_file() && now.links == 1;
     let file = is_last_name.then(|| site.open(slot).ok()).flatten();

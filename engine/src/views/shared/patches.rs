@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::edit::patch::{Style, patch, patch_below};
 use crate::edit::{Change, repository};
 use crate::failure::{Result, fail};
-use crate::history::StepChanges;
+use crate::review::StepChanges;
 use crate::scan::{hidden, show, show_path};
 use crate::views::{Context, Output};
 

@@ -79,7 +79,7 @@ impl StepOptions {
 /// With their counts, as far as there is time.
 pub fn described(ids: &[u64], context: &Context<'_>) -> Result<Vec<Described>> {
     let mut steps = context.state.history.describe(ids)?;
-    crate::history::count(&mut steps, context.state, &Budget::of(COUNTING_TIME)).map(|()| steps)
+    crate::review::count(&mut steps, context.state, &Budget::of(COUNTING_TIME)).map(|()| steps)
 }
 
 impl Steps {

@@ -101,11 +101,11 @@ fn recovery_spares_and_reports_what_has_changed_since() {
     );
     assert_eq!(
         project.sh(&script),
-        "lensfs: recovered: an interrupted edit of 8 files was rolled back
-lensfs: spared: gone has been taken since; the old file is now lensfs-recovered-1-3
+        "lensfs: recovered: an interrupted edit of 9 files was rolled back
+lensfs: spared: gone has been taken since; the old file is now lensfs-recovered-1-5
 lensfs: spared: a has changed since and is left as it is; see .@diff,id=1
 1 +1 -1 a (left by an interrupted edit)
-a\nlater\nb\ntaken\ngone\nlinked\na b dir gone lensfs-recovered-1-3 linked twin x y\n"
+a\nlater\nb\ntaken\ngone\nlinked\na b dir gone lensfs-recovered-1-5 linked twin x y\n"
     );
 }
 

@@ -192,7 +192,7 @@ fn a_refreshed_index_is_not_in_the_way() {
     let repository = Repository::new(Format::Loose, DIRTY);
     let before = repository.outside("state");
     repository
-        .inside("git commit -qam third; touch -d yesterday $SOURCE/dir/c; git status; undo back");
+        .inside("git commit -qam third; git update-index --index-version 4; git status; undo back");
     repository.assert_state(&before);
 }
 

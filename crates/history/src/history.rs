@@ -22,6 +22,8 @@ use crate::transaction::{
 };
 use crate::{LOCK_TIME, migrate};
 
+const INDEX_ROOM: u64 = 1 << 20;
+
 pub struct Options {
     /// For a mount that keeps what commands change.
     pub record: Option<Limits>,
@@ -257,12 +259,14 @@ impl History {
         if end.is_none() {
             return attempt(&mut None, &Index::in_memory);
         }
-        place.take_if(|index| !index.is_in_place(store));
+        // One in memory serves for as long as the disk has no room for a file.
+        let is_full = || store.disk(&Limits::default()).free < INDEX_ROOM;
+        place.take_if(|index| !index.is_in_place(store) && !(index.is_in_memory() && is_full()));
         match attempt(&mut place, &|| Index::open(store)) {
             Err(Error::Os(Errno::NOSPC | Errno::DQUOT | Errno::ROFS)) => {
                 *place = Some(Index::in_memory()?)
             }
-            Err(Error::Index(_)) if store.disk(&Limits::default()).free == 0 => {
+            Err(Error::Index(_)) if is_full() => {
                 *place = Some(Index::in_memory()?)
             }
             Err(error @ Error::Index(_)) => {

@@ -193,6 +193,8 @@ fn group_tops(changes: &mut [FileChange]) {
 impl Review {
     /// `places` are the paths that sandboxes have lately made to mount on.
     pub(crate) fn summary(&mut self, step: &Step, places: &FxHashSet<PathBuf>) -> (Summary, Class) {
+        // What counts as kept is what an undo of this step alone would find.
+        self.replay.horizon = self.replay.start_of(step.id);
         let mut changes = self.all_changes(&Selection::from_iter([step.id]));
         let is_rewriting = changes.iter().any(|change| change.group.is_none() && !change.is_dir());
         let reader = &mut self.replay.reader();

@@ -270,8 +270,8 @@ impl Play<'_> {
 
     fn mark_changes(&mut self, is_one_step: bool) -> Result<(), String> {
         let tree = Snapshot::of(self.source);
-        let most =
-            if is_one_step { usize::from(!tree.is_identical(self.tree())) } else { usize::MAX };
+        // A command that writes the same bytes again is a step too, so that `back` stops at it.
+        let most = if is_one_step { 1 } else { usize::MAX };
         let least = usize::from(tree != *self.tree());
         self.mark(tree, least..=most)
     }

@@ -34,11 +34,6 @@ impl Snapshot {
         Snapshot { entries, inodes, links }
     }
 
-    /// Equal, and with the very same files in the same places.
-    pub fn is_identical(&self, other: &Snapshot) -> bool {
-        self == other && self.inodes == other.inodes
-    }
-
     pub fn is_dir(&self, path: &Path) -> bool {
         self.entries.get(path).is_some_and(|(mode, _)| mode & libc::S_IFMT == libc::S_IFDIR)
     }

@@ -60,6 +60,10 @@ impl Index {
         Ok(Index { db, inode: None })
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        self.inode.is_none()
+    }
+
     /// False once the history has been erased, and for one in memory.
     pub fn is_in_place(&self, store: &Store) -> bool {
         self.inode.is_some() && store.path(NAME).metadata().ok().map(|it| it.ino()) == self.inode

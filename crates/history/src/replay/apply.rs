@@ -43,7 +43,7 @@ impl Replay {
                 self.rebind(dentry, None, None, cause);
                 self.empty(id);
                 let node = self.node_mut(id);
-                node.close(content);
+                node.close(content, cause.time);
                 node.current().xattrs = Some(xattrs);
                 node.is_held |= content == Content::Held;
                 node.links = if node.is_dir() { 0 } else { file.links.saturating_sub(1) };
@@ -73,7 +73,7 @@ impl Replay {
             }
             Event::Observe { path, file, content } => {
                 let node = self.see_file(path, &file);
-                self.node_mut(node).close(content);
+                self.node_mut(node).close(content, cause.time);
             }
             Event::Renumber(path) => {
                 let dir = self.dir_above(&path);

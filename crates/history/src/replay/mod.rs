@@ -84,6 +84,8 @@ pub struct Replay {
     pub store: Arc<Store>,
     care: Care,
     pub start: Time,
+    /// Copies from before this time are not used, just as if the replay had started then.
+    pub horizon: Time,
     /// Of the first record that has not been played.
     pub end: Position,
     /// The steps that began after the start.
@@ -136,6 +138,7 @@ impl Replay {
             tree,
             store,
             care,
+            horizon: 0,
             start: time_of(from) - 2,
             end: from,
             steps: FxHashMap::default(),

@@ -44,6 +44,8 @@ pub(super) struct Version {
     pub xattrs: Option<Xattrs>,
     /// All its bytes, or why they were not kept.
     pub image: Option<Content>,
+    /// When the log told of that.
+    pub image_time: Time,
 }
 
 pub struct Modification {
@@ -175,11 +177,11 @@ impl Node {
     }
 
     /// No write follows without a record.
-    pub(super) fn close(&mut self, content: Content) {
+    pub(super) fn close(&mut self, content: Content, time: Time) {
         let version = self.current();
         version.is_open = false;
         match (content, version.image) {
-            (Content::Copied(_), _) | (Content::Lost(_), None) => version.image = Some(content),
+            (Content::Copied(_), _) | (Content::Lost(_), None) => (version.image, version.image_time) = (Some(content), time),
             _ => {}
         }
     }
@@ -207,9 +209,10 @@ impl Replay {
             let taken = wanted.take(range).into_iter();
             pieces.extend(taken.map(|range| Piece { range, source: source.clone() }));
         };
-        for (index, Version { image, .. }) in node.versions.iter().enumerate().skip(version) {
+        for (index, Version { image, image_time, .. }) in node.versions.iter().enumerate().skip(version) {
             match image {
                 _ if wanted.is_empty() => break,
+                _ if *image_time < self.horizon => {}
                 // For an undo, the file itself is better than a copy, which may be damaged.
                 Some(Content::Copied(_)) if self.serves_itself(node, index) => {}
                 Some(Content::Copied(copy)) if self.store.has_pack(copy.pack) => {

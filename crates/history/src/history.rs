@@ -266,9 +266,7 @@ impl History {
             Err(Error::Os(Errno::NOSPC | Errno::DQUOT | Errno::ROFS)) => {
                 *place = Some(Index::in_memory()?)
             }
-            Err(Error::Index(_)) if is_full() => {
-                *place = Some(Index::in_memory()?)
-            }
+            Err(Error::Index(_)) if is_full() => *place = Some(Index::in_memory()?),
             Err(error @ Error::Index(_)) => {
                 *place = None;
                 Index::set_aside(store, &error);

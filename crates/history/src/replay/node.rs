@@ -181,7 +181,9 @@ impl Node {
         let version = self.current();
         version.is_open = false;
         match (content, version.image) {
-            (Content::Copied(_), _) | (Content::Lost(_), None) => (version.image, version.image_time) = (Some(content), time),
+            (Content::Copied(_), _) | (Content::Lost(_), None) => {
+                (version.image, version.image_time) = (Some(content), time)
+            }
             _ => {}
         }
     }
@@ -209,7 +211,9 @@ impl Replay {
             let taken = wanted.take(range).into_iter();
             pieces.extend(taken.map(|range| Piece { range, source: source.clone() }));
         };
-        for (index, Version { image, image_time, .. }) in node.versions.iter().enumerate().skip(version) {
+        for (index, Version { image, image_time, .. }) in
+            node.versions.iter().enumerate().skip(version)
+        {
             match image {
                 _ if wanted.is_empty() => break,
                 _ if *image_time < self.horizon => {}

@@ -42,10 +42,13 @@ pub fn recover(site: Site<'_>) -> Result<Vec<String>> {
         return finish(site, journal, id);
     }
     let is_of_directory = |planned: &&Planned| match &planned.what {
-        Move::Leave { old: Outgoing { file, .. }, .. } | Move::Arrive { file, .. } => file.kind().is_dir(),
+        Move::Leave { old: Outgoing { file, .. }, .. } | Move::Arrive { file, .. } => {
+            file.kind().is_dir()
+        }
         _ => false,
     };
-    let paths: BTreeSet<_> = journal.moves.iter().filter(|it| !is_of_directory(it)).map(|it| &it.path).collect();
+    let paths: BTreeSet<_> =
+        journal.moves.iter().filter(|it| !is_of_directory(it)).map(|it| &it.path).collect();
     let what = if step.undoes.is_some() { "undo" } else { "edit" };
     let size = if paths.is_empty() {
         String::new()

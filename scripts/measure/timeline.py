@@ -1,8 +1,7 @@
-"""What recording costs, beside a build with no timeline; and undo beside a shadow repository."""
+"""What recording costs, and undo beside git. Parts can be named after the Linux tree."""
 
 import statistics
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 from common import (
@@ -15,8 +14,11 @@ from common import (
     node_modules,
     report,
     scratch,
+    seconds,
+    settle,
     sh,
     timed,
+    view,
 )
 
 ROUNDS = 5
@@ -27,32 +29,83 @@ for n in range(10_000):
     with open(f"small/{n // 100}/{n}", "w") as file:
         file.write(f"file {n} of process {os.getpid()}\\n" * 40)
 """
+APPEND = """
+import sys
+for name in sys.argv[1:]:
+    with open(name, "a") as file:
+        file.write("more")
+"""
+PACKAGES = "django requests rich"
 SOME = "$(cat ../some)"
 
 
-def recording(home: Path, tree: Path, old_build: Path) -> None:
-    sh(f"cp -a {tree} a; cp -a {tree} b; mkdir old; {old_build} mount a old", home)
-    with ExitStack() as stack:
-        stack.callback(sh, f"{old_build} unmount old", home)
-        roots = {"old": home / "old", "recording": stack.enter_context(mounted(home / "b"))}
-        for root in roots.values():
-            sh("git status", root)
+def recording(home: Path, tree: Path) -> None:
+    sh(f"cp -a {tree} a; cp -a {tree} b", home)
+    with mounted(home / "a", "--no-record") as plain, mounted(home / "b") as recorded:
+        roots = {"no-record": plain, "recording": recorded}
         some = f"$(cat {home}/some)"
-        compare("rg over every file", roots, "for n in 1 2 3; do rg -c return .; done")
-        compare("git status", roots, "for n in 1 2 3 4 5; do git status; done")
-        compare("sed -i over 1,000 files", roots, f'sed -i "1s/$/ $RANDOM/" {some}')
+        compare("sed -i over 1,000 files", roots, f'sed -i "1s/$/ $RANDOM/" {some}', rounds=9)
+        compare("append to 1,000 files", roots, f"for f in {some}; do echo >> $f; done", rounds=9)
+        compare("the same by one program", roots, f"python3 -c '{APPEND}' {some}", rounds=9)
+        compare("copy and delete a tree", roots, "cp -r fs copy; rm -r copy", rounds=9)
         switch = "git checkout -q other; git checkout -q -"
         compare("branch switch, 1,000 files", roots, switch, "git checkout -q .")
         compare("rm -r of 10,000 files", roots, "rm -r small", f"python3 {home}/small.py")
-        compare("create, then delete 10,000 files", roots, f"python3 {home}/small.py; rm -r small")
+
+
+def tools(home: Path, tree: Path) -> None:
+    sh(f"cp -a {tree} native; cp -a {tree} e; cp -a {tree} f", home)
+    sh(f"npm pack --silent --ignore-scripts {node_modules().parent}", home)
+    sh(f"python3 -m pip download -q -d wheels {PACKAGES}", home)
+    with mounted(home / "e", "--no-record") as plain, mounted(home / "f") as recorded:
+        roots = {"native": home / "native", "no-record": plain, "recording": recorded}
+        for root in roots.values():
+            sh("git status; sleep 1; git status", root)
+        compare("git status", roots, "for n in {1..10}; do git status; done", rounds=9)
+        change = f'sed -i "1s/$/ $RANDOM/" $(head -n 5 {home}/some)'
+        compare("git commit", roots, f"{GIT} commit -qam more", change, rounds=15)
         build = "cd crate; cargo build -q --offline --target-dir target"
         compare("clean cargo build", roots, build, "rm -rf crate/target")
         install = f"cd app; npm install --offline --no-audit --no-fund {home}/npm-*.tgz"
         compare("npm install", roots, install, "rm -rf app; mkdir app; echo {} > app/package.json")
+        install = f"env/bin/python -m pip install -q --no-index -f {home}/wheels {PACKAGES}"
+        compare("pip install", roots, install, "rm -rf env; python3 -m venv env")
+
+
+def large_undo(home: Path, tree: Path) -> None:
+    sh(f"cp -a {tree} g; cp -a {tree} h", home)
+    change = "git ls-files '*.c' | sed -n 1,2000p | xargs sed -i '1i // changed'"
+    with mounted(home / "g") as mount:
+        ways = {
+            "git": (home / "h", "git checkout -q -- . && sync -f ."),
+            "lensfs": (mount, "echo latest > .@undo"),
+        }
+        times: dict[str, list[float]] = {name: [] for name in ways}
+        for _ in range(9):
+            for name, (root, undo) in ways.items():
+                sh(change, root)
+                settle(root)
+                times[name].append(seconds(undo, root))
+                sh("git diff --quiet", root)
+                settle(root)
+        report("undo in 2,000 files", **{n: statistics.median(t) for n, t in times.items()})
+
+
+def database(home: Path, _tree: Path) -> None:
+    rows = "select value, randomblob(1000) from generate_series(1, 50000)"
+    table = f"create table t(a integer primary key, b); insert into t {rows}"
+    sh(f"mkdir data; sqlite3 data/db '{table}'; cp data/db first.db", home)
+    with mounted(home / "data") as mount:
+        update = 'sqlite3 db "update t set b = randomblob(1000) where a = $((n * 97))"'
+        sh(f"for n in {{1..500}}; do {update}; done", mount)
+        settle(mount)
+        stored = view(mount / ".@status,json")["timeline"]["bytes"]
+        sh(f"for n in {{1..500}}; do echo latest > .@undo; done; cmp db {home}/first.db", mount)
+        print(f"500 updates of a 50 MB database: {stored / 1e6:.1f} MB stored, each undone")
 
 
 def beside_shadow_git(home: Path, tree: Path) -> None:
-    sh(f"cp -a {tree} c; cp -a {tree} d; git init -q --bare shadow; mkdir empty", home)
+    sh(f"cp -a {tree} c; cp -a {tree} d; git init -q --bare shadow", home)
     git = f"git --git-dir={home}/shadow --work-tree={home}/d"
     save = f"{git} add -A; {git} write-tree > {home}/saved"
     restore = f"{git} add -A; {git} read-tree -u --reset $(cat {home}/saved)"
@@ -77,7 +130,8 @@ def beside_shadow_git(home: Path, tree: Path) -> None:
                 report(f"{label} after a change to {count} files", **medians)
 
 
-def scale(home: Path) -> None:
+def scale(home: Path, _tree: Path) -> None:
+    (home / "empty").mkdir()
     with mounted(home / "empty") as empty, mounted(linux_tree()) as linux:
         marks = [f"sh -c 'echo a > {root}/.@checkpoint'" for root in [empty, linux]]
         report("checkpoint", **dict(zip(["empty", "Linux"], timed(marks, 200), strict=True)))
@@ -93,8 +147,7 @@ def scale(home: Path) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) < 3:
-        sys.exit(f"usage: {sys.argv[0]} LINUX_TREE OLD_BUILD (see docs/benchmarks.md)")
+    parts = [recording, tools, large_undo, database, beside_shadow_git, scale]
     with scratch() as home:
         tree = home / "tree"
         sh(f"mkdir {tree} && cp -r fs net kernel mm include {tree}", linux_tree())
@@ -103,12 +156,11 @@ def main() -> None:
         sh("git ls-files '*.c' | sed -n 1,1000p > ../some", tree)
         sh(f"git checkout -qb other; sed -i '1i // other' {SOME}; {GIT} commit -qam other", tree)
         sh("git checkout -q -", tree)
-        sh(f"npm pack --silent --ignore-scripts {node_modules().parent}", home)
         (home / "small.py").write_text(SMALL_FILES)
         print(sh("git ls-files | wc -l", tree).strip(), "files")
-        recording(home, tree, Path(sys.argv[2]).resolve())
-        beside_shadow_git(home, tree)
-        scale(home)
+        for part in parts:
+            if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+                part(home, tree)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ pub enum Command {
     },
     /// List your mounts: mountpoint, source, process id and mode, between tabs
     List,
-    /// Erase the edit history, the timeline and the cached index of a workspace
+    /// Erase the timeline and the cached index of a workspace
     Forget {
         #[arg(default_value = ".", value_hint = ValueHint::DirPath)]
         dir: PathBuf,

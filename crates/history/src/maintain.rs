@@ -48,6 +48,7 @@ impl History {
 
     /// For the end of a mount.
     pub fn finish(&self) {
+        self.store.empty_trash();
         if self.recorder.backlog().last_change.is_some() {
             let mut left = BYTES_AT_END;
             self.recorder.copy_spares(BYTES_AT_END.min(self.limits().bytes / 8));
@@ -61,7 +62,7 @@ impl History {
         match self.maintainer.thread.get() {
             Some(_) => self.maintainer.wake(),
             None if id % COLLECT_EVERY_STEPS == 1 => self.report(self.collect()),
-            None => {}
+            None => self.store.empty_trash(),
         }
     }
 

@@ -19,7 +19,7 @@ const PLACES_PER_FILE: usize = 12;
 const SHOWN_LINES: usize = 12;
 const LINES_PER_PLACE: usize = 2;
 /// A receipt holds on to this much of its files, in case their symbols are asked for.
-const HELD_BYTES: usize = MIB;
+const HELD_BYTES: usize = 4 * MIB;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Brief(Vec<File>);

@@ -2,12 +2,16 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use lensfs_tree::{Area, CACHE_TAG, Tree};
 use rustc_hash::FxHashMap;
 
 use crate::file::READING;
 use crate::record::Rebuildable;
+
+/// How long verdicts serve a run of steps that only write, as in a shell's loop.
+const FRESH_FOR: Duration = Duration::from_millis(100);
 
 /// Whether git tracks a file or, given `true`, anything in a directory.
 pub type Tracks = dyn Fn(&Path, bool) -> bool + Send + Sync;
@@ -22,7 +26,11 @@ struct Verdict {
 
 /// A verdict outlives the removal of a tag, so that `rm -r target` removes a cache to the end.
 #[derive(Default)]
-pub struct Areas(FxHashMap<PathBuf, Verdict>);
+pub struct Areas {
+    verdicts: FxHashMap<PathBuf, Verdict>,
+    /// When it was last emptied, unless a name has changed since.
+    fresh_since: Option<Instant>,
+}
 
 impl Areas {
     pub fn of(
@@ -39,19 +47,29 @@ impl Areas {
         (!is_own).then_some(Rebuildable { is_cache: area == Area::Cache, depth })
     }
 
+    pub fn begin_step(&mut self) {
+        if self.fresh_since.is_none_or(|since| since.elapsed() > FRESH_FOR) {
+            *self = Areas { fresh_since: Some(Instant::now()), ..Areas::default() };
+        }
+    }
+
+    pub fn note_name_change(&mut self) {
+        self.fresh_since = None;
+    }
+
     /// A file has come to this path or has been written there.
     pub fn note_arrival(&mut self, path: &Path, is_moved_dir: bool) {
         if is_moved_dir || path.file_name().is_some_and(Area::depends_on) {
             let dir = if is_moved_dir { path } else { path.parent().unwrap_or(path) };
-            self.0.retain(|known, _| !known.starts_with(dir));
+            self.verdicts.retain(|known, _| !known.starts_with(dir));
         }
     }
 
     fn verdict(&mut self, tree: &Tree, tracks: &Tracks, dir: &Path) -> Verdict {
         let unknown: Vec<&Path> =
-            dir.ancestors().take_while(|it| !self.0.contains_key(*it)).collect();
+            dir.ancestors().take_while(|it| !self.verdicts.contains_key(*it)).collect();
         let known = dir.ancestors().nth(unknown.len());
-        let mut verdict = known.map_or_else(Verdict::default, |known| self.0[known]);
+        let mut verdict = known.map_or_else(Verdict::default, |known| self.verdicts[known]);
         for dir in unknown.into_iter().rev() {
             let handle = tree.directory(dir).ok();
             let has = |name: &str| {
@@ -72,7 +90,7 @@ impl Areas {
                 verdict.has_tracked_files = tracks(dir, true);
             }
             verdict.area = area;
-            self.0.insert(dir.into(), verdict);
+            self.verdicts.insert(dir.into(), verdict);
         }
         verdict
     }

@@ -158,14 +158,12 @@ impl Recorder {
 
     /// Logs what a writer has left in a file.
     pub fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>) {
-        let is_written = |id| {
-            let mut memory = self.memory.lock();
-            memory.grouping.note_closed(paths);
-            memory.files.open.contains_key(&id)
-        };
-        if !FileStat::of(fd).is_ok_and(|file| is_written(file.id)) {
+        let mut memory = self.memory.lock();
+        memory.grouping.note_closed(paths);
+        if memory.files.open.is_empty() {
             return;
         }
+        drop(memory);
         let (Ok(mut log), Ok(file)) = (self.store.lock_log(), FileStat::of(fd)) else { return };
         let memory = &mut *self.memory.lock();
         let Some(written) = memory.files.open.remove(&file.id).filter(|_| file.links > 0) else {

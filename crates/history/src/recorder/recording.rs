@@ -59,6 +59,9 @@ impl<'a> Recording<'a> {
             return apply();
         }
         self.enter_step(access, &change.paths().collect::<Vec<_>>());
+        if !matches!(change, Change::Node { .. } | Change::Create(..)) {
+            self.memory.areas.note_name_change();
+        }
         let file = file.unwrap_or_default();
         match change {
             Change::Node { aspect: Aspect::Content { from, to }, paths, fd } => {
@@ -85,7 +88,7 @@ impl<'a> Recording<'a> {
         let (step, is_new) = grouping.step_for(self.command, access, paths, next);
         self.step = step.id;
         if step.id == next {
-            *areas = Default::default();
+            areas.begin_step();
             begun.push(next);
         }
         // A label that could not be written is tried again.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use rustix::fs::{Dir, FileType, OFlags};
 
 use super::{DentryId, NodeId, ROOT, Replay};
 use crate::error::Result;
-use crate::file::{FileStat, Hash, READING, is_absence};
+use crate::file::{FileStat, Hash, READING, is_absence, read_xattrs};
 use crate::record::{Content, Position};
 use crate::store::Store;
 
@@ -127,12 +127,14 @@ impl Replay {
     fn compare_with_image(&mut self, id: NodeId, dir: &OwnedFd, name: &OsStr) {
         let start = self.start;
         let node = self.node_mut(id);
-        let (Some(Content::Copied(copy)), stat) = (node.current().image, node.current().stat)
-        else {
-            return;
-        };
         let flags = READING | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let Ok(file) = rustix::fs::openat(dir, name, flags, rustix::fs::Mode::empty()) else {
+            return;
+        };
+        // The plan would otherwise read them several times.
+        node.live_xattrs = read_xattrs(file.as_fd()).ok();
+        let (Some(Content::Copied(copy)), stat) = (node.current().image, node.current().stat)
+        else {
             return;
         };
         if Hash::of_range(&File::from(file), 0, copy.length).is_ok_and(|hash| hash != copy.hash) {

@@ -32,6 +32,7 @@ pub struct Node {
     pub links: u32,
     /// When its inode had last changed, as it was first seen.
     pub first_changed_ns: Option<i64>,
+    pub(super) live_xattrs: Option<Xattrs>,
     pub(super) is_held: bool,
     pub(super) held_hash: Option<(FileStat, Hash)>,
 }
@@ -86,6 +87,7 @@ impl Node {
             is_complete: false,
             links: 0,
             first_changed_ns: None,
+            live_xattrs: None,
             is_held: false,
             held_hash: None,
         }
@@ -267,7 +269,9 @@ impl Replay {
         let modified_ns = (stat.modified_ns != 0).then_some(stat.modified_ns);
         Some(Attributes {
             modified_ns,
-            ..stat.attributes(logged.or_else(live).unwrap_or_default())
+            ..stat.attributes(
+                logged.or_else(|| node.live_xattrs.clone()).or_else(live).unwrap_or_default(),
+            )
         })
     }
 }

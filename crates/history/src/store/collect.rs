@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::file::now_ns;
 use crate::record::Limits;
 
+const TRASH_DIR: &str = "trash";
 const DAY_NS: i64 = 24 * 60 * 60 * 1_000_000_000;
 
 #[derive(Clone, Copy, Default)]
@@ -103,6 +104,7 @@ impl Store {
         latest_step_ns: impl FnOnce() -> Option<i64>,
         forget: super::Forget<'_>,
     ) -> Result<Option<i64>> {
+        self.empty_trash();
         // The bytes of a transaction that is under way must stay until it has ended.
         if self.path(super::JOURNAL_NAME).exists() {
             return Ok(None);
@@ -152,6 +154,21 @@ impl Store {
             round.drop_some(over(&round).saturating_sub(limit / 10), counts);
         }
         Ok(round.newest_dropped_ns)
+    }
+
+    /// Takes a directory whose files nothing needs any more, to free them later.
+    pub fn put_in_trash(
+        &self,
+        parent: std::os::fd::BorrowedFd<'_>,
+        name: &std::path::Path,
+    ) -> Result<()> {
+        std::fs::create_dir_all(self.path(TRASH_DIR))?;
+        Ok(rustix::fs::renameat(parent, name, rustix::fs::CWD, self.path(TRASH_DIR).join(name))?)
+    }
+
+    pub fn empty_trash(&self) {
+        // What another process adds meanwhile, it removes itself.
+        let _ = std::fs::remove_dir_all(self.path(TRASH_DIR));
     }
 
     fn kept(&self) -> Vec<Kept> {

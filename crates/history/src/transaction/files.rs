@@ -143,6 +143,21 @@ impl Site<'_> {
         })
     }
 
+    /// Has the disk write what `work` stages while it goes on, so that little is left to wait for.
+    pub fn while_flushing<T>(&self, work: impl FnOnce() -> T) -> T {
+        const PAUSE: Duration = Duration::from_millis(100);
+        let root = self.tree.open(Path::new(""), OFlags::RDONLY | OFlags::DIRECTORY);
+        let (working, ended) = std::sync::mpsc::channel::<()>();
+        let flush = move || {
+            while ended.recv_timeout(PAUSE) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                // The sync that counts comes afterwards, and reports any failure.
+                let _ = root.as_ref().map(fs::syncfs);
+            }
+        };
+        let _ = std::thread::Builder::new().spawn(flush);
+        (work(), working).0
+    }
+
     fn rename_with(&self, from: &Path, to: &Path, flags: RenameFlags) -> rustix::io::Result<()> {
         let (from_dir, from_name) = self.tree.parent(from)?;
         let other = (from.parent() != to.parent()).then(|| self.tree.parent(to)).transpose()?;

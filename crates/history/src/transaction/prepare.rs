@@ -48,7 +48,7 @@ impl<'a> Preparation<'a> {
         may_swap: bool,
     ) -> Result<Self> {
         let (position, token) = (site.store.lock_log()?.end(), now_ns() as u64);
-        let slots = Slots::new(site.tree, &transaction.actions, token);
+        let slots = Slots::new(site.tree, transaction, token);
         let step = Step { transaction: Some(token), ..transaction.step.clone() };
         let intent = Intent { step, position, dirs: slots.hosts().map(StoredPath::from).collect() };
         let (reader, moves, swapped, patched) =
@@ -72,8 +72,26 @@ impl<'a> Preparation<'a> {
     }
 
     pub fn run(&mut self, journal: &mut Journal) -> Result<()> {
-        let (site, actions) = (self.site, &self.transaction.actions);
+        let site = self.site;
         site.store.begin_sync();
+        if self.syncs_each() {
+            self.plan_moves()
+        } else {
+            site.while_flushing(|| self.plan_moves())
+        }?;
+        self.moves.sort_by(order);
+        journal.set_moves(std::mem::take(&mut self.moves)).at(&site.store.shown())?;
+        if !self.syncs_each() {
+            site.sync_dirs_as(&self.slots.hosts().collect(), true)?;
+        }
+        if !journal.is_one_move() {
+            site.store.sync()?;
+        }
+        journal.sync()
+    }
+
+    fn plan_moves(&mut self) -> Result<()> {
+        let (site, actions) = (self.site, &self.transaction.actions);
         for path in self.slots.own_dirs() {
             let (dir, name) = site.tree.parent(&path)?;
             rustix::fs::mkdirat(dir, name, Mode::RWXU).at(&path)?;
@@ -110,15 +128,7 @@ impl<'a> Preparation<'a> {
                 self.relocate(file, to).at(&file.path)?;
             }
         }
-        self.moves.sort_by(order);
-        journal.set_moves(std::mem::take(&mut self.moves)).at(&site.store.shown())?;
-        if !self.syncs_each() {
-            site.sync_dirs_as(&self.slots.hosts().collect(), true)?;
-        }
-        if !journal.is_one_move() {
-            site.store.sync()?;
-        }
-        journal.sync()
+        Ok(())
     }
 
     /// The paths where one file gives way to another, which can be done with no moment between.
@@ -364,10 +374,16 @@ impl<'a> Preparation<'a> {
 
     /// Requires the file to be as the plan saw it.
     fn inspect(&self, Existing { path, attributes, hash, stamp }: &Existing) -> Result<Outgoing> {
-        let handle = match self.site.tree.open(path, OFlags::PATH) {
-            Err(errno) if is_absence(errno) => return Err(Error::Raced),
-            handle => handle?,
-        };
+        // Attributes are quicker to read from a file that is really open.
+        let readable = attributes
+            .kind()
+            .is_file()
+            .then(|| self.site.tree.open(path, crate::file::READING).ok());
+        let handle =
+            match readable.flatten().map_or_else(|| self.site.tree.open(path, OFlags::PATH), Ok) {
+                Err(errno) if is_absence(errno) => return Err(Error::Raced),
+                handle => handle?,
+            };
         let file = FileStat::of(&handle)?;
         let is_stamped = stamp.is_none_or(|it| {
             file.kind().is_dir()

@@ -63,10 +63,17 @@ pub fn recover(site: Site<'_>) -> Result<Vec<String>> {
 /// Disposes of what has come out. Gives a note for each file that stays in the tree instead,
 /// because it holds bytes that are nowhere else or may yet be given some.
 pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> {
+    // Freeing many files is slow, so a whole directory of slots goes to the store's trash.
+    let prefix = slots::prefix(journal.intent.step.transaction.unwrap_or(0));
+    let can_move =
+        |dir: &PathBuf| site.tree.directory(dir).is_ok_and(|it| site.store.can_hold(it.as_fd()));
+    let trash = Some(PathBuf::from(prefix)).filter(can_move);
+    let is_deferred = |slot: &Path| slot.parent() == trash.as_deref();
     let mut notes = Vec::new();
     for (index, Planned { path, what, records }) in journal.moves.iter().enumerate() {
         if let Move::Swap { slot, old, .. } | Move::Leave { slot, old, is_removed: true } = what
-            && let Some(reason) = dispose(site, &journal, slot, old).at(path)?
+            && let Some(reason) =
+                dispose(site, &journal, (slot, old), is_deferred(slot)).at(path)?
         {
             let refuge = rename_to_recovered(site, slot, (id, index))?;
             let reason = reason.replace("{}", &show_path(path));
@@ -80,7 +87,9 @@ pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> 
             site.store.release(file.id);
         }
     }
-    clear_slots(site, &journal, false)?;
+    let is_stuck =
+        trash.is_some_and(|dir| site.store.put_in_trash(site.tree.root(), &dir).is_err());
+    clear_slots(site, &journal, is_stuck)?;
     Journal::remove(site.store).map(|()| notes)
 }
 
@@ -88,8 +97,8 @@ pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> 
 fn dispose(
     site: Site<'_>,
     journal: &Journal,
-    slot: &Path,
-    old: &Outgoing,
+    (slot, old): (&Path, &Outgoing),
+    is_deferred: bool,
 ) -> Result<Option<&'static str>> {
     const WROTE: Option<&str> = Some("wrote to {} during the edit");
     let Some(now) = site.stat(slot)? else { return Ok(None) };
@@ -118,6 +127,9 @@ fn dispose(
             Ok(()) | Err(Errno::NOSPC | Errno::DQUOT | Errno::XDEV | Errno::NOENT) => {}
             Err(errno) => return Err(errno.into()),
         }
+    }
+    if is_deferred && is_last_name {
+        return Ok(None);
     }
     match site.unlink(slot, now.kind().is_dir()) {
         Err(Errno::NOTEMPTY) => Ok(WROTE),
@@ -178,7 +190,7 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
             }
             _ => continue,
         };
-        if let Some(reason) = dispose(site, &journal, slot, &expected).at(path)? {
+        if let Some(reason) = dispose(site, &journal, (slot, &expected), false).at(path)? {
             let (refuge, reason) = (
                 rename_to_recovered(site, slot, (id, index))?,
                 reason.replace("{}", &show_path(path)),

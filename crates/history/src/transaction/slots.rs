@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use lensfs_tree::{Tree, fd_path};
-use rustix::fs::{Access, AtFlags, CWD};
+use rustix::fs::{Access, AtFlags, CWD, StatxFlags};
 
-use super::Action;
+use super::{Action, Transaction};
 use crate::STAGING_PREFIX;
 
 /// More slots than this get a directory of their own, since directories do not shrink again.
@@ -29,7 +29,12 @@ pub fn prefix(token: u64) -> String {
 }
 
 impl Slots {
-    pub fn new(tree: &Tree, actions: &[Action], token: u64) -> Slots {
+    pub fn new(tree: &Tree, transaction: &Transaction, token: u64) -> Slots {
+        let actions = &transaction.actions;
+        // An undo gives each file its attributes itself, so it can stage them all in one directory.
+        let is_bulk = transaction.step.undoes.is_some() && actions.len() > MOST_IN_OPEN;
+        let root =
+            mount_of(tree, Path::new("")).filter(|_| is_bulk && is_writable(tree, Path::new("")));
         let moving = actions
             .iter()
             .flat_map(|it| it.arrives().iter().map(PathBuf::as_path).chain(it.leaves()));
@@ -45,6 +50,7 @@ impl Slots {
             if !slots.hosts.contains_key(dir) {
                 let host =
                     dir.ancestors().find(|dir| slots.is_stable(dir) && is_writable(tree, dir));
+                let host = host.filter(|host| root.is_none() || mount_of(tree, host) != root);
                 slots.hosts.insert(dir.into(), host.unwrap_or(Path::new("")).into());
             }
             *slots.demand.entry(slots.hosts[dir].clone()).or_default() += 1;
@@ -79,6 +85,14 @@ impl Slots {
             host.join(name)
         }
     }
+}
+
+/// A file cannot be renamed from one to another.
+fn mount_of(tree: &Tree, dir: &Path) -> Option<(u32, u32, u64)> {
+    let found =
+        rustix::fs::statx(tree.directory(dir).ok()?, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)
+            .ok()?;
+    Some((found.stx_dev_major, found.stx_dev_minor, found.stx_mnt_id))
 }
 
 pub fn is_writable(tree: &Tree, dir: &Path) -> bool {

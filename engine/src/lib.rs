@@ -41,6 +41,7 @@ pub use budget::{Progress, Request};
 pub use engine::{
     Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, may_take_argument, recover,
 };
+pub use escapes::decode;
 pub use failure::{Failure, Result};
 pub use lsp::Supervisor;
 pub use memory::Reservation;

@@ -79,6 +79,6 @@ fn undo_words(history: &History, run: &str, totals: &Totals) -> Option<String> {
     )
 }
 
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -128,9 +128,31 @@ fn undo(Undo { place, dry_run, force, glob, caller, what }: &Undo) -> Result<()>
     let (client, path) =
         (Client::for_one_command(place)?, PathBuf::from(format!(".@undo{options}")));
     let request = what.join(" ") + "\n";
-    print(&while_waiting("undoing".into(), |follower| {
+    let receipt = while_waiting("undoing".into(), |follower| {
         client.write(&path, request.as_bytes(), follower)
-    })?)
+    });
+    print(&receipt.map_err(|refusal| anyhow::anyhow!(with_flags(&format!("{refusal:#}"))))?)
+}
+
+/// A refusal's advice, with the options of `.@undo` as the flags of `lensfs undo`.
+fn with_flags(refusal: &str) -> String {
+    let flag = |option: &str| match option.split_once('=') {
+        Some((name, value)) => {
+            let value = lensfs_engine::decode(value.as_bytes());
+            format!(" --{name} {}", farewell::quoted(&String::from_utf8_lossy(&value)))
+        }
+        None => format!(" --{option}"),
+    };
+    let advice = refusal.split_once("Write the same to '.@undo,");
+    match advice.and_then(|(before, rest)| Some((before, rest.split_once('\'')?))) {
+        Some((before, (options, after))) => {
+            format!(
+                "{before}Run it with{}{after}",
+                options.split(',').map(flag).collect::<String>()
+            )
+        }
+        None => refusal.replace(" ,force", " --force").replace(" ,glob=!.git", " --glob '!.git'"),
+    }
 }
 
 fn print(bytes: &[u8]) -> Result<()> {

@@ -154,3 +154,66 @@ fn a_run_tells_what_it_lost_and_offers_no_undo_for_it() {
         );
     }
 }
+
+#[test]
+fn walking_back_passes_through_each_earlier_tree_beside_another_caller() {
+    for commands in [
+        "echo new > a|mv a b",
+        "chmod 600 large|sed -i 1d large",
+        "rm twin|echo more >> a|rm a",
+        "ln b x|sed -i s/b/c/ x",
+        "sed -i s/a/c/ a|chmod 600 twin|rm twin",
+        "git init -q r|git -C r commit -q --allow-empty -m m|git -C r gc -q|rm -rf r",
+        "git clone -q ../up r",
+    ] {
+        let project =
+            Project::new().with("a", "a\n").with("b", "b\n").with("large", "l\n".repeat(200_000));
+        project.sh("ln a twin; git init -q ../up; git -C ../up commit -q --allow-empty -m m");
+        let (project, mut trees) = (project.mounted(), Vec::new());
+        let run = |command: &str| {
+            project.sh(&format!("{command}; LENSFS_CALLER=other mkdir p; rmdir $SOURCE/p"))
+        };
+        for command in commands.split('|') {
+            trees.push(Snapshot::of(&project.source));
+            run(&format!("{command}; [ ! -d r/.git/refs/remotes ] || git -C r fetch -q"));
+        }
+        while let Some(tree) = trees.pop() {
+            run("echo back > .@undo || cat .@error >&2");
+            let now = Snapshot::of(&project.source);
+            let is_in_repository = project.source.join("r").exists();
+            assert!(is_in_repository || now == tree, "{commands}: {:?}", now.expect(&tree));
+        }
+    }
+}
+
+#[test]
+fn a_plain_user_gets_back_what_they_have_locked() {
+    let project = Project::new().with("a", "a\n").with("d/b", "b\n");
+    project.sh("chmod 555 d");
+    let before = Snapshot::of(&project.source);
+    for command in
+        ["chmod u+w d; echo n > d/n", "rm a; chmod -R a-w .", "echo more >> a; chmod 000 a"]
+    {
+        project.sh(&format!(
+            "lensfs run -- sh -c '{command}'; unshare -U --map-user=1000 lensfs undo since start"
+        ));
+        Snapshot::of(&project.source)
+            .expect(&before)
+            .unwrap_or_else(|it| panic!("{command}\n{it}"));
+    }
+}
+
+#[test]
+fn a_held_file_comes_back_with_its_old_extended_attributes() {
+    let script =
+        "setfattr -n user.a -v old f; lensfs run -- sh -c 'setfattr -n user.a -v new f; rm f'
+        lensfs undo since start > /dev/null; getfattr --only-values -n user.a f";
+    assert_eq!(Project::new().with("f", vec![1; 1 << 20]).sh(script), "old");
+}
+
+#[test]
+fn the_advice_of_a_refusal_works() {
+    let script = r#"lensfs run --keep-file-size 1K -- sh -c ': > "a b,c"; rm d' 2> /dev/null
+        flags=$(lensfs undo since start 2>&1 | sed -n 's/^Run it with \(.*\) to restore.*/\1/p') || eval "lensfs undo $flags since start" > /dev/null; cat d"#;
+    assert_eq!(Project::new().with("a b,c", vec![1; 5000]).with("d", "d\n").sh(script), "d\n");
+}

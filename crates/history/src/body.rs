@@ -100,6 +100,8 @@ impl Body {
 pub(crate) struct Reader<'a> {
     tree: &'a Tree,
     store: &'a Store,
+    /// It reads a live file that its owner has made unreadable too.
+    is_for_undo: bool,
     packs: FxHashMap<u64, Arc<File>>,
     /// The large copies and the held files that have been checked.
     checked: FxHashSet<(Unit, u64)>,
@@ -107,7 +109,17 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(tree: &'a Tree, store: &'a Store) -> Reader<'a> {
-        Reader { tree, store, packs: FxHashMap::default(), checked: FxHashSet::default() }
+        Reader {
+            tree,
+            store,
+            is_for_undo: false,
+            packs: FxHashMap::default(),
+            checked: FxHashSet::default(),
+        }
+    }
+
+    pub fn for_undo(self, is_for_undo: bool) -> Reader<'a> {
+        Reader { is_for_undo, ..self }
     }
 
     pub fn bytes(&mut self, body: &Body) -> Result<Vec<u8>> {
@@ -139,7 +151,7 @@ impl<'a> Reader<'a> {
             Source::Live(_, file) | Source::Held(file, _) => Some(file.id),
             _ => None,
         };
-        let mut ranges = vec![0..one.size];
+        let mut ranges = Vec::from_iter(Some(0..one.size));
         if last(one).is_some() && last(one) == last(other) {
             let copied = one.pieces.iter().chain(&other.pieces).filter(|piece| !live(piece));
             ranges = copied.map(|piece| piece.range.clone()).collect();
@@ -229,11 +241,19 @@ impl<'a> Reader<'a> {
             Source::Held(stat, hash) => {
                 self.open_held(stat, *hash)?.1.ok_or(Error::NotKept(Loss::Unreadable))
             }
-            Source::Live(path, stat) => match self.tree.open(path, READING) {
-                Ok(file) if FileStat::of(&file)?.id.inode == stat.id.inode => Ok(file.into()),
-                Err(errno) if !crate::file::is_absence(errno) => Err(errno.into()),
-                _ => Err(Error::Raced),
-            },
+            Source::Live(path, stat) => {
+                let file = match self.is_for_undo {
+                    true => crate::file::open_despite_mode(self.tree, path, READING),
+                    false => self.tree.open(path, READING).map(File::from),
+                };
+                match file {
+                    Ok(file) if FileStat::of(&file)?.id.inode == stat.id.inode => Ok(file),
+                    Err(errno) if !crate::file::is_absence(errno) => {
+                        Err(Error::from(errno).at(path))
+                    }
+                    _ => Err(Error::Raced),
+                }
+            }
             Source::Memory(_) | Source::Copy(..) => Err(rustix::io::Errno::INVAL.into()),
         }
     }

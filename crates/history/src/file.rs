@@ -191,6 +191,29 @@ pub(crate) fn each_chunk<E: From<std::io::Error>>(
     Ok(())
 }
 
+/// An undo may need a file or a directory that its owner has locked since. If `work` is denied, it is
+/// tried again with the owner's read and write permission, which is then taken back.
+pub(crate) fn despite_mode<T>(file: BorrowedFd<'_>, work: impl Fn() -> Result<T>) -> Result<T> {
+    match work() {
+        Err(Errno::ACCESS) => {
+            let mode = fs::Mode::from_raw_mode(fs::fstat(file)?.st_mode);
+            fs::chmod(fd_path(file), mode | fs::Mode::RUSR | fs::Mode::WUSR)
+                .map_err(|_| Errno::ACCESS)?;
+            let outcome = work();
+            fs::chmod(fd_path(file), mode).and(outcome)
+        }
+        outcome => outcome,
+    }
+}
+
+pub(crate) fn open_despite_mode(tree: &Tree, path: &Path, flags: OFlags) -> Result<File> {
+    let open = || tree.open(path, flags).map(File::from);
+    match open() {
+        Err(Errno::ACCESS) => despite_mode(tree.open(path, OFlags::PATH)?.as_fd(), open),
+        file => file,
+    }
+}
+
 pub(crate) fn is_absence(errno: Errno) -> bool {
     matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP)
 }

@@ -261,7 +261,7 @@ impl History {
         }
         // One in memory serves for as long as the disk has no room for a file.
         let is_full = || store.disk(&Limits::default()).free < INDEX_ROOM;
-        place.take_if(|index| !index.is_in_place(store) && !(index.is_in_memory() && is_full()));
+        place.take_if(|index| !(index.is_in_place(store) || index.is_in_memory() && is_full()));
         match attempt(&mut place, &|| Index::open(store)) {
             Err(Error::Os(Errno::NOSPC | Errno::DQUOT | Errno::ROFS)) => {
                 *place = Some(Index::in_memory()?)

@@ -243,6 +243,9 @@ pub struct Step {
     /// The number of its transaction, by which recovery knows that this has landed.
     #[n(11)]
     pub transaction: Option<u64>,
+    /// It is an undo that may also have dropped later changes.
+    #[n(12)]
+    pub is_forced: Option<bool>,
 }
 
 /// A point in the log that has a name.

@@ -215,7 +215,7 @@ impl Review {
             .filter(|run| !self.replay.is_birth(run, selection))
             .collect::<Vec<_>>()
         {
-            let mut names = self.replay.names_at(run.node, run.last.time);
+            let mut names = self.replay.names_at(run.node, run.last.time + 1);
             names.retain(|name| !shown.contains(&(run.node, *name)));
             changes
                 .extend(names.into_iter().map(|name| self.run_change(run, Some(name), selection)));

@@ -130,6 +130,15 @@ impl FileRow {
 /// directory that is made or removed is not listed if something in it is.
 pub fn fold(changes: &mut Vec<FileChange>) -> Vec<FileRow> {
     group_tops(changes);
+    // A directory that gives way to one with another mode has changed.
+    changes.dedup_by(|new, old| {
+        let is_changed = matches!((&old.before, &old.after, &new.before, &new.after), (Some(one), None, None, Some(other))
+            if one.path == other.path && one.mode != other.mode && old.is_dir() && new.is_dir());
+        if is_changed {
+            old.after = new.after.take();
+        }
+        is_changed
+    });
     let mut groups: BTreeMap<PathBuf, (u32, Option<Status>, bool)> = BTreeMap::new();
     for change in changes.iter() {
         let Some((top, must_fold)) = top_of(change) else { continue };

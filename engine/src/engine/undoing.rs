@@ -136,6 +136,9 @@ impl Undoing<'_> {
         let advice = match &error {
             Error::Denied(_) => "; leave it out with ,glob=!NAME".into(),
             Error::Unkept(unkept) if !unkept.rest.is_empty() => self.glob_advice(unkept),
+            Error::Unkept(_) => {
+                "\nEarlier steps can still be undone, by their ids in .@timeline".into()
+            }
             _ => String::new(),
         };
         let failure = Failure::from(error);

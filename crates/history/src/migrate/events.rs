@@ -157,6 +157,9 @@ fn add_moves(group: &[OldChange], events: &mut Vec<Event>) {
             (Some(_), Some(new)) => {
                 events.push(Event::Move { from, to: new.path.clone(), file: new.stat })
             }
+            (None, Some(new)) if new.stat.links > 1 => {
+                events.push(Event::Link { path: new.path.clone(), file: new.stat })
+            }
             (None, Some(new)) => events.extend(change.created(&new.path)),
             (_, None) => {}
         }

@@ -152,7 +152,7 @@ impl Replay {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.tree, &self.store)
+        Reader::new(&self.tree, &self.store).for_undo(self.care == Care::Exact)
     }
 
     pub fn child(&self, dir: NodeId, name: impl AsRef<OsStr>) -> Option<DentryId> {

@@ -9,6 +9,8 @@ use crate::file::now_ns;
 use crate::record::Limits;
 
 const TRASH_DIR: &str = "trash";
+/// What the store may take however full its disk is.
+const LEAST_BYTES: u64 = 4 << 20;
 const DAY_NS: i64 = 24 * 60 * 60 * 1_000_000_000;
 
 #[derive(Clone, Copy, Default)]
@@ -130,7 +132,8 @@ impl Store {
         // Below its floor, the store keeps small files in an eighth of what is left.
         let disk = self.disk(limits);
         let share = disk.free.saturating_add(round.bytes(|_| true)) / 8;
-        let limit = if disk.is_low() { limits.bytes.min(share) } else { limits.bytes };
+        let limit =
+            if disk.is_low() { limits.bytes.min(share.max(LEAST_BYTES)) } else { limits.bytes };
         let counts = |kept: &Kept| {
             let is_of_today = kept.rank >= Rank::Binary && now - kept.file.time_ns < DAY_NS;
             limits.is_hard || disk.is_low() || !is_of_today

@@ -17,7 +17,9 @@ use super::Site;
 use super::gate::CLOSING_TIME;
 use super::journal::Outgoing;
 use crate::error::{At, Result};
-use crate::file::{Attributes, FileStat, Hash, READING, is_absence, read_xattrs};
+use crate::file::{
+    Attributes, FileStat, Hash, READING, is_absence, open_despite_mode, read_xattrs,
+};
 
 /// More files than this are synced by syncing their whole filesystem, which is then quicker.
 pub const MOST_SYNCS: usize = 16;
@@ -61,23 +63,11 @@ impl Site<'_> {
     }
 
     pub fn open(&self, path: &Path) -> rustix::io::Result<File> {
-        self.tree.open(path, READING).map(File::from)
+        open_despite_mode(self.tree, path, READING)
     }
 
-    /// An undo may have to write a file that has been made read-only since.
     pub fn open_for_writing(&self, path: &Path) -> rustix::io::Result<File> {
-        let open = || self.tree.open(path, OFlags::RDWR | OFlags::NONBLOCK).map(File::from);
-        match open() {
-            Err(Errno::ACCESS) => {
-                let handle = self.tree.open(path, OFlags::PATH)?;
-                let mode = Mode::from_raw_mode(fs::fstat(&handle)?.st_mode);
-                fs::chmod(fd_path(&handle), mode | Mode::RUSR | Mode::WUSR)
-                    .map_err(|_| Errno::ACCESS)?;
-                let file = open();
-                fs::chmod(fd_path(&handle), mode).and(file)
-            }
-            file => file,
-        }
+        open_despite_mode(self.tree, path, OFlags::RDWR | OFlags::NONBLOCK)
     }
 
     /// Whether the file at a path is this one, with the same bytes.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use lensfs_tree::{Openers, is_open};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -14,7 +15,9 @@ use super::stage::{Staged, link, stage};
 use super::{Action, Exclusive, Existing, NewFile, Site, Transaction, in_place};
 use crate::body::{Body, Reader, Source};
 use crate::error::{At, Error, Result};
-use crate::file::{Attributes, FileStat, StoredPath, is_absence, now_ns, read_xattrs};
+use crate::file::{
+    Attributes, FileStat, StoredPath, despite_mode, is_absence, now_ns, read_xattrs,
+};
 use crate::keep::{Choice, Keeper};
 use crate::record::{Content, Event, Limits, NO_STEP, Record, Step};
 use crate::store::Rank;
@@ -51,8 +54,12 @@ impl<'a> Preparation<'a> {
         let slots = Slots::new(site.tree, transaction, token);
         let step = Step { transaction: Some(token), ..transaction.step.clone() };
         let intent = Intent { step, position, dirs: slots.hosts().map(StoredPath::from).collect() };
-        let (reader, moves, swapped, patched) =
-            (Reader::new(site.tree, site.store), Vec::new(), BTreeMap::new(), BTreeSet::new());
+        let (reader, moves, swapped, patched) = (
+            Reader::new(site.tree, site.store).for_undo(true),
+            Vec::new(),
+            BTreeMap::new(),
+            BTreeSet::new(),
+        );
         Ok(Preparation {
             site,
             transaction,
@@ -94,7 +101,7 @@ impl<'a> Preparation<'a> {
         let (site, actions) = (self.site, &self.transaction.actions);
         for path in self.slots.own_dirs() {
             let (dir, name) = site.tree.parent(&path)?;
-            rustix::fs::mkdirat(dir, name, Mode::RWXU).at(&path)?;
+            despite_mode(dir.as_fd(), || rustix::fs::mkdirat(&dir, name, Mode::RWXU)).at(&path)?;
         }
         // Links come first, so that an update sees that its file has other names.
         for action in actions {
@@ -173,10 +180,13 @@ impl<'a> Preparation<'a> {
             self.site.tree.open(path, crate::file::READING | OFlags::NOATIME).err()
                 == Some(Errno::PERM)
         };
+        let is_appended_to =
+            || self.site.open(path).is_ok_and(|it| is_open(it, Openers::Writers) == Some(true));
         let is_gated = self.hold.has_writer(inode);
         let stays = !self.may_swap
             || old.file.links > 1
             || is_gated
+            || (!self.is_edit() && is_appended_to())
             || (old.file.size > LARGE_BYTES && changed < old.file.size / 2);
         if !(old.file.kind().is_file() && attributes.kind().is_file() && (stays || is_anothers())) {
             let new = NewFile { attributes: attributes.clone(), body: body.clone(), device: None };
@@ -198,8 +208,8 @@ impl<'a> Preparation<'a> {
     fn patch(&mut self, path: &Path, old: Outgoing, body: &Body, is_gated: bool) -> Result<()> {
         let file = self.site.open(path)?;
         // The other program may write at an offset, which a new length would leave in the wrong place.
-        if !is_gated && !self.transaction.force && body.size() != old.file.size && stays_open(&file)
-        {
+        // An undo has looked for such programs already.
+        if !is_gated && self.is_edit() && body.size() != old.file.size && stays_open(&file) {
             return Err(Error::HasWriterInPlace);
         }
         let blocks = in_place::keep_blocks(self.site, &mut self.reader, (&file, &old.file), body)?;
@@ -441,7 +451,7 @@ impl<'a> Preparation<'a> {
         if !staged.is_finished {
             let old = Attributes {
                 modified_ns: Some(file.modified_ns),
-                ..file.attributes(new.attributes.xattrs.clone())
+                ..file.attributes(read_xattrs(self.site.tree.open(slot, OFlags::PATH)?.as_fd())?)
             };
             let modified_ns = new.attributes.modified_ns.or(staged.is_revived.then(now_ns));
             self.set_attributes(

@@ -14,7 +14,7 @@ use super::journal::{Journal, Move, Outgoing, Planned};
 use super::{Site, apply, in_place, slots};
 use crate::body::Reader;
 use crate::error::{At, Result};
-use crate::file::{FileStat, is_absence};
+use crate::file::{FileStat, despite_mode, is_absence};
 use crate::record::{Event, Step};
 use crate::store::{JOURNAL_NAME, Rank, Store};
 
@@ -289,7 +289,9 @@ fn clear_slots(site: Site<'_>, journal: &Journal, sweeps: bool) -> Result<()> {
                 }
             }
         }
-        site.unlink(&own, true).at(&own)?;
+        if let Ok(host) = site.tree.directory(host) {
+            despite_mode(host.as_fd(), || site.unlink(&own, true)).at(&own)?;
+        }
     }
     Ok(())
 }

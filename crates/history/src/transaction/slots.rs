@@ -41,6 +41,12 @@ impl Slots {
         let unstable = moving.map(Path::to_owned).collect();
         let (hosts, demand) = Default::default();
         let mut slots = Slots { prefix: prefix(token), unstable, hosts, demand, count: 0 };
+        let sealed: BTreeSet<&Path> = actions
+            .iter()
+            .filter(|it| matches!(it, Action::Seal(..)))
+            .flat_map(Action::paths)
+            .collect();
+        let stays_writable = |dir: &Path| !sealed.contains(dir) && is_writable(tree, dir);
         let needs_slot = |action: &&Action| {
             !matches!(action, Action::Seal(..) | Action::Update { body: None, .. })
         };
@@ -48,12 +54,17 @@ impl Slots {
             actions.iter().filter(needs_slot).flat_map(Action::paths).filter_map(Path::parent)
         {
             if !slots.hosts.contains_key(dir) {
-                let host =
-                    dir.ancestors().find(|dir| slots.is_stable(dir) && is_writable(tree, dir));
+                let host = dir.ancestors().find(|dir| slots.is_stable(dir) && stays_writable(dir));
                 let host = host.filter(|host| root.is_none() || mount_of(tree, host) != root);
                 slots.hosts.insert(dir.into(), host.unwrap_or(Path::new("")).into());
             }
             *slots.demand.entry(slots.hosts[dir].clone()).or_default() += 1;
+        }
+        // A root that is not writable throughout is opened just to make and remove one directory.
+        if let Some(count) =
+            slots.demand.get_mut(Path::new("")).filter(|_| !stays_writable(Path::new("")))
+        {
+            *count = usize::MAX;
         }
         slots
     }

@@ -11,7 +11,7 @@ use super::files::set_attributes;
 use super::{NewFile, Site};
 use crate::body::{Reader, Source};
 use crate::error::Result;
-use crate::file::{Attributes, FileStat};
+use crate::file::{Attributes, FileStat, read_xattrs};
 
 pub struct Staged {
     pub file: FileStat,
@@ -36,7 +36,8 @@ pub fn stage(
         if fs::linkat(CWD, held, &dir, name, AtFlags::empty()).is_ok() {
             let file = FileStat::at(&dir, name)?;
             let is_finished = (file.mode, file.owner, Some(file.modified_ns))
-                == (attributes.mode, attributes.owner, attributes.modified_ns);
+                == (attributes.mode, attributes.owner, attributes.modified_ns)
+                && read_xattrs(site.tree.open(slot, OFlags::PATH)?.as_fd())? == attributes.xattrs;
             return Ok(Staged { file, is_revived: true, is_finished, is_exact: true });
         }
     }

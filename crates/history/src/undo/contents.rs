@@ -37,7 +37,7 @@ impl Planner<'_> {
             .any(|it| matches!(it.what, Modified::Attributes { sets_time: true }));
         let follow = |name| Trail::follow(replay, self.selection, (name, run.node), run.last.time);
         let mut trails: Vec<Trail> =
-            replay.names_at(run.node, run.last.time).into_iter().map(follow).collect();
+            replay.names_at(run.node, run.last.time + 1).into_iter().map(follow).collect();
         if trails.is_empty() {
             // It was written through a descriptor after its removal, which may be undone too.
             let before = Bytes::of(replay, run.node, run.from);

@@ -52,6 +52,7 @@ pub struct Plan {
     pub changes: Vec<FileChange>,
     pub git: Vec<GitPlan>,
     pub warnings: Vec<String>,
+    keeps_directory: bool,
 }
 
 impl GitPlan {
@@ -92,6 +93,8 @@ impl History {
         plan
     }
 
+    /// Later steps that have been undone are taken out too, together with their undos. That changes
+    /// nothing by itself, and spares the planner from following each file through them.
     fn plan(
         &self,
         request: &UndoRequest,
@@ -99,8 +102,36 @@ impl History {
         verifies: bool,
     ) -> Result<Plan> {
         let selected = self.select(request, options)?;
+        let last = selected.steps.last().map_or(0, |entry| entry.step.id);
+        let later = self.with_index(|index| index.steps(last + 1..=u64::MAX))?;
+        let with = |more: &[u64]| self.plan_with(request, (&selected, more), options, verifies);
+        let mut more = select::cancelled(&later);
+        let plan = match with(&more) {
+            Err(_) if !more.is_empty() => with(&[]),
+            plan => plan,
+        }?;
+        // A repository that goes takes along what a fetch or a refresh has left in it.
+        let count = more.len();
+        more.extend(
+            later.iter().filter(|it| it.class == Some(Class::Nothing)).map(|it| it.step.id),
+        );
+        Ok(if plan.keeps_directory && more.len() > count {
+            with(&more).unwrap_or(plan)
+        } else {
+            plan
+        })
+    }
+
+    fn plan_with(
+        &self,
+        request: &UndoRequest,
+        (selected, more): (&select::Selected, &[u64]),
+        options: &UndoOptions<'_>,
+        verifies: bool,
+    ) -> Result<Plan> {
         let replay = Replay::load(&self.tree, &self.store, selected.from, Care::Exact)?;
         let mut selection: Selection = selected.steps.iter().map(|entry| entry.step.id).collect();
+        selection.extend(more);
         if matches!(request, UndoRequest::Since(_)) && options.only_caller.is_none() {
             selection.extend(replay.changing_steps());
         }
@@ -163,7 +194,7 @@ impl History {
         if !options.force {
             in_use::require_unused(&self.tree, &actions)?;
         }
-        let mut warnings = selected.warnings;
+        let mut warnings = selected.warnings.clone();
         warnings.extend(warnings_of(&planner.notes, &git));
         warnings.extend(is_thinned.then(|| "not_kept: the steps also changed files that can be made again, which are left as they are".into()));
         let whole =
@@ -171,6 +202,7 @@ impl History {
         let step = Step {
             caller: options.caller.into(),
             undoes: Some(span),
+            is_forced: options.force.then_some(true),
             takes_back: ranges(whole.map(|it| it.step.id)),
             ..Step::default()
         };
@@ -181,6 +213,10 @@ impl History {
             changes,
             git,
             warnings,
+            keeps_directory: planner
+                .notes
+                .iter()
+                .any(|note| matches!(note, Note::KeptDirectory(_))),
         })
     }
 

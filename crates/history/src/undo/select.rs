@@ -84,6 +84,23 @@ impl History {
     }
 }
 
+/// Of these steps, newest first, those that cancel out: undos, and the steps that they take back.
+pub fn cancelled(steps: &[Entry]) -> Vec<u64> {
+    let oldest = steps.last().map_or(0, |entry| entry.step.id);
+    let (mut ids, mut undone) = (Vec::new(), Vec::<(u64, u64)>::new());
+    for Entry { step, .. } in steps {
+        undone.retain(|(first, _)| *first <= step.id);
+        let is_undone = undone.iter().any(|(_, last)| step.id <= *last);
+        let cancels = step.is_forced.is_none()
+            && step.takes_back.first().is_some_and(|(first, _)| *first >= oldest);
+        if cancels && !is_undone {
+            undone.extend(&step.takes_back);
+        }
+        ids.extend((cancels || is_undone).then_some(step.id));
+    }
+    ids
+}
+
 fn step_back(index: &Index, caller: Option<&str>) -> Result<(Position, (u64, u64), Vec<String>)> {
     let is_own = |step: &Step| caller.is_none_or(|caller| caller == step.caller);
     let (is_undone, mut found, mut anothers) = (index.undone(0)?, None, None);

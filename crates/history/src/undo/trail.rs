@@ -46,7 +46,7 @@ impl Trail {
                     true => it == trail.node,
                     false => {
                         !replay[it].is_dir()
-                            && (it == trail.node
+                            && (trail.holders.iter().any(|(earlier, ..)| *earlier == it)
                                 || replay[it].born.is_some_and(|born| born.time > time))
                     }
                 })
@@ -60,8 +60,11 @@ impl Trail {
                     .find(|(_, it)| is_successor(it))
                     .map(|(offset, it)| (dentry, index + offset, *it))
             };
-            let saved =
-                successor((trail.dentry, next)).filter(|(.., it)| it.cause.step == left.cause.step);
+            // An edit or an undo moves a file only if it means to.
+            let is_own_move = left.moved_to.is_some()
+                && replay.steps.get(&left.cause.step).is_some_and(|step| step.command.is_none());
+            let saved = successor((trail.dentry, next))
+                .filter(|(.., it)| it.cause.step == left.cause.step && !is_own_move);
             let found = match (saved, left.moved_to) {
                 (None, Some(to)) => {
                     trail.moved_by.push(left.cause.step);

@@ -72,7 +72,7 @@ fn damaged_bytes_are_reported_and_never_restored() {
         );
         assert_eq!(
             Project::new().with("f", vec![b'x'; size]).sh(&script),
-            "lensfs: not kept, so it cannot be brought back: f (the kept copy is damaged)\n"
+            "lensfs: not kept, so it cannot be brought back: f (the kept copy is damaged)\nEarlier steps can still be undone, by their ids in .@timeline\n"
         );
     }
 }

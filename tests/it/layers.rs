@@ -9,7 +9,7 @@ use crate::support::{REPOSITORY, contents};
 fn no_modules_of_the_engine_import_each_other_in_a_circle() {
     let import = regex::bytes::Regex::new(r"\bcrate::([a-z_]+)::").unwrap();
     let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for (path, (_, text)) in contents(&Path::new(REPOSITORY).join("engine/src")) {
+    for (path, (_, text)) in contents(&Path::new(REPOSITORY).join("crates/engine/src")) {
         let module = Path::new(path.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
         let used = import
             .captures_iter(&text)
@@ -19,7 +19,7 @@ fn no_modules_of_the_engine_import_each_other_in_a_circle() {
             .or_default()
             .extend(used.filter(|used| used != module && used != "testing"));
     }
-    assert!(imports["views"].contains("search"));
+    assert!(imports["views"].contains("state"));
     while let Some((leaf, _)) =
         imports.iter().find(|(_, used)| !used.iter().any(|used| imports.contains_key(used)))
     {

@@ -1,4 +1,4 @@
-//! The MCP server, on the wire. `scripts/measure/mcp_client.py` drives it with the official SDK.
+//! The MCP server, on the wire. `benches/measure/mcp_client.py` drives it with the official SDK.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Lines, Write};

@@ -39,7 +39,13 @@ impl Replay {
         let mut replay = Replay::new(tree.clone(), store.clone(), from, care);
         replay.advance(store.end()?)?;
         replay.settle(care, Vec::new())?;
-        if care == Care::Exact {
+        let is_nameless = |node: &super::Node| {
+            node.names.is_empty()
+                && node.links > 0
+                && !node.is_held
+                && !node.modifications.is_empty()
+        };
+        if care == Care::Exact || replay.nodes[1..].iter().any(is_nameless) {
             let other_names = replay.find_other_names();
             if !other_names.is_empty() {
                 replay.settle(care, other_names)?;

@@ -421,7 +421,15 @@ impl<'a> Preparation<'a> {
             name,
             &file,
         );
-        let content = match choice {
+        // What a program goes on appending through the mount is recorded, and comes back with the file.
+        let is_gated = || {
+            self.site.tree.lstat(path).is_ok_and(|it| self.hold.has_writer((it.st_dev, it.st_ino)))
+        };
+        let is_held = self.hold.has_writers()
+            && file.links == 1
+            && is_gated()
+            && self.site.store.can_hold(dir.as_fd());
+        let content = match if is_held { Choice::Hold(Rank::Medium) } else { choice } {
             // It lives on under another name, and its overwritten bytes are kept.
             _ if self.patched.contains(&file.id.inode) => Content::Unneeded,
             Choice::Kept(Content::Lost(loss))

@@ -105,7 +105,7 @@ fn dispose(
     let is_last_name = now.kind().is_file() && now.links == 1;
     let file = is_last_name.then(|| site.open(slot).ok()).flatten();
     let is_open = file.as_ref().is_some_and(stays_open);
-    if is_open && journal.intent.step.undoes.is_none() {
+    if is_open && old.hold.is_none() && journal.intent.step.undoes.is_none() {
         return Ok(Some("has {} open for writing"));
     }
     // A write in the same tick as the last one leaves the time as it was.

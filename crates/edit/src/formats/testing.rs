@@ -1,0 +1,58 @@
+//! A parsed request as short text, for the parsers' tests.
+
+use bstr::ByteSlice;
+
+use crate::operation::{Action, Files, Hunk, Operation, Sign};
+
+/// `expected` has a line for each operation, or is `refused: ` and a part of the message.
+/// The request must read the same when it is saved with CRLF and a byte-order mark.
+#[track_caller]
+pub fn check(request: &str, expected: &str) {
+    for request in [request.to_owned(), format!("\u{feff}{}", request.replace('\n', "\r\n"))] {
+        match (super::parse(request.as_bytes()), expected.strip_prefix("refused: ")) {
+            (Ok(parsed), _) => {
+                let lines: Vec<String> = parsed.operations.iter().map(operation).collect();
+                assert_eq!(lines.join("\n"), expected, "{request}");
+            }
+            (Err(failure), part) => {
+                assert!(part.is_some_and(|part| failure.to_string().contains(part)), "{failure}")
+            }
+        }
+    }
+}
+
+fn operation(operation: &Operation) -> String {
+    let file = match &operation.files {
+        Files::Named(path) | Files::Either { path, .. } | Files::Previous { path, .. } => {
+            path.display().to_string()
+        }
+        other => format!("{other:?}"),
+    };
+    let action = match &operation.action {
+        Action::Patch(hunks) => hunks.iter().map(hunk).collect(),
+        Action::Put(put) => format!("{:?} {:?}", put.how, put.content.bytes().as_bstr()),
+        Action::Create { content, .. } => format!("create {:?}", content.bytes().as_bstr()),
+        Action::Remove { .. } => "remove".into(),
+        Action::Move { to } => format!("move {}", to.display()),
+        Action::Copy { to, .. } => format!("copy {}", to.display()),
+        Action::SetExecutable(on) => format!("executable {on}"),
+        Action::MoveSymbol { symbol, to } => format!("move {symbol} {}", to.display()),
+        Action::Rename(it) => format!("rename {} {} {:?}", it.symbol, it.to, it.via),
+        Action::Replace(_) => unreachable!("only gathering makes this"),
+    };
+    format!("{file}: {action}")
+}
+
+fn hunk(hunk: &Hunk) -> String {
+    let anchors = hunk.anchors.iter().map(|anchor| format!("@{}", anchor.as_bstr()));
+    let lines = hunk.lines.iter().map(|(sign, text)| {
+        let sign = match sign {
+            Sign::Same => ' ',
+            Sign::Removed => '-',
+            Sign::Added => '+',
+        };
+        format!("{sign}{}", text.strip_suffix(b"\n").unwrap_or(text).as_bstr())
+    });
+    let parts: Vec<String> = anchors.chain(lines).chain(hunk.at_end.then(|| "$".into())).collect();
+    format!("[{}]", parts.join("|"))
+}

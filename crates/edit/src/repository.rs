@@ -1,0 +1,109 @@
+//! How requests stand to the git repository around a workspace.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use lensfs_tree::Tree;
+
+use super::change::Version;
+use super::operation::{Action, Files, Operation, Transaction};
+use super::plan;
+use lensfs_text::scan::show_path;
+use lensfs_workspace::failure::{Result, fail};
+use lensfs_workspace::source::Workspace;
+
+/// Whether a name in the path is `.git`, as this or a case-blind or Windows file system reads it.
+pub fn is_in_git_dir(path: &Path) -> bool {
+    path.iter().any(|name| {
+        let name = bstr::ByteSlice::trim_end_with(name.as_bytes(), |c| c == '.' || c == ' ');
+        name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1")
+    })
+}
+
+/// The workspace's path from the top of its repository, if it is below that top.
+pub fn prefix(workspace: &Workspace) -> Option<PathBuf> {
+    if workspace.source.stat(Path::new(".git")).is_ok() {
+        return None;
+    }
+    // The last alias is the source itself, and not a mount of it.
+    let root = workspace.aliases.last()?;
+    let is_top = |dir: &&Path| dir.join(".git/HEAD").exists() || dir.join(".git").is_file();
+    Some(root.strip_prefix(root.ancestors().skip(1).find(is_top)?).ok()?.into())
+}
+
+/// git's paths start at the top of the repository, but with `--relative` at the workspace.
+/// Makes the first kind into the second.
+pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction) -> Result<()> {
+    let Some(prefix) = diff.is_from_git.then(|| prefix(workspace)).flatten() else { return Ok(()) };
+    let mut from_top = diff.operations.clone();
+    let (mut outside, mut is_any_inside) = (None, false);
+    for path in from_top.iter_mut().flat_map(paths_mut) {
+        match path.strip_prefix(&prefix).ok().filter(|rest| rest.file_name().is_some()) {
+            Some(rest) => (*path, is_any_inside) = (rest.into(), true),
+            None => outside = outside.or(Some(path.clone())),
+        }
+    }
+    let has_namesake = workspace.source.stat(&prefix).is_ok();
+    let fits = |operations: &[Operation]| fits(tree, workspace, operations);
+    // New files fit anywhere, so they do not show where the paths start.
+    let only_creates =
+        diff.operations.iter().all(|operation| matches!(operation.action, Action::Create { .. }));
+    match outside {
+        Some(path) if is_any_inside && only_creates => fail!(
+            ACCESS,
+            "{} is outside the workspace, which is {} in its repository; use git diff --relative or, if this is one, leave out the `diff --git` lines",
+            show_path(&path),
+            show_path(&prefix)
+        ),
+        Some(path) if is_any_inside && !has_namesake && !fits(&diff.operations) => fail!(
+            ACCESS,
+            "{} is outside the workspace, which is {} in its repository; use git diff --relative",
+            show_path(&path),
+            show_path(&prefix)
+        ),
+        Some(_) => return Ok(()),
+        None if has_namesake && !fits(&from_top) => return Ok(()),
+        None if has_namesake && fits(&diff.operations) => fail!(
+            INVAL,
+            "the diff fits both from the top of the repository and from the workspace, which is {0} and holds {0} too; start its paths at the workspace, and leave out the `diff --git` lines",
+            show_path(&prefix)
+        ),
+        None => {}
+    }
+    diff.operations = from_top;
+    diff.prune =
+        diff.prune.iter().filter_map(|dir| Some(dir.strip_prefix(&prefix).ok()?.into())).collect();
+    Ok(())
+}
+
+fn paths_mut(operation: &mut Operation) -> impl Iterator<Item = &mut PathBuf> {
+    let (file, fallback) = match &mut operation.files {
+        Files::Named(path) | Files::Unfollowed(path) => (Some(path), None),
+        Files::Either { path, fallback } => (Some(path), Some(fallback)),
+        _ => (None, None),
+    };
+    let to = match &mut operation.action {
+        Action::Move { to } | Action::Copy { to, .. } => Some(to),
+        _ => None,
+    };
+    file.into_iter().chain(fallback).chain(to)
+}
+
+/// Whether the operations could be planned, with their paths as they are.
+fn fits(tree: &Tree, workspace: &Workspace, operations: &[Operation]) -> bool {
+    let mut inputs = plan::Inputs::default();
+    for operation in operations {
+        let mut operation = Operation { force: true, ..operation.clone() };
+        let paths: Vec<PathBuf> = paths_mut(&mut operation).map(|path| path.clone()).collect();
+        for path in &paths {
+            if !inputs.files.contains_key(path)
+                && let Ok(resolved) = workspace.resolve(path, false)
+                && let Ok(file) = Version::read(tree, &workspace.documents, &resolved)
+            {
+                inputs.files.insert(path.clone(), Version { path: path.clone(), ..file });
+            }
+        }
+        inputs.operations.push((operation, paths.into_iter().take(1).collect()));
+    }
+    plan::plan(&inputs, &workspace.documents, workspace.secrets).is_ok()
+}

@@ -1,0 +1,335 @@
+//! Code without its layout, to tell a formatter's work from a change.
+//!
+//! Where it is in doubt, it keeps the text as it is, so that a change is never taken for layout.
+
+mod spare;
+#[cfg(test)]
+mod tests;
+
+use bstr::ByteSlice;
+use lensfs_syntax::Language;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Token<'a> {
+    Text(&'a [u8]),
+    /// What is between quotes, in a language where either kind means the same.
+    Quoted(&'a [u8]),
+    /// The start of a statement of Python, with how many blocks it is in.
+    Indent(usize),
+}
+
+const END: Token<'static> = Token::Text(b";");
+const COMMA: Token<'static> = Token::Text(b",");
+/// A bracket after one of these starts a value, and not a call.
+const KEYWORDS: [&str; 16] = [
+    "return", "yield", "in", "if", "elif", "else", "while", "for", "and", "or", "not", "assert",
+    "match", "case", "await", "let",
+];
+
+/// The languages whose strings and line breaks the lexer knows.
+const LEXED: [&str; 20] = [
+    "rust",
+    "python",
+    "javascript",
+    "typescript",
+    "tsx",
+    "go",
+    "c",
+    "cpp",
+    "java",
+    "csharp",
+    "kotlin",
+    "swift",
+    "ruby",
+    "php",
+    "zig",
+    "lua",
+    "toml",
+    "json",
+    "dart",
+    "protobuf",
+];
+
+/// `code` has no comments in it.
+pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>> {
+    let has_any = |marks: &[&str]| marks.iter().any(|mark| code.contains_str(mark));
+    let lines = |keeps_blank: bool| {
+        let lines = code.lines().map(|line| line.trim_ascii_end());
+        lines.filter(|line| keeps_blank || !line.is_empty()).map(Token::Text).collect()
+    };
+    let has_block_scalar = || {
+        code.lines().filter_map(|line| line.fields().last()).any(|last| b"|>".contains(&last[0]))
+    };
+    // These hold strings that only their parser can find the end of.
+    match language.map_or("", |language| language.name) {
+        "" | "make" => code.lines().map(Token::Text).collect(),
+        "yaml" => lines(has_block_scalar()),
+        "shell" => lines(has_any(&["<<"])),
+        "ruby" if has_any(&["<<", "%", "/", "`", "#{"]) => lines(has_any(&["<<"])),
+        "php" if has_any(&["<<<", "?>"]) => lines(true),
+        "lua" if has_any(&["[[", "[="]) => lines(true),
+        "zig" if has_any(&["\\\\"]) => lines(false),
+        "cpp" | "csharp" if has_any(&["R\"", "@\"", "@$\""]) => lines(true),
+        "markdown" if has_any(&["```", "~~~", "\n  ", "\n\t"]) => lines(false),
+        "markdown" => code.fields().map(Token::Text).collect(),
+        "dart" if has_any(&["${", "r'", "r\""]) => lines(true),
+        name if LEXED.contains(&name) => Lexer::new(code, name).run(),
+        _ => lines(true),
+    }
+}
+
+pub fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
+}
+
+struct Lexer<'a> {
+    code: &'a [u8],
+    at: usize,
+    language: &'static str,
+    is_script: bool,
+    tokens: Vec<Token<'a>>,
+    open: Vec<Bracket>,
+    /// The last one to be closed, while nothing has followed it.
+    closed: Option<Bracket>,
+    /// The last token is a comma that the code may have next.
+    has_added_comma: bool,
+    /// The widths of the blocks that Python is in.
+    indents: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Bracket {
+    mark: u8,
+    /// Among the tokens.
+    place: usize,
+    commas: usize,
+    statements: usize,
+}
+
+impl Token<'_> {
+    fn is_any(self, words: &[&str]) -> bool {
+        words.iter().any(|word| self == Token::Text(word.as_bytes()))
+    }
+
+    /// Whether a value can end with it.
+    fn ends_value(self) -> bool {
+        match self {
+            Token::Text([.., last]) if is_word_byte(*last) => !self.is_any(&KEYWORDS),
+            Token::Text([_, _, ..]) => !self.is_any(&["&&", "||", "**"]),
+            Token::Text(text) => matches!(text, b")" | b"]" | b"}"),
+            Token::Quoted(_) => true,
+            Token::Indent(_) => false,
+        }
+    }
+}
+
+impl<'a> Lexer<'a> {
+    fn new(code: &'a [u8], language: &'static str) -> Lexer<'a> {
+        Lexer {
+            code,
+            at: lensfs_text::lines::bom_length(code),
+            language,
+            is_script: matches!(language, "javascript" | "typescript" | "tsx"),
+            tokens: Vec::new(),
+            open: Vec::new(),
+            closed: None,
+            has_added_comma: false,
+            indents: Vec::new(),
+        }
+    }
+
+    fn run(mut self) -> Vec<Token<'a>> {
+        while let Some(indent) = self.skip_space() {
+            let rest = &self.code[self.at..];
+            if let Some(width) = indent {
+                self.start_line(width, rest[0]);
+            }
+            let length = self.length(rest, indent.is_some()).min(rest.len());
+            self.at += length;
+            self.push(&rest[..length]);
+        }
+        self.end_statement(b";");
+        // A member of a list or an object gains a comma when another comes after it.
+        let is_spare_comma = |last: Token<'_>| last == COMMA && self.language != "python";
+        self.tokens.pop_if(|last| is_spare_comma(*last) || (self.is_script && *last == END));
+        self.tokens
+    }
+
+    /// `None` at the end. Gives the indentation, if the next token is the first on its line.
+    fn skip_space(&mut self) -> Option<Option<usize>> {
+        let mut indent = self.tokens.is_empty().then_some(0);
+        loop {
+            match &self.code[self.at..] {
+                [] => return None,
+                [b'\\', b'\n', ..] | [b'\\', b'\r', b'\n', ..] => {
+                    self.at = lensfs_text::lines::line_end(self.code, self.at) - 1;
+                }
+                [b'\n', ..] => indent = Some(0),
+                [byte, ..] if byte.is_ascii_whitespace() => indent = indent.map(|width| width + 1),
+                _ => return Some(indent),
+            }
+            self.at += 1;
+        }
+    }
+
+    /// Marks what a line break means, where it means something.
+    fn start_line(&mut self, width: usize, next: u8) {
+        if self.language == "python" && self.open.is_empty() {
+            self.end_statement(b";");
+            self.indents.retain(|outer| *outer < width);
+            self.tokens.push(Token::Indent(self.indents.len()));
+            return self.indents.push(width);
+        }
+        let may_end = match self.language {
+            "go" | "kotlin" | "swift" | "ruby" => !b".{})]?:&|".contains(&next),
+            _ => self.is_script && is_word_byte(next),
+        };
+        let Some(&last) = self.tokens.last() else { return };
+        let ends_condition = self.closed.is_some_and(|bracket| {
+            self.before(bracket).is_some_and(|word| word.is_any(&["if", "while", "for"]))
+        });
+        if (may_end && self.is_in_block() && last.ends_value() && !ends_condition)
+            || (self.language != "rust" && last.is_any(&["return", "yield"]))
+        {
+            self.push(b";");
+        }
+    }
+
+    fn length(&self, rest: &[u8], starts_line: bool) -> usize {
+        let word = rest.iter().take_while(|byte| is_word_byte(**byte)).count();
+        let hashes = rest[word..].iter().take(255).take_while(|byte| **byte == b'#').count();
+        let line = || rest.find_byte(b'\n').unwrap_or(rest.len());
+        let past = |from: usize, end: &[u8]| {
+            rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len())
+        };
+        let has_single_quotes = self.is_script
+            || matches!(self.language, "python" | "ruby" | "php" | "lua" | "dart" | "protobuf");
+        match rest {
+            _ if matches!((self.language, &rest[..word]), ("rust", b"r" | b"br" | b"cr"))
+                && rest.get(word + hashes) == Some(&b'"') =>
+            {
+                past(word + hashes + 1, &[b"\"", &rest[word..word + hashes]].concat())
+            }
+            _ if word > 0 => word,
+            [b'\'', b'\'', b'\'', ..] if self.language == "toml" => past(3, b"'''"),
+            [b'\'', ..] if self.language == "toml" => past(1, b"'"),
+            [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..] => string_end(rest, 3),
+            [b'\'', ..] if self.is_script => string_end(rest, 1).min(line()),
+            [b'\'', ..] if has_single_quotes => string_end(rest, 1),
+            [b'"', ..] | [b'\'', b'\\', ..] => string_end(rest, 1),
+            [b'\'', _, b'\'', ..] => 3,
+            [b'`', ..] if self.is_script => template_end(rest),
+            [b'`', ..] => past(1, b"`"),
+            [b'/', ..] if self.is_script && self.starts_pattern() => {
+                rest[1..line()].rfind_byte(b'/').map_or(1, |at| at + 2)
+            }
+            [b'#', ..] if starts_line && matches!(self.language, "c" | "cpp" | "csharp") => {
+                let goes_on = |line: &&[u8]| line.trim_ascii_end().ends_with(b"\\");
+                let start: usize =
+                    lensfs_text::lines::split(rest).take_while(goes_on).map(<[u8]>::len).sum();
+                rest[..lensfs_text::lines::line_end(rest, start)].trim_ascii_end().len()
+            }
+            [one @ (b'+' | b'-' | b'&' | b'|' | b'*'), other, ..] if one == other => 2,
+            _ => 1,
+        }
+    }
+
+    /// Whether a `/` here starts a regular expression.
+    fn starts_pattern(&self) -> bool {
+        self.tokens.last().is_none_or(|last| !last.ends_value() && !last.is_any(&["<"]))
+    }
+
+    fn push(&mut self, text: &'a [u8]) {
+        if self.language == "rust" && self.is_spare_in_rust(text) {
+            return;
+        }
+        match self.language {
+            "python" if self.open.is_empty() && matches!(text, b":" | b"=") => {
+                self.end_statement(text)
+            }
+            _ if text == b";" => self.end_statement(text),
+            _ => {}
+        }
+        (self.closed, self.has_added_comma) = (None, false);
+        match *text {
+            [mark @ (b'(' | b'[' | b'{')] => {
+                self.open.push(Bracket {
+                    mark,
+                    place: self.tokens.len(),
+                    commas: 0,
+                    statements: 0,
+                });
+            }
+            [b')' | b']' | b'}'] => self.close(),
+            [b','] => self.open.last_mut().into_iter().for_each(|bracket| bracket.commas += 1),
+            [b';'] if self.is_script && self.tokens.last() == Some(&END) && self.is_in_block() => {
+                return;
+            }
+            [b';'] => self.open.last_mut().into_iter().for_each(|bracket| bracket.statements += 1),
+            [b'"' | b'\'', ref inside @ .., last]
+                if last == text[0] && (self.is_script || self.language == "python") =>
+            {
+                return self.tokens.push(Token::Quoted(inside));
+            }
+            _ => {}
+        }
+        self.tokens.push(Token::Text(text));
+        if self.language == "rust" && text == b"}" {
+            self.end_arm();
+        }
+    }
+
+    fn is_in_block(&self) -> bool {
+        self.open.last().is_none_or(|bracket| bracket.mark == b'{')
+    }
+
+    fn before(&self, bracket: Bracket) -> Option<Token<'a>> {
+        self.tokens.get(bracket.place.checked_sub(1)?).copied()
+    }
+
+    /// Drops a last comma, unless it makes a tuple or leaves a hole.
+    fn close(&mut self) {
+        let Some(mut bracket) = self.open.pop() else { return };
+        let follows_value = self.before(bracket).is_some_and(Token::ends_value);
+        let makes_tuple = bracket.commas == 1
+            && match (self.language, bracket.mark) {
+                ("python" | "rust", b'(') => !follows_value,
+                ("python", b'[') => follows_value,
+                _ => false,
+            };
+        match self.tokens[bracket.place..] {
+            [_, .., item, COMMA] if item != COMMA && !makes_tuple => {
+                self.tokens.pop();
+                bracket.commas = bracket.commas.saturating_sub(1);
+            }
+            [_, .., END] if self.is_script && bracket.mark == b'{' => drop(self.tokens.pop()),
+            _ => {}
+        }
+        self.closed = Some(bracket);
+    }
+}
+
+/// For a string that starts with `quotes` equal marks.
+fn string_end(text: &[u8], quotes: usize) -> usize {
+    let mut at = quotes;
+    while at < text.len() && !text[at..].starts_with(&text[..quotes]) {
+        at += if text[at] == b'\\' { 2 } else { 1 };
+    }
+    at + quotes
+}
+
+/// For a template of JavaScript, whose `${…}` may hold others.
+fn template_end(text: &[u8]) -> usize {
+    let (mut at, mut depth) = (1, 0usize);
+    while let Some(byte) = text.get(at) {
+        match byte {
+            b'\\' => at += 1,
+            b'{' if depth > 0 || text[at - 1] == b'$' => depth += 1,
+            b'}' => depth = depth.saturating_sub(1),
+            b'`' if depth == 0 => break,
+            _ => {}
+        }
+        at += 1;
+    }
+    at + 1
+}

@@ -1,0 +1,218 @@
+//! A file as a tree of the symbols that a review lists, so that each line has one owner.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+use lensfs_syntax::{Family, SymbolKind};
+
+use super::hunks::line_of;
+use super::tokens::tokens;
+use lensfs_text::scan::show;
+use lensfs_workspace::document::Document;
+use lensfs_workspace::outline::{Outline, Symbol};
+
+const DIRECTIVES: [&str; 14] = [
+    "go:",
+    "+build",
+    "export ",
+    "cgo ",
+    "include ",
+    "<reference",
+    "@ts-",
+    "@jsx",
+    "eslint-",
+    "type:",
+    "noqa",
+    "nosec",
+    "coding",
+    "frozen_string_literal",
+];
+
+/// How deep a change goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    Nothing,
+    Layout,
+    Comments,
+    Code,
+}
+
+/// One version of a file.
+#[derive(Clone, Copy)]
+pub struct Text<'a> {
+    pub document: &'a Arc<Document>,
+    pub outline: Option<&'a Outline>,
+}
+
+/// A symbol that has its lines to itself and lies in no function, or the file itself.
+pub struct Unit<'a> {
+    pub file: usize,
+    pub text: Text<'a>,
+    /// `None` for the file.
+    pub symbol: Option<&'a Symbol>,
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    /// Counted from 0.
+    pub lines: Range<usize>,
+    pub qualified: String,
+}
+
+/// What a unit is made of, in order.
+#[derive(Clone, Copy)]
+pub enum Row {
+    Line(usize),
+    Child(usize),
+}
+
+/// Adds the file, then its symbols.
+pub fn add_units<'a>(units: &mut Vec<Unit<'a>>, file: usize, text: Text<'a>) {
+    let (root, lines) = (units.len(), text.document.lines());
+    let unit = |symbol, parent, lines, qualified| Unit {
+        file,
+        text,
+        symbol,
+        parent,
+        children: Vec::new(),
+        lines,
+        qualified,
+    };
+    units.push(unit(None, None, 0..lines.count(), String::new()));
+    // For each symbol, the unit that may hold others under it, and what their names start with.
+    let mut holders: Vec<Option<(usize, String)>> = Vec::new();
+    for symbol in text.outline.iter().flat_map(|outline| &outline.symbols) {
+        let (first, last) = lines.lines_of(&symbol.span);
+        let holder = symbol.parent.map_or(Some((root, String::new())), |at| holders[at].clone());
+        let holder = holder.filter(|(parent, _)| {
+            let parent = &units[*parent];
+            let taken = parent.children.last().map(|sibling| units[*sibling].lines.end);
+            let free = taken.unwrap_or(parent.lines.start + usize::from(parent.symbol.is_some()));
+            let has_own_lines = symbol.is_whole_lines || first < last;
+            has_own_lines && free < first && last <= parent.lines.end
+        });
+        holders.push(holder.and_then(|(parent, prefix)| {
+            let index = units.len();
+            units[parent].children.push(index);
+            units.push(unit(
+                Some(symbol),
+                Some(parent),
+                first - 1..last,
+                prefix.clone() + &symbol.name,
+            ));
+            let own = symbol.prefix.as_ref().unwrap_or(&symbol.name);
+            (symbol.kind != SymbolKind::Fn).then(|| (index, format!("{prefix}{own}.")))
+        }));
+    }
+}
+
+impl<'a> Text<'a> {
+    pub fn line(self, index: usize) -> &'a [u8] {
+        line_of(self.document, self.document.text(), index)
+    }
+
+    pub fn bytes_of(self, lines: &Range<usize>) -> Range<usize> {
+        self.document.lines().after(lines.start)..self.document.lines().after(lines.end)
+    }
+
+    /// The code in those spans, and apart from it the words of their comments.
+    fn split(self, spans: &[Range<usize>]) -> (Vec<u8>, Vec<&'a [u8]>) {
+        let (text, mut code, mut words) = (self.document.text(), Vec::new(), Vec::new());
+        let comments = self.outline.map_or(&[][..], |outline| &outline.comments);
+        for span in spans {
+            let mut at = span.start;
+            let after = &comments[comments.partition_point(|comment| comment.end <= span.start)..];
+            for comment in after.iter().take_while(|comment| comment.start < span.end) {
+                let (start, end) = (comment.start.max(at), comment.end.clamp(at, span.end));
+                if is_remark(&text[start..end]) {
+                    code.extend(&text[at..start]);
+                    code.push(if text[start..end].contains(&b'\n') { b'\n' } else { b' ' });
+                    words.extend(text[start..end].fields().filter(|word| !is_comment_mark(word)));
+                    at = end;
+                }
+            }
+            code.extend(&text[at..span.end]);
+        }
+        (code, words)
+    }
+
+    /// How those spans of this differ from those of `new`, given that they do.
+    pub fn extent(
+        self,
+        spans: &[Range<usize>],
+        new: Text<'_>,
+        new_spans: &[Range<usize>],
+    ) -> Extent {
+        let ((old_code, old_words), (new_code, new_words)) =
+            (self.split(spans), new.split(new_spans));
+        let language = |text: Text<'_>| text.outline.and(text.document.language);
+        if tokens(&old_code, language(self)) != tokens(&new_code, language(new)) {
+            Extent::Code
+        } else if old_words != new_words {
+            Extent::Comments
+        } else {
+            Extent::Layout
+        }
+    }
+}
+
+/// A comment that a tool obeys, or that has hidden characters, counts as code.
+fn is_remark(comment: &[u8]) -> bool {
+    let words = comment.trim_start_with(|it| matches!(it, '/' | '*' | '#' | '-' | ' ' | '\t'));
+    !comment.starts_with(b"#!")
+        && !DIRECTIVES.iter().any(|start| words.starts_with(start.as_bytes()))
+        && comment.lines().all(|line| show(line).as_bytes() == line)
+}
+
+fn is_comment_mark(word: &[u8]) -> bool {
+    matches!(word, b"//" | b"///" | b"//!" | b"#" | b"*" | b"--")
+}
+
+impl<'a> Unit<'a> {
+    pub fn bytes(&self) -> &'a [u8] {
+        &self.text.document.text()[self.text.bytes_of(&self.lines)]
+    }
+
+    /// Its children and its own lines, but for the blank ones that set a child apart.
+    pub fn rows(&self, units: &[Unit<'_>]) -> Vec<Row> {
+        let is_blank = |line: &usize| self.text.line(*line).trim_ascii().is_empty();
+        let (mut rows, mut start) = (Vec::new(), self.lines.start);
+        for &child in &self.children {
+            let lines = &units[child].lines;
+            let blank_above = (start..lines.start).rev().take_while(is_blank).count();
+            rows.extend((start..lines.start - blank_above).map(Row::Line));
+            rows.push(Row::Child(child));
+            start = lines.end + (lines.end..self.lines.end).take_while(is_blank).count();
+        }
+        rows.extend((start..self.lines.end).map(Row::Line));
+        rows
+    }
+
+    /// In a language whose blocks it decides.
+    pub fn indentation(&self) -> Option<usize> {
+        let language = self.text.document.language.filter(|_| self.symbol.is_some())?;
+        let line = self.text.line(self.lines.start);
+        (language.family == Family::Indented).then(|| line.len() - line.trim_ascii_start().len())
+    }
+
+    /// Whether anything but its name differs before the body.
+    pub fn has_other_signature(&self, new: &Unit<'_>) -> bool {
+        use SymbolKind::{Const, Key, Property, Section, Table, Test, Var};
+        let Some((old_symbol, new_symbol)) = self.symbol.zip(new.symbol) else { return false };
+        let spans = |symbol: &Symbol| {
+            let whole = symbol.signature_span();
+            let within = |at: usize| at.clamp(whole.start, whole.end);
+            [whole.start..within(symbol.name_span.start), within(symbol.name_span.end)..whole.end]
+        };
+        // A word in place of the name keeps what follows from being read as a value.
+        let code = |unit: &Unit<'_>, symbol| {
+            let [before, after] = spans(symbol).map(|span| unit.text.split(&[span]).0);
+            // A variable's value is its body.
+            let value =
+                after.find_byte(b'=').filter(|_| matches!(new_symbol.kind, Const | Property | Var));
+            [&before[..], b" name", &after[..value.unwrap_or(after.len())]].concat()
+        };
+        let language = new.text.document.language;
+        !matches!(new_symbol.kind, Key | Section | Table | Test)
+            && tokens(&code(self, old_symbol), language) != tokens(&code(new, new_symbol), language)
+    }
+}

@@ -1,0 +1,32 @@
+//! The views and edits of one workspace, by name. It knows no protocol.
+//!
+//! There are two ways in: [`Engine::read`] a name, and [`Engine::write`] a name. This crate is a
+//! part of lensfs and has no stable interface of its own.
+
+mod callers;
+mod changes;
+mod check;
+mod engine;
+mod point;
+mod receipt;
+mod review;
+mod stale;
+mod state;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
+mod views;
+
+pub use engine::{
+    Answer, Applied, Draft, Engine, Node, Opening, forget, is_view_name, may_take_argument, recover,
+};
+pub use lensfs_lsp::Supervisor;
+pub use lensfs_workspace::budget::{Progress, Request};
+pub use lensfs_workspace::escapes::decode;
+pub use lensfs_workspace::failure::{Failure, Result};
+pub use lensfs_workspace::limits;
+pub use lensfs_workspace::memory::Reservation;
+pub use lensfs_workspace::name::{Claim, Cost, MARKER};
+pub use stale::SpanRead;
+pub use state::Settings;

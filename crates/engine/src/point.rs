@@ -1,0 +1,123 @@
+//! Points: the moments that a name can stand for, in the timeline or in git.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bstr::ByteSlice;
+use parking_lot::Mutex;
+use rustix::io::Errno;
+
+use crate::state::State;
+use lensfs_history::{Past, START};
+use lensfs_revisions::Revision;
+use lensfs_text::scan::show_line;
+use lensfs_workspace::budget::Budget;
+use lensfs_workspace::failure::{Failure, Result};
+use lensfs_workspace::source::PastSource;
+use lensfs_workspace::source::Workspace;
+
+const GIT_PREFIX: &str = "git:";
+/// Long enough for the kernel to look up the rest of a path.
+const ONE_WALK: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
+pub enum Point {
+    Now,
+    Timeline(Arc<Past>),
+    Git(Revision),
+}
+
+impl Point {
+    /// The timeline's point of that name, or else the revision of the repository around `dir`.
+    pub fn named(name: &[u8], dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
+        Point::named_for(None, name, dir, state, budget)
+    }
+
+    /// The same, with `start` as that caller's.
+    pub fn named_for(
+        caller: Option<&str>,
+        name: &[u8],
+        dir: &Path,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Result<Point> {
+        let in_git = name.strip_prefix(GIT_PREFIX.as_bytes());
+        if in_git.is_none()
+            && let Some(point) = state.history.point(&name.to_str_lossy(), caller)?
+        {
+            return Ok(Point::Timeline(state.history.past(point)?));
+        }
+        let revision =
+            state.git.around(dir).and_then(|repo| repo.revision(in_git.unwrap_or(name), budget));
+        revision.map(Point::Git).map_err(|failure| match (failure.errno, show_line(name)) {
+            (Errno::NOENT, name) if in_git.is_none() => {
+                failure.within(format!("no point `{name}` in .@checkpoint"))
+            }
+            (_, name) => failure.within(format!("`{name}`")),
+        })
+    }
+
+    /// What changes count from unless told: `HEAD`, or with no git, `start`.
+    pub fn usual(dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
+        match state.git.around(dir) {
+            Ok(repo) => repo.head(budget).map(Point::Git),
+            Err(no_git @ Failure { errno: Errno::NOENT, .. }) => {
+                let start = Point::named(START.as_bytes(), dir, state, budget);
+                start.map_err(|failure| {
+                    Failure::new(failure.errno, format!("{no_git}, and {failure}"))
+                })
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// The files as they were.
+    pub fn workspace(&self, state: &State) -> Workspace {
+        match self {
+            Point::Now => state.workspace.clone(),
+            Point::Timeline(past) => {
+                state.workspace.at(Arc::new(PastSource(past.clone(), state.tree.policy().clone())))
+            }
+            Point::Git(revision) => state.workspace.at(Arc::new(revision.clone())),
+        }
+    }
+
+    /// The same, but a revision's are as git stores them, with no line endings converted.
+    pub fn stored(&self, state: &State) -> Workspace {
+        match self {
+            Point::Git(revision) => Point::Git(revision.stored()).workspace(state),
+            _ => self.workspace(state),
+        }
+    }
+
+    pub fn revision(&self) -> Option<&Revision> {
+        match self {
+            Point::Git(revision) => Some(revision),
+            _ => None,
+        }
+    }
+}
+
+/// The revision that a lookup has just led into, so that git is not asked again at each name below.
+/// A read always asks, and so does the lookup that starts the next walk.
+#[derive(Default)]
+pub struct LastPoint(Mutex<Option<(PathBuf, Instant, Revision)>>);
+
+impl LastPoint {
+    pub fn note(&self, path: &Path, point: &Point) {
+        if let Point::Git(revision) = point {
+            *self.0.lock() = Some((path.into(), Instant::now(), revision.clone()));
+        } else if let Point::Timeline(_) = point {
+            // A new checkpoint may have taken the revision's name.
+            *self.0.lock() = None;
+        }
+    }
+
+    pub fn above(&self, path: &Path) -> Option<Point> {
+        let last = self.0.lock();
+        let (top, since, revision) = last.as_ref()?;
+        (path != top && path.starts_with(top) && since.elapsed() < ONE_WALK)
+            .then(|| Point::Git(revision.clone()))
+    }
+}

@@ -1,0 +1,159 @@
+//! What steps changed, as documents that can be shown and counted.
+
+use std::path::{Path, PathBuf};
+
+use lensfs_history::{Counts, Described, Error, FileChange, History, Review, Side};
+use rustc_hash::FxHashSet;
+
+use crate::state::State;
+use lensfs_edit::{Change, Metadata, Version};
+use lensfs_text::scan::{Encoding, show_path};
+use lensfs_workspace::budget::Budget;
+use lensfs_workspace::document::Documents;
+use lensfs_workspace::failure::{Result, fail};
+use lensfs_workspace::limits::{MIB, PARSE_BYTES, TRANSACTION_BYTES};
+use lensfs_workspace::memory::Reservation;
+use lensfs_workspace::source::Skip;
+
+/// What a patch takes for each byte of its files: their lines, and the patch itself.
+const PATCH_WEIGHT: usize = 4;
+
+/// What one step did, as far as a patch can show it.
+#[derive(Default)]
+pub struct StepChanges {
+    pub changes: Vec<Change>,
+    /// With why each is left out.
+    pub unshown: Vec<(PathBuf, &'static str)>,
+    _room: Option<Reservation>,
+}
+
+/// With its bytes read. `Err` says why they cannot be.
+pub fn loaded(
+    history: &History,
+    change: &FileChange,
+    documents: &Documents,
+) -> std::result::Result<Change, &'static str> {
+    let version = |side: &Side| {
+        let bytes =
+            match side.body.as_ref().map(|body| change.is_rewritten.then(|| history.read(body))) {
+                _ if !change.is_rewritten => Vec::new(),
+                Ok(Some(Ok(bytes))) => bytes,
+                Ok(Some(Err(Error::NotKept(loss)))) | Err(&loss) => return Err(loss.reason()),
+                Ok(_) => return Err("it could not be read"),
+            };
+        let document = documents
+            .uncached(if side.kind().is_file() { &side.path } else { Path::new("") }, bytes);
+        Ok(Version { path: side.path.clone(), document, metadata: Metadata::new(side.mode) })
+    };
+    Ok(Change::new(
+        change.before.as_ref().map(version).transpose()?,
+        change.after.as_ref().map(version).transpose()?,
+    ))
+}
+
+impl StepChanges {
+    /// With a `file`, only what the step did to that.
+    pub fn of(
+        id: u64,
+        file: Option<&Path>,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Result<StepChanges> {
+        let (history, mut review) = (&state.history, state.history.review(id)?);
+        let mut all = review.changes(id);
+        let own: FxHashSet<PathBuf> =
+            all.iter().filter_map(|it| Some(it.before.as_ref()?.path.clone())).collect();
+        let dirs = all.iter().filter(|it| {
+            it.is_dir() && !it.is_in_git() && it.sides().any(|side| side.path != it.path())
+        });
+        let is_unlisted = |moved: &FileChange, dir: &FileChange| {
+            let mut inner = moved.before.iter().flat_map(|old| old.path.ancestors());
+            inner.find(|path| own.contains(*path)) == dir.before.as_ref().map(|old| &*old.path)
+        };
+        let moved = dirs.flat_map(|dir| {
+            review.moved_with(dir, id).into_iter().filter(|moved| is_unlisted(moved, dir))
+        });
+        all.extend(moved.collect::<Vec<_>>());
+        all.retain(|it| {
+            !it.is_in_git() && file.is_none_or(|file| it.sides().any(|side| side.path == file))
+        });
+        let folded = lensfs_history::fold(&mut all).into_iter();
+        let mut unshown: Vec<_> =
+            folded.map(|row| (row.path.0, lensfs_history::Loss::Rebuildable.reason())).collect();
+        all.retain(|it| it.sides().all(Side::has_bytes));
+        all.sort_by(|one, other| one.path().cmp(other.path()));
+        let is_hidden = |it: &mut FileChange| {
+            it.sides()
+                .map(|side| &side.path)
+                .chain(&it.path_now)
+                .any(|path| state.tree.policy().hides(path))
+        };
+        unshown.extend(
+            all.extract_if(.., is_hidden).map(|it| (it.path().into(), Skip::Hidden.reason())),
+        );
+        let is_large =
+            |it: &mut FileChange| it.bytes() > 2 * lensfs_workspace::limits::FILE_BYTES as u64;
+        unshown
+            .extend(all.extract_if(.., is_large).map(|it| (it.path().into(), "too large to show")));
+        let bytes = all.iter().map(FileChange::bytes).sum::<u64>() as usize;
+        if bytes > 2 * TRANSACTION_BYTES {
+            let limit = TRANSACTION_BYTES / MIB;
+            fail!(
+                FBIG,
+                "step {id} changed over {limit} MiB; see its files in .@timeline,json and .@at/before:{id}"
+            );
+        }
+        let (_room, mut changes) = (budget.reserve(PATCH_WEIGHT * bytes)?, Vec::new());
+        for change in all {
+            match loaded(history, &change, &state.workspace.documents) {
+                Ok(loaded) => changes.extend((!loaded.is_nothing()).then_some(loaded)),
+                Err(why) => unshown.push((change.path().into(), why)),
+            }
+        }
+        Ok(StepChanges { changes, unshown, _room })
+    }
+}
+
+/// Counts lines and looks for broken files, once for each step, while the budget lasts.
+pub fn count(steps: &mut [Described], state: &State, budget: &Budget<'_>) -> Result<()> {
+    let uncounted = steps.iter().filter(|step| step.counts.is_none());
+    let Some(first) = uncounted.map(|it| it.step.id).min() else { return Ok(()) };
+    let mut review = state.history.review(first)?;
+    for step in steps.iter_mut().filter(|step| step.counts.is_none() && !budget.is_spent()) {
+        step.counts = counts(&mut review, step.step.id, state, budget);
+    }
+    Ok(())
+}
+
+fn counts(review: &mut Review, id: u64, state: &State, budget: &Budget<'_>) -> Option<Counts> {
+    let (mut changes, mut counts) = (review.changes(id), Counts::default());
+    let is_final = !changes.iter().any(|change| change.is_open);
+    changes.retain(|change| !change.is_in_git());
+    lensfs_history::fold(&mut changes);
+    let is_countable = |side: &Side| {
+        side.has_bytes() && side.body.as_ref().is_ok_and(|it| it.size() <= PARSE_BYTES as u64)
+    };
+    for change in changes.iter().filter(|it| it.is_rewritten && it.sides().all(is_countable)) {
+        let Ok(change) = loaded(&state.history, change, &state.workspace.documents) else {
+            continue;
+        };
+        if change
+            .before
+            .iter()
+            .chain(&change.after)
+            .all(|side| side.document.encoding != Encoding::Binary)
+        {
+            let (added, removed) = change.line_counts();
+            counts.lines.push((show_path(change.path()), added, removed));
+        }
+        let is_broken = change
+            .rewrites()
+            .map_or(Ok(false), |(old, new)| old.document.is_broken_by(&new.document, budget));
+        let is_broken = is_broken.ok().filter(|_| !budget.is_spent())?;
+        counts.broken.extend(is_broken.then(|| show_path(change.path())));
+    }
+    if is_final {
+        state.history.keep_counts(id, &counts);
+    }
+    Some(counts)
+}

@@ -1,0 +1,8 @@
+//! Tests of the lower crates that go through views and writes.
+
+mod formats;
+mod list_items;
+mod maps;
+mod outline;
+mod references;
+mod repository_paths;

@@ -1,0 +1,42 @@
+//! `.@diff`: the patch of an edit, or of any step.
+
+use serde_json::Value;
+
+use super::shared::patches::PastEdit;
+use super::{Context, Output, View};
+use lensfs_workspace::failure::Result;
+use lensfs_workspace::name::{Cost, Options, Spec, Subject};
+
+pub struct Diff {
+    id: Option<u64>,
+    force: bool,
+}
+
+impl View for Diff {
+    const SPEC: Spec = Spec {
+        name: "diff",
+        subject: Subject::Directory,
+        argument: None,
+        cost: Cost::Files,
+        writable: false,
+        help: "the last edit's patch, or ,id=N",
+    };
+
+    type Found = PastEdit;
+
+    fn parse(options: &mut Options) -> Diff {
+        Diff { id: options.number("id").map(|id| id as u64), force: options.flag("force") }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<PastEdit> {
+        PastEdit::find(context, self.id, None)
+    }
+
+    fn text(&self, edit: &PastEdit) -> Result<Output> {
+        edit.text(self.force)
+    }
+
+    fn json(&self, edit: &PastEdit) -> Value {
+        edit.json()
+    }
+}

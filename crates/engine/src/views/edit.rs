@@ -1,0 +1,49 @@
+//! `.@edit`: takes a request for the files below.
+
+use serde_json::Value;
+
+use super::shared::receipts::LastReceipt;
+use super::{Accepts, Context, Output, View, Writing};
+use lensfs_workspace::failure::Result;
+use lensfs_workspace::name::{Cost, Options, Spec, Subject};
+
+pub struct Edit {
+    writing: Writing,
+}
+
+impl View for Edit {
+    const SPEC: Spec = Spec {
+        name: "edit",
+        subject: Subject::Directory,
+        argument: None,
+        cost: Cost::Instant,
+        writable: true,
+        help: "write a request; read its receipt",
+    };
+
+    type Found = LastReceipt;
+
+    fn parse(options: &mut Options) -> Edit {
+        Edit { writing: Writing::parse(Accepts::Request, options) }
+    }
+
+    fn cost(&self) -> Cost {
+        LastReceipt::cost(&self.writing)
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<LastReceipt> {
+        Ok(LastReceipt::find(&self.writing, context))
+    }
+
+    fn text(&self, receipt: &LastReceipt) -> Result<Output> {
+        Ok(receipt.text())
+    }
+
+    fn json(&self, receipt: &LastReceipt) -> Value {
+        receipt.json()
+    }
+
+    fn writing(&self) -> Option<Writing> {
+        Some(self.writing.clone())
+    }
+}

@@ -1,0 +1,51 @@
+//! `F.@warnings`: hidden text and secrets in one file.
+
+use serde_json::{Value, json};
+
+use super::shared::file::ViewedFile;
+use super::shared::findings::{self, Row, unscanned};
+use super::{Context, Output, View};
+use lensfs_text::scan::Encoding;
+use lensfs_workspace::failure::Result;
+use lensfs_workspace::name::{Cost, Options, Spec, Subject};
+use lensfs_workspace::source::Skip;
+
+pub struct FileWarnings {
+    secrets: bool,
+}
+
+impl View for FileWarnings {
+    const SPEC: Spec = Spec {
+        name: "warnings",
+        subject: Subject::File,
+        argument: None,
+        cost: Cost::Files,
+        writable: false,
+        help: "hidden Unicode; ,secrets adds keys",
+    };
+
+    type Found = Vec<Row>;
+
+    fn parse(options: &mut Options) -> FileWarnings {
+        FileWarnings { secrets: options.flag("secrets") }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<Vec<Row>> {
+        let (path, secrets) = (context.path, self.secrets || context.workspace.secrets);
+        let skip = match ViewedFile::peek(context) {
+            Ok(file) if file.document().encoding == Encoding::Binary => Skip::Binary,
+            Ok(file) => return Ok(findings::rows(path, file.document(), secrets, 0..usize::MAX)),
+            Err(failure) if Skip::of(&failure) == Some(Skip::TooLarge) => Skip::TooLarge,
+            Err(failure) => return Err(failure),
+        };
+        Ok(vec![unscanned(path, 1, skip.reason())])
+    }
+
+    fn text(&self, rows: &Vec<Row>) -> Result<Output> {
+        Ok(findings::text(rows).into())
+    }
+
+    fn json(&self, rows: &Vec<Row>) -> Value {
+        json!({ "warnings": rows })
+    }
+}

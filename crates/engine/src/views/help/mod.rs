@@ -1,0 +1,61 @@
+//! `.@help`: the cheapest ways to work, for a reader who pays by the token. Topics hold the rest.
+
+use serde_json::{Value, json};
+
+use super::{Context, Output, View};
+use lensfs_workspace::failure::{Result, fail};
+use lensfs_workspace::name::{Cost, Options, Spec, Subject};
+
+const RECIPES: &str = include_str!("recipes.txt");
+const TOPICS: [(&str, &str); 6] = [
+    ("read", include_str!("read.txt")),
+    ("search", include_str!("search.txt")),
+    ("edit", include_str!("edit.txt")),
+    ("refs", include_str!("refs.txt")),
+    ("git", include_str!("git.txt")),
+    ("undo", include_str!("undo.txt")),
+];
+
+pub struct Help;
+
+impl View for Help {
+    const SPEC: Spec = Spec {
+        name: "help",
+        subject: Subject::Directory,
+        argument: Some("[TOPIC]"),
+        cost: Cost::Instant,
+        writable: false,
+        help: "recipes, and the names of topics",
+    };
+
+    type Found = String;
+
+    fn parse(_: &mut Options) -> Help {
+        Help
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<String> {
+        let names = TOPICS.map(|(name, _)| name).join(" ") + " views";
+        let topic = TOPICS.iter().find(|(name, _)| name.as_bytes() == context.argument);
+        Ok(match (context.argument, topic) {
+            (_, Some((_, text))) => text.to_string(),
+            (b"", _) => format!("{RECIPES}More: .@help/TOPIC for {names}\n"),
+            (b"views", _) => super::SPECS.all().map(row).collect(),
+            _ => fail!(NOENT, "the topics are: {names}"),
+        })
+    }
+
+    fn text(&self, help: &String) -> Result<Output> {
+        Ok(help.clone().into())
+    }
+
+    fn json(&self, help: &String) -> Value {
+        json!({ "help": help })
+    }
+}
+
+fn row(spec: &Spec) -> String {
+    let file = if spec.subject == Subject::File { "F" } else { "" };
+    let argument = spec.argument.map(|it| format!("/{it}").replace("/[", "[/")).unwrap_or_default();
+    format!("{file}.@{}{argument} {}\n", spec.name, spec.help)
+}

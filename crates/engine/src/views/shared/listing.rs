@@ -1,0 +1,71 @@
+//! Files and directories as rows, with their sizes.
+
+use std::path::Path;
+
+use rustix::fs::FileType;
+use serde_json::{Value, json};
+
+use lensfs_text::scan::show_path;
+use lensfs_workspace::source::{Listed, Source};
+
+pub struct Rows(Vec<Row>);
+
+struct Row {
+    listed: Listed,
+    /// `None` for an entry that has gone meanwhile.
+    size: Option<u64>,
+    target: Option<String>,
+}
+
+impl Rows {
+    pub fn find(source: &dyn Source, entries: Vec<Listed>) -> Rows {
+        let row = |listed: Listed| {
+            let target =
+                listed.kind.is_symlink().then(|| source.link_target(&listed.path).ok()).flatten();
+            Row {
+                size: source.stat(&listed.path).ok().map(|info| info.size),
+                target: target.as_deref().map(show_path),
+                listed,
+            }
+        };
+        Rows(entries.into_iter().map(row).collect())
+    }
+
+    pub fn text(&self) -> String {
+        let row = |row: &Row| {
+            let rest = match (row.size, &row.target) {
+                _ if row.listed.kind.is_dir() => "/".into(),
+                (Some(size), Some(target)) => format!(" {size} -> {target}"),
+                (Some(size), None) => format!(" {size}"),
+                (None, _) => " ?".into(),
+            };
+            format!("{:1$}{2}{rest}\n", "", row.listed.depth, row.name())
+        };
+        self.0.iter().map(row).collect()
+    }
+
+    pub fn json(&self) -> Value {
+        let row = |row: &Row| {
+            let kind = match row.listed.kind {
+                FileType::RegularFile => "file",
+                FileType::Directory => "directory",
+                FileType::Symlink => "link",
+                _ => "special",
+            };
+            json!({
+                "name": row.name(),
+                "path": show_path(&row.listed.path),
+                "kind": kind,
+                "size": row.size,
+                "target": row.target,
+            })
+        };
+        self.0.iter().map(row).collect()
+    }
+}
+
+impl Row {
+    fn name(&self) -> String {
+        show_path(Path::new(self.listed.path.file_name().unwrap_or_default()))
+    }
+}

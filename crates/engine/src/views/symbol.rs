@@ -1,0 +1,63 @@
+//! `F.@symbol/NAME`: one declaration.
+
+use serde_json::Value;
+
+use super::shared::file::ViewedFile;
+use super::shared::span::{Span, SpanOptions};
+use super::{Context, Output, View, Writing};
+use lensfs_edit::Place;
+use lensfs_workspace::failure::Result;
+use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
+
+pub struct Symbol {
+    options: SpanOptions,
+}
+
+impl View for Symbol {
+    const SPEC: Spec = Spec {
+        name: "symbol",
+        subject: Subject::File,
+        argument: Some("NAME"),
+        cost: Cost::Files,
+        writable: true,
+        help: "one declaration: parse, Parser.parse, parse@2, or a line number",
+    };
+
+    type Found = Span;
+
+    fn parse(options: &mut Options) -> Symbol {
+        Symbol { options: SpanOptions::parse(place, options) }
+    }
+
+    fn find(&self, context: &Context<'_>) -> Result<Span> {
+        self.options.find(context)
+    }
+
+    fn text(&self, span: &Span) -> Result<Output> {
+        self.options.text(span)
+    }
+
+    fn json(&self, span: &Span) -> Value {
+        self.options.json(span)
+    }
+
+    /// A name that is no symbol must be absent, or no temporary file could be made under it.
+    fn check_argument(&self, context: &Context<'_>) -> Result<()> {
+        self.options.locate(&mut ViewedFile::peek(context)?, context).map(drop)
+    }
+
+    fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>> {
+        let mut file = ViewedFile::peek(context)?;
+        file.parse(context)?;
+        let symbols = file.outline().into_iter().flat_map(|outline| &outline.symbols);
+        Ok(symbols.map(|symbol| encode(&symbol.address)).collect())
+    }
+
+    fn writing(&self) -> Option<Writing> {
+        self.options.writing()
+    }
+}
+
+fn place(name: &str) -> Result<Place> {
+    Ok(Place::Symbol(name.into()))
+}

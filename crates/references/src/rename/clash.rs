@@ -1,0 +1,148 @@
+//! Whether a new name would change what any name means.
+
+use lensfs_syntax::bindings::{BindingKind, Ecosystem, Space, Term, TermId};
+
+use super::spelling;
+use crate::candidates::{Candidates, spots};
+use crate::family::Family;
+use crate::groups::sample;
+use crate::resolve::{Body, Declaration, File, Meaning, Program, Value};
+use crate::sort::spot_of;
+use crate::{Certainty, Sorted, Spot, full_name};
+use lensfs_text::scan::show_path;
+use lensfs_workspace::failure::{Result, fail};
+
+pub fn check(
+    program: &Program<'_>,
+    family: &Family,
+    sorted: &Sorted,
+    target: &Spot,
+    new: &str,
+) -> Result<()> {
+    let renamed = || sorted.with(Certainty::Sure).map(|it| &it.spot);
+    let clashes = Clashes { program, family, old: &target.word(), new };
+    let candidates = Candidates::with_word(program, program.query, new)?;
+    let mut existing = candidates.files.iter().flat_map(|(path, it)| spots(path, it, new));
+    let clash = renamed()
+        .find_map(|it| clashes.declared_beside(it).or_else(|| clashes.hiding(it)))
+        .or_else(|| existing.find(|it| clashes.is_disturbed(it)));
+    let clash = clash.map(|spot| (spot, "clashes with a name that is there already"));
+    let Some((spot, why)) = spelling::fault(program, sorted, target, new).or(clash) else {
+        return Ok(());
+    };
+    fail!(
+        EXIST,
+        "`{new}` {why}:\n{}:{}:{}\nChoose another name, or give force.",
+        show_path(&spot.path),
+        spot.line(),
+        sample(&spot, program.query.workspace.secrets)
+    )
+}
+
+struct Clashes<'a> {
+    program: &'a Program<'a>,
+    family: &'a Family,
+    old: &'a str,
+    new: &'a str,
+}
+
+impl Clashes<'_> {
+    /// A symbol with the new name and the same owner. This needs no bindings.
+    fn declared_beside(&self, renamed: &Spot) -> Option<Spot> {
+        let symbol = renamed.declared().filter(|_| self.program.file(&renamed.path).is_none())?;
+        let name = format!("{}{}", full_name(symbol).strip_suffix(self.old)?, self.new);
+        let other =
+            renamed.document.outline().ok()?.named(&name).find(|it| it.depth == symbol.depth)?;
+        Some(Spot::naming(&renamed.path, &renamed.document, other))
+    }
+
+    /// What the new name already means where a renamed one stands.
+    fn hiding(&self, renamed: &Spot) -> Option<Spot> {
+        let (program, file) = (self.program, self.program.file(&renamed.path)?);
+        let bound = |from: &Body, at: u32, space: Space| {
+            let found = program.lookup(from, self.new, at, space);
+            let imports = || spots(&file.path, &file.document, self.new).next();
+            (!found.is_missing())
+                .then(|| first_spot(&found).or_else(imports).unwrap_or(renamed.clone()))
+        };
+        file.bindings.mentions_at(&renamed.span).iter().find_map(|mention| {
+            let meaning = program.meaning(&file, mention.term);
+            let is_other = !meaning.declarations.is_empty()
+                && !meaning.declarations.iter().any(|it| self.family.sure.contains(it));
+            match file.bindings[mention.term] {
+                _ if is_other && mention.shorthand.is_some() => None,
+                Term::Declaration(id) => {
+                    let (own, space) = (file.declaration(id), file.bindings[id].space);
+                    match program.owner(&own.holder()) {
+                        Some(owner) => first_spot(&program.members(&owner, self.new, space)),
+                        None if own.is_member() => {
+                            own.holder().named(self.new, space).iter().find_map(spot_of)
+                        }
+                        None => bound(&own.holder(), u32::MAX, space),
+                    }
+                }
+                Term::Name { scope, at, space, .. }
+                    if !meaning.declarations.iter().any(Declaration::is_member) =>
+                {
+                    bound(&file.body(scope), at, space)
+                }
+                Term::Member { of, space, .. } => {
+                    self.members_of(&file, of, self.new, space).iter().find_map(first_spot)
+                }
+                _ => None,
+            }
+        })
+    }
+
+    /// Whether a name that is spelled like the new one would come to mean, or override, the target.
+    fn is_disturbed(&self, existing: &Spot) -> bool {
+        let Some(file) = self.program.file(&existing.path) else { return false };
+        file.bindings
+            .mentions_at(&existing.span)
+            .iter()
+            .any(|it| self.reaches_target(&file, &file.bindings[it.term]))
+    }
+
+    fn reaches_target(&self, file: &File, term: &Term) -> bool {
+        let program = self.program;
+        let is_own =
+            |found: Meaning| found.declarations.iter().any(|it| self.family.sure.contains(it));
+        match *term {
+            // One that a local declares keeps its meaning, unless `hiding` has objected.
+            Term::Name { scope, at, space, .. } => {
+                let (bindings, is_go) = (&file.bindings, file.ecosystem == Ecosystem::Go);
+                let scopes = std::iter::successors(Some(scope), |id| bindings[*id].parent);
+                // Go lets no import share a name with what its package declares.
+                let is_declared = scopes
+                    .flat_map(|id| bindings.visible(id, self.new, at, space))
+                    .any(|id| !is_go || bindings[id].kind != BindingKind::Import);
+                !is_declared && is_own(program.lookup(&file.body(scope), self.old, at, space))
+            }
+            Term::Declaration(id) => {
+                let owner = program.owner(&file.declaration(id).holder());
+                owner.is_some_and(|it| {
+                    is_own(program.members(&it, self.old, file.bindings[id].space))
+                })
+            }
+            // It may be a member of a supertype from outside.
+            Term::Member { of, space, .. } => {
+                self.members_of(file, of, self.old, space).into_iter().any(is_own)
+            }
+            _ => false,
+        }
+    }
+
+    /// What a word means in each type or module that a receiver may be.
+    fn members_of(&self, file: &File, receiver: TermId, word: &str, space: Space) -> Vec<Meaning> {
+        let member = |value: &Value| match value {
+            Value::Instance(it) | Value::Type(it) => Some(self.program.members(it, word, space)),
+            Value::Module(it) => Some(self.program.in_module(it, word, space, &mut Vec::new())),
+            _ => None,
+        };
+        self.program.value(file, receiver).all.iter().filter_map(member).collect()
+    }
+}
+
+fn first_spot(meaning: &Meaning) -> Option<Spot> {
+    meaning.declarations.iter().find_map(spot_of)
+}

@@ -1,0 +1,93 @@
+//! A query as a matcher that stays within lines, and as what the index can require of a file.
+
+use regex::bytes::{Regex, RegexBuilder};
+use regex_syntax::ParserBuilder;
+use regex_syntax::hir::{
+    Class, ClassBytes, ClassBytesRange, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look,
+    Repetition,
+};
+
+use super::index::Prefilter;
+use lensfs_workspace::failure::{Failure, Result, fail};
+
+#[derive(Clone, Copy, Default)]
+pub struct Syntax {
+    pub regex: bool,
+    pub any_case: bool,
+    pub word: bool,
+}
+
+pub struct Pattern {
+    pub(super) matcher: Regex,
+    pub(super) prefilter: Prefilter,
+}
+
+impl Syntax {
+    /// The query in regex syntax, with `word` applied. A word needs no letter or digit beside it.
+    pub fn source(self, query: &[u8]) -> Result<String> {
+        let source = if self.regex {
+            let source = std::str::from_utf8(query).map_err(|_| {
+                Failure::invalid("a regex must be UTF-8; write other bytes as (?-u:\\xE9)")
+            })?;
+            // Parsed alone, so that an error points into what the user wrote.
+            self.parse(source)?;
+            source.to_owned()
+        } else {
+            let escape = |chunk: std::str::Utf8Chunk<'_>| {
+                let bytes = chunk.invalid().iter().map(|byte| format!("(?-u:\\x{byte:02X})"));
+                regex::escape(chunk.valid()) + &bytes.collect::<String>()
+            };
+            query.utf8_chunks().map(escape).collect()
+        };
+        Ok(if self.word { format!(r"\b{{start-half}}(?:{source})\b{{end-half}}") } else { source })
+    }
+
+    fn parse(self, source: &str) -> Result<Hir> {
+        let mut parser = ParserBuilder::new();
+        parser.utf8(false).multi_line(true).crlf(true).case_insensitive(self.any_case);
+        parser.build().parse(source).map_err(Failure::invalid)
+    }
+}
+
+impl Pattern {
+    pub fn new(query: &[u8], syntax: Syntax) -> Result<Pattern> {
+        if query.is_empty() {
+            fail!(INVAL, "the query is empty");
+        }
+        let hir = within_lines(syntax.parse(&syntax.source(query)?)?)?;
+        let matcher = RegexBuilder::new(&hir.to_string())
+            .nest_limit(1000)
+            .build()
+            .map_err(Failure::invalid)?;
+        Ok(Pattern { matcher, prefilter: Prefilter::of(&hir) })
+    }
+}
+
+/// So that a whole file can be matched at once, with the result of matching line by line.
+fn within_lines(hir: Hir) -> Result<Hir> {
+    let each = |parts: Vec<Hir>| parts.into_iter().map(within_lines).collect::<Result<Vec<Hir>>>();
+    Ok(match hir.into_kind() {
+        HirKind::Empty => Hir::empty(),
+        HirKind::Literal(literal) if literal.0.contains(&b'\n') => {
+            fail!(INVAL, "a query cannot hold a line feed; search matches within one line")
+        }
+        HirKind::Literal(literal) => Hir::literal(literal.0),
+        HirKind::Class(Class::Unicode(mut class)) => {
+            class.difference(&ClassUnicode::new([ClassUnicodeRange::new('\n', '\n')]));
+            Hir::class(Class::Unicode(class))
+        }
+        HirKind::Class(Class::Bytes(mut class)) => {
+            class.difference(&ClassBytes::new([ClassBytesRange::new(b'\n', b'\n')]));
+            Hir::class(Class::Bytes(class))
+        }
+        HirKind::Look(Look::Start | Look::StartCRLF) => Hir::look(Look::StartLF),
+        HirKind::Look(Look::End) => Hir::look(Look::EndCRLF),
+        HirKind::Look(look) => Hir::look(look),
+        HirKind::Repetition(repeat) => {
+            Hir::repetition(Repetition { sub: Box::new(within_lines(*repeat.sub)?), ..repeat })
+        }
+        HirKind::Capture(capture) => within_lines(*capture.sub)?,
+        HirKind::Concat(parts) => Hir::concat(each(parts)?),
+        HirKind::Alternation(parts) => Hir::alternation(each(parts)?),
+    })
+}

@@ -1,0 +1,118 @@
+//! Documents that have been worked on, by their content.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lensfs_syntax::{Family, Language, Parser};
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use quick_cache::{OptionsBuilder, Weighter};
+use rustc_hash::FxBuildHasher;
+
+use super::Document;
+use crate::limits::{MIB, PARSE_BYTES};
+use lensfs_text::scan::Encoding;
+
+const CACHE_BYTES: u64 = 128 * MIB as u64;
+/// The file as it is, as an edit would leave it, and as an undo would.
+const VERSIONS_PER_PATH: usize = 3;
+const TRACKED_PATHS: usize = 4096;
+/// About what a document takes for each byte of source, with its facts.
+const PARSED_WEIGHT: u64 = 8;
+/// A data file has a member every few words, up to a limit at which they take about this.
+const MOST_KEY_BYTES: u64 = 40 * MIB as u64;
+
+/// The hash, and all that the path decides: the language, and whether it is a dotenv file.
+type Key = (u128, Option<&'static str>, bool);
+
+/// Keyed by content, so no entry can be stale: a file is read again at each use, and only the
+/// work on its bytes is saved.
+pub struct Documents {
+    parser: Arc<dyn Parser>,
+    roots: Arc<[PathBuf]>,
+    by_content: Cache<Key, Arc<Document>, Weight, FxBuildHasher>,
+    /// Each path's latest versions, newest first. Older ones would only fill the cache.
+    versions: Cache<PathBuf, [Key; VERSIONS_PER_PATH]>,
+}
+
+#[derive(Clone)]
+struct Weight;
+
+impl Weighter<Key, Arc<Document>> for Weight {
+    fn weight(&self, _: &Key, document: &Arc<Document>) -> u64 {
+        let parsed = document.language.is_some() && document.text().len() <= PARSE_BYTES;
+        let is_data = document.language.is_some_and(|language| language.family == Family::Data);
+        let length = document.text().len() as u64;
+        let keys = if is_data { (length * 3 * PARSED_WEIGHT).min(MOST_KEY_BYTES) } else { 0 };
+        1024 + keys.max(length * if parsed { PARSED_WEIGHT } else { 3 })
+    }
+}
+
+impl Documents {
+    pub fn new(parser: Arc<dyn Parser>) -> Documents {
+        let mut options = OptionsBuilder::new();
+        options.shards(1).estimated_items_capacity(2048).weight_capacity(CACHE_BYTES);
+        let options = options.build().expect("the options are constants");
+        let by_content =
+            Cache::with_options(options, Weight, FxBuildHasher, DefaultLifecycle::default());
+        Documents { parser, roots: Arc::default(), by_content, versions: Cache::new(TRACKED_PATHS) }
+    }
+
+    /// Names the project's directories, in which no checker is looked for.
+    pub fn with_roots(self, roots: &[PathBuf]) -> Documents {
+        Documents { roots: roots.into(), ..self }
+    }
+
+    pub fn uncached(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
+        let mut document = Document::unparsed(path, bytes);
+        if document.encoding != Encoding::Binary {
+            document.language = Language::detect(path, document.text());
+            document.parser = Some(self.parser.clone());
+            document.roots = self.roots.clone();
+        }
+        Arc::new(document)
+    }
+
+    pub fn get(&self, path: &Path, bytes: Vec<u8>) -> Arc<Document> {
+        let fresh = self.uncached(path, bytes);
+        let key = (fresh.hash, fresh.language.map(|language| language.id), fresh.is_dotenv);
+        self.note_version(path, key);
+        self.by_content.get(&key).filter(|cached| cached.bytes == fresh.bytes).unwrap_or_else(
+            || {
+                self.by_content.insert(key, fresh.clone());
+                fresh
+            },
+        )
+    }
+
+    fn note_version(&self, path: &Path, key: Key) {
+        let mut versions = match self.versions.get(path) {
+            Some([newest, ..]) if newest == key => return,
+            known => known.unwrap_or([key; VERSIONS_PER_PATH]),
+        };
+        let place = versions.iter().position(|known| *known == key).unwrap_or(versions.len() - 1);
+        versions[..=place].rotate_right(1);
+        let displaced = std::mem::replace(&mut versions[0], key);
+        if !versions.contains(&displaced) {
+            self.by_content.remove(&displaced);
+        }
+        self.versions.insert(path.into(), versions);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_versions_of_a_path_are_kept() {
+        let documents = Documents::new(Arc::new(lensfs_syntax::InProcess::default()));
+        let get = |path: &str, text: String| documents.get(Path::new(path), text.into());
+        let (other, on_disk) = (get("b.py", "other".into()), get("a.py", "on disk".into()));
+        for number in 0..100 {
+            get("a.py", format!("dry run {number}"));
+            assert!(Arc::ptr_eq(&on_disk, &get("a.py", "on disk".into())));
+        }
+        assert!(Arc::ptr_eq(&other, &get("b.py", "other".into())));
+        assert_eq!(documents.by_content.len(), 1 + VERSIONS_PER_PATH);
+    }
+}

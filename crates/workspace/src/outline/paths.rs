@@ -4,7 +4,6 @@
 
 use lensfs_syntax::{MOST_MEMBERS, SymbolKind};
 use rustc_hash::FxHashMap;
-use rustix::io::Errno;
 
 use super::{LONGEST_ADDRESS, Outline, Symbol, countable, is_plain};
 use crate::failure::Failure;

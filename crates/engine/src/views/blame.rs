@@ -5,8 +5,8 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use super::shared::commits::{self, Committed};
-use super::shared::file::ViewedFile;
+use super::past::commits::{self, Committed};
+use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use lensfs_revisions::{Commit, Id};
 use lensfs_workspace::failure::Result;

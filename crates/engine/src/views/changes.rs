@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 use lensfs_history::START;
 use serde_json::Value;
 
-use super::shared::changed_files::{ChangedFiles, Showing, is_main_code};
+use super::past::changed_files::{ChangedFiles, Showing, is_main_code};
 use super::{Context, Output, View};
 use crate::changes::{self, Style};
 use crate::point::Point;

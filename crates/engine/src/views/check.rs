@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::shared::checks::{CheckOptions, Found};
+use super::diagnostics::{CheckOptions, Found};
 use super::{Context, Output, View};
 use crate::check;
 use lensfs_workspace::failure::Result;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::shared::steps::age;
+use super::past::steps::age;
 use super::{Accepts, Context, Output, View, Writing};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};

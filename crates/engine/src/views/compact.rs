@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::shared::file::ViewedFile;
-use super::shared::numbered::Numbered;
+use super::viewed_file::ViewedFile;
+use super::viewed_file::numbered::Numbered;
 use super::{Context, Output, View};
 use lensfs_text::lines::bom_length;
 use lensfs_workspace::failure::Result;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::shared::matches::{Matches, capped};
-use super::shared::walking::WalkOptions;
+use super::walks::WalkOptions;
+use super::walks::matches::{Matches, capped};
 use super::{Context, Output, View};
 use lensfs_references::{Spot, declarations_named, is_qualified};
 use lensfs_search::{FileHits, Hit, Shape};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::shared::receipts::LastReceipt;
+use super::receipts::LastReceipt;
 use super::{Accepts, Context, Output, View, Writing};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};

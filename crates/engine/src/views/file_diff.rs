@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::shared::patches::PastEdit;
+use super::past::patches::PastEdit;
 use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};

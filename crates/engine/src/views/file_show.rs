@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::shared::declarations::{BUDGET, Shown, names, passage_of, passages_of};
-use super::shared::file::ViewedFile;
-use super::shared::passages::{Passage, Room};
+use super::passages::declarations::{BUDGET, Shown, names, passage_of, passages_of};
+use super::passages::{Passage, Room};
+use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use lensfs_text::scan::Encoding;
 use lensfs_workspace::failure::{Failure, InFile, Result};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::shared::steps::{StepOptions, Steps};
+use super::past::steps::{StepOptions, Steps};
 use super::{Context, Output, View};
 use lensfs_history::Paths;
 use lensfs_workspace::failure::Result;

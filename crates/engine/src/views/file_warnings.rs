@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::shared::file::ViewedFile;
-use super::shared::findings::{self, Row, unscanned};
+use super::viewed_file::ViewedFile;
+use super::viewed_file::findings::{self, Row, unscanned};
 use super::{Context, Output, View};
 use lensfs_text::scan::Encoding;
 use lensfs_workspace::failure::Result;

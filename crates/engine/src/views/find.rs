@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::shared::skipped::Omissions;
-use super::shared::walking::WalkOptions;
+use super::walks::WalkOptions;
+use super::walks::skipped::Omissions;
 use super::{Context, Output, View};
 use lensfs_search::{find_paths, is_glob};
 use lensfs_text::scan::{counted, show_line, show_path};

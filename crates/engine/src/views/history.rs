@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use lensfs_history::{Described, FileRow, Filter, undo_label};
 
-use super::shared::steps::{age, described};
+use super::past::steps::{age, described};
 use super::{Context, Output, View};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::failure::Result;

@@ -3,7 +3,7 @@
 use rustix::io::Errno;
 use serde_json::Value;
 
-use super::shared::span::{Span, SpanOptions};
+use super::viewed_file::span::{Span, SpanOptions};
 use super::{Context, Output, View, Writing};
 use lensfs_edit::Place;
 use lensfs_workspace::failure::{Failure, Result};

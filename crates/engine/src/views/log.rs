@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::shared::commits::{self, Committed};
-use super::shared::file::ViewedFile;
+use super::past::commits::{self, Committed};
+use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use crate::changes::{Hunks, Style};
 use crate::point::Point;

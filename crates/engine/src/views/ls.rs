@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::shared::listing::Rows;
+use super::walks::listing::Rows;
 use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};

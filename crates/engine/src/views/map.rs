@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::shared::skipped::Omissions;
-use super::shared::tokens::tokens;
-use super::shared::walking::WalkOptions;
+use super::tokens::tokens;
+use super::walks::WalkOptions;
+use super::walks::skipped::Omissions;
 use super::{Context, Output, View};
 use lensfs_search::{MappedFile, MappedSymbol, rank_code};
 use lensfs_text::scan::{counted, show_path};

@@ -3,6 +3,17 @@
 // A view that is missing from the table is never used, and that must not compile.
 #![deny(dead_code)]
 
+// The trait, and what several views share.
+mod diagnostics;
+mod passages;
+mod past;
+mod receipts;
+mod tokens;
+mod view;
+mod viewed_file;
+mod walks;
+
+// One module for each view.
 mod at;
 mod blame;
 mod changes;
@@ -31,7 +42,6 @@ mod map;
 mod outline;
 mod refs;
 mod search;
-mod shared;
 mod show;
 mod status;
 mod symbol;
@@ -39,7 +49,6 @@ mod timeline;
 mod tree;
 mod type_of;
 mod undo;
-mod view;
 mod warnings;
 
 pub use view::{Accepts, Context, Output, ParsedView, Writing};

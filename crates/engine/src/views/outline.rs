@@ -7,7 +7,7 @@ use std::fmt::Write;
 use lensfs_syntax::shorten;
 use serde_json::{Value, json};
 
-use super::shared::file::ViewedFile;
+use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use lensfs_text::scan::show_line;
 use lensfs_workspace::failure::Result;

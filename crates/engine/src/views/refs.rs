@@ -4,8 +4,8 @@ mod sorted;
 
 use serde_json::Value;
 
-use super::shared::matches::{Matches, capped};
-use super::shared::walking::WalkOptions;
+use super::walks::WalkOptions;
+use super::walks::matches::{Matches, capped};
 use super::{Context, Output, View};
 use lensfs_references::{ask_servers, is_qualified, uses_of};
 use lensfs_workspace::failure::{Result, fail};

@@ -5,10 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use bstr::ByteSlice;
 use serde_json::Value;
 
-use super::shared::bodies::{BUDGET, Bodies};
-use super::shared::matches::{Matches, capped, json_lines};
-use super::shared::passages::Room;
-use super::shared::walking::WalkOptions;
+use super::passages::Room;
+use super::passages::bodies::{BUDGET, Bodies};
+use super::walks::WalkOptions;
+use super::walks::matches::{Matches, capped, json_lines};
 use super::{Context, Output, View};
 use lensfs_search::{FileHits, Pattern, Shape, Syntax, smart_patterns};
 use lensfs_text::scan::{hidden, show_line, show_path};

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::shared::declarations::{BUDGET, Shown, names, passages_of};
-use super::shared::file::ViewedFile;
-use super::shared::matches::capped;
-use super::shared::passages::{Passage, Room};
-use super::shared::skipped::Omissions;
-use super::shared::walking::WalkOptions;
+use super::passages::declarations::{BUDGET, Shown, names, passages_of};
+use super::passages::{Passage, Room};
+use super::viewed_file::ViewedFile;
+use super::walks::WalkOptions;
+use super::walks::matches::capped;
+use super::walks::skipped::Omissions;
 use super::{Context, Output, View};
 use lensfs_search::{FileHits, Query, is_aside};
 use lensfs_workspace::failure::Result;

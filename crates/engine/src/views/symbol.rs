@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::shared::file::ViewedFile;
-use super::shared::span::{Span, SpanOptions};
+use super::viewed_file::ViewedFile;
+use super::viewed_file::span::{Span, SpanOptions};
 use super::{Context, Output, View, Writing};
 use lensfs_edit::Place;
 use lensfs_workspace::failure::Result;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::shared::steps::{StepOptions, Steps};
+use super::past::steps::{StepOptions, Steps};
 use super::{Context, Output, View};
 use lensfs_history::Paths;
 use lensfs_workspace::failure::Result;

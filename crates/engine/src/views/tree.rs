@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::shared::listing::Rows;
-use super::shared::skipped::Omissions;
-use super::shared::walking::WalkOptions;
+use super::walks::WalkOptions;
+use super::walks::listing::Rows;
+use super::walks::skipped::Omissions;
 use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};

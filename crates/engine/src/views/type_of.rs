@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::shared::checks::without_secrets;
+use super::diagnostics::without_secrets;
 use super::{Context, Output, View};
 use lensfs_lsp::{Declared, File};
 use lensfs_text::scan::{counted, show, show_line, show_path};

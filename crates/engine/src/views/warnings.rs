@@ -6,8 +6,8 @@ use std::sync::Arc;
 use lensfs_syntax::Language;
 use serde_json::{Value, json};
 
-use super::shared::findings::{self, Row, unscanned};
-use super::shared::walking::WalkOptions;
+use super::viewed_file::findings::{self, Row, unscanned};
+use super::walks::WalkOptions;
 use super::{Context, Output, View};
 use lensfs_text::scan::Encoding;
 use lensfs_workspace::budget::Budget;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::views::Context;
-use crate::views::shared::matches::{Matches, capped};
+use crate::views::walks::matches::{Matches, capped};
 use lensfs_references::{Certainty, Sorted, Use, describe, full_name, groups, places};
 use lensfs_search::{FileHits, Found, Hit, is_aside};
 use lensfs_text::scan::{counted, show_line, show_path};

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{ChangedFiles, notes};
 use crate::changes::{Extent, Status, SymbolChange};
-use crate::views::shared::tokens::tokens;
+use crate::views::tokens::tokens;
 use lensfs_text::scan::show_path;
 use lensfs_workspace::name::encode;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use serde::Serialize;
 
-use super::file::ViewedFile;
+use super::ViewedFile;
 use lensfs_text::scan::{Finding, decoded_preview, show_path};
 use lensfs_workspace::document::Document;
 use lensfs_workspace::limits::FINDINGS_PER_FILE;

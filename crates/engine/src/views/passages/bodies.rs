@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::file::ViewedFile;
-use super::passages::{Passage, Room, fit, note_shown};
+use super::{Passage, Room, fit, note_shown};
 use crate::views::Context;
+use crate::views::viewed_file::ViewedFile;
 use lensfs_search::{FileHits, is_aside};
 use lensfs_text::scan::counted;
 use lensfs_workspace::outline::Symbol;

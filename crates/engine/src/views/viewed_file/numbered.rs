@@ -6,7 +6,7 @@ use std::ops::Range;
 use lensfs_syntax::notebook::each_byte;
 use serde_json::{Value, json};
 
-use super::file::ViewedFile;
+use super::ViewedFile;
 use super::findings::{self, Row};
 use lensfs_text::scan::show;
 

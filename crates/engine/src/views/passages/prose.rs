@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::file::ViewedFile;
+use crate::views::viewed_file::ViewedFile;
 use lensfs_text::lines::bom_length;
 
 /// To fold fewer lines would save too little.

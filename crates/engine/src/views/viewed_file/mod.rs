@@ -1,4 +1,9 @@
-//! The file that a view is of, and the header that formatted views give it.
+//! The file that a view is of, and the ways to print its lines: verbatim, or numbered under a
+//! header and warnings.
+
+pub mod findings;
+pub mod numbered;
+pub mod span;
 
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::file::ViewedFile;
+use super::ViewedFile;
 use super::findings;
 use super::numbered::Numbered;
 use crate::views::{Accepts, Context, Output, Writing};

@@ -8,10 +8,10 @@ use lensfs_tree::Access;
 use rustix::io::Errno;
 use serde_json::{Value, json};
 
-use super::file::ViewedFile;
 use crate::changes::Changes;
 use crate::point::Point;
 use crate::views::Context;
+use crate::views::viewed_file::ViewedFile;
 use lensfs_revisions::{Commit, LINK, Revision, SUBMODULE};
 use lensfs_text::line_diff::{Run, changed_in};
 use lensfs_text::scan::Encoding;

@@ -6,9 +6,9 @@ use bstr::ByteSlice;
 use lensfs_syntax::SymbolKind;
 use serde_json::{Value, json};
 
-use super::file::ViewedFile;
-use super::passages::{Passage, Room, fit, note_shown};
+use super::{Passage, Room, fit, note_shown};
 use crate::views::Context;
+use crate::views::viewed_file::ViewedFile;
 use lensfs_text::scan::show_line;
 use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::name::decode;

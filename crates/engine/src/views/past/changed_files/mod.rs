@@ -5,7 +5,7 @@ mod json;
 use lensfs_syntax::{Family, Language};
 
 use crate::changes::{Changes, Extent, FileChange, Status, Style, SymbolChange};
-use crate::views::shared::tokens::tokens;
+use crate::views::tokens::tokens;
 use lensfs_search::{is_aside, is_test_scope};
 use lensfs_text::scan::{counted, show_path};
 use lensfs_workspace::name::encode;

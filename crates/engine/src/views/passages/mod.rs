@@ -1,4 +1,9 @@
-//! Passages of code under their path and lines, folded away from what matters to fit a budget.
+//! Passages of code under their path and lines. To fit a budget of tokens, the lines that matter
+//! least are folded away.
+
+pub mod bodies;
+pub mod declarations;
+mod prose;
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -7,17 +12,17 @@ use std::ops::{Range, RangeInclusive};
 use bstr::ByteSlice;
 use serde_json::{Value, json};
 
-use super::file::ViewedFile;
-use super::findings::{self, Row};
-use super::prose::long_comments;
-use super::tokens::tokens;
 use crate::stale::SpanRead;
 use crate::views::Context;
+use crate::views::tokens::tokens;
+use crate::views::viewed_file::ViewedFile;
+use crate::views::viewed_file::findings::{self, Row};
 use lensfs_search::Hit;
 use lensfs_text::lines::without_ending;
 use lensfs_text::scan::{show, show_path};
 use lensfs_workspace::name::{Options, encode};
 use lensfs_workspace::outline::Symbol;
+use prose::long_comments;
 
 /// A longer line is generated, and is cut as a search cuts it.
 const LONGEST_LINE: usize = 2000;

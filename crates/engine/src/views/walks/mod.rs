@@ -1,4 +1,8 @@
-//! The options of every view that walks.
+//! For views that walk a tree: their options, and the ways to print what a walk found or skipped.
+
+pub mod listing;
+pub mod matches;
+pub mod skipped;
 
 use crate::views::Context;
 use lensfs_workspace::failure::Result;

@@ -34,6 +34,11 @@ pub struct Router {
 type Name<'a> = (u64, &'a OsStr);
 
 impl Router {
+    /// The real side, or `errno` for a virtual node.
+    pub fn real_side(&self, node: u64, errno: Errno) -> Result<&Real> {
+        if is_virtual(node) { Err(errno) } else { Ok(&self.real) }
+    }
+
     pub fn lookup(&self, (parent, name): Name<'_>, call: &Call) -> Result<Entry> {
         let found = || self.find((parent, name), call);
         let relayed = || self.virt.relay.event_at(|| self.real.path(parent), name);

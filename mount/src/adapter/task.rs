@@ -84,12 +84,12 @@ impl Task<'_> {
     /// if `work` goes on; `unused` then disposes of the result.
     pub fn reading<T: 'static>(
         self,
-        (node, cost): (u64, Cost),
+        node: u64,
         reply: impl Answer<T> + Send + 'static,
         work: impl FnOnce(&Router, &Call) -> Result<T> + Send + 'static,
         unused: fn(&Router, T),
     ) {
-        let lane = match cost {
+        let lane = match self.dispatcher.router.virt.cost(node) {
             Cost::Instant => return self.inline(reply, work),
             Cost::Files | Cost::Directory => Lane::Views,
             Cost::Walk => Lane::Walks,

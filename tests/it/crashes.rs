@@ -66,7 +66,7 @@ fn a_kill_at_any_step_changes_all_or_nothing() {
 #[test]
 fn kills_at_random_moments_change_all_or_nothing() {
     let (project, mut random) =
-        (Project::new().with("../request", MANY), fastrand::Rng::with_seed(1));
+        (Project::new().with("../request", MANY), fastrand::Rng::with_seed(lensfs_testing::seed()));
     let state = |script: &str| (project.sh(script), contents(&project.source)).1;
     let (old, new, mut kills) = (state(SET_UP), state("lensfs edit < ../request"), 0);
     let mut latest = 40_000;

@@ -29,7 +29,7 @@ fn values_show_nowhere() {
             said += &project.read(&format!("{name}.@{view}"));
         }
         assert_eq!(project.read(&format!("{name}.@lines/1")), "# Local\n");
-        let refusal = project.sh(&format!("! cat {name}.@lines/2; cat .@error"));
+        let refusal = project.sh(&format!("fails cat {name}.@lines/2; cat .@error"));
         assert!(refusal.contains("value in a dotenv file"), "{refusal}");
         let edit = |view: &str, request: &str| project.write(&format!("{name}.@{view}"), request);
         said += &edit("edit", r#"{"old":"DB=swordfisk","content":""}"#).unwrap_err();
@@ -37,7 +37,7 @@ fn values_show_nowhere() {
         said += &edit("edit,dry-run", r#"{"old":"PORT","content":"P"}"#).unwrap();
         said += &edit("lines/1", "NEW=swordfish\n").unwrap();
         said += &project.sh(&format!(
-            "! cat .@diff; cat .@error .@edit .@diff,json {name}.@diff,json .@history"
+            "fails cat .@diff; cat .@error .@edit .@diff,json {name}.@diff,json .@history"
         ));
         said += &project.write(".@undo", "last").unwrap();
     }

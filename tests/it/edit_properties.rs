@@ -5,18 +5,15 @@ use std::ffi::OsStr;
 use std::fs;
 
 use bstr::{BString, ByteSlice};
+use lensfs_testing::cases;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use crate::support::{Project, contents};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
-
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
 
 /// Numbered lines, saved in one of the ways that people save them.
 fn some_lines() -> impl Strategy<Value = Vec<BString>> {
@@ -77,7 +74,7 @@ fn only_spans_change_in_any_order_and_the_diff_and_undo_agree() {
     let choices = prop::collection::vec((0..14u8, select(&["", "\n"][..])), 20);
     let order = || Just(Vec::from_iter(0..20usize)).prop_shuffle();
     let case = (some_lines(), any::<bool>(), choices, [order(), order()]);
-    let outcome = TestRunner::new(seeded(120)).run(&case, |(lines, has_bom, choices, orders)| {
+    let outcome = TestRunner::new(cases(120)).run(&case, |(lines, has_bom, choices, orders)| {
         let (operations, expected) = some_edit(&choices, &lines);
         let bom = if has_bom { BOM } else { b"" };
         let [old, new] = [bstr::concat(&lines), expected].map(|text| BString::new([bom, &text].concat()));
@@ -179,7 +176,7 @@ fn mangled_requests_are_refused_or_can_be_undone() {
     let mangling = (any::<Index>(), select(&[0, 1, 1, 2, 9, 999][..]), text);
     let case = (select(&REQUESTS[..]), prop::collection::vec(mangling, 1..4));
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(2500, |rounds| rounds.parse().unwrap());
-    let outcome = TestRunner::new(seeded(rounds)).run(&case, |(request, manglings)| {
+    let outcome = TestRunner::new(cases(rounds)).run(&case, |(request, manglings)| {
         let mut request = request.as_bytes().to_vec();
         for (start, length, text) in manglings {
             let start = start.index(request.len() + 1);

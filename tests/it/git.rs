@@ -148,7 +148,7 @@ fn files_outside_a_sparse_checkout_are_not_removed() {
 fn a_merge_under_way_shows_its_conflicts_and_both_sides_commits() {
     let project = repository(
         "git checkout -qb side; sed -i 's/return 1/return 10/' src/a.py; echo theirs > top.txt; commit theirs
-        git checkout -q main; echo ours > top.txt; commit ours; ! git merge -q side",
+        git checkout -q main; echo ours > top.txt; commit ours; fails git merge -q side",
     );
     let script = "same_files; same_blame src/a.py; same_blame top.txt; cat .@changes";
     let expected = "a merge is under way\nsrc/a.py +1 -1\n changed one\ntop.txt +4 (in conflict)\n";
@@ -333,7 +333,7 @@ fn a_dotenv_file_and_a_hidden_link_of_the_past_are_withheld() {
         "echo DB=swordfish | tee .env > plain; ln -s plain .env.link; commit secrets
         rm .env.link; echo 'def (:' >> src/a.py",
     );
-    let text = project.sh("! lensfs cat --secrets .@at/HEAD/.env .@at/HEAD/.env.link 2>&1");
+    let text = project.sh("fails lensfs cat --secrets .@at/HEAD/.env .@at/HEAD/.env.link 2>&1");
     assert_eq!(text.matches("it holds a secret").count(), 2, "{text}");
     let script = "refused .@at/HEAD/.env.link; cat .@check,since=HEAD";
     let text = in_place(&project, ".", "--hide .env.link --hide a.py", script);

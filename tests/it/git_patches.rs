@@ -3,7 +3,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 
-use crate::edit_properties::seeded;
 use crate::support::{Project, contents};
 
 /// A version of a file: lines from so few that hunks fit in several places, and its last newline.
@@ -35,32 +34,33 @@ fn a_series_lands_as_with_git_and_is_repeated_only_where_git_would() {
     );
     let project = Project::new().mounted();
     let refused = std::cell::Cell::new(0);
-    let outcome = TestRunner::new(seeded(150)).run(&case, |(mut lines, versions, context)| {
-        let (mut old, mut diffs) = (text(&lines, true), Vec::new());
-        project.put("f", &old);
-        project.put("../git/f", &old);
-        for (splices, has_last_newline) in &versions {
-            lines = spliced(lines, splices);
-            project.put("../a/f", std::mem::replace(&mut old, text(&lines, *has_last_newline)));
-            project.put("../b/f", &old);
-            let diff = format!("git diff --no-index --no-prefix -U{context} a/f b/f");
-            diffs.push(project.sh(&format!("cd ..; {diff} || [ $? = 1 ]")));
-        }
-        let last = diffs.last().unwrap();
-        prop_assume!(!last.is_empty());
-        let git_applies = |diff: &str| {
-            project.put("../diff", diff);
-            project.sh("cd ../git; git apply ../diff 2> /dev/null || echo no").is_empty()
-        };
-        assert!(git_applies(&diffs.concat()));
-        project.write(".@edit", diffs.concat()).unwrap();
-        assert_eq!([project.get("f"), project.get("../git/f")], [old.as_bytes(); 2]);
-        if !git_applies(last) {
-            assert!(project.write(".@edit", last).is_err(), "twice on {old:?}:\n{last}");
-            refused.set(refused.get() + 1);
-        }
-        Ok(())
-    });
+    let outcome =
+        TestRunner::new(lensfs_testing::cases(150)).run(&case, |(mut lines, versions, context)| {
+            let (mut old, mut diffs) = (text(&lines, true), Vec::new());
+            project.put("f", &old);
+            project.put("../git/f", &old);
+            for (splices, has_last_newline) in &versions {
+                lines = spliced(lines, splices);
+                project.put("../a/f", std::mem::replace(&mut old, text(&lines, *has_last_newline)));
+                project.put("../b/f", &old);
+                let diff = format!("git diff --no-index --no-prefix -U{context} a/f b/f");
+                diffs.push(project.sh(&format!("cd ..; {diff} || [ $? = 1 ]")));
+            }
+            let last = diffs.last().unwrap();
+            prop_assume!(!last.is_empty());
+            let git_applies = |diff: &str| {
+                project.put("../diff", diff);
+                project.sh("cd ../git; git apply ../diff 2> /dev/null || echo no").is_empty()
+            };
+            assert!(git_applies(&diffs.concat()));
+            project.write(".@edit", diffs.concat()).unwrap();
+            assert_eq!([project.get("f"), project.get("../git/f")], [old.as_bytes(); 2]);
+            if !git_applies(last) {
+                assert!(project.write(".@edit", last).is_err(), "twice on {old:?}:\n{last}");
+                refused.set(refused.get() + 1);
+            }
+            Ok(())
+        });
     outcome.unwrap();
     assert!(refused.get() > 100);
 }
@@ -117,7 +117,7 @@ fn a_workspace_below_the_top_of_its_repository_trades_diffs_with_git() {
         echo '{"file":"f","op":"move","to":"g"}' | lensfs edit > /dev/null
         lensfs cat .@diff > ../ours; git apply -R ../ours; ls; lensfs edit < ../ours > /dev/null; ls
         mv g f; echo b > ../top; git diff > ../both; git checkout -q f
-        ! lensfs edit < ../both 2>&1
+        fails lensfs edit < ../both 2>&1
         mkdir source; echo other > source/f; lensfs edit < ../diff > /dev/null; git diff f > ../diff
         git checkout -q f; lensfs edit < ../diff > /dev/null; cat f source/f"#,
     );

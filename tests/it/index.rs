@@ -140,7 +140,7 @@ fn the_index_spares_reads_and_two_daemons_share_a_source() {
 
 #[test]
 fn a_query_stops_when_its_reader_is_interrupted() {
-    let (project, mut random) = (Project::new(), Rng::with_seed(1));
+    let (project, mut random) = (Project::new(), Rng::with_seed(lensfs_testing::seed()));
     let text: String = (0..20_000).map(|_| random.choice(['a', 'b']).unwrap()).collect();
     (0..2000).for_each(|n| project.put(&format!("f{n}"), &text));
     let script = "cat '.@search,regex/a[ab]{40}[^ab]' & sleep 0.5; echo x > f0.@lines/1; cat f0; kill $!; wait $! || cat .@error";

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::test_runner::Config;
 use rustix::fs::{CWD, RenameFlags, XattrFlags};
 
 use crate::support::{Project, contents};
@@ -116,9 +116,7 @@ proptest! {
         cases: 8,
         max_shrink_iters: 2000,
         max_shrink_time: 120_000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
+        ..lensfs_testing::seeded()
     })]
 
     #[test]

@@ -172,7 +172,8 @@ fn a_file_that_can_still_change_is_copied_and_shows_no_link() {
 #[test]
 fn the_cost_follows_what_is_written() {
     let project = Project::new();
-    let noise: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(4 << 20).collect();
+    let mut noise = vec![0; 4 << 20];
+    fastrand::Rng::with_seed(lensfs_testing::seed()).fill(&mut noise);
     ["d/one", "same", "again"].iter().for_each(|path| project.put(path, &noise));
     let project = project.mounted();
     let stored = || project.json(".@status,json")["timeline"]["bytes"].as_u64().unwrap() >> 20;

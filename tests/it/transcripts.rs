@@ -46,7 +46,9 @@ fn fits(expected: &str, actual: &str) -> bool {
     regex::Regex::new(&format!("^{pattern}$")).unwrap().is_match(actual)
 }
 
-fn check(file: &str, project: Project) {
+/// Runs `file` on a copy of `fixture`, mounted with the default settings.
+fn check(file: &str, fixture: &str) {
+    let project = Project::from_fixture(fixture).mounted();
     let path = Path::new(REPOSITORY).join(file);
     let (steps, tail) = parse(&std::fs::read_to_string(&path).unwrap());
     assert!(!steps.is_empty());
@@ -81,58 +83,47 @@ fn check(file: &str, project: Project) {
     }
 }
 
-/// These number their edits, and would have to count every command that sets up a file too.
 macro_rules! transcripts {
-    ($($name:ident),*) => {$(
+    ($fixture:literal: $($name:ident),*) => {$(
         #[test]
         fn $name() {
-            check(concat!("tests/transcripts/", stringify!($name), ".md"), Project::from_fixture("project").mounted_with("--no-record"));
+            check(concat!("tests/transcripts/", stringify!($name), ".md"), $fixture);
         }
     )*};
 }
 
-transcripts!(
-    names, reading, warnings, search, json_edits, patches, spans, guard, history, commands,
-    passages, brief, scanned, references
+transcripts!("languages": languages);
+transcripts!("data": members);
+transcripts!("project":
+    brief,
+    commands,
+    git,
+    guard,
+    history,
+    json_edits,
+    names,
+    passages,
+    patches,
+    reading,
+    references,
+    scanned,
+    search,
+    spans,
+    timeline,
+    warnings
 );
 
 #[test]
-fn languages() {
-    check(
-        "tests/transcripts/languages.md",
-        Project::from_fixture("languages").mounted_with("--no-record"),
-    );
-}
-
-#[test]
-fn members() {
-    check(
-        "tests/transcripts/members.md",
-        Project::from_fixture("data").mounted_with("--no-record"),
-    );
-}
-
-#[test]
-fn timeline() {
-    check("tests/transcripts/timeline.md", Project::from_fixture("project").mounted());
-}
-
-#[test]
 fn checks() {
-    check("tests/transcripts/check.md", Project::from_fixture("project").mounted());
-}
-
-#[test]
-fn git() {
-    check("tests/transcripts/git.md", Project::from_fixture("project").mounted());
+    check("tests/transcripts/check.md", "project");
 }
 
 #[test]
 fn readme() {
-    check("README.md", Project::from_fixture("project").mounted());
+    check("README.md", "project");
 }
 
 #[test]
 fn guide() {
-    check("docs/guide.md", Project::from_fixture("project").mounted());
+    check("docs/guide.md", "project");
 }

@@ -33,10 +33,10 @@ const COMMANDS: [(&str, &str); 30] = [
     ("", "git tag -d light v1"),
     ("", "git merge topic"),
     ("", "! git merge clash"),
-    ("! git merge clash; echo settled > a", "git merge --abort"),
+    ("fails git merge clash; echo settled > a", "git merge --abort"),
     ("", "git rebase topic"),
     ("", "! git rebase main clash"),
-    ("! git rebase main clash; echo settled > a; git add a", "git rebase --continue"),
+    ("fails git rebase main clash; echo settled > a; git add a", "git rebase --continue"),
     ("", "GIT_SEQUENCE_EDITOR='sed -i 1s/pick/drop/' git rebase -i light"),
     ("", "git cherry-pick topic"),
     ("", "! git cherry-pick light..clash"),
@@ -199,7 +199,7 @@ fn a_refreshed_index_is_not_in_the_way() {
 #[test]
 fn a_rebase_that_comes_back_can_go_on() {
     let repository =
-        Repository::new(Format::Loose, "! git rebase main clash; echo settled > a; git add a");
+        Repository::new(Format::Loose, "fails git rebase main clash; echo settled > a; git add a");
     let log = repository.inside(
         "{ git rebase --abort; undo back; git rebase --continue; } > /dev/null
         git log --format=%s clash; git show clash:a",

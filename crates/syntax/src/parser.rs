@@ -84,7 +84,6 @@ mod tests {
     use std::path::Path;
 
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -103,9 +102,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-        })]
+        #![proptest_config(lensfs_testing::seeded())]
 
         #[test]
         fn facts_do_not_depend_on_what_was_parsed_before(

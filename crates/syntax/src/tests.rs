@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::{Detail, Facts, InProcess, Job, Language, Parser};
 
@@ -183,9 +182,7 @@ fn latin_1_and_a_bom_move_no_span() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-    })]
+    #![proptest_config(lensfs_testing::cases(1500))]
 
     #[test]
     fn damaged_text_gives_spans_that_lie_within_it(

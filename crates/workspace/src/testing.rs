@@ -3,21 +3,12 @@
 use std::sync::Arc;
 
 use lensfs_syntax::InProcess;
+pub use lensfs_testing::{seed, seeded};
 use lensfs_tree::Tree;
-use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
 use crate::document::Documents;
 use crate::source::{Guarded, Workspace};
-
-/// `FUZZ_SEED`, or else 1.
-pub fn seed() -> u64 {
-    std::env::var("FUZZ_SEED").ok().and_then(|seed| seed.parse().ok()).unwrap_or(1)
-}
-
-pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(seed()), failure_persistence: None, ..Config::default() }
-}
 
 /// Files in a temporary directory.
 pub struct ScratchTree {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use lensfs_testing::seeds;
 use serde_json::Value;
 pub use snapshot::Snapshot;
 use tempfile::TempDir;
@@ -16,6 +17,9 @@ use watchdog::Watchdog;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_lensfs");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Defined for every script. A shell's `-e` ignores `! COMMAND`, but stops at `fails COMMAND`.
+pub const FAILS: &str = r#"fails() { if "$@"; then echo "did not fail: $*" >&2; return 1; fi; }"#;
 
 pub struct Project {
     home: TempDir,
@@ -151,7 +155,8 @@ impl Project {
     }
 
     pub fn shell(&self, shell: &str, script: &str) -> String {
-        let output = self.command(shell).args(["-ec", script]).output().unwrap();
+        let output =
+            self.command(shell).args(["-ec", &format!("{FAILS}; {script}")]).output().unwrap();
         let [out, errors] = [&output.stdout, &output.stderr]
             .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         assert!(output.status.success(), "{shell}: {script}\n{}\n{out}\n{errors}", output.status);
@@ -160,7 +165,9 @@ impl Project {
 
     /// As `sh`, but a failure gives its status and all that the script printed.
     pub fn try_sh(&self, script: &str) -> Result<String, String> {
-        let output = self.command("bash").args(["-eo", "pipefail", "-c", script]).output().unwrap();
+        let script = format!("{FAILS}; {script}");
+        let output =
+            self.command("bash").args(["-eo", "pipefail", "-c", &script]).output().unwrap();
         let [out, errors] = [&output.stdout, &output.stderr]
             .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
         if output.status.success() {
@@ -202,16 +209,7 @@ impl Drop for Project {
 
 /// For a property whose every case mounts.
 pub fn few_cases(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    let (rng_seed, max_shrink_iters) = (RngSeed::Fixed(1), 300);
-    Config { cases, rng_seed, max_shrink_iters, failure_persistence: None, ..Config::default() }
-}
-
-/// One seed for each round: `FUZZ_ROUNDS` of them, counting up from `FUZZ_SEED`.
-pub fn seeds(default_rounds: u64) -> std::ops::Range<u64> {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = number("FUZZ_SEED", 1);
-    first..first + number("FUZZ_ROUNDS", default_rounds)
+    proptest::test_runner::Config { max_shrink_iters: 300, ..lensfs_testing::cases(cases) }
 }
 
 /// Writes a view of any mount, and gives what it then reads, or the refusal.

@@ -64,13 +64,8 @@ fn describe(entry: Entry) -> IndexEntry {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-
-    fn seeded() -> Config {
-        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-    }
 
     fn index_of(paths: &[&str]) -> Vec<u8> {
         let mut index = [*b"DIRC", 2u32.to_be_bytes(), (paths.len() as u32).to_be_bytes()].concat();
@@ -81,7 +76,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(lensfs_testing::seeded())]
 
         #[test]
         fn a_damaged_index_gives_ordered_paths_or_none(

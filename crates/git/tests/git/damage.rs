@@ -31,7 +31,7 @@ fn damaged(whole: &Snapshot, prefixes: &[&str], rng: &mut Rng) -> Snapshot {
 
 #[test]
 fn damaged_refs() {
-    let mut rng = Rng::with_seed(1);
+    let mut rng = Rng::with_seed(lensfs_testing::seed());
     for options in ["", "--ref-format=reftable", "--ref-format=reftable --object-format=sha256"] {
         let repo = Repo::new(options);
         repo.sh(
@@ -58,7 +58,7 @@ fn damaged_refs() {
 
 #[test]
 fn damaged_indexes() {
-    let mut rng = Rng::with_seed(1);
+    let mut rng = Rng::with_seed(lensfs_testing::seed());
     for format in [
         "git update-index --index-version 4",
         "git update-index --split-index; echo > a; git add a",

@@ -1,7 +1,6 @@
 //! The scanners' spans, on what is most apt to mislead each.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::tests::{facts, members, outline};
 
@@ -91,9 +90,7 @@ fn uses_are_found_in_templates_and_in_the_holes_of_strings() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
-    })]
+    #![proptest_config(lensfs_testing::cases(5000))]
 
     #[test]
     fn damaged_text_gives_spans_that_lie_within_it(

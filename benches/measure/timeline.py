@@ -148,6 +148,9 @@ def scale(home: Path, _tree: Path) -> None:
 
 def main() -> None:
     parts = [recording, tools, large_undo, database, beside_shadow_git, scale]
+    names = [part.__name__ for part in parts]
+    if unknown := set(sys.argv[2:]) - set(names):
+        sys.exit(f"no part {', '.join(sorted(unknown))}; give any of {', '.join(names)}")
     with scratch() as home:
         tree = home / "tree"
         sh(f"mkdir {tree} && cp -r fs net kernel mm include {tree}", linux_tree())

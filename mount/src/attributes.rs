@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use fuser::{FileAttr, FileType, INodeNo, TimeOrNow};
 use rustix::fs::Stat;
 
-/// For what the watcher keeps current, or what never changes.
+/// The cache lifetime of what the watcher invalidates, and of what never changes.
 pub const LONG: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy)]

@@ -1,8 +1,8 @@
 //! Lets file watchers on the mount see edits.
 //!
 //! The daemon changes the source directly, which raises no inotify event on the mount. So a thread
-//! repeats each change through the mount. The overlay shows that thread the name as it was before,
-//! and lets its calls succeed and change nothing.
+//! replays each change through the mount. For that thread alone, the overlay pretends that the
+//! change has not happened yet, and lets its calls succeed without effect.
 
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
@@ -20,7 +20,7 @@ use crate::attributes::{Attributes, Entry, LONG, blank, file_type};
 
 /// Past this many, changes raise no event, as when an inotify queue overflows.
 const QUEUE_LENGTH: usize = 65_536;
-/// The node id of a removed file, and less one of a removed directory. No real node has either.
+/// The node id for a removed file; one less is for a removed directory. No real node has either.
 const REMOVED_ID: u64 = (1 << 63) - 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,12 +70,12 @@ impl EventRelay {
         self.shared.thread.load(Ordering::Relaxed) == pid
     }
 
-    /// The overlay has had a `statfs` from this thread.
+    /// Notes who has called `statfs`, by which `directory` knows that it has reached the overlay.
     pub fn note_statfs(&self, pid: u32) {
         self.shared.is_heard.fetch_or(self.is_sender(pid), Ordering::SeqCst);
     }
 
-    /// What is being repeated for this name just now.
+    /// The event that is being replayed for this name, if any.
     pub fn event_at(&self, dir: impl FnOnce() -> Result<PathBuf>, name: &OsStr) -> Option<Event> {
         let is_named = |(path, _): &&(PathBuf, Event)| path.file_name() == Some(name);
         let (path, event) = self.shared.current.lock().as_ref().filter(is_named).cloned()?;
@@ -102,7 +102,8 @@ impl Shared {
             Event::Made(FileType::Symlink) => fs::symlinkat(".", dir, name),
             Event::Made(kind) => fs::mknodat(dir, name, kind, Mode::RUSR, 0),
             Event::Removed(kind) => {
-                // Unlike a removal, this has the kernel ask again about a name that it knows is gone.
+                // A `mkdir` makes the kernel look up a name that it has cached as absent. A removal
+                // would not.
                 let _ = fs::mkdirat(&dir, name, Mode::RWXU);
                 let flags = if kind.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
                 fs::unlinkat(dir, name, flags)
@@ -110,8 +111,9 @@ impl Shared {
         }
     }
 
-    /// Anywhere else, as when the mount has just gone, the calls would change real files. So the
-    /// directory must prove that it leads to the overlay, and that the overlay knows this thread.
+    /// Opens a directory of the mount. If the mount had just gone, replaying would change real
+    /// files. So it first checks that a `statfs` there reaches the overlay, and is seen to come
+    /// from this thread.
     fn directory(&self, path: &Path) -> Result<OwnedFd> {
         let dir =
             fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;

@@ -7,14 +7,14 @@ use lensfs_tree::Denial;
 pub use lensfs_tree::{Aspect, Change, Name};
 use rustix::io::Result;
 
-/// Who asks for a change.
+/// The thread that makes a change.
 #[derive(Clone, Copy, Debug)]
 pub struct Writer {
     pub thread: u32,
     /// Tells one open of a file from another, if the change comes through one.
     pub handle: Option<u64>,
     /// The kernel is writing back a mapped page, and `thread` is the one that opened the file. Its
-    /// process may be waiting with its memory locked, so reading of it in `/proc` could hang.
+    /// process may hold its memory lock, so reading about it in `/proc` could hang.
     pub is_mapped: bool,
 }
 
@@ -24,7 +24,7 @@ impl From<u32> for Writer {
     }
 }
 
-/// What helps to tell apart processes that have no id.
+/// Something that a process did. It helps to tell apart processes whose ids the daemon cannot see.
 #[derive(Clone, Copy, Debug)]
 pub enum Sign {
     /// It has made a file, and has it open.
@@ -33,7 +33,7 @@ pub enum Sign {
     Closed { owner: u64, was_writable: bool },
 }
 
-/// Is dropped when its writer is done with the file.
+/// A guard that the mount drops when the writer is done with the file.
 pub type Admission = Box<dyn Send + Sync>;
 
 pub trait Hook: Send + Sync {
@@ -47,7 +47,7 @@ pub trait Hook: Send + Sync {
     /// A file with these names that was open for writing has been closed.
     fn closed(&self, paths: &[PathBuf], fd: BorrowedFd<'_>);
 
-    /// A process outside our pid namespace, whose thread is given as 0, has done this.
+    /// Reports what a process outside our pid namespace did. Requests give 0 as its thread id.
     fn note_unseen(&self, sign: Sign);
 
     /// The tree's policy has refused a thread's call.

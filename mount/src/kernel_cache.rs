@@ -56,7 +56,8 @@ impl KernelCache {
         Ok(())
     }
 
-    /// How long a missing name may be cached. Only an epoch drops such names after lost events.
+    /// How long the kernel may cache that a name is missing. After lost inotify events, only a new
+    /// epoch (`FUSE_NOTIFY_INC_EPOCH`) can drop all such names.
     pub fn absence_ttl(&self) -> Duration {
         if self.link.get().is_some_and(|link| link.has_epochs) {
             LONG
@@ -65,8 +66,8 @@ impl KernelCache {
         }
     }
 
-    /// Whether a write that passes the page cache by also drops the pages that it outdates. Every
-    /// kernel that has epochs does that.
+    /// Whether a direct write also drops the cached pages that it outdates. Every kernel that has
+    /// epochs does that.
     pub fn sees_direct_writes(&self) -> bool {
         self.link.get().is_some_and(|link| link.has_epochs)
     }
@@ -98,8 +99,8 @@ impl KernelCache {
         }
     }
 
-    /// Waits until all that is queued has reached the kernel. Not for a request that holds a
-    /// directory's lock, nor for a FUSE worker.
+    /// Waits until all queued invalidations have reached the kernel. It must not be called by a
+    /// FUSE worker, or for a request that holds a directory's lock.
     pub fn settle(&self) {
         let mut queue = self.queue.lock();
         let goal = queue.queued;
@@ -124,7 +125,8 @@ impl KernelCache {
                 let _ = match stale {
                     Stale::Pages(node) => notifier.inval_inode(INodeNo(node), 0, 0),
                     Stale::Evicted(parent, name) => notifier.inval_entry(INodeNo(parent), &name),
-                    // Expiring keeps a working directory attached, but needs Linux 6.2.
+                    // Expiring a name, unlike dropping it, does not detach a process's working
+                    // directory. It needs Linux 6.2.
                     Stale::Name(parent, name) => {
                         match notifier.expire_entry(INodeNo(parent), &name) {
                             Err(error) if error.raw_os_error() == Some(libc::ENOTSUP) => {

@@ -1,5 +1,16 @@
-//! The FUSE overlay: real files passed through, and virtual files from one [`Views`] object.
-//! Every change to a real file passes one [`Hook`].
+//! The FUSE overlay: it passes real files through to the source, and serves virtual files beside
+//! them.
+//!
+//! - `adapter` speaks the protocol, and chooses a thread for each request.
+//! - `router` decides whether a name is real or virtual.
+//! - `real` serves real files. Every change to one passes the [`Hook`].
+//! - `virt` serves virtual files. A read is one [`Snapshot`], and a write is collected for one
+//!   [`Draft`].
+//! - `lifecycle` mounts, lists and unmounts.
+//!
+//! What a virtual file holds is left to [`Views`], and what is kept of a change to the [`Hook`].
+//! The crate does not depend on the engine, so it has its own [`Claim`], [`Cost`], [`Opening`] and
+//! [`Applied`], which the binary converts.
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 

@@ -1,7 +1,8 @@
-//! Whether the path in a system call ends at a name, or goes on.
+//! Finding out whether the path in a system call ends at a name, or continues below it.
 //!
-//! Some views are a file by themselves and a directory before an argument. A lookup must say which,
-//! and the kernel sends the same request for both. So the answer comes from the waiting thread.
+//! `.@changes` is a file by itself, and a directory in `.@changes/HEAD`. A lookup must say which,
+//! but the kernel sends the same request for both. So the path is read from the waiting thread's
+//! memory.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use crate::proc_directory::{directory_of, read};
 
 const LONGEST_PATH: usize = 4096;
-/// A request can be here before its sender is asleep, and a running thread shows no call.
+/// Microseconds before each try. A request can arrive before its sender sleeps, and `/proc` shows
+/// no system call for a running thread.
 const PAUSES: [u64; 8] = [0, 20, 50, 200, 1000, 5000, 20_000, 50_000];
 
-/// Whether a `/` follows `name` in the path that a thread is resolving. Only who may trace a thread
-/// can see that path; for others, the thread's command line stands in.
+/// Whether a `/` follows `name` in the path that a thread is resolving. Reading that path takes the
+/// right to trace the thread. Without it, the thread's command line is searched instead.
 pub fn walks_through(thread: u32, name: &OsStr) -> bool {
     let name = name.as_bytes();
     let in_call = paths_in_call(thread).into_iter().find_map(|path| {
@@ -31,7 +33,8 @@ fn is_in_command_line(line: &[u8], name: &[u8]) -> bool {
     line.windows(name.len() + 1).any(|window| window.strip_suffix(b"/") == Some(name))
 }
 
-/// What the first two arguments point to. One of them is the path in every call that reads by name.
+/// The strings that the system call's first two arguments point to. In every call that reads a file
+/// by name, one of them is the path.
 fn paths_in_call(thread: u32) -> Vec<Vec<u8>> {
     let memory = directory_of(thread).and_then(|dir| File::open(dir + "/mem").ok());
     let Some(memory) = memory else { return Vec::new() };

@@ -13,7 +13,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 /// Since Linux 6.9. Before that, only a process's first thread has a pidfd.
 const PIDFD_THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
 
-/// `NSpid` has our number in each namespace from that of `/proc` inwards.
+/// Whether `/proc` is an outer namespace's. If so, `NSpid` lists more than one id for us.
 static IS_OUTER: LazyLock<bool> = LazyLock::new(|| {
     field("/proc/self/status", "NSpid:").is_some_and(|ids| ids.split_whitespace().count() > 1)
 });

@@ -41,7 +41,7 @@ impl Process {
         Process::new(self.parent).filter(|parent| parent.started <= self.started)
     }
 
-    /// An id is used again, but not with the same start.
+    /// The id with the start time, since ids alone are reused.
     pub fn unique_id(&self) -> (u32, u64) {
         (self.id, self.started)
     }
@@ -57,7 +57,7 @@ impl Process {
         )
     }
 
-    /// Whether no `exec` is seen to lie between the two. A `fork` keeps the addresses.
+    /// Whether one is a fork of the other with no `exec` since, going by their memory layouts.
     pub fn shares_image_with(&self, other: &Process) -> bool {
         self.image.is_some() && self.image == other.image
     }
@@ -131,7 +131,7 @@ pub fn has_fatal_signal(thread: u32) -> bool {
     pending().is_some_and(|signals| signals & 1 << (libc::SIGKILL - 1) != 0)
 }
 
-/// Numbered as threads are.
+/// The id of a thread's session, in our own pid namespace.
 pub fn session_of(thread: u32) -> Option<u32> {
     // To `getsid`, 0 is the caller.
     let thread = nix::unistd::Pid::from_raw(i32::try_from(thread).ok().filter(|id| *id > 0)?);

@@ -1,9 +1,9 @@
-//! Real files on their way to being renamed over a view.
+//! Real files that are being renamed over a view.
 //!
-//! After such a rename the kernel keeps the file under the view's name for as long as it would
-//! have kept the old name, and a write to the view would reach whichever file has that inode
-//! number by then. So the first attempt gets `ESTALE`, at which the kernel looks the old name up
-//! again and retries, and that lookup is not cached.
+//! After such a rename, the kernel caches the file under the view's name for the rest of the old
+//! name's lifetime. A write to the view would then reach whichever file has that inode number. So
+//! the first attempt fails with `ESTALE`. The kernel looks the old name up again and retries, and
+//! that second lookup is given no lifetime.
 
 use std::ffi::{OsStr, OsString};
 

@@ -223,7 +223,7 @@ impl Router {
         name.as_bytes().windows(marker.len()).any(|window| window == marker)
     }
 
-    /// A marked name can turn into a view at any time, so the kernel must ask each time.
+    /// A name that contains `.@` can turn into a view at any time, so the kernel must not cache it.
     fn with_ttl(&self, name: &OsStr, entry: Entry) -> Entry {
         let is_fleeting = self.rename_sources.note_entry(name) || self.is_marked(name);
         if is_fleeting { Entry { ttl: Duration::ZERO, ..entry } } else { entry }

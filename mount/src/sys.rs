@@ -77,7 +77,7 @@ impl RangeLock {
         fcntl(fd, FcntlArg::F_OFD_SETLK(&self.raw())).map(drop).map_err(from_nix)
     }
 
-    /// A lock that is in its way, or else one of the kind `F_UNLCK`.
+    /// A lock that conflicts with this one, or else one of the kind `F_UNLCK`.
     pub fn conflict(self, fd: BorrowedFd<'_>) -> Result<RangeLock> {
         let mut raw = self.raw();
         fcntl(fd, FcntlArg::F_OFD_GETLK(&mut raw)).map_err(from_nix)?;

@@ -38,7 +38,7 @@ pub enum Cost {
     /// Sure to be short.
     Instant,
     Files,
-    /// Real files must not be behind what it shows, so the kernel is brought up to date first.
+    /// It shows a directory's present state, so the kernel's cache of real files is updated first.
     Directory,
     /// As `Directory`, and it may read the whole tree.
     Walk,
@@ -108,10 +108,10 @@ pub struct Applied {
 pub trait Draft: Send {
     /// The bytes that writes land on, by offset; `None` if writes form a stream.
     fn initial(&mut self) -> Option<Vec<u8>>;
-    /// Sees all the data after each change to it, and says whether to check it already.
+    /// Is given all the data after each write. Returns whether to call `check` before the close.
     fn receive(&mut self, data: &[u8], call: &Call) -> bool;
 
-    /// Whether the data is to be committed at once, in place of that check.
+    /// Whether to commit the data at once, in place of that check.
     fn is_final(&self, data: &[u8]) -> bool;
 
     /// Says whether `commit` would succeed, changing nothing.
@@ -126,7 +126,7 @@ pub trait Draft: Send {
 
 /// Paths start at the root of the mount. A method that fails has also recorded why.
 pub trait Views: Send + Sync {
-    /// What every virtual name in a real directory contains.
+    /// The bytes that every virtual name in a real directory contains: `.@`.
     fn marker(&self) -> &'static [u8];
     /// The most bytes that one write may hold.
     fn max_request(&self) -> usize;

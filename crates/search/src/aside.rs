@@ -1,4 +1,4 @@
-//! Telling a project's own code from what stands beside it, by path.
+//! Telling a project's main code from its tests, examples and vendored code, by path.
 
 use std::path::Path;
 
@@ -45,7 +45,7 @@ const WORDS: [&str; 12] = [
     "unittest",
 ];
 
-/// Whether it is a test, a benchmark, an example, or code that is generated or borrowed.
+/// Whether a file is a test, a benchmark, an example, or generated or vendored code.
 pub fn is_aside(path: &Path) -> bool {
     let is_directory = |name: &std::ffi::OsStr| {
         let name = name.to_string_lossy().to_lowercase();
@@ -60,7 +60,7 @@ pub fn is_aside(path: &Path) -> bool {
         || ["Test", "Tests", "Spec"].iter().any(|end| stem.ends_with(end))
 }
 
-/// By a symbol's qualified name, for tests that share a file with the code.
+/// Whether a symbol's qualified name marks it as a test, for tests that share a file with the code.
 pub fn is_test_scope(name: &str) -> bool {
     name == "tests" || name.starts_with("tests.") || name.starts_with("test_")
 }

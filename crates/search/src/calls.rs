@@ -1,5 +1,6 @@
-//! C has no methods, so its text shows that a file only calls a function. That spares the slowest
-//! grammar thousands of files, in a search for where a name such as `kfree` is declared.
+//! Telling from the text of a C file that it only calls a function, and does not declare it.
+//!
+//! A search for the declaration of a name such as `kfree` then need not parse thousands of files.
 
 use std::ops::Range;
 use std::path::Path;

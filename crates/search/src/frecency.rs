@@ -1,4 +1,5 @@
-//! Which files are used often and lately. A sweep by grep or a build is not use.
+//! Which files are used often and lately. A *sweep*, such as grep or a build opening many files,
+//! does not count as use.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -7,7 +8,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const HALF_LIFE: Duration = Duration::from_secs(60 * 60);
-/// Opens with no longer pause between them are one burst.
+/// Opens with at most this pause between them form one burst.
 const BURST_GAP: Duration = Duration::from_millis(500);
 /// A thread that opens more files in one burst is sweeping.
 const FILES_PER_THREAD: usize = 3;

@@ -157,7 +157,8 @@ impl Query<'_> {
             }
         }
         found.cap(shape);
-        // How far threads ran past the limit differs from run to run, and the answer must not.
+        // Threads run past the limit by different amounts each time. The answer must not depend on
+        // that.
         if let Some(last) = found.files.last().filter(|_| found.limited) {
             found.skipped.retain(|(path, _)| *path < last.path);
         }

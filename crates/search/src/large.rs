@@ -41,7 +41,8 @@ impl Query<'_> {
         shape: Shape,
     ) -> Result<FileHits, Skip> {
         let mut all = FileHits { path: path.clone(), hits: Vec::new(), matches: 0 };
-        // The lines above the window, and the length of its start that the last one had too.
+        // `above` counts the lines before the window, and `seen` the bytes that it shares with the
+        // last.
         let (mut window, mut above, mut seen) = (Vec::new(), 0, 0);
         while !self.budget.is_spent() {
             let read = reader.by_ref().take(size as u64).read_to_end(&mut window);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Pattern, Query, Shape, Syntax};
 
 const MOST_NEAREST: usize = 5;
-/// A slip is looked for in names of these lengths. In a shorter one, anything is a slip away.
+/// Typos are looked for in names of these lengths. A shorter name is one typo from too many others.
 const SLIP_LENGTHS: std::ops::RangeInclusive<usize> = 4..=48;
 
 const FEW: Shape = Shape { limit: 3, per_file: 3, context: 0, scope: false, first_only: false };
@@ -21,7 +21,7 @@ impl Query<'_> {
         found.unwrap_or_default().files.into_iter().map(|file| file.path).collect()
     }
 
-    /// The full names of declarations whose own name holds this one's, or is a slip away from it.
+    /// The full names of declarations whose own name contains this one, or is a typo away from it.
     pub fn nearest(&self, name: &str) -> Vec<String> {
         let leaf = name.rsplit(['.', ':']).next().unwrap_or(name);
         let syntax = Syntax { regex: true, any_case: true, word: true };

@@ -23,7 +23,7 @@ pub struct Pattern {
 }
 
 impl Syntax {
-    /// The query in regex syntax, with `word` applied. A word needs no letter or digit beside it.
+    /// The query in regex syntax. With `word`, a match may have no letter or digit beside it.
     pub fn source(self, query: &[u8]) -> Result<String> {
         let source = if self.regex {
             let source = std::str::from_utf8(query).map_err(|_| {
@@ -63,7 +63,7 @@ impl Pattern {
     }
 }
 
-/// So that a whole file can be matched at once, with the result of matching line by line.
+/// Keeps a regex from matching a newline, so that matching a whole file equals matching each line.
 fn within_lines(hir: Hir) -> Result<Hir> {
     let each = |parts: Vec<Hir>| parts.into_iter().map(within_lines).collect::<Result<Vec<Hir>>>();
     Ok(match hir.into_kind() {

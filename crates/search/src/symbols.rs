@@ -73,7 +73,7 @@ impl Query<'_> {
         })
     }
 
-    /// Every use but the name in a declaration. Comments and strings are no use.
+    /// Every use of the name, except in its declarations, in comments and in strings.
     pub fn references(&self, name: &str, shape: Shape) -> Result<Found> {
         self.in_code(
             name,

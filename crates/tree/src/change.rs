@@ -1,4 +1,4 @@
-//! A plain change to a real file, as a mount reports it and the history records it.
+//! A change that a program makes to a real file. The mount reports it, and the history records it.
 
 use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
@@ -9,12 +9,13 @@ use rustix::fs::FileType;
 /// Paths start at the root of the tree.
 #[derive(Clone, Copy, Debug)]
 pub enum Change<'a> {
-    /// A file changes under its names.
+    /// A change to a file's contents or attributes.
     Node {
         aspect: Aspect,
-        /// Those that the kernel knows: several for hard links, and none once it is removed.
+        /// The file's paths, as far as the kernel has looked them up. Hard links give several, and
+        /// a removed file has none.
         paths: &'a [PathBuf],
-        /// It may be good for nothing but `fstat` and reopening.
+        /// It may be an `O_PATH` descriptor, which allows only `fstat` and reopening.
         fd: BorrowedFd<'a>,
     },
     /// A new file of this type gets its first name.
@@ -37,7 +38,7 @@ pub enum Change<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Name<'a> {
     pub dir: BorrowedFd<'a>,
-    /// Where it was when the directory was opened.
+    /// The entry's path at the time when the directory was opened.
     pub path: &'a Path,
 }
 

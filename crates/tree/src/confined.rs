@@ -15,7 +15,7 @@ use crate::outside::Devices;
 
 /// The longest path that one system call takes.
 const MAX_PATH: usize = 4095;
-/// For a directory on the way.
+/// The flags for opening each directory along a path.
 const STEP: OFlags =
     OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
@@ -31,7 +31,7 @@ pub struct Tree {
     has_openat2: bool,
     pub(crate) devices: Arc<Devices>,
     policy: Policy,
-    /// Directories that are as if they were not there.
+    /// lensfs's own directories, which the tree treats as absent.
     private: Arc<[PathBuf]>,
 }
 
@@ -47,7 +47,7 @@ impl Tree {
         let path = path.canonicalize()?;
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let root = fs::open(&path, flags, Mode::empty())?;
-        // Asked once, since `EPERM` from a later open may be about the file.
+        // Probed once here, since `EPERM` from a later open could also mean a forbidden file.
         let has_openat2 = open_at_once(root.as_fd(), b".", flags).is_ok();
         Ok(Tree {
             root: root.into(),
@@ -63,7 +63,7 @@ impl Tree {
         Tree { policy, ..self.clone() }
     }
 
-    /// For lensfs's own directories, where the tree holds them. Nothing in them can be opened.
+    /// Hides lensfs's own directories, if they lie inside the tree. Nothing in them can be opened.
     pub fn with_private(&self, dirs: Vec<PathBuf>) -> Tree {
         Tree { private: dirs.into(), ..self.clone() }
     }
@@ -78,7 +78,7 @@ impl Tree {
             .any(|private| private.file_name() == Some(name) && private.parent() == Some(dir))
     }
 
-    /// Whoever opens a file on a program's behalf asks this.
+    /// Code that opens a file on a program's behalf must check this policy first.
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
@@ -160,13 +160,14 @@ fn open_at_once(dir: BorrowedFd<'_>, path: &[u8], flags: OFlags) -> Result<Owned
     fs::openat2(dir, path, flags, Mode::empty(), ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS)
 }
 
-/// The same confinement and errors, from one `openat` for each name.
+/// The fallback for `openat2`: one `openat` for each name, with the same confinement and errors.
 fn open_by_steps(root: BorrowedFd<'_>, path: &[u8], flags: OFlags) -> Result<OwnedFd> {
     if path.starts_with(b"/") {
         return Err(Errno::XDEV);
     }
     let (mut names, mut dir) = (path.split(|&byte| byte == b'/').peekable(), None::<OwnedFd>);
-    // The kernel's `..` could lead out of a directory that has just been moved, so these are kept.
+    // `..` goes back to one of these. Opening it could leave the tree if a directory has just
+    // moved.
     let mut parents = Vec::new();
     let goes_up = names.clone().any(|name| name == b"..");
     while let Some(name) = names.next() {

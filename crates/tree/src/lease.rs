@@ -1,4 +1,4 @@
-//! Leases, by which the kernel tells whether anyone has a file open, and holds back the next open.
+//! File leases (`F_SETLEASE`). They tell whether a file is open elsewhere, and delay the next open.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::{Duration, Instant};
@@ -12,25 +12,26 @@ const LEASE_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Openers {
-    /// Those that can write, by a descriptor or a mapping. The file must be open read-only.
+    /// Those with a writable descriptor or mapping. Our own descriptor must be read-only.
     Writers,
-    /// All but the asker's own descriptor. `O_PATH` descriptors do not count.
+    /// Every descriptor but ours. `O_PATH` descriptors do not count.
     Anyone,
 }
 
-/// While it lives, those opens wait, or fail if they are `O_NONBLOCK`. So it must be short, and
-/// its holder must make no such open.
+/// While a lease is held, a conflicting open waits, or fails if it is `O_NONBLOCK`. So hold it
+/// briefly, and make no such open meanwhile.
 pub struct Lease<'a> {
     file: BorrowedFd<'a>,
     kind: i32,
 }
 
 impl<'a> Lease<'a> {
-    /// `EAGAIN` if such openers have the file now. Any other error means that there is no telling:
-    /// the file is another user's, or its filesystem has no leases.
+    /// Fails with `EAGAIN` if any of `openers` has the file open. Any other error means that this
+    /// is unknown: the file is another user's, or its filesystem has no leases.
     pub fn take(file: BorrowedFd<'a>, openers: Openers) -> Result<Lease<'a>> {
         let kind = if openers == Openers::Writers { libc::F_RDLCK } else { libc::F_WRLCK };
-        // The holder is signalled at each such open. `SIGIO` would kill it, and this is ignored.
+        // A conflicting open signals the holder. The default `SIGIO` would kill us; `SIGURG` is
+        // ignored.
         fcntl(file, F_SETSIG, libc::SIGURG)?;
         fcntl(file, libc::F_SETLEASE, kind).map(|_| Lease { file, kind })
     }
@@ -47,12 +48,12 @@ impl<'a> Lease<'a> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        // A close would not end it while a child that is being started shares the descriptor.
+        // Closing is not enough: a child between `fork` and `exec` may share the descriptor.
         let _ = fcntl(self.file, libc::F_SETLEASE, libc::F_UNLCK);
     }
 }
 
-/// Whether such openers, in any process, have this regular file open. `None` if there is no telling.
+/// Whether any of `openers`, in any process, has this regular file open. `None` if unknown.
 pub fn is_open(file: impl AsFd, openers: Openers) -> Option<bool> {
     match Lease::take(file.as_fd(), openers) {
         Ok(_) => Some(false),
@@ -60,7 +61,7 @@ pub fn is_open(file: impl AsFd, openers: Openers) -> Option<bool> {
     }
 }
 
-/// Repeats an `O_NONBLOCK` open that a lease turns away.
+/// Retries an `O_NONBLOCK` open for as long as a lease makes it fail.
 pub fn outwait_lease<T>(open: impl Fn() -> Result<T>) -> Result<T> {
     let mut since = None;
     loop {

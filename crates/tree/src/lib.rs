@@ -1,6 +1,11 @@
-//! What the overlay and the engine share: confined access to the source tree, its watcher, the
-//! policy that hides or protects its files, and which of them are rebuildable.
+//! Safe access to the source: the real directory that a mount shows.
 //!
+//! A [`Tree`] holds that directory by descriptor, and opens only what is inside it. Its [`Policy`]
+//! says which paths `--hide` and `--protect` guard. The [`Watcher`] reports changes by inotify, a
+//! [`Stamp`] detects them by `stat`, and a [`Lease`] tells whether another process has a file open.
+//! An [`Area`] says whether a directory holds source, or files that a tool can rebuild.
+//!
+//! Enforcing the policy, and reading or changing contents, are left to the mount and the engine.
 //! This crate is a part of lensfs and has no stable interface of its own.
 
 mod change;

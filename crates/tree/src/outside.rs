@@ -1,4 +1,4 @@
-//! Finding a file by its absolute path, as git's settings name them, without entering our own mount.
+//! Resolving an absolute path, such as one in git's settings, without entering our own mount.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -17,7 +17,7 @@ use crate::{Tree, fd_path};
 const MOST_LINKS: usize = 40;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
-/// A file that is held, but not open.
+/// A file that has been found, and is held by an `O_PATH` descriptor.
 pub struct Found {
     /// With no link and no `..` in it.
     pub path: PathBuf,
@@ -41,12 +41,12 @@ impl AsFd for Found {
     }
 }
 
-/// For each device that has been met, whether this process serves it.
+/// A cache of which device numbers are mounts that this process serves.
 #[derive(Default)]
 pub(crate) struct Devices(Mutex<FxHashMap<(u32, u32), bool>>);
 
 impl Devices {
-    /// Neither opening such a handle nor this look at it sends its filesystem a request.
+    /// Sends the filesystem no request: the handle is `O_PATH`, and `statx` uses cached data.
     fn is_own_mount(&self, handle: &OwnedFd) -> bool {
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
         fs::statx(handle, "", flags, StatxFlags::empty()).is_ok_and(|file| {

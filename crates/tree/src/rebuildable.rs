@@ -8,12 +8,12 @@ const CACHE_SIGNATURE: &[u8] = b"Signature: 8a477f597d28d172789f06886806bc55";
 const ENVIRONMENT_TAG: &str = "pyvenv.cfg";
 const GIT_DIR: &str = ".git";
 
-/// What kind of files a directory holds. The innermost directory that says so decides.
+/// What kind of files a directory holds. The innermost recognized directory decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Area {
     #[default]
     Own,
-    /// It fills again by itself.
+    /// Files that a tool writes again when it needs them.
     Cache,
     /// Installed packages.
     Dependencies,
@@ -68,7 +68,7 @@ impl Area {
         if has(ENVIRONMENT_TAG) { Area::Environment } else { Area::Own }
     }
 
-    /// Files that git tracks are the caller's to exempt.
+    /// Files that git tracks are never rebuildable, which the caller must check.
     pub fn is_rebuildable(self) -> bool {
         matches!(self, Area::Cache | Area::Dependencies)
     }

@@ -31,11 +31,12 @@ impl Stamp {
         }
     }
 
-    /// Whether every change after `moment` is sure to give another stamp.
+    /// Whether the file was last changed over a tick before `moment`, so that any change after
+    /// `moment` gives a different stamp.
     pub fn was_settled_at(&self, moment: SystemTime) -> bool {
         let tick = if self.changed_ns % 1_000_000_000 == 0 { COARSE_TICK } else { TICK };
         let changed = UNIX_EPOCH + Duration::from_nanos(self.changed_ns.max(0) as u64);
-        // A time in the future is as far from now as one in the past.
+        // A ctime in the future counts by its distance too.
         moment.duration_since(changed).unwrap_or_else(|ahead| ahead.duration()) > tick
     }
 }

@@ -58,8 +58,8 @@ pub struct WatcherHealth {
     pub shortfall: Option<&'static str>,
 }
 
-/// Waking for each of the mount's own changes would double their cost. So while they come thick
-/// and fast, events are taken in batches.
+/// Waking up for each of the mount's own changes would double their cost. So while those are
+/// frequent, the thread pauses for this long and reads events in batches.
 const STORM_PAUSE: Duration = Duration::from_millis(1);
 const STORM_LENGTH: u32 = 16;
 
@@ -135,7 +135,7 @@ impl Watcher {
         let listeners = self.listeners.lock();
         let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
         let mut reader = inotify::Reader::new(inotify, &mut buffer);
-        // Only what is queued now, or a busy writer would keep the caller here for good.
+        // Reads only what is queued now, or a busy writer could keep this loop going forever.
         let mut left = rustix::io::ioctl_fionread(inotify).unwrap_or(u64::MAX);
         while left > 0 || !reader.is_buffer_empty() {
             let Ok(raw) = reader.next() else { break };
@@ -150,7 +150,8 @@ impl Watcher {
         }
     }
 
-    /// The mount has changed the source itself, which its kernel knows already.
+    /// Notes a change made through the mount. The kernel's cache has it already, so its event can
+    /// wait.
     pub fn note_own_change(&self) {
         self.own_changes.store(true, Relaxed);
     }

@@ -10,13 +10,14 @@ use crate::failure::{Result, fail};
 use crate::limits::{MIB, QUERY_TIME, VIEW_MEMORY};
 use crate::memory::{Memory, Reservation};
 
-/// Less than this is not counted: there are only so many threads to take it.
+/// Smaller amounts are not counted, since the number of threads already bounds their sum.
 const NEGLIGIBLE_BYTES: usize = MIB;
 
 /// The circumstances of one read or write.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    /// Names the caller. That may cost a look into `/proc`, which most views can do without.
+    /// Names the caller. It is a function because it may read `/proc`, which most views do not
+    /// need.
     pub caller: &'a dyn Fn() -> String,
     /// Every limit on waiting counts from here, so that time spent in a queue is part of it.
     pub arrived: Instant,
@@ -107,7 +108,7 @@ impl<'a> Budget<'a> {
         Budget { is_low_priority, ..self }
     }
 
-    /// Whether to stop now. Once true, the answer counts as cut.
+    /// Whether to stop now. Once this has returned true, the answer is reported as incomplete.
     pub fn is_spent(&self) -> bool {
         if self.is_cancelled() || self.start.elapsed() > self.time {
             self.cut.get_or_init(|| Cut::Time);
@@ -127,7 +128,7 @@ impl<'a> Budget<'a> {
         self.cut.get().copied()
     }
 
-    /// How it stands, for the wait for the edit lock.
+    /// Whether a wait for the edit lock may go on.
     pub fn patience(&self) -> lensfs_history::Patience {
         match self.is_spent() {
             false => lensfs_history::Patience::Lasts,

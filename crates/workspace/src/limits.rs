@@ -1,4 +1,4 @@
-//! The stated limits. Past one comes a quick refusal or an announced cut.
+//! The documented limits. Work past one is refused at once, or cut short with a note.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ pub const MIB: usize = 1 << 20;
 
 pub const FILE_BYTES: usize = 256 * MIB;
 pub const PARSE_BYTES: usize = 16 * MIB;
-/// On a processor.
+/// In CPU time.
 pub const PARSE_TIME: Duration = Duration::from_secs(5);
 pub const PARSE_MEMORY: usize = 1024 * MIB;
 /// For the files that views are working on, what they have found, and answers that are open.

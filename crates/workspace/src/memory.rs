@@ -32,8 +32,9 @@ impl Memory {
         Arc::new(Memory { limit, usage: Mutex::default(), freed: Condvar::new() })
     }
 
-    /// Waits for room to work in. Work that could never fit runs alone, so the limit is passed by
-    /// one file at most. A thread must not hold one such reservation while it waits for another.
+    /// Waits until there is room for `bytes` of work. Work that could never fit runs alone, so one
+    /// file at most exceeds the limit. A thread must not wait here while it holds such a
+    /// reservation.
     pub fn reserve(
         self: &Arc<Self>,
         bytes: usize,
@@ -59,8 +60,8 @@ impl Memory {
 }
 
 impl Reservation {
-    /// Counts more of a result. False if the result alone is now past the limit, or is more than
-    /// its share while all views together are.
+    /// Adds to a result's size. Returns false if the result alone now exceeds the limit, or if it
+    /// exceeds its share while all views together exceed the limit.
     pub fn grow(&mut self, bytes: usize) -> bool {
         let (limit, mut usage) = (self.memory.limit, self.memory.usage.lock());
         usage.bytes += bytes;

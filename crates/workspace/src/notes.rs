@@ -10,7 +10,7 @@ use crate::failure::Result;
 
 const DIRECTORY: &str = "notes";
 const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// The share of new notes that look for old ones to remove is one in this many.
+/// One new note in this many also clears out the old ones.
 const SWEEP_EVERY: u128 = 32;
 
 pub fn read(storage: &Storage, key: u128) -> Option<Vec<u8>> {

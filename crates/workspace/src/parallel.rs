@@ -56,7 +56,8 @@ pub fn find_in_order<Item: Sync, State: Default, Found: Send>(
             let spawn = || std::thread::Builder::new().spawn_scoped(scope, help).ok();
             let mut helpers: Vec<_> = (1..cores()).filter_map(|_| spawn()).collect();
             found.extend(run(urgent_for));
-            // The calling thread has other requests to serve, so another is slowed in its place.
+            // A priority cannot be raised again, so a new thread is lowered in place of the
+            // caller's.
             match has_more().then(spawn) {
                 Some(None) => found.extend(run(Duration::MAX)),
                 helper => helpers.extend(helper.flatten()),

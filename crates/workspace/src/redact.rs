@@ -1,4 +1,4 @@
-//! The last look at all text that leaves the engine.
+//! Masking secrets in all text, just before it leaves the engine.
 
 use serde_json::Value;
 

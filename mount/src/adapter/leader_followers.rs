@@ -1,8 +1,9 @@
-//! Which FUSE workers listen for requests: one leader, while the followers stand by.
+//! The leader/followers pattern for FUSE workers: one listens for requests, and the others stand
+//! by.
 //!
 //! Waking a processor costs several times as much as a small request, above all in a virtual
-//! machine, and the kernel wakes another listener for each. So one worker listens, and stays awake
-//! for a moment after each answer. The others stand by, and join it when requests queue up.
+//! machine, and the kernel wakes a different listener for each request. So only one worker listens,
+//! and it spins for a moment after each answer. The others join it when requests queue up.
 
 use std::os::fd::OwnedFd;
 use std::sync::OnceLock;
@@ -25,7 +26,7 @@ const AT_ONCE: Option<&Timespec> = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
 #[derive(Default)]
 pub struct LeaderFollowers {
     device: OnceLock<OwnedFd>,
-    /// Workers that are answering or standing by.
+    /// How many workers are not listening, because they are answering or standing by.
     away: AtomicUsize,
     answered: AtomicUsize,
     /// Held by the one follower that checks whether requests are queueing up.
@@ -50,7 +51,7 @@ impl LeaderFollowers {
         self.away.fetch_sub(1, Relaxed);
         let start = Instant::now();
         while !is_spare && start.elapsed() < AWAKE && !self.has_request(AT_ONCE) {
-            // The caller may be waiting for this very processor.
+            // The program that is about to send the next request may be waiting for this processor.
             std::thread::yield_now();
         }
     }
@@ -63,14 +64,15 @@ impl LeaderFollowers {
             if self.has_request(AT_ONCE) {
                 return;
             }
-            // While nothing is being answered, it sleeps until the next request and does not poll.
+            // On an idle mount, the follower blocks until the next request and does not poll.
             if self.answered.load(Relaxed) == answered {
                 self.has_request(None);
             }
         }
     }
 
-    /// Also true once the mount has ended, which each worker must find out for itself.
+    /// Also true once the mount has ended, so that each worker goes on to read the device and
+    /// exits.
     fn has_request(&self, patience: Option<&Timespec>) -> bool {
         let waiting = |device| poll(&mut [PollFd::new(device, PollFlags::IN)], patience) != Ok(0);
         self.device.get().is_none_or(waiting)

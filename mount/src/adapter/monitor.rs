@@ -12,8 +12,8 @@ use super::pool::contain;
 
 const EARLY_INTERRUPTS: usize = 64;
 
-/// Is told whether its request has been interrupted. Gives the time until it is due again, or
-/// `None` once it is done. It must be short.
+/// A quick callback for a waiting request. Its argument says whether the request was interrupted.
+/// It returns the delay until its next call, or `None` when it is done.
 pub type Check = Arc<dyn Fn(bool) -> Option<Duration> + Send + Sync>;
 
 #[derive(Clone, Default)]
@@ -28,7 +28,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     watched: FxHashMap<u64, Watched>,
-    /// An interrupt can overtake its request, which another worker has read.
+    /// Interrupts that arrived before their request was watched, since another worker read that.
     early: VecDeque<u64>,
     /// When the thread will wake by itself.
     wakes_at: Option<Instant>,

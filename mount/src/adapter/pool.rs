@@ -11,7 +11,7 @@ const QUEUE_LENGTH: usize = 4096;
 
 pub type Job = Box<dyn FnOnce() + Send>;
 
-/// Each kind of work has threads and a queue of its own, so that a crowd holds up only its kind.
+/// Each kind of work has its own threads and queue, so that a backlog delays only that kind.
 #[derive(Clone, Copy, Debug)]
 pub enum Lane {
     /// Views of a few files.
@@ -93,7 +93,7 @@ impl Queue {
     }
 }
 
-/// Keeps a panic to its request: the panic hook logs it, and the dropped reply answers `EIO`.
+/// Confines a panic to its request: the panic hook logs it, and dropping the reply sends `EIO`.
 pub fn contain(handler: impl FnOnce()) {
     let _ = catch_unwind(AssertUnwindSafe(handler));
 }

@@ -38,7 +38,7 @@ pub struct Task<'a> {
     pub span: Span,
 }
 
-/// A request that outlives its handler. Whoever takes the reply answers it.
+/// A request that is answered after its handler has returned, by the thread that takes `reply`.
 struct Deferred<R> {
     router: Arc<Router>,
     monitor: Monitor,
@@ -124,8 +124,8 @@ impl Task<'_> {
         });
     }
 
-    /// For a step of a write to a view. It is tried with no patience first, so that only a step
-    /// that needs the edit lock queues behind the edits that wait for it.
+    /// For one call in a write to a view. It is first tried without blocking, so that only a call
+    /// which needs the edit lock queues behind the edits that wait for it.
     pub fn writing<T>(
         self,
         reply: impl Answer<T> + Send + 'static,
@@ -164,9 +164,9 @@ impl Task<'_> {
         });
     }
 
-    /// Retries a lock while it is busy: unlike a blocking call, that can be interrupted, and takes
-    /// no thread. A caller that will not wait still gets a second try, because the kernel reports
-    /// a last close late and the holder may already be gone.
+    /// Retries a busy lock on a timer, which can be interrupted and occupies no thread. A
+    /// non-blocking caller gets a second try too: the kernel reports a last close late, so the
+    /// holder may already be gone.
     pub fn locking(
         self,
         block: bool,
@@ -249,7 +249,7 @@ impl<R: Send + 'static> Deferred<R> {
     }
 }
 
-/// The monitor would otherwise keep the reply alive, and it is by being dropped that it answers.
+/// After a panic, makes the monitor let go of the request. Dropping its reply then sends `EIO`.
 struct UnwatchOnPanic<'a>(&'a Monitor, u64);
 
 impl Drop for UnwatchOnPanic<'_> {

@@ -1,4 +1,4 @@
-//! The life of a mount: making it, finding it, and rename_sources nothing behind.
+//! The life of a mount: making it, finding it, and leaving nothing behind when it ends.
 
 pub mod mounted;
 pub mod namespace;

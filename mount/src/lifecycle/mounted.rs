@@ -84,7 +84,8 @@ impl Mounted {
         let (ended, session_ended) = channel();
         let notify = on_end.clone();
         std::thread::Builder::new().name("session".into()).spawn(move || {
-            // A user namespace gave us rights over our own files that their modes deny.
+            // The user namespace gave us capabilities that would override the modes of our own
+            // files.
             if options.user_namespace && owner != 0 {
                 let none = CapabilitySet::empty();
                 let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
@@ -119,7 +120,7 @@ impl Mounted {
     }
 }
 
-/// By connection, since the mountpoint's path changes if a directory above it is renamed.
+/// Compares FUSE connections, since the mountpoint's path changes if a parent is renamed.
 fn is_mounted(entry: &MountEntry) -> bool {
     let same =
         |mount: &MountEntry| (mount.daemon, &mount.connection) == (entry.daemon, &entry.connection);

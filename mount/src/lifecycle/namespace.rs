@@ -10,7 +10,8 @@ use rustix::mount::{
 };
 use rustix::process::{getegid, geteuid};
 
-/// Enters one, and says whether that took a user namespace. The process must have one thread.
+/// Enters a new mount namespace, and says whether that also took a user namespace. The process must
+/// have only one thread.
 pub fn enter_private_namespace() -> io::Result<bool> {
     let unprivileged = unshare(CloneFlags::CLONE_NEWNS).is_err();
     if unprivileged {
@@ -25,11 +26,11 @@ pub fn enter_private_namespace() -> io::Result<bool> {
     Ok(unprivileged)
 }
 
-/// Enters one, in which `dir` shows what `shown` holds, and cannot be changed.
+/// Enters a new mount namespace, and binds `shown` over `dir` there, read-only.
 pub fn cover_read_only(dir: &Path, shown: &Path) -> io::Result<()> {
     enter_private_namespace()?;
     mount_bind_recursive(shown, dir)?;
-    // Under a user namespace, these cannot be taken away.
+    // A remount in a user namespace must keep these flags.
     let locked = [
         (StatVfsMountFlags::NOSUID, MountFlags::NOSUID),
         (StatVfsMountFlags::NODEV, MountFlags::NODEV),

@@ -33,7 +33,7 @@ impl Supervisor {
     }
 
     pub fn dismiss(mut self) {
-        // Either call fails only if it has ended already.
+        // Either call fails only if the shell has ended already.
         let _ = self.0.stdin.take().map(|mut pipe| pipe.write_all(b"\n"));
         let _ = self.0.wait();
     }

@@ -14,7 +14,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use super::table::{MountEntry, mounts};
 use crate::proc_directory::directory_of;
 
-/// Time for the daemon to finish an edit. After it, the journal rolls the edit back.
+/// How long the daemon gets to finish an edit. One that is cut off is rolled back from the journal.
 const PATIENCE: Duration = Duration::from_secs(10);
 const SUPERVISOR_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -43,7 +43,8 @@ pub fn clear_dead_mount(mount: &MountEntry) -> io::Result<bool> {
     Ok(dead || !mounts()?.contains(mount))
 }
 
-/// The supervisor goes first: if both unmounted, the later one would take the next mount there.
+/// Ends the daemon's supervising shell first. If both unmounted, the second unmount could remove a
+/// new mount at the same path.
 fn clear(mount: &MountEntry) -> io::Result<()> {
     let start = Instant::now();
     while mounts()?.contains(mount) {
@@ -68,7 +69,7 @@ pub(crate) fn detach(mountpoint: &Path) -> io::Result<()> {
     Err(io::Error::other(String::from_utf8_lossy(&output.stderr).trim().to_owned()))
 }
 
-/// The daemon, if that process id is still its own: it has `/dev/fuse` open.
+/// A pidfd for the daemon. Process ids are reused, so the process must have `/dev/fuse` open.
 fn daemon_of(mount: &MountEntry) -> Option<OwnedFd> {
     let process = pidfd_open(Pid::from_raw(mount.daemon as i32)?, PidfdFlags::empty()).ok()?;
     let mut descriptors = std::fs::read_dir(directory_of(mount.daemon)? + "/fd").ok()?.flatten();

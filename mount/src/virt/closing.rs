@@ -6,11 +6,11 @@
 
 use rustix::io::Errno;
 
-/// What `/proc` knows.
+/// The facts about processes that the decision needs. They come from `/proc`.
 pub trait Processes {
     fn process_of(&self, thread: u32) -> Option<u32>;
     fn is_dying_of_signal(&self, thread: u32) -> bool;
-    /// False where that cannot be told: the request is then applied, and later writes fail.
+    /// False if unknown. The request is then applied, and later writes to the handle fail.
     fn holds_handle(&self, process: u32) -> bool;
 }
 

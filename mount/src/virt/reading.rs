@@ -45,7 +45,7 @@ impl Virtual {
         entry(&node)
     }
 
-    /// Of the next `getattr` on a file, or of a lookup or listing in a directory.
+    /// The cost of the next `getattr` on a file, or of a lookup or listing in a directory.
     pub fn cost(&self, id: u64) -> Cost {
         let Ok(node) = self.node(id) else { return Cost::Instant };
         match (&node.kind, node.state.try_lock()) {
@@ -78,7 +78,7 @@ impl Virtual {
     }
 
     fn take_snapshot(&self, node: &Node, state: &mut State, call: &Call) -> Result<()> {
-        // So that real files are never behind what a search of them has just shown.
+        // A file that this view has just shown must not then be read stale from the kernel's cache.
         if matches!(node.kind, Kind::File { cost: Cost::Directory | Cost::Walk | Cost::Server, .. })
         {
             self.real.catch_up(true);
@@ -104,7 +104,7 @@ impl Virtual {
         let node = self.node(id)?;
         let mut state = node.state.lock();
         if state.temporary.is_none() {
-            // Dropped for space: the kernel looks the name up again and gets a new one.
+            // If the snapshot was evicted, `ESTALE` makes the kernel look up a new node.
             (state.snapshot.as_ref().ok_or(Errno::STALE)?.on_open)()?;
         }
         state.readers += 1;
@@ -147,7 +147,7 @@ impl Virtual {
             .map(|name| (name.into(), Kind::Directory { cost: Cost::Instant, permissions: 0o755 }));
         let names = dots.into_iter().chain(self.views.list(&self.path(id)?, call)?);
         let listed = |((name, kind), next): ((OsString, Kind), u64)| {
-            // An id that no node has, so that listing renders and keeps nothing.
+            // Entries get an id that no node has, so that a listing renders and keeps nothing.
             let mut entry = Entry::absent(Duration::ZERO);
             entry.attributes.attr = blank(u64::MAX - next, file_type(&kind));
             (name, next, entry)
@@ -169,7 +169,7 @@ pub(super) fn mark(node: &Node) -> u32 {
 }
 
 pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
-    // A directory's time always moves, so the kernel never trusts its cached listing.
+    // A directory's mtime is always the present, so the kernel never trusts its cached listing.
     let shape =
         state.shape.unwrap_or(Shape { size: 0, inode: node.id, modified: SystemTime::now() });
     let written = state.writing.as_ref().map(|writing| writing.len());

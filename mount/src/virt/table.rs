@@ -38,11 +38,11 @@ pub struct State {
     pub temporary: Option<Buffer>,
 }
 
-/// What `stat` shows of a snapshot. It outlives the bytes.
+/// What `stat` shows of a snapshot. It is kept after the bytes are evicted.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub size: u64,
-    /// The same while the content is, since `cp` compares it between `stat` and `open`.
+    /// A hash of the path and the content, since `cp` compares it between `stat` and `open`.
     pub inode: u64,
     pub modified: SystemTime,
 }
@@ -113,13 +113,14 @@ impl Table {
         }
     }
 
-    /// The node that has outstayed the bound, if the kernel still knows it.
+    /// The oldest node, if there are too many and the kernel has not forgotten it yet.
     pub fn overdue(&mut self) -> Option<Arc<Node>> {
         let oldest = if self.by_age.len() > MAX_NODES { self.by_age.pop_front() } else { None };
         self.get(oldest?)
     }
 
-    /// Counts a new snapshot, and gives the nodes whose unopened snapshots must now go.
+    /// Counts a new snapshot's bytes, and returns the nodes whose unopened snapshots must be
+    /// evicted.
     pub fn hold_bytes(&mut self, id: u64, size: usize) -> Vec<Arc<Node>> {
         let mut held: usize = self.unopened.iter().map(|(_, size)| size).sum();
         let mut surplus = Vec::new();

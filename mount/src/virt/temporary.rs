@@ -43,7 +43,7 @@ impl Virtual {
         self.node(id).is_ok_and(|node| node.state.lock().temporary.is_some())
     }
 
-    /// Whether no temporary file waits in a virtual directory.
+    /// Whether a virtual directory holds no temporary file.
     pub(super) fn is_vacant(&self, dir: u64) -> bool {
         !self.table.lock().has_lasting_child(dir)
     }
@@ -86,7 +86,8 @@ impl Virtual {
         let applied = draft.commit(&data, call).inspect_err(|errno| {
             set_stale(*errno == Errno::STALE);
         })?;
-        // A rename holds its directories' locks, which dropping a name in them would wait for.
+        // The rename holds its directories' locks, so waiting for an invalidation in a real one
+        // would deadlock.
         self.publish(applied, super::is_virtual(from.0) && super::is_virtual(to.0));
         match temporary {
             Some(node) => self.table.lock().end_name(&node),

@@ -13,10 +13,10 @@ use crate::attributes::{Attributes, Changes};
 use crate::process;
 use crate::views::{Call, Draft, Kind, Opening};
 
-/// What a step gives if it has no patience and would have to wait. It may then be run again.
+/// The result of a call that may not block and would have to. The call can then be repeated.
 pub const MUST_WAIT: Errno = Errno::WOULDBLOCK;
 
-/// Whether a step may wait for the edit lock, or for another step that does.
+/// Whether a call may wait for the edit lock, or for another call that is waiting for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Patience {
     None,
@@ -111,7 +111,7 @@ impl Virtual {
             }
             return Ok(());
         }
-        // Opened again through `/dev/stdout` or the like: it is still the one request.
+        // The same node is opened again, as through `/dev/stdout`. It continues the same request.
         if let Some(writing) = &mut state.writing {
             writing.opens += 1;
             writing.closing.note_writer(call.pid, &writing.handle);
@@ -224,7 +224,8 @@ impl Virtual {
         }
     }
 
-    /// Reads on a handle that is not a snapshot's. After a write, that applies the request.
+    /// Reads from a handle that is open for writing. After a write, this applies the request and
+    /// gives its receipt.
     pub fn read_back(
         &self,
         id: u64,
@@ -287,7 +288,8 @@ impl Virtual {
             writing.opens -= 1;
             return Ok(());
         }
-        // No close was seen to be the last. Late is better than lost; a refusal is on record.
+        // No `flush` was recognized as the last. Applying late beats losing the request, and a
+        // refusal still reaches `.@error`.
         if matches!(writing.closing.stage, Stage::Written | Stage::Checked(None)) {
             patience.require()?;
             let _ = self.commit(writing, call, patience);
@@ -301,7 +303,7 @@ impl Virtual {
 
     fn commit(&self, writing: &mut Writing, call: &Call, patience: Patience) -> Result<()> {
         patience.require()?;
-        // Stays so if the commit panics.
+        // Set first, so that a panic in the commit leaves the request failed.
         writing.closing.stage = Stage::Failed(Errno::IO);
         let applied =
             writing.draft.commit(&writing.data, call).map_err(|errno| writing.fail(errno))?;

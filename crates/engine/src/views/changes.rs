@@ -130,7 +130,7 @@ fn changed_by(caller: &str, old: &Point, context: &Context<'_>) -> Result<BTreeS
     Ok(past.touched(&live.files, Some(caller))?.into_iter().collect())
 }
 
-/// As in git, a side that is left out is `HEAD`, and `A...B` starts where the two parted.
+/// As in git, an omitted side is `HEAD`, and `A...B` starts at the merge base.
 fn ends(context: &Context<'_>, caller: Option<&str>) -> Result<[Point; 2]> {
     let Context { path, state, budget, argument, .. } = *context;
     let point = |name: &[u8]| match name {

@@ -16,7 +16,7 @@ use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::Options;
 
 const LIMIT: usize = 100;
-/// Of the unchecked files with one reason, the text names so many.
+/// The most unchecked files that the text names for each reason.
 const MOST_NAMED: usize = 5;
 const LONGEST_MESSAGE: usize = 400;
 const QUOTES: [char; 3] = ['"', '\'', '`'];
@@ -82,7 +82,7 @@ impl CheckOptions {
             .collect();
         let mut counts = [0; 3];
         all.iter().for_each(|(_, diagnostic)| counts[diagnostic.severity as usize] += 1);
-        // No error is left out for a warning's sake.
+        // Errors come first, so that the limit drops warnings before them.
         all.sort_by_key(|(_, diagnostic)| diagnostic.severity);
         all.truncate(self.limit);
         all.sort_by_key(|(checked, diagnostic)| (&checked.file.path, diagnostic.offset));
@@ -126,8 +126,9 @@ impl CheckOptions {
     }
 }
 
-/// A server quotes a value without the words around it, by which a secret is known. The value may
-/// come from any file, so all that is quoted is judged as if it had a secret's name.
+/// Masks secrets in a server's message. A server quotes a value without the name that marks it as a
+/// secret, and the value may come from any file. So every quoted value is judged as if it had such
+/// a name.
 pub fn without_secrets(said: &str, document: &Document, context: &Context<'_>) -> String {
     if !context.workspace.secrets {
         return said.into();

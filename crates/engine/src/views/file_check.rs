@@ -26,7 +26,7 @@ impl View for FileCheck {
 
     fn parse(options: &mut Options) -> FileCheck {
         let mut options = CheckOptions::parse(options);
-        // For one file, a point can mean nothing else.
+        // For one file, naming a point implies `,new`.
         options.only_new |= options.names_point();
         FileCheck(options)
     }

@@ -12,7 +12,7 @@ use lensfs_workspace::line_range::LineRange;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::outline::Symbol;
 
-/// A line that is in no symbol comes with so many on each side.
+/// The lines of context on each side of a line that is in no symbol.
 const AROUND: usize = 5;
 
 pub struct FileShow {
@@ -40,7 +40,7 @@ impl View for FileShow {
         if file.document().encoding == Encoding::Binary {
             file.document().require_plain().in_file(&file.path)?;
         }
-        // Lines can be shown all the same, and a name is told why it cannot.
+        // Lines can be shown without a parse. A symbol's name reports the failure later.
         let _ = file.parse(context);
         for name in names(context)? {
             match self.passages(&file, &name, context) {

@@ -117,13 +117,13 @@ impl View for Log {
     }
 }
 
-/// Where the argument's lines are in the commit: those of the symbol of that name, or else those
-/// that they were or have replaced. `0..0` if there are none.
+/// The lines of the committed file that the argument means: the symbol of that name, or else the
+/// lines that the present ones came from. `0..0` if there are none.
 fn committed_lines(committed: Option<&Committed>, context: &Context<'_>) -> Result<Range<usize>> {
     let file = ViewedFile::peek(context)?;
     let (lines, address) = commits::lines_named(&file, context)?;
     let Some(committed) = committed else { return Ok(0..0) };
-    // The count in `parse@2` may have been another's.
+    // `parse@2` may have been a different symbol in that commit, so it is found by its lines.
     if let Some(address) = address.filter(|address| !address.contains('@')) {
         let old = committed.document(context)?;
         let outline = old.outline_within(context.budget);
@@ -152,7 +152,7 @@ fn committed_lines(committed: Option<&Committed>, context: &Context<'_>) -> Resu
         .unwrap_or(0..0))
 }
 
-/// From both versions of the whole file, since a secret may not be known by a part of it.
+/// Diffs the whole file's two versions, since a secret may not be recognized from a fragment.
 fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<String> {
     let touch = &commit.touch;
     if touch.old.is_none() && touch.new.is_none() {
@@ -166,7 +166,7 @@ fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<S
         };
         let workspace = Point::Git(revision).stored(context.state);
         let document = workspace.load(&path, context.budget)?.document;
-        // It is masked as the file that it has become.
+        // The old version is masked as a dotenv file if the file is one now.
         Ok(Some(match is_dotenv(context.path) {
             true => Document::unparsed(context.path, document.bytes.clone()).into(),
             false => document,

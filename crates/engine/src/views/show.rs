@@ -17,7 +17,8 @@ use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
 use lensfs_workspace::outline::{Outline, Symbol, counted};
 
 const MOST_NAMESAKES: usize = 100;
-/// Data files and documents are parsed for a name only if no code has it, and only so many.
+/// The most data files and documents that are parsed for a name. That happens only if no code has
+/// it.
 const MOST_OTHER_FILES: usize = 100;
 
 pub struct Show {
@@ -50,7 +51,8 @@ impl View for Show {
         );
         for name in names(context)? {
             let plain = counted(&name).map_or(&*name, |(plain, _)| plain);
-            // A name may end in a mark, such as `operator<<`, which no search for a word takes.
+            // A name may end in punctuation, such as `operator<<`, which a whole-word search would
+            // miss.
             let mut found = query.definitions(plain, shape).unwrap_or_default();
             found.files.sort_by_key(|file| is_aside(&file.path));
             let of_file = |file: &FileHits| {

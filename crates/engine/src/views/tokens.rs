@@ -1,6 +1,7 @@
-//! What text costs its reader.
+//! Estimating how many tokens a text takes.
 
-/// On the high side for the usual tokenizers: one for each mark, and for each four letters of a word.
+/// A high estimate for the usual tokenizers: a token for each punctuation mark, and for each four
+/// letters of a word.
 pub fn tokens(text: &str) -> usize {
     let marks = text.bytes().filter(|byte| !byte.is_ascii_alphanumeric() && *byte != b' ').count();
     marks

@@ -34,12 +34,12 @@ pub trait View: Sized + Send + 'static {
 
     fn json(&self, found: &Self::Found) -> Value;
 
-    /// For a view that takes more with some options than its spec says.
+    /// Overrides the spec's cost, for a view that some options make slower.
     fn cost(&self) -> Cost {
         Self::SPEC.cost
     }
 
-    /// For a view whose argument may name nothing. A lookup asks this, and finds no more.
+    /// For a view whose argument may name nothing. A lookup calls this and does not call `find`.
     fn check_argument(&self, _context: &Context<'_>) -> Result<()> {
         Ok(())
     }
@@ -131,7 +131,7 @@ impl Writing {
 pub struct Context<'a> {
     /// The files, which need not be the live ones.
     pub workspace: &'a Workspace,
-    /// When the files were so.
+    /// The moment that `workspace` shows.
     pub point: &'a Point,
     pub finder: Option<&'a Finder>,
     /// The file or directory that the view is of.

@@ -4,7 +4,7 @@ pub const ASSUMED_UNCHANGED: u16 = 0x8000;
 pub const HAS_MORE_FLAGS: u16 = 0x4000;
 const STAGE: u16 = 0x3000;
 pub const NAME_LENGTH: u16 = 0x0fff;
-/// Among the further flags.
+/// One of the extended flags.
 pub const SKIPS_WORK_TREE: u16 = 0x4000;
 pub const IS_ONLY_INTENDED: u16 = 0x2000;
 

@@ -35,7 +35,7 @@ impl Index {
         let Some(bytes) = dir.read(Path::new("index"))? else {
             return Ok(Index { entries: Vec::new(), format: None });
         };
-        // The file does not name its hash, but only adds up with the right one.
+        // The file does not say which hash it uses, but its lengths only fit the right one.
         let parse = |hash_bytes| Index::parse(&bytes, hash_bytes, dir);
         parse(SHA1_BYTES).or_else(|| parse(SHA256_BYTES)).ok_or(Unreadable)
     }

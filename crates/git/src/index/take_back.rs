@@ -15,8 +15,9 @@ const PLAIN: Format = Format { version: 2, hash_bytes: SHA1_BYTES, is_sparse: fa
 impl Index {
     /// `self` without the change from `before` to `after`, as the bytes of an index file.
     ///
-    /// `Err` names a path that is now as in neither, or that is in the way of one that comes back.
-    /// With `force`, such a path becomes as in `before`, and only an id of another hash is refused.
+    /// `Err` names a path that now matches neither `before` nor `after`, or that conflicts with one
+    /// to be restored. With `force`, such a path is set as in `before`, and only an id of a
+    /// different hash function is refused.
     pub fn take_back(
         &self,
         before: &Index,
@@ -74,7 +75,7 @@ impl Index {
                 }
                 unchecked.push(&other.path);
                 if is_sparse_dir(&other.path) {
-                    // All the files that it stood for must be listed again.
+                    // The files that a sparse directory stood for must all be listed again.
                     let below = before.below(&other.path).iter().map(|entry| &*entry.path);
                     unchecked.extend(below.filter(|path| paths.insert(path)));
                 }

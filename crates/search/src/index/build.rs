@@ -77,7 +77,7 @@ fn index_file<'a>(
 ) -> Option<(IndexedFile<'a>, u32)> {
     let began = SystemTime::now();
     let stamp = Stamp::of(&read_file(tree, path, buffer).ok()?);
-    // A file that could change again under the same stamp is left to plain scans.
+    // A file that was just written could change again with the same stamp, so it is not indexed.
     if !stamp.was_settled_at(began) {
         return None;
     }

@@ -1,4 +1,5 @@
-//! Every file that a default walk finds, and for which of them the index still holds.
+//! The list of files that a default walk finds, and which of them are unchanged since they were
+//! indexed. An indexed file has a *slot*, its number in the index.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
@@ -34,14 +35,14 @@ pub struct Catalog {
     skipped: BTreeMap<Arc<Path>, Skip>,
     dirs: BTreeMap<Arc<Path>, Directory>,
     by_watch: FxHashMap<WatchId, Arc<Path>>,
-    /// Their files have no watch, and are checked at each update.
+    /// Git's own files are not watched, so these are checked at each update.
     repositories: BTreeMap<Arc<Path>, Arc<Repository>>,
     /// The files with no slot, which every search reads.
     unindexed: BTreeSet<Arc<Path>>,
     index: Option<Index>,
     /// The file in each of the index's slots, while it is unchanged.
     slots: Vec<Option<Arc<Path>>>,
-    /// Inodes seen to change that have other names too.
+    /// Changed inodes that have other hard links, whose paths get no event.
     changed_links: Vec<u64>,
     /// Some directory has no watch, so this cannot be kept current.
     pub is_blind: bool,
@@ -52,13 +53,13 @@ struct File {
     stamp: Stamp,
     slot: Option<u32>,
     is_binary: bool,
-    /// Its slot, in an index that another process built, would tell which words it holds.
+    /// A hidden file gets no slot. An index built by another process could reveal its words.
     is_hidden: bool,
 }
 
 struct Directory {
     watch: Option<WatchId>,
-    /// `None` for one that is not walked, and is watched for what would change that.
+    /// `None` for an ignored directory, which is watched only for changes that would include it.
     rules: Option<Rules>,
 }
 
@@ -136,8 +137,8 @@ impl Catalog {
         }
     }
 
-    /// What to rescan for a change at `path`. A directory that is not walked is judged as a whole,
-    /// and a rebuildable one may be walked only for a checkout in it.
+    /// The path to rescan after a change at `path`. That is an ancestor if the change is inside an
+    /// ignored directory, or inside a rebuildable one that may hold a checkout.
     fn widened(&self, mut path: PathBuf) -> PathBuf {
         while let Some(parent) = path.parent().and_then(|parent| self.dirs.get(parent))
             && (parent.rules.as_ref())
@@ -190,7 +191,8 @@ impl Catalog {
             }
             _ => {}
         }
-        // Only now, so that a directory which is still there is never without a watch.
+        // The old watches are removed last, so that a directory which still exists is never
+        // unwatched.
         for (dir, watch) in old_dirs.into_iter().filter_map(|(dir, old)| Some((dir, old.watch?))) {
             let is_kept = self.dirs.get(&dir).is_some_and(|now| now.watch == Some(watch));
             if !is_kept && self.by_watch.get(&watch) == Some(&dir) {

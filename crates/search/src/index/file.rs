@@ -89,7 +89,8 @@ impl Index {
             Prefilter::All(prefilters) => {
                 prefilters.iter().for_each(|prefilter| self.narrow(group, prefilter, files))
             }
-            // Checked a few grams apart, so that their cache misses overlap.
+            // The rows are tested for zero only every few grams, so that their cache misses
+            // overlap.
             Prefilter::Grams(grams) => {
                 for batch in grams.chunks(4) {
                     if files.iter().fold(0, |any, byte| any | byte) == 0 {

@@ -1,7 +1,8 @@
 //! A file's signature: a Bloom filter of its n-grams.
 //!
-//! Trigrams serve short queries. But source code has few of them, so a long identifier's are all
-//! in most large files. Five-grams within words tell those files apart. ASCII case is folded.
+//! Trigrams serve short queries. But source code has few distinct trigrams, so most large files
+//! hold all those of a long identifier. Five-grams within words tell such files apart. ASCII case
+//! is folded.
 
 /// Filters are powers of two in bits, so that halving one is an OR of its halves.
 pub const SMALLEST_LOG: u32 = 8;

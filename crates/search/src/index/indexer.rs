@@ -23,7 +23,7 @@ use lensfs_history::{PrivateDir, Storage};
 use lensfs_workspace::source::{Listing, Scope};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-/// How many checks a tree that keeps changing may put off.
+/// How many times in a row indexing may be postponed because the tree keeps changing.
 const MOST_PUT_OFF: usize = 30;
 /// With more changed files or bytes than this, reading them at each search is worth a rebuild.
 const STALE_FILES: usize = 200;
@@ -57,7 +57,7 @@ pub struct Watches {
 
 #[derive(Default)]
 struct Pending {
-    /// The watcher also reports the directories that only the mount watches.
+    /// The catalog's own watches. The watcher also reports directories that only the mount watches.
     own: FxHashMap<WatchId, u32>,
     names: FxHashSet<(WatchId, OsString)>,
     overflowed: bool,
@@ -115,7 +115,7 @@ pub struct Indexer {
     tree: Arc<Tree>,
     storage: Arc<Storage>,
     watches: Arc<Watches>,
-    /// `None` until the first scan ends, and for good if a directory cannot be watched.
+    /// `None` until the first scan ends, and permanently if a directory cannot be watched.
     catalog: Mutex<Option<Catalog>>,
     trouble: Mutex<Option<String>>,
     built: AtomicUsize,
@@ -182,7 +182,7 @@ impl Indexer {
     fn current(&self) -> Option<MappedMutexGuard<'_, Catalog>> {
         self.watches.watcher.drain();
         let mut guard = self.catalog.lock();
-        // The catalog is out of its lock while it is updated. After a panic there is then none,
+        // The catalog is taken out of the `Option` while it is updated. A panic then leaves `None`,
         // and searches walk the tree.
         let mut catalog = guard.take()?;
         let mut pending = self.watches.pending.lock();

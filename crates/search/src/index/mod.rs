@@ -42,7 +42,8 @@ impl Finder {
         Ok(Finder { tree, storage, indexer })
     }
 
-    /// The files in the scope that may pass the prefilter, in path order. `None` if it takes a walk.
+    /// The files in the scope that may pass the prefilter, in path order. `None` if the caller must
+    /// walk the tree instead.
     pub fn candidates(&self, scope: &Scope, prefilter: &Prefilter) -> Option<Listing> {
         match &self.indexer {
             _ if scope.ignoring != Ignoring::Everything => None,
@@ -51,7 +52,7 @@ impl Finder {
         }
     }
 
-    /// Every file with its stamp, and what a walk passes over. `None` if it takes a walk.
+    /// Every file with its stamp, and what a walk skips. `None` if the caller must walk the tree.
     pub fn stamps(&self) -> Option<Stamps> {
         self.indexer.as_ref()?.stamps()
     }

@@ -4,7 +4,8 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 
 use super::grams::{Gram, ODD_CASES, each_gram};
 
-/// Past this many spellings, a run of the regex is ended and a new one begun.
+/// The most literal strings that one stretch of a regex is expanded into. Then a new stretch
+/// begins.
 const MOST_SPELLINGS: usize = 16;
 /// More grams of one string would add nothing but time.
 const MOST_GRAMS: usize = 48;

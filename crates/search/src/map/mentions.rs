@@ -1,4 +1,4 @@
-//! The names that a file mentions, and what it says of where each comes from.
+//! The names that a file mentions, with the imports and qualifiers that show where each comes from.
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
@@ -35,7 +35,7 @@ pub struct Mention {
     /// How often it stands alone, and how often after `.`, `->` or `::`.
     pub alone: u32,
     pub qualified: u32,
-    /// The first few words that stand before it so.
+    /// The first few words that qualify it, such as `a` in `a.name`.
     pub qualifiers: Vec<Word>,
 }
 

@@ -8,16 +8,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::MappedFile;
 use super::mentions::{Import, Mention, Origin, Word, module_parts, word};
 
-/// A name with more declarations says nothing of any.
+/// A name with more declarations than this is too ambiguous to count for any of them.
 const MOST_NAMESAKES: usize = 64;
-/// Each round lets a file's standing reach one import further.
+/// Each round passes a file's score on along one more import.
 const ROUNDS: usize = 3;
 const ASIDE_WEIGHT: f64 = 0.3;
 const OWN_FILE_WEIGHT: f64 = 0.1;
 const MEMBER_WEIGHT: f64 = 0.4;
 const PRIVATE_WEIGHT: f64 = 0.2;
 
-/// A symbol, by the places of its file and of itself.
+/// A symbol, as the index of its file and its own index in that file.
 type Place = (usize, usize);
 
 struct Reference {
@@ -135,7 +135,7 @@ impl<'a> Graph<'a> {
         references
     }
 
-    /// In the type's file, or in one beside it that does not declare a type of that name.
+    /// A type's members, in its own file or in a sibling file that declares no type of that name.
     fn members_of(&self, (at, place): Place) -> impl Iterator<Item = Place> {
         let name = self.files[at].symbols[place].word;
         let is_its_own = move |member: &Place| {
@@ -150,7 +150,8 @@ impl<'a> Graph<'a> {
         self.files[file].path.parent()
     }
 
-    /// Those of the declarations for which there is the best evidence, and of them the nearest.
+    /// The declarations that a mention most likely means: the nearest of those with the best
+    /// evidence.
     fn meant(&self, user: usize, name: Word, mention: &Mention, all: &[Place]) -> Vec<Place> {
         let file = &self.files[user];
         let imports: Vec<&Import> =
@@ -184,7 +185,7 @@ impl<'a> Graph<'a> {
 fn fit(import: &Import, module: &Module) -> usize {
     match &import.origin {
         Origin::Path(path) if *path == module.stem => 2,
-        // A directory's index passes on what is below it.
+        // An index file, such as `index.ts`, re-exports what is in its directory.
         Origin::Path(path) if path.ends_with("index") => {
             path.parent().is_some_and(|directory| module.stem.starts_with(directory)).into()
         }

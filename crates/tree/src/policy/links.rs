@@ -1,7 +1,7 @@
-//! The other names of guarded files: their hard links, and what guarded symbolic links lead to.
+//! The other names of guarded files: their hard links, and the targets of guarded symbolic links.
 //!
-//! A file does not know its names, so they are found by a walk of the tree. A new hard link moves
-//! its file's time of change, which tells when the last walk no longer answers for a file.
+//! Finding a file's hard links takes a walk of the tree. A new hard link updates the file's ctime,
+//! so a ctime later than the last walk means that the walk is out of date for that file.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -13,31 +13,31 @@ use rustix::fs::{self, AtFlags, FileType, OFlags, Stat, StatxFlags};
 use super::{Access, Active, kind_of};
 use crate::Stamp;
 
-/// A directory that is renamed outside moves no file's time, so a walk answers only for a while:
-/// this long, and so many times as long as it took.
+/// Renaming a directory outside the mount changes no file's ctime, so a walk also expires. It is
+/// valid for this long, or for `TRUST_FACTOR` times its duration if that is more.
 const SHORTEST_TRUST: Duration = Duration::from_secs(1);
 const TRUST_FACTOR: u32 = 100;
 const MOST_CLEARED: usize = 200_000;
 
 /// The device and the inode number.
 type Inode = (u64, u64);
-/// The time of birth, since inode numbers are used again, and the count of names.
+/// A file's birth time, which detects a reused inode number, and its link count.
 type Linkage = (Option<(i64, u32)>, u64);
 
 #[derive(Default)]
 pub struct Links {
     /// Locked before `symbolic`.
     hard: Mutex<HardLinks>,
-    /// By the path that they lead to.
+    /// The guarded symbolic links, by target.
     symbolic: RwLock<FxHashMap<PathBuf, Vec<PathBuf>>>,
 }
 
 #[derive(Default)]
 struct HardLinks {
-    /// When the last walk began, and until when it answers.
+    /// When the last walk began, and when it expires.
     walked: Option<(SystemTime, Instant)>,
     guarded: FxHashMap<Inode, Vec<PathBuf>>,
-    /// Files whose names are all accounted for, so that changing one needs no new walk.
+    /// Files whose hard links are all known, so that a new ctime alone needs no new walk.
     cleared: FxHashMap<Inode, Linkage>,
 }
 
@@ -90,7 +90,7 @@ impl Active {
 
     /// True if the link leads to something in the tree that was not known to be its target.
     pub(super) fn note_symbolic_link(&self, link: &Path) -> bool {
-        // A link to a directory above itself would guard all that stands beside it.
+        // A link to one of its own ancestors is ignored, or all its siblings would be guarded.
         let Some(target) = self.target_of(link).filter(|target| !link.starts_with(target)) else {
             return false;
         };
@@ -112,7 +112,8 @@ impl Active {
         let mut has_new_targets = true;
         while std::mem::take(&mut has_new_targets) {
             links.guarded.clear();
-            // A directory that the daemon cannot list holds nothing that it could serve by a walk.
+            // An unreadable directory is skipped, since the daemon could not list it for others
+            // either.
             let _ = self.each_below(Path::new(""), |path, kind| {
                 if kind.is_symlink() && self.by_glob(path, true, Access::Change).is_some() {
                     has_new_targets |= self.note_symbolic_link(path);

@@ -1,4 +1,5 @@
-//! Which files are hidden or protected. The mount and the engine ask this, and decide nothing.
+//! Which files `--hide` and `--protect` guard. The mount and the engine both leave that decision
+//! here.
 
 mod links;
 mod rules;
@@ -35,7 +36,7 @@ pub struct Denial {
     pub path: PathBuf,
     pub guard: Guard,
     pub glob: String,
-    /// The name that the glob fits, if `path` is another name for the same.
+    /// If `path` is guarded because it is linked to another path, that other path.
     pub alias_of: Option<PathBuf>,
 }
 
@@ -110,7 +111,7 @@ impl Policy {
         verdict(self.0.as_ref().and_then(|it| it.by_name(path, may_be_dir(kind), Access::Change)))
     }
 
-    /// A directory takes all that is in it along, out of the globs' reach or into it.
+    /// Moving a directory is checked for every file in it, which may leave or enter a glob's reach.
     pub fn check_move(&self, from: &Path, to: &Path) -> Verdict {
         let Some(active) = &self.0 else { return Ok(()) };
         self.check(from, Access::Change)?;
@@ -123,8 +124,9 @@ impl Policy {
         })
     }
 
-    /// For reading a symbolic link in order to follow it. What a guarded link leads to is guarded
-    /// too, which cannot hold outside the mount. So a hidden link that may lead there is refused.
+    /// Checks reading a symbolic link in order to follow it. The target of a guarded link is
+    /// guarded too, but that cannot be enforced outside the mount. So a hidden link that may lead
+    /// outside is refused.
     pub fn check_link(&self, link: &Path, target: &Path) -> Verdict {
         let Some(active) = &self.0 else { return Ok(()) };
         if active.by_glob(link, true, Access::Change).is_some() && active.note_symbolic_link(link) {
@@ -147,7 +149,7 @@ impl Policy {
         verdict(active.by_name(link, true, Access::Read).filter(|_| !stays_inside()))
     }
 
-    /// A hard link that was allowed has been made, which spares a walk when its file is next used.
+    /// Notes a hard link made through the mount, so that the file's next use needs no walk.
     pub fn note_hard_link(&self, path: &Path) {
         self.0.iter().for_each(|active| active.note_hard_link(path));
     }
@@ -199,7 +201,7 @@ impl Active {
 }
 
 impl Access {
-    /// Those that forbid it, the stronger first.
+    /// The guards that forbid this access, the stronger first.
     fn guards(self) -> &'static [Guard] {
         match self {
             Access::Read => &[Guard::Hide],
@@ -214,7 +216,7 @@ impl Denial {
     }
 }
 
-/// As its flag.
+/// Shows a guard as its command-line flag.
 impl Display for Guard {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
@@ -232,7 +234,7 @@ fn kind_of(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
-/// `secrets/` is meant for a link of that name too.
+/// A glob such as `secrets/` also matches a symbolic link of that name.
 fn may_be_dir(kind: FileType) -> bool {
     kind.is_dir() || kind.is_symlink()
 }

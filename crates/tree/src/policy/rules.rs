@@ -1,4 +1,4 @@
-//! The globs of one flag.
+//! The globs given to `--hide`, or to `--protect`.
 
 use std::path::{Component, Path};
 
@@ -77,8 +77,8 @@ impl Rules {
     }
 }
 
-/// The pattern for a whole path from the root. A glob that could never fit what its writer meant is
-/// refused, since it would guard nothing in silence.
+/// Turns a glob into a pattern for whole paths from the root. A glob that can never match what its
+/// writer meant is refused, since it would silently guard nothing.
 fn from_root(glob: &str, tree: &Tree, roots: &[&Path]) -> Result<String, String> {
     let last_choices = glob.strip_suffix('}').and_then(|rest| rest.rsplit('{').next());
     if last_choices.is_some_and(|choices| choices.split(',').any(|choice| choice.ends_with('/'))) {

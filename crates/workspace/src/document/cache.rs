@@ -1,4 +1,4 @@
-//! Documents that have been worked on, by their content.
+//! The cache of documents, keyed by content.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ const VERSIONS_PER_PATH: usize = 3;
 const TRACKED_PATHS: usize = 4096;
 /// About what a document takes for each byte of source, with its facts.
 const PARSED_WEIGHT: u64 = 8;
-/// A data file has a member every few words, up to a limit at which they take about this.
+/// The most that a data file's keys take in memory, since their number is capped.
 const MOST_KEY_BYTES: u64 = 40 * MIB as u64;
 
 /// The hash, and all that the path decides: the language, and whether it is a dotenv file.

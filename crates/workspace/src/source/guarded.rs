@@ -20,7 +20,7 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    /// The live tree asks the policy itself, of the very file that it has opened.
+    /// The live tree checks the policy itself, against the file that it has really opened.
     pub fn live(tree: Arc<Tree>) -> Guarded {
         Guarded { policy: tree.policy().clone(), source: tree }
     }

@@ -97,7 +97,7 @@ fn read_all(file: File, stat: &Stat, bytes: &mut Vec<u8>) -> Result<()> {
     check_size(stat.st_size as u64)?;
     bytes.clear();
     bytes.reserve(stat.st_size as usize + 1);
-    // One read is enough for a file that keeps still.
+    // One read is enough unless the file is changing.
     let length = rustix::io::read(&file, rustix::buffer::spare_capacity(bytes))?;
     if length != stat.st_size as usize || length == 0 {
         file.take((FILE_BYTES + 1).saturating_sub(length) as u64).read_to_end(bytes)?;

@@ -19,7 +19,7 @@ const CLASSES: [(&str, &[(char, char)]); 12] = [
     ("[:upper:]", &[('A', 'Z')]),
     ("[:xdigit:]", &[('0', '9'), ('A', 'F'), ('a', 'f')]),
 ];
-/// Patterns must be UTF-8, so a byte that is not stands for any byte outside ASCII.
+/// Patterns must be UTF-8, so an invalid byte is replaced by this class of all non-ASCII bytes.
 const HIGH_BYTE: &str = "[!\x01-\x7f]";
 
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub fn compile(file: &[u8], dialect: Dialect) -> Option<Gitignore> {
     builder.build().ok().filter(|patterns| !patterns.is_empty())
 }
 
-/// To git, braces are plain characters, and more stars than two are two.
+/// Translates a pattern of git's, in which braces are literal and three or more stars mean two.
 fn from_git(mut rest: &str) -> String {
     let mut glob = String::new();
     while let Some(next) = rest.chars().next() {
@@ -66,8 +66,9 @@ fn from_git(mut rest: &str) -> String {
     glob
 }
 
-/// A class from after its `[`, and what follows it. Git's may hold escapes and named classes. The
-/// matcher's has neither, so its special characters go where they are plain.
+/// Translates a character class, given from after its `[`, and also returns the text after it. Git
+/// allows escapes and named classes there. globset has neither, so each special character is moved
+/// to a position where it is literal.
 fn class_from_git(text: &str) -> Option<(String, &str)> {
     let negation = if text.starts_with(['!', '^']) { "!" } else { "" };
     let (mut rest, mut ranges) = (&text[negation.len()..], Vec::new());

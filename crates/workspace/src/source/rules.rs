@@ -11,7 +11,7 @@ use super::patterns::{Dialect, compile};
 use super::{GIT_DIR, Repository, Source, check_size};
 use crate::failure::{Failure, Result};
 
-/// A rule in an earlier one, at any level, beats one in a later one.
+/// A rule in an earlier file of this list, in any directory, beats one in a later file.
 pub const IGNORE_FILES: [&str; 3] = [".rgignore", ".ignore", ".gitignore"];
 const GITIGNORE: usize = 2;
 
@@ -19,9 +19,9 @@ const GITIGNORE: usize = 2;
 pub enum Ignoring {
     #[default]
     Everything,
-    /// Dependency and cache directories, but not what ignore files list.
+    /// Skips dependency and cache directories, but not what ignore files list.
     OnlyRebuildable,
-    /// Only `.git`.
+    /// Skips only `.git`.
     Nothing,
 }
 
@@ -33,7 +33,7 @@ pub struct Rules {
     repository: Option<Arc<Repository>>,
     /// The directory is ignored, and is walked only for what git tracks in it.
     only_tracked: bool,
-    /// Only a walk keeps this up, and [`Rules::judge`] takes no account of it.
+    /// Only walks maintain this. [`Rules::judge`] does not use it.
     pub area: Area,
 }
 
@@ -42,9 +42,10 @@ pub struct Rules {
 struct Patterns(Option<Arc<Level>>);
 
 struct Level {
-    /// The patterns are for what is below this directory,
+    /// The patterns apply below this directory.
     dir: PathBuf,
-    /// which they know by this path. It is empty unless they come from above the root.
+    /// That directory's path as the patterns see it. It is empty unless they come from above the
+    /// root.
     known_as: PathBuf,
     matcher: Gitignore,
     outer: Patterns,
@@ -103,7 +104,8 @@ impl Rules {
         (rules, repository)
     }
 
-    /// `None` for no repository, and for one above the root that has no part in what is below it.
+    /// The rules at the top of a repository. `None` if there is no repository, or if it lies above
+    /// the root and has nothing to do with the workspace.
     pub fn in_repository(&self, repository: &Arc<Repository>, dir: &Path) -> Option<Rules> {
         let settings = repository.settings.as_ref()?;
         let mut rules =
@@ -167,7 +169,7 @@ impl Rules {
         self.repository.as_ref().is_some_and(|it| it.tracks(path, is_dir))
     }
 
-    /// They ignore nothing, and still know what git tracks.
+    /// The same rules with no ignore patterns. They still know what git tracks.
     pub fn without_patterns(self) -> Rules {
         Rules { patterns: Default::default(), ..self }
     }
@@ -177,7 +179,7 @@ impl Rules {
         Rules { only_tracked: true, ..self.clone() }
     }
 
-    /// Whether a walk that starts in this directory finds more than one that comes from above.
+    /// Whether a walk that starts in this directory finds files that a walk from above would skip.
     pub fn are_narrowed_from_above(&self) -> bool {
         self.only_tracked || !matches!(self.area, Area::Own | Area::Environment)
     }

@@ -18,7 +18,7 @@ use crate::limits::WALK_DEPTH;
 /// Enough of a cache's tag to hold its signature.
 const TAG_BYTES: usize = 64;
 
-/// Why something was left out. The later ones are cuts, which every answer announces.
+/// Why a file was left out. The later variants make an answer incomplete, and are always reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Skip {
     Ignored,

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::outline::{Outline, Symbol};
 
-/// Of one array's named items.
+/// The most named items that are listed from one array.
 const MOST_ITEMS: usize = 20;
-/// Of named items in all, with the keys that lead to them.
+/// The most named items in all, counting the keys that lead to them.
 const MOST_MEMBERS: usize = 100;
 const MOST_DATA_ROWS: usize = 300;
 

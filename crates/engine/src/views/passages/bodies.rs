@@ -12,11 +12,11 @@ use lensfs_text::scan::counted;
 use lensfs_workspace::outline::Symbol;
 
 pub const BUDGET: usize = 2000;
-/// A match among a type's members, or in no symbol, comes with so many lines on each side.
+/// The lines of context on each side of a match that is among a type's members, or in no symbol.
 const AROUND: usize = 2;
-/// Lines of tests and the like are folded as if they were so many times farther from a match.
+/// Multiplies a line's distance from a match in tests and the like, so that those fold first.
 const ASIDE_FACTOR: usize = 8;
-/// With `,brief`, a symbol of more lines keeps only those within that reach of a match.
+/// With `,brief`, a symbol longer than this keeps only the lines within `BRIEF_REACH` of a match.
 const LONGEST_BRIEF: usize = 20;
 const BRIEF_REACH: usize = 3;
 /// No passage costs less, which bounds the files that are worth parsing.
@@ -107,7 +107,7 @@ fn passages_in(file: &ViewedFile, hits: &FileHits, room: Room) -> Vec<Passage> {
     });
     let passage = |(first, last, symbol, _): (usize, usize, Option<&Symbol>, bool)| {
         let head = symbol.map(|symbol| lines.line_at(symbol.name_span.start));
-        // The header names it, so its first line can go before a match does.
+        // The header already names the symbol, so its first line is folded before any match is.
         let reach =
             if room.is_brief && last - first >= LONGEST_BRIEF { BRIEF_REACH } else { usize::MAX };
         let far = |line| {
@@ -120,7 +120,8 @@ fn passages_in(file: &ViewedFile, hits: &FileHits, room: Room) -> Vec<Passage> {
     groups.into_iter().map(passage).collect()
 }
 
-/// The function or other leaf that holds the line, and true; or else the type that does.
+/// The symbol around a line, and whether to show it whole. A function or other leaf is shown whole,
+/// and a type with members is not.
 fn symbol_around(file: &ViewedFile, line: usize) -> (Option<&Symbol>, bool) {
     use lensfs_syntax::SymbolKind::{Fn, Section};
     let (document, Some(outline)) = (file.document(), file.outline()) else { return (None, false) };

@@ -14,16 +14,16 @@ use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::name::decode;
 use lensfs_workspace::outline::{Symbol, counted};
 
-/// For each name, so that asking for several at once never gives less of one.
+/// Tokens for each name, so that asking for several at once never gives less of one.
 pub const BUDGET: usize = 4000;
-/// Of a folded type, so many lines before its first member are shown.
+/// The most lines that are shown before the first member of a folded type.
 const HEAD_LINES: usize = 8;
 const MOST_LISTED: usize = 20;
 
 #[derive(Default)]
 pub struct Shown {
     passages: Vec<Passage>,
-    /// Namesakes that had no room.
+    /// Further declarations of the same name, for which there was no room.
     left_out: Vec<Passage>,
     /// Each name that was not found, and what there is to say of it.
     missing: Vec<(String, String)>,
@@ -46,7 +46,7 @@ impl Shown {
     /// Adds the passages for one name, but none that an earlier name gave.
     pub fn add(&mut self, mut passages: Vec<Passage>, budget: usize, context: &Context<'_>) {
         passages.retain(|new| self.passages.iter().all(|old| old.header() != new.header()));
-        // Namesakes are of no use in pieces, so those past the budget are only listed.
+        // Further declarations of the name are shown whole or only listed, and never folded.
         let mut room = budget;
         let whole = passages.iter().take_while(|passage| {
             let fits = passage.fits(room);
@@ -128,8 +128,8 @@ pub fn passages_of(file: &ViewedFile, symbols: &[&Symbol], room: Room) -> Vec<Pa
     outer.chunk_by(are_overloads).map(passage).collect()
 }
 
-/// From `first` through `last`. If that is too large, it is its members' signatures; or if it has
-/// none, its start and what is around the line in `focus`.
+/// The passage from `first` through `last`. If that is too large, it shows only the members'
+/// signatures. With no members, it shows the start and the lines around `focus`.
 pub fn passage_of(
     file: &ViewedFile,
     first: &Symbol,

@@ -26,9 +26,9 @@ use prose::long_comments;
 
 /// A longer line is generated, and is cut as a search cuts it.
 const LONGEST_LINE: usize = 2000;
-/// A fold of so few lines would save nothing.
+/// Folding fewer lines than this would save nothing.
 const SHORTEST_FOLD: usize = 3;
-/// So many spans of one answer are remembered, to tell a stale write.
+/// The most spans of one answer that are remembered, to detect a stale write.
 const MOST_NOTED: usize = 64;
 
 /// How much a passage may take.
@@ -62,10 +62,10 @@ pub struct Passage {
 }
 
 struct Line {
-    /// More than one, if the text stands for them.
+    /// The lines that the text stands for: several, if it is a fold or a signature.
     numbers: RangeInclusive<usize>,
     form: Form,
-    /// From what the reader asked about. The farthest are folded first.
+    /// The distance from what the reader asked about. The farthest lines are folded first.
     distance: usize,
     text: String,
     tokens: usize,
@@ -103,8 +103,8 @@ impl Passage {
         self
     }
 
-    /// Adds the lines that have a distance. A line costs a token at least, so none is kept that is
-    /// farther off than the `budget`.
+    /// Adds each line for which `distance` gives one. A line costs at least a token, so none is
+    /// kept whose distance exceeds the budget.
     pub fn with_lines(
         mut self,
         file: &ViewedFile,

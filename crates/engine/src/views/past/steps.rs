@@ -15,7 +15,7 @@ use lensfs_workspace::name::Options;
 const LIMIT: usize = 20;
 const NAMES_PER_ROW: usize = 3;
 const COMMAND_BYTES: usize = 100;
-/// Of a longer loop, only so many of the last steps are looked into.
+/// A row that stands for a repeated command looks into at most this many of its latest steps.
 const STEPS_PER_ROW: usize = 200;
 /// Counting lines and parsing is done once for each step. What is left waits for the next read.
 const COUNTING_TIME: Duration = Duration::from_secs(8);
@@ -131,7 +131,7 @@ impl Row {
         } else {
             step.id.to_string()
         };
-        // A name that lensfs made up says nothing to its own bearer.
+        // A generated caller name would mean nothing to that caller itself.
         let is_made_up = ["session-", "run-"].iter().any(|start| step.caller.starts_with(start));
         let who = if is_made_up && step.caller == caller {
             "you".into()
@@ -208,7 +208,7 @@ fn some(mut names: Vec<String>) -> String {
     names.join(", ") + &if more > 0 { format!(" +{more} more") } else { String::new() }
 }
 
-/// Of a time in seconds since 1970.
+/// The age of a time that is given in seconds since 1970.
 pub fn age(time: u64) -> String {
     match std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(time) {
         seconds @ ..120 => format!("{seconds}s"),

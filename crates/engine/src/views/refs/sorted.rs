@@ -16,7 +16,7 @@ use lensfs_workspace::failure::{Result, fail};
 const SHOWN_GROUPS: usize = 8;
 const SAMPLES: usize = 2;
 const MOST_DECLARATIONS: usize = 12;
-/// With no limit given, the sure uses past these are told by their line numbers alone.
+/// With no limit given, certain uses past this many are shown as line numbers alone.
 const SPELLED_OUT: usize = 20;
 const MOST_NUMBERED: usize = 500;
 
@@ -63,7 +63,7 @@ impl SortedUses {
             let group = (found.certainty == Certainty::Doubtful).then_some(&found.receiver);
             (found.certainty, &found.spot.path, found.spot.line(), group)
         };
-        // The sure ones are first in line for the caps, and of those the project's own code.
+        // The limits keep certain uses first, and among those the ones in main code.
         wanted.sort_by_cached_key(|it| (row(it).0, is_aside(row(it).1), row(it)));
         wanted.dedup_by_key(|it| row(it));
         let is_summary = caps == (None, None) && via.is_empty() && !context.is_json;

@@ -25,7 +25,7 @@ pub struct ViewedFile {
     is_parsed: bool,
     /// With no link in it.
     resolved: PathBuf,
-    /// Taken before the file was read.
+    /// The history's position just before the file was read.
     since: lensfs_history::Position,
 }
 
@@ -61,7 +61,8 @@ impl ViewedFile {
         })
     }
 
-    /// Says that the view shows these bytes, which its reader may then not overwrite unawares.
+    /// Notes that the view shows these bytes, so that a write by this reader is refused if they
+    /// have changed since.
     pub fn note_shown(&self, span: &Range<usize>, context: &Context<'_>) {
         let (first, last) = self.document().lines().lines_of(span);
         context.shown.borrow_mut().push(self.read_of(first..=last));

@@ -14,11 +14,11 @@ use lensfs_workspace::name::encode;
 
 const LIMIT: usize = 500;
 const PER_FILE: usize = 25;
-/// Of the files whose matches are only counted, so many are named.
+/// The most files that are named among those whose matches are only counted.
 const MOST_COUNTED: usize = 8;
 
-/// Bare matching lines, within the given caps or else the usual ones. Whoever gives a limit wants
-/// that many, from whichever files.
+/// Matching lines with no context, within the given limits or else the defaults. Giving `limit`
+/// makes it the default for each file too.
 pub fn capped(limit: Option<usize>, per_file: Option<usize>) -> Shape {
     Shape {
         limit: limit.unwrap_or(LIMIT),

@@ -48,7 +48,8 @@ impl Omissions {
         self.skipped.len()
     }
 
-    /// Clauses for an answer's last line. Cuts are always told, and with `all` the usual skips too.
+    /// Clauses for an answer's last line. What makes the answer incomplete is always reported. With
+    /// `all`, routine skips such as binary files are too.
     pub fn clauses(&self, all: bool) -> String {
         let mut by_reason: BTreeMap<Skip, Vec<&Path>> = BTreeMap::new();
         self.skipped

@@ -50,7 +50,7 @@ fn record(key: &Key, value: Option<&Value>, hash_bytes: usize) -> Option<Record>
     let name = key.name();
     let is_ref = matches!(key, Key::Ref(_));
     let (key, mut bytes) = match key {
-        // The ref's update index is the table's first, plus this.
+        // A ref's update index is stored as a delta from the table's lowest, and here it is 0.
         Key::Ref(_) => (name.to_vec(), vec![0]),
         // The newest entry sorts first.
         Key::Log(_, index) => ([name, &b"\0"[..], &(!index).to_be_bytes()].concat(), Vec::new()),
@@ -78,7 +78,8 @@ fn record(key: &Key, value: Option<&Value>, hash_bytes: usize) -> Option<Record>
 
 struct Writer {
     out: Vec<u8>,
-    /// The end of `out`, but for the first block, which counts the table's header as its own.
+    /// Where the next block starts: the end of `out`, or 0 for the first, which includes the
+    /// header.
     next_block: usize,
 }
 

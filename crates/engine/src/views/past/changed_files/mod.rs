@@ -13,7 +13,7 @@ use lensfs_workspace::name::encode;
 const LAST_LINE_TOKENS: usize = 50;
 /// A data file's further keys are only counted.
 const MOST_KEYS: usize = 10;
-/// More symbols than this with only a new layout are only counted.
+/// If more symbols than this were only reformatted, they are counted and not listed.
 const MOST_LAID_OUT: usize = 3;
 const STATUSES: [Status; 5] =
     [Status::Changed, Status::Added, Status::Removed, Status::Renamed, Status::Moved];

@@ -24,27 +24,27 @@ const QUEUE_LENGTH: usize = 65_536;
 const REMOVED_ID: u64 = (1 << 63) - 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Event {
+pub enum ReplayedEvent {
     Made(FileType),
     Changed,
     Removed(FileType),
 }
 
 pub struct EventRelay {
-    events: SyncSender<(PathBuf, Event)>,
-    shared: Arc<Shared>,
+    events: SyncSender<(PathBuf, ReplayedEvent)>,
+    shared: Arc<RelayShared>,
 }
 
-struct Shared {
+struct RelayShared {
     thread: AtomicU32,
     is_heard: AtomicBool,
-    current: Mutex<Option<(PathBuf, Event)>>,
+    current: Mutex<Option<(PathBuf, ReplayedEvent)>>,
 }
 
 impl EventRelay {
     pub fn start(mountpoint: PathBuf) -> std::io::Result<EventRelay> {
-        let (events, queued) = sync_channel::<(PathBuf, Event)>(QUEUE_LENGTH);
-        let shared = Arc::new(Shared {
+        let (events, queued) = sync_channel::<(PathBuf, ReplayedEvent)>(QUEUE_LENGTH);
+        let shared = Arc::new(RelayShared {
             thread: u32::MAX.into(),
             is_heard: false.into(),
             current: Mutex::default(),
@@ -62,7 +62,7 @@ impl EventRelay {
         Ok(EventRelay { events, shared })
     }
 
-    pub fn announce(&self, path: PathBuf, event: Event) {
+    pub fn announce(&self, path: PathBuf, event: ReplayedEvent) {
         let _ = self.events.try_send((path, event));
     }
 
@@ -76,8 +76,12 @@ impl EventRelay {
     }
 
     /// The event that is being replayed for this name, if any.
-    pub fn event_at(&self, dir: impl FnOnce() -> Result<PathBuf>, name: &OsStr) -> Option<Event> {
-        let is_named = |(path, _): &&(PathBuf, Event)| path.file_name() == Some(name);
+    pub fn event_at(
+        &self,
+        dir: impl FnOnce() -> Result<PathBuf>,
+        name: &OsStr,
+    ) -> Option<ReplayedEvent> {
+        let is_named = |(path, _): &&(PathBuf, ReplayedEvent)| path.file_name() == Some(name);
         let (path, event) = self.shared.current.lock().as_ref().filter(is_named).cloned()?;
         (dir().ok().as_deref() == path.parent()).then_some(event)
     }
@@ -91,17 +95,17 @@ pub fn stand_in(kind: FileType) -> Entry {
     Entry { attributes: Attributes { attr, ttl: LONG }, ttl: Duration::ZERO, generation: 0 }
 }
 
-impl Shared {
-    fn repeat(&self, mountpoint: &Path, path: &Path, event: Event) -> Result<()> {
+impl RelayShared {
+    fn repeat(&self, mountpoint: &Path, path: &Path, event: ReplayedEvent) -> Result<()> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         let dir = self.directory(&mountpoint.join(parent))?;
         *self.current.lock() = Some((path.into(), event));
         match event {
-            Event::Changed => touch(&dir, name),
-            Event::Made(FileType::Directory) => fs::mkdirat(dir, name, Mode::RWXU),
-            Event::Made(FileType::Symlink) => fs::symlinkat(".", dir, name),
-            Event::Made(kind) => fs::mknodat(dir, name, kind, Mode::RUSR, 0),
-            Event::Removed(kind) => {
+            ReplayedEvent::Changed => touch(&dir, name),
+            ReplayedEvent::Made(FileType::Directory) => fs::mkdirat(dir, name, Mode::RWXU),
+            ReplayedEvent::Made(FileType::Symlink) => fs::symlinkat(".", dir, name),
+            ReplayedEvent::Made(kind) => fs::mknodat(dir, name, kind, Mode::RUSR, 0),
+            ReplayedEvent::Removed(kind) => {
                 // A `mkdir` makes the kernel look up a name that it has cached as absent. A removal
                 // would not.
                 let _ = fs::mkdirat(&dir, name, Mode::RWXU);

@@ -20,7 +20,7 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct KernelCache {
     link: OnceLock<Link>,
-    queue: Mutex<Queue>,
+    queue: Mutex<InvalidationQueue>,
     work: Condvar,
     progress: Condvar,
 }
@@ -31,7 +31,7 @@ struct Link {
 }
 
 #[derive(Default)]
-struct Queue {
+struct InvalidationQueue {
     waiting: FxHashSet<Stale>,
     queued: u64,
     sent: u64,

@@ -12,23 +12,23 @@ use rustix::io::{Errno, Result};
 
 const MOST: usize = 256;
 
-struct Name {
+struct RenameSource {
     name: OsString,
     thread: u32,
     is_uncached: bool,
 }
 
 #[derive(Default)]
-pub struct RenameSources(Mutex<Vec<Name>>);
+pub struct RenameSources(Mutex<Vec<RenameSource>>);
 
 impl RenameSources {
     /// Fails until the kernel has been told not to cache the name.
     pub fn require_uncached(&self, name: &OsStr, thread: u32) -> Result<()> {
-        let is_own = |known: &Name| known.thread == thread && known.name == name;
+        let is_own = |known: &RenameSource| known.thread == thread && known.name == name;
         let mut names = self.0.lock();
         if !names.iter().any(|known| is_own(known) && known.is_uncached) {
             names.truncate(MOST);
-            names.insert(0, Name { name: name.into(), thread, is_uncached: false });
+            names.insert(0, RenameSource { name: name.into(), thread, is_uncached: false });
             return Err(Errno::STALE);
         }
         names.retain(|known| !is_own(known));

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
 use crate::attributes::Entry;
-use crate::event_relay::{Event, stand_in};
+use crate::event_relay::{ReplayedEvent, stand_in};
 use crate::real::{Creator, NewNode, Real};
 use crate::rename_sources::RenameSources;
 use crate::views::{Call, Claim, Views};
@@ -31,7 +31,7 @@ pub struct Router {
     pub rename_sources: RenameSources,
 }
 
-type Name<'a> = (u64, &'a OsStr);
+type ParentAndName<'a> = (u64, &'a OsStr);
 
 impl Router {
     /// The real side, or `errno` for a virtual node.
@@ -39,7 +39,7 @@ impl Router {
         if is_virtual(node) { Err(errno) } else { Ok(&self.real) }
     }
 
-    pub fn lookup(&self, (parent, name): Name<'_>, call: &Call) -> Result<Entry> {
+    pub fn lookup(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<Entry> {
         let found = || self.find((parent, name), call);
         let relayed = || self.virt.relay.event_at(|| self.real.path(parent), name);
         let is_absent =
@@ -54,13 +54,15 @@ impl Router {
             };
         }
         match relayed() {
-            Some(Event::Made(_)) => Err(Errno::NOENT),
-            Some(Event::Removed(kind)) if !self.real.exists(parent, name) => Ok(stand_in(kind)),
+            Some(ReplayedEvent::Made(_)) => Err(Errno::NOENT),
+            Some(ReplayedEvent::Removed(kind)) if !self.real.exists(parent, name) => {
+                Ok(stand_in(kind))
+            }
             _ => found(),
         }
     }
 
-    fn find(&self, (parent, name): Name<'_>, call: &Call) -> Result<Entry> {
+    fn find(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<Entry> {
         let real = || self.real.lookup(parent, name, call.pid);
         match self.claim((parent, name), call)? {
             Claim::View => self.virt.lookup(parent, name, call),
@@ -124,7 +126,7 @@ impl Router {
 
     pub fn create(
         &self,
-        (parent, name): Name<'_>,
+        (parent, name): ParentAndName<'_>,
         flags: OFlags,
         creator: Creator,
         call: &Call,
@@ -139,7 +141,7 @@ impl Router {
 
     pub fn make(
         &self,
-        name: Name<'_>,
+        name: ParentAndName<'_>,
         new: NewNode<'_>,
         creator: Creator,
         call: &Call,
@@ -156,7 +158,7 @@ impl Router {
         self.real.make(name.0, name.1, new, creator).map(|entry| self.with_ttl(name.1, entry))
     }
 
-    pub fn link(&self, id: u64, name: Name<'_>, call: &Call) -> Result<Entry> {
+    pub fn link(&self, id: u64, name: ParentAndName<'_>, call: &Call) -> Result<Entry> {
         if is_virtual(id) {
             return Err(self.views.refuse_change(&self.virt.path(id)?, call));
         }
@@ -164,7 +166,12 @@ impl Router {
         self.real.link(id, name.0, name.1, call.pid).map(|entry| self.with_ttl(name.1, entry))
     }
 
-    pub fn remove(&self, (parent, name): Name<'_>, flags: AtFlags, call: &Call) -> Result<()> {
+    pub fn remove(
+        &self,
+        (parent, name): ParentAndName<'_>,
+        flags: AtFlags,
+        call: &Call,
+    ) -> Result<()> {
         if self.virt.relay.is_sender(call.pid) {
             return if self.real.exists(parent, name) { Err(Errno::EXIST) } else { Ok(()) };
         }
@@ -177,8 +184,8 @@ impl Router {
 
     pub fn rename(
         &self,
-        from: Name<'_>,
-        to: Name<'_>,
+        from: ParentAndName<'_>,
+        to: ParentAndName<'_>,
         flags: RenameFlags,
         call: &Call,
     ) -> Result<()> {
@@ -204,11 +211,11 @@ impl Router {
     }
 
     /// Whether the name might be virtual.
-    pub fn is_special(&self, (parent, name): Name<'_>) -> bool {
+    pub fn is_special(&self, (parent, name): ParentAndName<'_>) -> bool {
         is_virtual(parent) || self.is_marked(name)
     }
 
-    fn claim(&self, (parent, name): Name<'_>, call: &Call) -> Result<Claim> {
+    fn claim(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<Claim> {
         if is_virtual(parent) {
             return self.owner_only(call).map(|()| Claim::View);
         }
@@ -229,7 +236,7 @@ impl Router {
         if is_fleeting { Entry { ttl: Duration::ZERO, ..entry } } else { entry }
     }
 
-    fn real_only(&self, name: Name<'_>, call: &Call) -> Result<()> {
+    fn real_only(&self, name: ParentAndName<'_>, call: &Call) -> Result<()> {
         match self.claim(name, call)? {
             Claim::Real => Ok(()),
             Claim::View | Claim::Lookalike => Err(self.refuse(name, call)),
@@ -240,7 +247,7 @@ impl Router {
         if call.uid == self.owner { Ok(()) } else { Err(Errno::ACCESS) }
     }
 
-    fn refuse(&self, (parent, name): Name<'_>, call: &Call) -> Errno {
+    fn refuse(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Errno {
         self.virt
             .path(parent)
             .map_or_else(|errno| errno, |dir| self.views.refuse_change(&dir.join(name), call))

@@ -18,10 +18,10 @@ const MOST_THREADS: usize = 256;
 const MOST_FILES: usize = 4096;
 
 #[derive(Default)]
-pub struct Frecency(Mutex<State>);
+pub struct Frecency(Mutex<FrecencyState>);
 
 #[derive(Default)]
-struct State {
+struct FrecencyState {
     scores: FxHashMap<PathBuf, (f64, Instant)>,
     /// What each thread has opened in this burst; `None` once it is sweeping.
     burst: FxHashMap<u32, Option<Vec<PathBuf>>>,
@@ -48,7 +48,7 @@ fn decayed((score, then): (f64, Instant), now: Instant) -> f64 {
     score * 0.5f64.powf(now.duration_since(then).div_duration_f64(HALF_LIFE))
 }
 
-impl State {
+impl FrecencyState {
     fn open(&mut self, path: &Path, thread: u32, now: Instant) {
         if let Some(last) =
             self.last_open.replace(now).filter(|last| now.duration_since(*last) > BURST_GAP)
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn sweeps_are_not_use() {
-        let (mut state, start) = (State::default(), Instant::now());
+        let (mut state, start) = (FrecencyState::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
         for file in 0..20 {
             state.open(Path::new(&format!("grep{file}")), 1, at(0));

@@ -7,7 +7,7 @@ use super::{Pattern, Query, Shape, Syntax};
 
 const MOST_NEAREST: usize = 5;
 /// Typos are looked for in names of these lengths. A shorter name is one typo from too many others.
-const SLIP_LENGTHS: std::ops::RangeInclusive<usize> = 4..=48;
+const TYPO_LENGTHS: std::ops::RangeInclusive<usize> = 4..=48;
 
 const FEW: Shape = Shape { limit: 3, per_file: 3, context: 0, scope: false, first_only: false };
 const SAMPLE: Shape = Shape { limit: 400, per_file: 8, ..FEW };
@@ -68,7 +68,7 @@ fn spellings(name: &str) -> String {
     let words = super::smart::identifier_words(name);
     let spelled = if words.is_empty() { letters.concat() } else { words.join("_?") };
     let mut choices = vec![format!("{LETTER}*{spelled}{LETTER}*")];
-    if SLIP_LENGTHS.contains(&letters.len()) {
+    if TYPO_LENGTHS.contains(&letters.len()) {
         choices.extend((0..letters.len() - 1).map(|at| {
             format!("{}{LETTER}{{1,3}}{}", letters[..at].concat(), letters[at + 2..].concat())
         }));

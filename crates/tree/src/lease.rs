@@ -8,7 +8,7 @@ use rustix::io::{Errno, Result};
 /// The same on every architecture, and missing from `libc`.
 const F_SETSIG: i32 = 10;
 /// Far longer than lensfs holds a lease.
-const LEASE_PATIENCE: Duration = Duration::from_secs(5);
+const LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Openers {
@@ -67,7 +67,7 @@ pub fn outwait_lease<T>(open: impl Fn() -> Result<T>) -> Result<T> {
     loop {
         match open() {
             Err(Errno::AGAIN)
-                if since.get_or_insert_with(Instant::now).elapsed() < LEASE_PATIENCE =>
+                if since.get_or_insert_with(Instant::now).elapsed() < LEASE_TIMEOUT =>
             {
                 std::thread::sleep(Duration::from_micros(100))
             }

@@ -60,19 +60,19 @@ pub struct WatcherHealth {
 
 /// Waking up for each of the mount's own changes would double their cost. So while those are
 /// frequent, the thread pauses for this long and reads events in batches.
-const STORM_PAUSE: Duration = Duration::from_millis(1);
+const BATCH_PAUSE: Duration = Duration::from_millis(1);
 const STORM_LENGTH: u32 = 16;
 
 pub struct Watcher {
     inotify: Option<OwnedFd>,
     /// Held for a whole drain. Taken before `state`.
     listeners: Mutex<Vec<Weak<dyn Listener>>>,
-    state: Mutex<State>,
+    state: Mutex<WatcherState>,
     own_changes: AtomicBool,
 }
 
 #[derive(Default)]
-struct State {
+struct WatcherState {
     users: FxHashMap<WatchId, u32>,
     overflows: u64,
     shortfall: Option<&'static str>,
@@ -213,11 +213,11 @@ impl Watcher {
         let (mut streak, mut last) = (0, Instant::now());
         loop {
             let is_storm =
-                self.own_changes.swap(false, Relaxed) && last.elapsed() < 2 * STORM_PAUSE;
+                self.own_changes.swap(false, Relaxed) && last.elapsed() < 2 * BATCH_PAUSE;
             (streak, last) =
                 (if is_storm { STORM_LENGTH.min(streak + 1) } else { streak / 2 }, Instant::now());
             if streak >= STORM_LENGTH / 2 {
-                std::thread::sleep(STORM_PAUSE);
+                std::thread::sleep(BATCH_PAUSE);
             }
             if poll(&mut [PollFd::new(inotify, PollFlags::IN)], None).is_ok() {
                 // The panic hook has logged it; later events must still be delivered.

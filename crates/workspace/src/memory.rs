@@ -9,12 +9,12 @@ const CHECK_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Memory {
     limit: usize,
-    usage: Mutex<Usage>,
+    usage: Mutex<MemoryUsage>,
     freed: Condvar,
 }
 
 #[derive(Default)]
-struct Usage {
+struct MemoryUsage {
     bytes: usize,
     /// Reservations for work in progress. They end soon, so they are worth waiting for.
     working: usize,

@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 
 use super::handshake::MAX_WRITE;
 use super::pool::Lane;
-use super::replies::Answer;
+use super::replies::Respond;
 use super::task::Task;
 use crate::router::{Router, SNAPSHOT_HANDLE};
 use crate::views::Call;
@@ -20,7 +20,7 @@ thread_local! {
 }
 
 /// A place in an open file.
-pub struct Position {
+pub struct FilePosition {
     pub node: u64,
     pub handle: u64,
     pub offset: u64,
@@ -53,8 +53,8 @@ impl Task<'_> {
             let range = offset as usize..offset as usize + wanted;
             self.inline_unless_busy(node, reply, move |fs, _| Ok((fs.virt.snapshot(node)?, range)));
         } else {
-            self.writing(reply, move |fs, call, patience| {
-                fs.virt.read_back(node, offset, size, call, patience)
+            self.writing(reply, move |fs, call, blocking| {
+                fs.virt.read_back(node, offset, size, call, blocking)
             });
         }
     }
@@ -78,19 +78,19 @@ impl Task<'_> {
             });
         }
         let (data, mut is_stored) = (data.to_vec(), false);
-        self.writing(reply, move |fs, call, patience| {
+        self.writing(reply, move |fs, call, blocking| {
             if !is_stored {
-                fs.virt.write(node, offset, &data, call, patience)?;
+                fs.virt.write(node, offset, &data, call, blocking)?;
                 is_stored = true;
             }
-            fs.virt.check_early(node, call, patience).map(|()| data.len())
+            fs.virt.check_early(node, call, blocking).map(|()| data.len())
         });
     }
 
     pub fn flush(self, node: u64, handle: u64, lock_owner: u64, reply: ReplyEmpty) {
         if is_virtual(node) {
             return self
-                .writing(reply, move |fs, call, patience| fs.virt.flush(node, call, patience));
+                .writing(reply, move |fs, call, blocking| fs.virt.flush(node, call, blocking));
         }
         self.inline(reply, |fs, call| {
             fs.real.flush(node, lock_owner);
@@ -101,8 +101,8 @@ impl Task<'_> {
 
     pub fn release(self, node: u64, handle: u64, reply: ReplyEmpty) {
         if is_virtual(node) && handle != SNAPSHOT_HANDLE {
-            return self.writing(reply, move |fs, call, patience| {
-                fs.virt.release_writer(node, call, patience)
+            return self.writing(reply, move |fs, call, blocking| {
+                fs.virt.release_writer(node, call, blocking)
             });
         }
         self.inline_unless_busy(node, reply, move |fs, _| {
@@ -122,7 +122,7 @@ impl Task<'_> {
         });
     }
 
-    pub fn copy_range(self, from: Position, to: Position, length: u64, reply: ReplyWrite) {
+    pub fn copy_range(self, from: FilePosition, to: FilePosition, length: u64, reply: ReplyWrite) {
         // `cp` asks for a huge length, so only the source's size tells whether the copy is long.
         let size = self.dispatcher.router.real.size(from.handle);
         let is_short = size.is_ok_and(|size| size.min(length) <= MAX_WRITE.into());
@@ -139,7 +139,7 @@ impl Task<'_> {
     fn inline_unless_busy<T>(
         self,
         node: u64,
-        reply: impl Answer<T> + Send + 'static,
+        reply: impl Respond<T> + Send + 'static,
         work: impl FnOnce(&Router, &Call) -> Result<T> + Send + 'static,
     ) {
         if is_virtual(node) && self.dispatcher.router.virt.is_busy(node) {

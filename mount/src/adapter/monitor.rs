@@ -14,19 +14,19 @@ const EARLY_INTERRUPTS: usize = 64;
 
 /// A quick callback for a waiting request. Its argument says whether the request was interrupted.
 /// It returns the delay until its next call, or `None` when it is done.
-pub type Check = Arc<dyn Fn(bool) -> Option<Duration> + Send + Sync>;
+pub type Callback = Arc<dyn Fn(bool) -> Option<Duration> + Send + Sync>;
 
 #[derive(Clone, Default)]
-pub struct Monitor(Arc<Shared>);
+pub struct Monitor(Arc<MonitorShared>);
 
 #[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
+struct MonitorShared {
+    state: Mutex<MonitorState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct MonitorState {
     watched: FxHashMap<u64, Watched>,
     /// Interrupts that arrived before their request was watched, since another worker read that.
     early: VecDeque<u64>,
@@ -36,14 +36,14 @@ struct State {
 }
 
 struct Watched {
-    check: Check,
+    check: Callback,
     due: Instant,
     is_interrupted: bool,
 }
 
 impl Monitor {
     /// Runs `check` after `delay`, and at once if the request is interrupted.
-    pub fn watch(&self, request: u64, delay: Duration, check: Check) {
+    pub fn watch(&self, request: u64, delay: Duration, check: Callback) {
         let mut state = self.0.state.lock();
         // Started by a FUSE worker, so that it has no more privileges than one.
         if !state.is_running {
@@ -79,7 +79,7 @@ impl Monitor {
     }
 }
 
-impl Shared {
+impl MonitorShared {
     fn run(&self) {
         let mut state = self.state.lock();
         loop {

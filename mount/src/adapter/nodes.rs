@@ -59,8 +59,8 @@ impl Task<'_> {
 
     pub fn setattr(self, node: u64, handle: Option<u64>, changes: Changes, reply: ReplyAttr) {
         if is_virtual(node) {
-            self.writing(reply, move |fs, call, patience| {
-                fs.virt.setattr(node, &changes, call, patience)
+            self.writing(reply, move |fs, call, blocking| {
+                fs.virt.setattr(node, &changes, call, blocking)
             });
         } else if self.dispatcher.router.virt.relay.is_sender(self.call.pid) {
             self.inline(reply, |fs, _| fs.real.getattr(node));

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 /// The most jobs that wait in one lane.
 const QUEUE_LENGTH: usize = 4096;
 
-pub type Job = Box<dyn FnOnce() + Send>;
+pub type PoolJob = Box<dyn FnOnce() + Send>;
 
 /// Each kind of work has its own threads and queue, so that a backlog delays only that kind.
 #[derive(Clone, Copy, Debug)]
@@ -29,36 +29,41 @@ pub enum Lane {
 }
 
 #[derive(Clone)]
-pub struct Pool([Arc<Queue>; 6]);
+pub struct ThreadPool([Arc<LaneQueue>; 6]);
 
-struct Queue {
+struct LaneQueue {
     name: &'static str,
     most_threads: usize,
-    state: Mutex<State>,
+    state: Mutex<LaneState>,
     arrived: Condvar,
 }
 
 #[derive(Default)]
-struct State {
-    jobs: VecDeque<Job>,
+struct LaneState {
+    jobs: VecDeque<PoolJob>,
     threads: usize,
     idle: usize,
 }
 
-impl Default for Pool {
-    fn default() -> Pool {
+impl Default for ThreadPool {
+    fn default() -> ThreadPool {
         // In the order of `Lane`.
         let lanes =
             [("view", 16), ("walk", 4), ("draft", 4), ("edit", 4), ("disk", 16), ("check", 8)];
-        Pool(lanes.map(|(name, most_threads)| {
-            Arc::new(Queue { name, most_threads, state: Mutex::default(), arrived: Condvar::new() })
+        ThreadPool(lanes.map(|(name, most_threads)| {
+            Arc::new(LaneQueue {
+                name,
+                most_threads,
+                state: Mutex::default(),
+                arrived: Condvar::new(),
+            })
         }))
     }
 }
 
-impl Pool {
+impl ThreadPool {
     /// Jobs begin in the order in which they come. One that finds the queue full is given back.
-    pub fn submit(&self, lane: Lane, job: Job) -> Result<(), Job> {
+    pub fn submit(&self, lane: Lane, job: PoolJob) -> Result<(), PoolJob> {
         let queue = &self.0[lane as usize];
         let mut state = queue.state.lock();
         if state.jobs.len() >= state.idle && state.threads < queue.most_threads {
@@ -78,7 +83,7 @@ impl Pool {
     }
 }
 
-impl Queue {
+impl LaneQueue {
     fn work(&self) {
         let mut state = self.state.lock();
         loop {
@@ -107,7 +112,8 @@ mod tests {
 
     #[test]
     fn a_crowd_is_bounded_and_holds_up_only_its_lane() {
-        let (pool, gate, (done, finished)) = (Pool::default(), Arc::new(Mutex::new(())), channel());
+        let (pool, gate, (done, finished)) =
+            (ThreadPool::default(), Arc::new(Mutex::new(())), channel());
         let closed = gate.lock();
         let job = || {
             let (gate, done) = (gate.clone(), done.clone());
@@ -129,7 +135,7 @@ mod tests {
 
     #[test]
     fn panics_cost_no_thread() {
-        let (pool, (done, finished)) = (Pool::default(), channel());
+        let (pool, (done, finished)) = (ThreadPool::default(), channel());
         assert!(
             (0..9).all(|_| pool.submit(Lane::Edits, Box::new(|| panic!("on purpose"))).is_ok())
         );

@@ -17,7 +17,7 @@ use crate::attributes::{Attributes, Entry};
 use crate::sys::RangeLock;
 use crate::views::Snapshot;
 
-pub trait Answer<T> {
+pub trait Respond<T> {
     fn answer(self, result: Result<T>);
 }
 
@@ -27,7 +27,7 @@ pub fn fuse_errno(errno: Errno) -> fuser::Errno {
 
 macro_rules! answers {
     ($($reply_type:ty, $value_type:ty: |$reply:ident, $value:pat_param| $send:expr;)*) => {$(
-        impl Answer<$value_type> for $reply_type {
+        impl Respond<$value_type> for $reply_type {
             fn answer(self, result: Result<$value_type>) {
                 let $reply = self;
                 match result {

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, OFlags};
 use rustix::io::Errno as OsError;
 
 use super::Adapter;
-use super::contents::Position;
+use super::contents::FilePosition;
 use super::handshake::negotiate;
 use super::pool::Lane;
 use super::replies::{answer_xattr, fuse_errno};
@@ -455,8 +455,8 @@ impl Filesystem for Adapter {
         _: CopyFileRangeFlags,
         reply: ReplyWrite,
     ) {
-        let from = Position { node: from.0, handle: from_handle.0, offset: from_offset };
-        let to = Position { node: to.0, handle: to_handle.0, offset: to_offset };
+        let from = FilePosition { node: from.0, handle: from_handle.0, offset: from_offset };
+        let to = FilePosition { node: to.0, handle: to_handle.0, offset: to_offset };
         self.task(req, "copy_file_range").copy_range(from, to, length, reply);
     }
 

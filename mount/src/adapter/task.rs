@@ -9,12 +9,12 @@ use tracing::Span;
 
 use super::leader_followers::LeaderFollowers;
 use super::monitor::Monitor;
-use super::pool::{Job, Lane, Pool};
-use super::replies::Answer;
+use super::pool::{Lane, PoolJob, ThreadPool};
+use super::replies::Respond;
 use crate::process::has_fatal_signal;
 use crate::router::Router;
 use crate::views::{Call, Cost};
-use crate::virt::{MUST_WAIT, Patience};
+use crate::virt::{Blocking, MUST_WAIT};
 
 /// A signal that the reader handles, such as `SIGCHLD`, must not fail a view that is soon done.
 const UNINTERRUPTED_FOR: Duration = Duration::from_millis(250);
@@ -26,7 +26,7 @@ const MOST_LOCK_WAITERS: usize = 16_384;
 pub struct Dispatcher {
     pub router: Arc<Router>,
     pub workers: Arc<LeaderFollowers>,
-    pub pool: Pool,
+    pub pool: ThreadPool,
     pub monitor: Monitor,
 }
 
@@ -48,7 +48,7 @@ struct Deferred<R> {
     reply: Mutex<Option<R>>,
 }
 
-fn send<T>(reply: impl Answer<T>, result: Result<T>, call: &Call) {
+fn send<T>(reply: impl Respond<T>, result: Result<T>, call: &Call) {
     let error = result.as_ref().err().map(tracing::field::display);
     tracing::debug!(error, took = ?call.arrived.elapsed(), "replied");
     reply.answer(result);
@@ -62,7 +62,7 @@ impl Task<'_> {
     }
 
     /// For work that is sure to be short.
-    pub fn inline<T>(self, reply: impl Answer<T>, work: impl FnOnce(&Router, &Call) -> Result<T>) {
+    pub fn inline<T>(self, reply: impl Respond<T>, work: impl FnOnce(&Router, &Call) -> Result<T>) {
         self.run(|router, call| send(reply, work(router, call), call));
     }
 
@@ -70,7 +70,7 @@ impl Task<'_> {
     pub fn queued<T>(
         self,
         lane: Lane,
-        reply: impl Answer<T> + Send + 'static,
+        reply: impl Respond<T> + Send + 'static,
         work: impl FnOnce(&Router, &Call) -> Result<T> + Send + 'static,
     ) {
         self.defer(reply, |dispatcher, request| {
@@ -85,7 +85,7 @@ impl Task<'_> {
     pub fn reading<T: 'static>(
         self,
         node: u64,
-        reply: impl Answer<T> + Send + 'static,
+        reply: impl Respond<T> + Send + 'static,
         work: impl FnOnce(&Router, &Call) -> Result<T> + Send + 'static,
         unused: fn(&Router, T),
     ) {
@@ -128,8 +128,8 @@ impl Task<'_> {
     /// which needs the edit lock queues behind the edits that wait for it.
     pub fn writing<T>(
         self,
-        reply: impl Answer<T> + Send + 'static,
-        mut work: impl FnMut(&Router, &Call, Patience) -> Result<T> + Send + 'static,
+        reply: impl Respond<T> + Send + 'static,
+        mut work: impl FnMut(&Router, &Call, Blocking) -> Result<T> + Send + 'static,
     ) {
         self.defer(reply, |dispatcher, request| {
             // `close` cannot be tried again, so only a writer that is being killed gives up.
@@ -146,13 +146,13 @@ impl Task<'_> {
             dispatcher.monitor.watch(request.id, Duration::from_secs(1), Arc::new(check));
             let pool = dispatcher.pool.clone();
             let job = request.job(move |request| {
-                match work(&request.router, &request.call, Patience::None) {
+                match work(&request.router, &request.call, Blocking::Forbidden) {
                     Err(MUST_WAIT) => {
                         let job = request.job(move |request| {
                             drop(request.finish(work(
                                 &request.router,
                                 &request.call,
-                                Patience::Full,
+                                Blocking::Allowed,
                             )));
                         });
                         pool.submit(Lane::Edits, job).unwrap_or_else(|job| job());
@@ -170,7 +170,7 @@ impl Task<'_> {
     pub fn locking(
         self,
         block: bool,
-        reply: impl Answer<()> + Send + 'static,
+        reply: impl Respond<()> + Send + 'static,
         attempt: impl Fn(&Router) -> Result<()> + Send + Sync + 'static,
     ) {
         self.defer(reply, |dispatcher, request| {
@@ -216,7 +216,7 @@ impl Task<'_> {
 }
 
 impl<R: Send + 'static> Deferred<R> {
-    fn job(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) + Send + 'static) -> Job {
+    fn job(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) + Send + 'static) -> PoolJob {
         let request = self.clone();
         Box::new(move || {
             let _guard = UnwatchOnPanic(&request.monitor, request.id);
@@ -227,7 +227,7 @@ impl<R: Send + 'static> Deferred<R> {
     /// Gives the result back if the request has been answered already.
     fn finish<T>(&self, result: Result<T>) -> Option<Result<T>>
     where
-        R: Answer<T>,
+        R: Respond<T>,
     {
         let Some(reply) = self.reply.lock().take() else { return Some(result) };
         send(reply, result, &self.call);
@@ -237,7 +237,7 @@ impl<R: Send + 'static> Deferred<R> {
 
     fn abandon<T>(&self, node: u64, cause: Errno)
     where
-        R: Answer<T>,
+        R: Respond<T>,
     {
         let Some(reply) = self.reply.lock().take() else { return };
         let _entered = self.span.enter();

@@ -15,7 +15,7 @@ use rustix::fs::StatVfsMountFlags;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use super::supervisor::Supervisor;
+use super::cleaner::MountCleaner;
 use super::table::{MOUNT_TABLE, MountEntry, device_name, mounts};
 use super::unmount::detach;
 use crate::adapter::{Adapter, LeaderFollowers, WORKERS};
@@ -43,7 +43,7 @@ pub struct MountOptions {
 
 pub struct Mounted {
     entry: MountEntry,
-    supervisor: Option<Supervisor>,
+    cleaner: Option<MountCleaner>,
     session_ended: Receiver<()>,
 }
 
@@ -76,7 +76,7 @@ impl Mounted {
         let own = mounts()?.into_iter().rfind(|mount| mount.daemon == std::process::id());
         let entry =
             own.ok_or_else(|| io::Error::other("the new mount is not in the mount table"))?;
-        let supervisor = (!options.private).then(|| Supervisor::start(&entry)).transpose()?;
+        let cleaner = (!options.private).then(|| MountCleaner::start(&entry)).transpose()?;
         kernel.connect(session.notifier(), session.as_fd().as_raw_fd())?;
 
         workers.connect(session.as_fd().try_clone_to_owned()?);
@@ -105,7 +105,7 @@ impl Mounted {
             }
             on_end();
         })?;
-        Ok(Mounted { entry, supervisor, session_ended })
+        Ok(Mounted { entry, cleaner, session_ended })
     }
 
     /// Unmounts, busy or not. Programs still inside get errors once this process ends.
@@ -115,7 +115,7 @@ impl Mounted {
             detach(&self.entry.mountpoint)?;
         }
         let _ = self.session_ended.recv_timeout(BUSY_PATIENCE);
-        self.supervisor.into_iter().for_each(Supervisor::dismiss);
+        self.cleaner.into_iter().for_each(MountCleaner::dismiss);
         Ok(())
     }
 }

@@ -43,7 +43,7 @@ pub fn clear_dead_mount(mount: &MountEntry) -> io::Result<bool> {
     Ok(dead || !mounts()?.contains(mount))
 }
 
-/// Ends the daemon's supervising shell first. If both unmounted, the second unmount could remove a
+/// Ends the daemon's cleaner first. If both unmounted, the second unmount could remove a
 /// new mount at the same path.
 fn clear(mount: &MountEntry) -> io::Result<()> {
     let start = Instant::now();

@@ -26,7 +26,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum FlushAction {
     Nothing,
     /// More may come: report a refusal, change nothing.
     Check,
@@ -53,27 +53,27 @@ impl Closing {
         }
     }
 
-    pub fn at_flush(&self, thread: u32, processes: &impl Processes) -> Verdict {
+    pub fn at_flush(&self, thread: u32, processes: &impl Processes) -> FlushAction {
         let refusal = match self.stage {
-            Stage::Empty | Stage::Applied => return Verdict::Nothing,
-            Stage::Failed(errno) => return Verdict::Repeat(errno),
+            Stage::Empty | Stage::Applied => return FlushAction::Nothing,
+            Stage::Failed(errno) => return FlushAction::Repeat(errno),
             Stage::Written => None,
             Stage::Checked(refusal) => refusal,
         };
         let is_writer = processes.process_of(thread).is_some_and(|p| self.writers.contains(&p));
         if is_writer && processes.is_dying_of_signal(thread) {
-            return Verdict::Discard;
+            return FlushAction::Discard;
         }
         // A writer that was told of a refusal must not find the request applied after all.
         if let Some(errno) = refusal {
-            return Verdict::Repeat(errno);
+            return FlushAction::Repeat(errno);
         }
         if !self.writers.iter().any(|&writer| processes.holds_handle(writer)) {
-            Verdict::Commit
+            FlushAction::Commit
         } else if self.stage == Stage::Written {
-            Verdict::Check
+            FlushAction::Check
         } else {
-            Verdict::Nothing
+            FlushAction::Nothing
         }
     }
 }
@@ -104,7 +104,7 @@ mod tests {
         }
     }
 
-    fn verdict(stage: Stage, flusher: u32, holding: &[u32], dying: &[u32]) -> Verdict {
+    fn verdict(stage: Stage, flusher: u32, holding: &[u32], dying: &[u32]) -> FlushAction {
         let world = World { holding: holding.into(), dying: dying.into() };
         let mut closing = Closing { stage, ..Closing::default() };
         closing.note_writer(SHELL, &world);
@@ -114,29 +114,29 @@ mod tests {
 
     #[test]
     fn only_the_last_writer_to_close_commits() {
-        assert_eq!(verdict(Stage::Empty, SHELL, &[], &[]), Verdict::Nothing);
-        assert_eq!(verdict(Stage::Written, CAT, &[SHELL], &[]), Verdict::Check);
-        assert_eq!(verdict(Stage::Checked(None), SHELL, &[], &[]), Verdict::Commit);
-        assert_eq!(verdict(Stage::Written, CAT, &[BYSTANDER], &[]), Verdict::Commit);
-        assert_eq!(verdict(Stage::Applied, BYSTANDER, &[], &[]), Verdict::Nothing);
+        assert_eq!(verdict(Stage::Empty, SHELL, &[], &[]), FlushAction::Nothing);
+        assert_eq!(verdict(Stage::Written, CAT, &[SHELL], &[]), FlushAction::Check);
+        assert_eq!(verdict(Stage::Checked(None), SHELL, &[], &[]), FlushAction::Commit);
+        assert_eq!(verdict(Stage::Written, CAT, &[BYSTANDER], &[]), FlushAction::Commit);
+        assert_eq!(verdict(Stage::Applied, BYSTANDER, &[], &[]), FlushAction::Nothing);
     }
 
     #[test]
     fn only_a_killed_writer_discards() {
-        assert_eq!(verdict(Stage::Written, CAT, &[SHELL], &[CAT]), Verdict::Discard);
-        assert_eq!(verdict(Stage::Written, BYSTANDER, &[SHELL], &[BYSTANDER]), Verdict::Check);
+        assert_eq!(verdict(Stage::Written, CAT, &[SHELL], &[CAT]), FlushAction::Discard);
+        assert_eq!(verdict(Stage::Written, BYSTANDER, &[SHELL], &[BYSTANDER]), FlushAction::Check);
     }
 
     #[test]
     fn a_reported_refusal_stands() {
         let refused = Stage::Checked(Some(Errno::INVAL));
-        assert_eq!(verdict(refused, SHELL, &[], &[]), Verdict::Repeat(Errno::INVAL));
+        assert_eq!(verdict(refused, SHELL, &[], &[]), FlushAction::Repeat(Errno::INVAL));
     }
 
     #[test]
     fn an_unseen_writer_commits_at_its_first_flush() {
         let mut closing = Closing { stage: Stage::Written, ..Closing::default() };
         closing.note_writer(0, &World::default());
-        assert_eq!(closing.at_flush(0, &World::default()), Verdict::Commit);
+        assert_eq!(closing.at_flush(0, &World::default()), FlushAction::Commit);
     }
 }

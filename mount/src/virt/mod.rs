@@ -19,14 +19,14 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
 
-use crate::event_relay::{Event, EventRelay};
+use crate::event_relay::{EventRelay, ReplayedEvent};
 use crate::kernel_cache::KernelCache;
 use crate::real::Real;
 use crate::views::{Applied, Views};
 use buffer::Buffers;
-use table::{Node, Table};
+use table::{Table, VirtualNode};
 
-pub use writing::{MUST_WAIT, Patience};
+pub use writing::{Blocking, MUST_WAIT};
 
 /// Set in the id of every virtual node.
 const VIRTUAL: u64 = 1 << 63;
@@ -69,7 +69,7 @@ impl Virtual {
         self.table.lock().forget(id, count);
     }
 
-    fn node(&self, id: u64) -> Result<Arc<Node>> {
+    fn node(&self, id: u64) -> Result<Arc<VirtualNode>> {
         self.table.lock().get(id).ok_or(Errno::STALE)
     }
 
@@ -96,11 +96,13 @@ impl Virtual {
         for path in removed {
             let kind =
                 if dirs.contains(path) { FileType::Directory } else { FileType::RegularFile };
-            self.relay.announce(path.into(), Event::Removed(kind));
+            self.relay.announce(path.into(), ReplayedEvent::Removed(kind));
         }
         for (path, kind) in made.iter().filter_map(|path| Some((path, self.real.kind_at(path)?))) {
-            self.relay.announce(path.clone(), Event::Made(kind));
+            self.relay.announce(path.clone(), ReplayedEvent::Made(kind));
         }
-        remaining.into_iter().for_each(|path| self.relay.announce(path.clone(), Event::Changed));
+        remaining
+            .into_iter()
+            .for_each(|path| self.relay.announce(path.clone(), ReplayedEvent::Changed));
     }
 }

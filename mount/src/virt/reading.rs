@@ -11,7 +11,7 @@ use fuser::FileType;
 use rustix::io::{Errno, Result};
 use rustix::process::{getegid, geteuid};
 
-use super::table::{Node, Shape, State};
+use super::table::{NodeState, SnapshotStat, VirtualNode};
 use super::{VIRTUAL, Virtual};
 use crate::attributes::{Attributes, Entry, LONG, blank};
 use crate::views::{Call, Cost, Kind, Snapshot};
@@ -22,12 +22,12 @@ impl Virtual {
             return Ok(entry);
         }
         let kind = self.views.lookup(&self.path(parent)?.join(name), call)?;
-        Ok(self.enter(parent, name, kind, State::default()))
+        Ok(self.enter(parent, name, kind, NodeState::default()))
     }
 
-    pub(super) fn enter(&self, parent: u64, name: &OsStr, kind: Kind, state: State) -> Entry {
+    pub(super) fn enter(&self, parent: u64, name: &OsStr, kind: Kind, state: NodeState) -> Entry {
         let mut table = self.table.lock();
-        let same = |node: &Arc<Node>| node.kind == kind && kind.is_directory();
+        let same = |node: &Arc<VirtualNode>| node.kind == kind && kind.is_directory();
         let node = match table.lasting(parent, name).filter(same) {
             Some(node) => {
                 table.count_lookup(node.id);
@@ -35,10 +35,11 @@ impl Virtual {
             }
             None => table.insert(parent, name, kind, state),
         };
-        let overdue = table.overdue();
+        let evictable = table.evictable();
         drop(table);
         // Dropping a directory would drop the temporary files in it.
-        if let Some(old) = overdue.filter(|old| !old.kind.is_directory() || self.is_vacant(old.id))
+        if let Some(old) =
+            evictable.filter(|old| !old.kind.is_directory() || self.has_no_temporaries(old.id))
         {
             self.kernel.evict(old.parent, &old.name);
         }
@@ -77,7 +78,7 @@ impl Virtual {
         Ok(attributes(&node, &state))
     }
 
-    fn take_snapshot(&self, node: &Node, state: &mut State, call: &Call) -> Result<()> {
+    fn take_snapshot(&self, node: &VirtualNode, state: &mut NodeState, call: &Call) -> Result<()> {
         // A file that this view has just shown must not then be read stale from the kernel's cache.
         if matches!(node.kind, Kind::File { cost: Cost::Directory | Cost::Walk | Cost::Server, .. })
         {
@@ -89,7 +90,7 @@ impl Virtual {
         (&path, &snapshot.bytes).hash(&mut hasher);
         let size = snapshot.bytes.len();
         let inode = VIRTUAL | hasher.finish();
-        state.shape = Some(Shape { size: size as u64, inode, modified: snapshot.modified });
+        state.shape = Some(SnapshotStat { size: size as u64, inode, modified: snapshot.modified });
         state.snapshot = Some(Arc::new(snapshot));
         let surplus = self.table.lock().hold_bytes(node.id, size);
         for old in surplus {
@@ -157,21 +158,24 @@ impl Virtual {
 }
 
 /// Never cached, so that each use of the name is a new lookup, followed by `getattr`.
-pub(super) fn entry(node: &Node) -> Entry {
-    let attributes = Attributes { ttl: Duration::ZERO, ..attributes(node, &State::default()) };
+pub(super) fn entry(node: &VirtualNode) -> Entry {
+    let attributes = Attributes { ttl: Duration::ZERO, ..attributes(node, &NodeState::default()) };
     Entry { attributes, ttl: Duration::ZERO, generation: 0 }
 }
 
 /// Tells this node's descriptors from those of other opens of the view, which have the same
 /// inode number. It is the nanoseconds of the access time.
-pub(super) fn mark(node: &Node) -> u32 {
+pub(super) fn mark(node: &VirtualNode) -> u32 {
     (node.id % 1_000_000_000) as u32
 }
 
-pub(super) fn attributes(node: &Node, state: &State) -> Attributes {
+pub(super) fn attributes(node: &VirtualNode, state: &NodeState) -> Attributes {
     // A directory's mtime is always the present, so the kernel never trusts its cached listing.
-    let shape =
-        state.shape.unwrap_or(Shape { size: 0, inode: node.id, modified: SystemTime::now() });
+    let shape = state.shape.unwrap_or(SnapshotStat {
+        size: 0,
+        inode: node.id,
+        modified: SystemTime::now(),
+    });
     let written = state.writing.as_ref().map(|writing| writing.len());
     let changing = written.or(state.temporary.as_ref().map(|bytes| bytes.len()));
     let mut attr = blank(shape.inode, file_type(&node.kind));

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::VIRTUAL;
 use super::buffer::Buffer;
-use super::writing::Writing;
+use super::writing::OpenWrite;
 use crate::views::{Kind, Snapshot};
 
 /// Past this many, the kernel is asked to forget the oldest.
@@ -18,29 +18,29 @@ const MAX_NODES: usize = 1024;
 /// For snapshots that `stat` took and nobody has opened.
 const MAX_UNOPENED_BYTES: usize = 32 << 20;
 
-pub struct Node {
+pub struct VirtualNode {
     pub id: u64,
     pub parent: u64,
     pub name: OsString,
     pub kind: Kind,
-    pub state: Mutex<State>,
+    pub state: Mutex<NodeState>,
 }
 
 #[derive(Default)]
-pub struct State {
-    pub shape: Option<Shape>,
+pub struct NodeState {
+    pub shape: Option<SnapshotStat>,
     pub snapshot: Option<Arc<Snapshot>>,
     pub readers: u32,
     /// Renaming this temporary file has just failed with `ESTALE`.
     pub was_stale: bool,
-    pub writing: Option<Writing>,
+    pub writing: Option<OpenWrite>,
     /// The bytes of a temporary file, which stays in memory until it is renamed over a view.
     pub temporary: Option<Buffer>,
 }
 
 /// What `stat` shows of a snapshot. It is kept after the bytes are evicted.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct SnapshotStat {
     pub size: u64,
     /// A hash of the path and the content, since `cp` compares it between `stat` and `open`.
     pub inode: u64,
@@ -48,7 +48,7 @@ pub struct Shape {
 }
 
 pub struct Table {
-    nodes: FxHashMap<u64, (Arc<Node>, u64)>,
+    nodes: FxHashMap<u64, (Arc<VirtualNode>, u64)>,
     /// Directories and temporary files, which keep their node from one lookup to the next.
     lasting: FxHashMap<(u64, OsString), u64>,
     by_age: VecDeque<u64>,
@@ -67,11 +67,11 @@ impl Table {
         }
     }
 
-    pub fn get(&self, id: u64) -> Option<Arc<Node>> {
+    pub fn get(&self, id: u64) -> Option<Arc<VirtualNode>> {
         self.nodes.get(&id).map(|(node, _)| node.clone())
     }
 
-    pub fn lasting(&self, parent: u64, name: &OsStr) -> Option<Arc<Node>> {
+    pub fn lasting(&self, parent: u64, name: &OsStr) -> Option<Arc<VirtualNode>> {
         self.get(*self.lasting.get(&(parent, name.into()))?)
     }
 
@@ -79,7 +79,7 @@ impl Table {
         self.lasting.keys().any(|(parent, _)| *parent == dir)
     }
 
-    pub fn end_name(&mut self, node: &Node) {
+    pub fn end_name(&mut self, node: &VirtualNode) {
         let key = (node.parent, node.name.clone());
         if self.lasting.get(&key) == Some(&node.id) {
             self.lasting.remove(&key);
@@ -91,13 +91,20 @@ impl Table {
     }
 
     /// A new node, with one lookup counted.
-    pub fn insert(&mut self, parent: u64, name: &OsStr, kind: Kind, state: State) -> Arc<Node> {
+    pub fn insert(
+        &mut self,
+        parent: u64,
+        name: &OsStr,
+        kind: Kind,
+        state: NodeState,
+    ) -> Arc<VirtualNode> {
         self.last_id += 1;
         let id = self.last_id;
         if kind.is_directory() || state.temporary.is_some() {
             self.lasting.insert((parent, name.into()), id);
         }
-        let node = Arc::new(Node { id, parent, name: name.into(), kind, state: Mutex::new(state) });
+        let node =
+            Arc::new(VirtualNode { id, parent, name: name.into(), kind, state: Mutex::new(state) });
         self.nodes.insert(id, (node.clone(), 1));
         self.by_age.push_back(id);
         node
@@ -114,14 +121,14 @@ impl Table {
     }
 
     /// The oldest node, if there are too many and the kernel has not forgotten it yet.
-    pub fn overdue(&mut self) -> Option<Arc<Node>> {
+    pub fn evictable(&mut self) -> Option<Arc<VirtualNode>> {
         let oldest = if self.by_age.len() > MAX_NODES { self.by_age.pop_front() } else { None };
         self.get(oldest?)
     }
 
     /// Counts a new snapshot's bytes, and returns the nodes whose unopened snapshots must be
     /// evicted.
-    pub fn hold_bytes(&mut self, id: u64, size: usize) -> Vec<Arc<Node>> {
+    pub fn hold_bytes(&mut self, id: u64, size: usize) -> Vec<Arc<VirtualNode>> {
         let mut held: usize = self.unopened.iter().map(|(_, size)| size).sum();
         let mut surplus = Vec::new();
         while held > MAX_UNOPENED_BYTES || self.unopened.len() > MAX_NODES {

@@ -8,7 +8,7 @@ use rustix::io::{Errno, Result};
 
 use super::Virtual;
 use super::reading::entry;
-use super::table::{Node, State};
+use super::table::{NodeState, VirtualNode};
 use crate::attributes::Entry;
 use crate::views::{Call, Cost, Kind, Opening};
 
@@ -22,7 +22,8 @@ impl Virtual {
     ) -> Result<Entry> {
         let path = self.path(parent)?.join(name);
         self.views.admit_temporary(&path, call, flags.contains(OFlags::EXCL))?;
-        let state = State { temporary: Some(self.buffers.holding(Vec::new())), ..State::default() };
+        let state =
+            NodeState { temporary: Some(self.buffers.holding(Vec::new())), ..NodeState::default() };
         Ok(self.enter(
             parent,
             name,
@@ -44,7 +45,7 @@ impl Virtual {
     }
 
     /// Whether a virtual directory holds no temporary file.
-    pub(super) fn is_vacant(&self, dir: u64) -> bool {
+    pub(super) fn has_no_temporaries(&self, dir: u64) -> bool {
         !self.table.lock().has_lasting_child(dir)
     }
 
@@ -103,7 +104,7 @@ impl Virtual {
         self.temporary(parent, name).is_some()
     }
 
-    fn temporary(&self, parent: u64, name: &OsStr) -> Option<Arc<Node>> {
+    fn temporary(&self, parent: u64, name: &OsStr) -> Option<Arc<VirtualNode>> {
         self.table.lock().lasting(parent, name).filter(|node| !node.kind.is_directory())
     }
 }

@@ -6,9 +6,9 @@ use rustix::io::{Errno, Result};
 
 use super::Virtual;
 use super::buffer::Buffer;
-use super::closing::{Closing, Processes, Stage, Verdict};
+use super::closing::{Closing, FlushAction, Processes, Stage};
 use super::reading::{attributes, mark};
-use super::table::{Node, State};
+use super::table::{NodeState, VirtualNode};
 use crate::attributes::{Attributes, Changes};
 use crate::process;
 use crate::views::{Call, Draft, Kind, Opening};
@@ -18,25 +18,25 @@ pub const MUST_WAIT: Errno = Errno::WOULDBLOCK;
 
 /// Whether a call may wait for the edit lock, or for another call that is waiting for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
-    None,
-    Full,
+pub enum Blocking {
+    Forbidden,
+    Allowed,
 }
 
-impl Patience {
+impl Blocking {
     fn require(self) -> Result<()> {
-        if self == Patience::Full { Ok(()) } else { Err(MUST_WAIT) }
+        if self == Blocking::Allowed { Ok(()) } else { Err(MUST_WAIT) }
     }
 
-    fn lock(self, node: &Node) -> Result<MutexGuard<'_, State>> {
+    fn lock(self, node: &VirtualNode) -> Result<MutexGuard<'_, NodeState>> {
         match self {
-            Patience::None => node.state.try_lock().ok_or(MUST_WAIT),
-            Patience::Full => Ok(node.state.lock()),
+            Blocking::Forbidden => node.state.try_lock().ok_or(MUST_WAIT),
+            Blocking::Allowed => Ok(node.state.lock()),
         }
     }
 }
 
-pub struct Writing {
+pub struct OpenWrite {
     draft: Box<dyn Draft>,
     data: Buffer,
     /// The data is to be checked before the write that brought it returns.
@@ -71,7 +71,7 @@ impl Processes for ProcHandle {
     }
 }
 
-impl Writing {
+impl OpenWrite {
     pub fn len(&self) -> usize {
         self.data.len()
     }
@@ -130,7 +130,7 @@ impl Virtual {
             ProcHandle { inode: state.shape.map_or(id, |shape| shape.inode), mark: mark(&node) };
         let mut closing = Closing::default();
         closing.note_writer(call.pid, &handle);
-        state.writing = Some(Writing {
+        state.writing = Some(OpenWrite {
             draft,
             by_offset: initial.is_some(),
             data: self.buffers.holding(initial.unwrap_or_default()),
@@ -152,10 +152,10 @@ impl Virtual {
         offset: Option<u64>,
         data: &[u8],
         call: &Call,
-        patience: Patience,
+        blocking: Blocking,
     ) -> Result<()> {
         let node = self.node(id)?;
-        let mut state = patience.lock(&node)?;
+        let mut state = blocking.lock(&node)?;
         if let Some(buffer) = &mut state.temporary {
             return buffer.put(offset, data);
         }
@@ -175,16 +175,16 @@ impl Virtual {
     }
 
     /// Shell builtins ignore a failed `close`, so a whole request is also checked by its `write`.
-    pub fn check_early(&self, id: u64, call: &Call, patience: Patience) -> Result<()> {
+    pub fn check_early(&self, id: u64, call: &Call, blocking: Blocking) -> Result<()> {
         let node = self.node(id)?;
-        let mut state = patience.lock(&node)?;
+        let mut state = blocking.lock(&node)?;
         let Some(writing) = state.writing.as_mut().filter(|writing| writing.is_check_due) else {
             return Ok(());
         };
-        patience.require()?;
+        blocking.require()?;
         writing.is_check_due = false;
         if writing.draft.is_final(&writing.data) {
-            return self.commit(writing, call, patience);
+            return self.commit(writing, call, blocking);
         }
         writing.draft.check(&writing.data, call).map_err(|errno| writing.fail(errno))
     }
@@ -195,20 +195,26 @@ impl Virtual {
         id: u64,
         changes: &Changes,
         call: &Call,
-        patience: Patience,
+        blocking: Blocking,
     ) -> Result<Attributes> {
         let node = self.node(id)?;
         if !matches!(node.kind, Kind::File { writable: true, .. }) {
             return Err(self.views.refuse_change(&self.path(id)?, call));
         }
         if let Some(size) = changes.size {
-            self.resize(&node, &mut *patience.lock(&node)?, size, call)?;
-            self.check_early(id, call, patience)?;
+            self.resize(&node, &mut *blocking.lock(&node)?, size, call)?;
+            self.check_early(id, call, blocking)?;
         }
-        Ok(attributes(&node, &*patience.lock(&node)?))
+        Ok(attributes(&node, &*blocking.lock(&node)?))
     }
 
-    fn resize(&self, node: &Node, state: &mut State, size: u64, call: &Call) -> Result<()> {
+    fn resize(
+        &self,
+        node: &VirtualNode,
+        state: &mut NodeState,
+        size: u64,
+        call: &Call,
+    ) -> Result<()> {
         match (&mut state.temporary, &mut state.writing) {
             (Some(buffer), _) => buffer.resize(size),
             (None, Some(writing)) if size == writing.data.len() as u64 => Ok(()),
@@ -232,10 +238,10 @@ impl Virtual {
         offset: u64,
         size: u32,
         call: &Call,
-        patience: Patience,
+        blocking: Blocking,
     ) -> Result<Vec<u8>> {
         let node = self.node(id)?;
-        let state = &mut *patience.lock(&node)?;
+        let state = &mut *blocking.lock(&node)?;
         let part = |bytes: &[u8], offset: u64| {
             bytes.iter().skip(offset as usize).take(size as usize).copied().collect()
         };
@@ -254,7 +260,7 @@ impl Virtual {
                     offset,
                 ));
             }
-            Stage::Written | Stage::Checked(_) => self.commit(writing, call, patience)?,
+            Stage::Written | Stage::Checked(_) => self.commit(writing, call, blocking)?,
             Stage::Applied => {}
         }
         let start = writing.receipt_start.map_or(offset, |start| start.min(offset));
@@ -262,17 +268,17 @@ impl Virtual {
         Ok(part(&writing.receipt, offset - start))
     }
 
-    pub fn flush(&self, id: u64, call: &Call, patience: Patience) -> Result<()> {
+    pub fn flush(&self, id: u64, call: &Call, blocking: Blocking) -> Result<()> {
         let node = self.node(id)?;
-        let mut state = patience.lock(&node)?;
+        let mut state = blocking.lock(&node)?;
         let Some(writing) = &mut state.writing else { return Ok(()) };
         match writing.closing.at_flush(call.pid, &writing.handle) {
-            Verdict::Nothing => Ok(()),
-            Verdict::Repeat(errno) => Err(errno),
-            Verdict::Discard => Err(writing.discard(Errno::INTR)),
-            Verdict::Commit => self.commit(writing, call, patience),
-            Verdict::Check => {
-                patience.require()?;
+            FlushAction::Nothing => Ok(()),
+            FlushAction::Repeat(errno) => Err(errno),
+            FlushAction::Discard => Err(writing.discard(Errno::INTR)),
+            FlushAction::Commit => self.commit(writing, call, blocking),
+            FlushAction::Check => {
+                blocking.require()?;
                 let outcome = writing.draft.check(&writing.data, call);
                 writing.closing.stage = Stage::Checked(outcome.err());
                 outcome
@@ -280,9 +286,9 @@ impl Virtual {
         }
     }
 
-    pub fn release_writer(&self, id: u64, call: &Call, patience: Patience) -> Result<()> {
+    pub fn release_writer(&self, id: u64, call: &Call, blocking: Blocking) -> Result<()> {
         let Ok(node) = self.node(id) else { return Ok(()) };
-        let mut state = patience.lock(&node)?;
+        let mut state = blocking.lock(&node)?;
         let Some(writing) = &mut state.writing else { return Ok(()) };
         if writing.opens > 1 {
             writing.opens -= 1;
@@ -291,8 +297,8 @@ impl Virtual {
         // No `flush` was recognized as the last. Applying late beats losing the request, and a
         // refusal still reaches `.@error`.
         if matches!(writing.closing.stage, Stage::Written | Stage::Checked(None)) {
-            patience.require()?;
-            let _ = self.commit(writing, call, patience);
+            blocking.require()?;
+            let _ = self.commit(writing, call, blocking);
         }
         state.writing = None;
         if state.readers == 0 {
@@ -301,8 +307,8 @@ impl Virtual {
         Ok(())
     }
 
-    fn commit(&self, writing: &mut Writing, call: &Call, patience: Patience) -> Result<()> {
-        patience.require()?;
+    fn commit(&self, writing: &mut OpenWrite, call: &Call, blocking: Blocking) -> Result<()> {
+        blocking.require()?;
         // Set first, so that a panic in the commit leaves the request failed.
         writing.closing.stage = Stage::Failed(Errno::IO);
         let applied =

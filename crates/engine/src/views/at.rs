@@ -13,9 +13,9 @@ use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
 
-pub struct At;
+pub struct AtView;
 
-impl View for At {
+impl View for AtView {
     const SPEC: Spec = Spec {
         name: "at",
         subject: Subject::Directory,
@@ -27,8 +27,8 @@ impl View for At {
 
     type Found = Value;
 
-    fn parse(_: &mut Options) -> At {
-        At
+    fn parse(_: &mut Options) -> AtView {
+        AtView
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Value> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::{Value, json};
 
-use super::past::commits::{self, Committed};
+use super::past::commits::{self, CommittedFile};
 use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use lensfs_revisions::{Commit, Id};
@@ -13,9 +13,9 @@ use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::redact::Redactor;
 
-pub struct Blame;
+pub struct BlameView;
 
-pub struct Found {
+pub struct Blamed {
     /// Lines from 0. Those with no commit are not committed yet.
     runs: Vec<(Range<usize>, Option<Id>)>,
     /// In the order of their first runs.
@@ -23,7 +23,7 @@ pub struct Found {
     redactor: Redactor,
 }
 
-impl View for Blame {
+impl View for BlameView {
     const SPEC: Spec = Spec {
         name: "blame",
         subject: Subject::File,
@@ -33,18 +33,18 @@ impl View for Blame {
         help: "",
     };
 
-    type Found = Found;
+    type Found = Blamed;
 
-    fn parse(_: &mut Options) -> Blame {
-        Blame
+    fn parse(_: &mut Options) -> BlameView {
+        BlameView
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Found> {
+    fn find(&self, context: &Context<'_>) -> Result<Blamed> {
         let (file, (head, path)) = (ViewedFile::peek(context)?, commits::revision_of(context)?);
         let (lines, repo) = (commits::lines_named(&file, context)?.0, head.repo.clone());
         let mut ids: Vec<Option<Id>> = vec![None; lines.len()];
         for revision in commits::with_merged(head, context) {
-            let Some(committed) = Committed::find(revision?, &path, context)? else { continue };
+            let Some(committed) = CommittedFile::find(revision?, &path, context)? else { continue };
             let old_lines = committed.old_lines(&file, &lines, context)?.into_iter();
             let open: Vec<(&mut Option<Id>, usize)> = ids
                 .iter_mut()
@@ -66,14 +66,14 @@ impl View for Blame {
         let mut seen = FxHashSet::default();
         let ids: Vec<Id> =
             runs.iter().filter_map(|run| run.1).filter(|id| seen.insert(*id)).collect();
-        Ok(Found {
+        Ok(Blamed {
             runs,
             commits: repo.commits(&ids, context.budget)?,
             redactor: context.state.redactor,
         })
     }
 
-    fn text(&self, found: &Found) -> Result<Output> {
+    fn text(&self, found: &Blamed) -> Result<Output> {
         let mut commits: FxHashMap<Id, (&Commit, bool)> =
             found.commits.iter().map(|commit| (commit.id, (commit, false))).collect();
         let row = |(lines, id): &(Range<usize>, Option<Id>)| {
@@ -92,7 +92,7 @@ impl View for Blame {
         Ok(found.runs.iter().map(row).collect::<String>().into())
     }
 
-    fn json(&self, found: &Found) -> Value {
+    fn json(&self, found: &Blamed) -> Value {
         let run = |(lines, id): &(Range<usize>, Option<Id>)| json!({ "start": lines.start + 1, "end": lines.end, "id": id.map(|id| id.to_string()) });
         json!({
             "runs": found.runs.iter().map(run).collect::<Value>(),

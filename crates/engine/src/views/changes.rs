@@ -19,7 +19,7 @@ use lensfs_workspace::source::{Globs, Listing, Scope};
 const BUDGET: usize = 4000;
 const BUDGET_WITH_DIFF: usize = 20_000;
 
-pub struct Changes {
+pub struct ChangesView {
     with_diff: bool,
     context: usize,
     all: bool,
@@ -29,7 +29,7 @@ pub struct Changes {
     tokens: Option<usize>,
 }
 
-impl View for Changes {
+impl View for ChangesView {
     const SPEC: Spec = Spec {
         name: "changes",
         subject: Subject::Directory,
@@ -41,9 +41,9 @@ impl View for Changes {
 
     type Found = ChangedFiles;
 
-    fn parse(options: &mut Options) -> Changes {
+    fn parse(options: &mut Options) -> ChangesView {
         options.conflict("brief", &["all"]);
-        Changes {
+        ChangesView {
             is_brief: options.flag("brief"),
             with_diff: options.flag("diff"),
             context: options.number("context").unwrap_or(1),

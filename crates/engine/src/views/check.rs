@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-use super::diagnostics::{CheckOptions, Found};
+use super::diagnostics::{CheckOptions, CheckResults};
 use super::{Context, Output, View};
 use crate::check;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Scope;
 
-pub struct Check(CheckOptions);
+pub struct CheckView(CheckOptions);
 
-impl View for Check {
+impl View for CheckView {
     const SPEC: Spec = Spec {
         name: "check",
         subject: Subject::Directory,
@@ -21,13 +21,13 @@ impl View for Check {
         help: ",new: what you broke",
     };
 
-    type Found = Found;
+    type Found = CheckResults;
 
-    fn parse(options: &mut Options) -> Check {
-        Check(CheckOptions::parse(options))
+    fn parse(options: &mut Options) -> CheckView {
+        CheckView(CheckOptions::parse(options))
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Found> {
+    fn find(&self, context: &Context<'_>) -> Result<CheckResults> {
         let ((point, past), scope) =
             (self.0.past(context)?, Scope { dir: context.path.into(), ..Scope::default() });
         let check = check::Check::new(context.query(&scope), context.state.servers.as_ref());
@@ -36,11 +36,11 @@ impl View for Check {
         Ok(self.0.found(report, Some(point), context))
     }
 
-    fn text(&self, found: &Found) -> Result<Output> {
+    fn text(&self, found: &CheckResults) -> Result<Output> {
         Ok(found.text().into())
     }
 
-    fn json(&self, found: &Found) -> Value {
+    fn json(&self, found: &CheckResults) -> Value {
         found.json()
     }
 }

@@ -7,11 +7,11 @@ use super::{Accepts, Context, Output, View, Writing};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Checkpoint {
+pub struct CheckpointView {
     writing: Writing,
 }
 
-impl View for Checkpoint {
+impl View for CheckpointView {
     const SPEC: Spec = Spec {
         name: "checkpoint",
         subject: Subject::Directory,
@@ -23,8 +23,8 @@ impl View for Checkpoint {
 
     type Found = Vec<(String, u64)>;
 
-    fn parse(options: &mut Options) -> Checkpoint {
-        Checkpoint { writing: Writing::only(Accepts::Checkpoint, options.flag("dry-run")) }
+    fn parse(options: &mut Options) -> CheckpointView {
+        CheckpointView { writing: Writing::only(Accepts::Checkpoint, options.flag("dry-run")) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Vec<(String, u64)>> {

@@ -10,9 +10,9 @@ use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::outline::Symbol;
 
-pub struct Compact;
+pub struct CompactView;
 
-impl View for Compact {
+impl View for CompactView {
     const SPEC: Spec = Spec {
         name: "compact",
         subject: Subject::File,
@@ -24,8 +24,8 @@ impl View for Compact {
 
     type Found = ViewedFile;
 
-    fn parse(_: &mut Options) -> Compact {
-        Compact
+    fn parse(_: &mut Options) -> CompactView {
+        CompactView
     }
 
     fn find(&self, context: &Context<'_>) -> Result<ViewedFile> {

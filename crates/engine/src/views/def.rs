@@ -3,19 +3,19 @@
 use serde_json::Value;
 
 use super::walks::WalkOptions;
-use super::walks::matches::{Matches, capped};
+use super::walks::matches::{MatchingLines, capped};
 use super::{Context, Output, View};
 use lensfs_references::{Spot, declarations_named, is_qualified};
 use lensfs_search::{FileHits, Hit, Shape};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Def {
+pub struct DefView {
     shape: Shape,
     walk: WalkOptions,
 }
 
-impl View for Def {
+impl View for DefView {
     const SPEC: Spec = Spec {
         name: "def",
         subject: Subject::Directory,
@@ -25,16 +25,16 @@ impl View for Def {
         help: "where it is declared",
     };
 
-    type Found = Matches;
+    type Found = MatchingLines;
 
-    fn parse(options: &mut Options) -> Def {
-        Def {
+    fn parse(options: &mut Options) -> DefView {
+        DefView {
             shape: capped(options.cap("limit"), Some(usize::MAX)),
             walk: WalkOptions::parse(options),
         }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Matches> {
+    fn find(&self, context: &Context<'_>) -> Result<MatchingLines> {
         let scope = self.walk.scope(context)?;
         let (query, name) = (context.query(&scope), context.argument_text());
         let mut found = query.definitions(&name, self.shape)?;
@@ -52,14 +52,14 @@ impl View for Def {
             }
             found.cap(self.shape);
         }
-        Ok(Matches::new(found, self.shape, context))
+        Ok(MatchingLines::new(found, self.shape, context))
     }
 
-    fn text(&self, found: &Matches) -> Result<Output> {
+    fn text(&self, found: &MatchingLines) -> Result<Output> {
         Ok(found.text("declaration", "").into())
     }
 
-    fn json(&self, found: &Matches) -> Value {
+    fn json(&self, found: &MatchingLines) -> Value {
         found.json(|_, _| {})
     }
 }

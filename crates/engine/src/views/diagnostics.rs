@@ -28,7 +28,7 @@ pub struct CheckOptions {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct DiagnosticRow {
     path: String,
     line: usize,
     column: usize,
@@ -38,8 +38,8 @@ struct Row {
     code: Option<String>,
 }
 
-pub struct Found {
-    rows: Vec<Row>,
+pub struct CheckResults {
+    rows: Vec<DiagnosticRow>,
     /// Of errors, warnings and the rest.
     counts: [usize; 3],
     unchecked: Vec<(String, String)>,
@@ -74,7 +74,12 @@ impl CheckOptions {
         }
     }
 
-    pub fn found(&self, report: Report, point: Option<String>, context: &Context<'_>) -> Found {
+    pub fn found(
+        &self,
+        report: Report,
+        point: Option<String>,
+        context: &Context<'_>,
+    ) -> CheckResults {
         let mut all: Vec<(&Checked, &Diagnostic)> = report
             .files
             .iter()
@@ -91,7 +96,7 @@ impl CheckOptions {
             let line = document.lines().line_at(offset);
             let before =
                 document.text().get(document.lines().after(line - 1)..offset).unwrap_or_default();
-            Row {
+            DiagnosticRow {
                 path: show_path(&checked.file.path),
                 line,
                 column: lensfs_text::lines::without_ending(before).chars().count() + 1,
@@ -105,7 +110,7 @@ impl CheckOptions {
                 code: diagnostic.code.as_deref().map(one_line),
             }
         };
-        Found {
+        CheckResults {
             rows: all.into_iter().map(row).collect(),
             counts,
             checked: report
@@ -153,14 +158,14 @@ fn one_line(text: &str) -> String {
     show_line(text.split_whitespace().collect::<Vec<_>>().join(" ").as_bytes())
 }
 
-impl Found {
+impl CheckResults {
     fn more(&self) -> usize {
         self.counts.iter().sum::<usize>() - self.rows.len()
     }
 
     pub fn text(&self) -> String {
         let mut text = String::new();
-        for Row { path, line, column, severity, message, .. } in &self.rows {
+        for DiagnosticRow { path, line, column, severity, message, .. } in &self.rows {
             let message = lensfs_syntax::shorten(message, LONGEST_MESSAGE);
             text += &format!("{path}:{line}:{column}: {severity}: {message}\n");
         }

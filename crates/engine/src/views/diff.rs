@@ -7,12 +7,12 @@ use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Diff {
+pub struct DiffView {
     id: Option<u64>,
     force: bool,
 }
 
-impl View for Diff {
+impl View for DiffView {
     const SPEC: Spec = Spec {
         name: "diff",
         subject: Subject::Directory,
@@ -24,8 +24,8 @@ impl View for Diff {
 
     type Found = PastEdit;
 
-    fn parse(options: &mut Options) -> Diff {
-        Diff { id: options.number("id").map(|id| id as u64), force: options.flag("force") }
+    fn parse(options: &mut Options) -> DiffView {
+        DiffView { id: options.number("id").map(|id| id as u64), force: options.flag("force") }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<PastEdit> {

@@ -7,11 +7,11 @@ use super::{Accepts, Context, Output, View, Writing};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Edit {
+pub struct EditView {
     writing: Writing,
 }
 
-impl View for Edit {
+impl View for EditView {
     const SPEC: Spec = Spec {
         name: "edit",
         subject: Subject::Directory,
@@ -23,8 +23,8 @@ impl View for Edit {
 
     type Found = LastReceipt;
 
-    fn parse(options: &mut Options) -> Edit {
-        Edit { writing: Writing::parse(Accepts::Request, options) }
+    fn parse(options: &mut Options) -> EditView {
+        EditView { writing: Writing::parse(Accepts::Request, options) }
     }
 
     fn cost(&self) -> Cost {

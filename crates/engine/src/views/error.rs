@@ -7,9 +7,9 @@ use crate::callers::LastError;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Error;
+pub struct ErrorView;
 
-impl View for Error {
+impl View for ErrorView {
     const SPEC: Spec = Spec {
         name: "error",
         subject: Subject::Directory,
@@ -21,8 +21,8 @@ impl View for Error {
 
     type Found = Option<LastError>;
 
-    fn parse(_: &mut Options) -> Error {
-        Error
+    fn parse(_: &mut Options) -> ErrorView {
+        ErrorView
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Option<LastError>> {

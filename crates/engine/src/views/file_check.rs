@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::diagnostics::{CheckOptions, Found};
+use super::diagnostics::{CheckOptions, CheckResults};
 use super::{Context, Output, View};
 use crate::check::Check;
 use lensfs_lsp::File;
@@ -10,9 +10,9 @@ use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Scope;
 
-pub struct FileCheck(CheckOptions);
+pub struct FileCheckView(CheckOptions);
 
-impl View for FileCheck {
+impl View for FileCheckView {
     const SPEC: Spec = Spec {
         name: "check",
         subject: Subject::File,
@@ -22,16 +22,16 @@ impl View for FileCheck {
         help: "errors",
     };
 
-    type Found = Found;
+    type Found = CheckResults;
 
-    fn parse(options: &mut Options) -> FileCheck {
+    fn parse(options: &mut Options) -> FileCheckView {
         let mut options = CheckOptions::parse(options);
         // For one file, naming a point implies `,new`.
         options.only_new |= options.names_point();
-        FileCheck(options)
+        FileCheckView(options)
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Found> {
+    fn find(&self, context: &Context<'_>) -> Result<CheckResults> {
         let (path, scope) = (context.workspace.resolve(context.path, true)?, Scope::default());
         let file = File {
             document: context.workspace.load(&path, context.budget)?.document,
@@ -45,11 +45,11 @@ impl View for FileCheck {
         Ok(self.0.found(check.files(vec![file], changed.as_deref()), point, context))
     }
 
-    fn text(&self, found: &Found) -> Result<Output> {
+    fn text(&self, found: &CheckResults) -> Result<Output> {
         Ok(found.text().into())
     }
 
-    fn json(&self, found: &Found) -> Value {
+    fn json(&self, found: &CheckResults) -> Value {
         found.json()
     }
 }

@@ -7,11 +7,11 @@ use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct FileDiff {
+pub struct FileDiffView {
     force: bool,
 }
 
-impl View for FileDiff {
+impl View for FileDiffView {
     const SPEC: Spec = Spec {
         name: "diff",
         subject: Subject::File,
@@ -23,8 +23,8 @@ impl View for FileDiff {
 
     type Found = PastEdit;
 
-    fn parse(options: &mut Options) -> FileDiff {
-        FileDiff { force: options.flag("force") }
+    fn parse(options: &mut Options) -> FileDiffView {
+        FileDiffView { force: options.flag("force") }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<PastEdit> {

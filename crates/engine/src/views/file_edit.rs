@@ -7,11 +7,11 @@ use super::{Accepts, Context, Output, View, Writing};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct FileEdit {
+pub struct FileEditView {
     writing: Writing,
 }
 
-impl View for FileEdit {
+impl View for FileEditView {
     const SPEC: Spec = Spec {
         name: "edit",
         subject: Subject::File,
@@ -23,8 +23,8 @@ impl View for FileEdit {
 
     type Found = LastReceipt;
 
-    fn parse(options: &mut Options) -> FileEdit {
-        FileEdit { writing: Writing::parse(Accepts::Request, options) }
+    fn parse(options: &mut Options) -> FileEditView {
+        FileEditView { writing: Writing::parse(Accepts::Request, options) }
     }
 
     fn cost(&self) -> Cost {

@@ -2,20 +2,21 @@
 
 use serde_json::Value;
 
-use super::search::{Search, Searched};
+use super::search::{SearchView, Searched};
 use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Options, Spec, Subject};
 
-pub struct FileSearch(Search);
+pub struct FileSearchView(SearchView);
 
-impl View for FileSearch {
-    const SPEC: Spec = Spec { subject: Subject::File, help: "its matching lines", ..Search::SPEC };
+impl View for FileSearchView {
+    const SPEC: Spec =
+        Spec { subject: Subject::File, help: "its matching lines", ..SearchView::SPEC };
 
     type Found = Searched;
 
-    fn parse(options: &mut Options) -> FileSearch {
-        FileSearch(Search::parse(options))
+    fn parse(options: &mut Options) -> FileSearchView {
+        FileSearchView(SearchView::parse(options))
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Searched> {

@@ -15,11 +15,11 @@ use lensfs_workspace::outline::Symbol;
 /// The lines of context on each side of a line that is in no symbol.
 const AROUND: usize = 5;
 
-pub struct FileShow {
+pub struct FileShowView {
     room: Room,
 }
 
-impl View for FileShow {
+impl View for FileShowView {
     const SPEC: Spec = Spec {
         name: "show",
         subject: Subject::File,
@@ -31,8 +31,8 @@ impl View for FileShow {
 
     type Found = Shown;
 
-    fn parse(options: &mut Options) -> FileShow {
-        FileShow { room: Room::parse(options, BUDGET) }
+    fn parse(options: &mut Options) -> FileShowView {
+        FileShowView { room: Room::parse(options, BUDGET) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Shown> {
@@ -65,7 +65,7 @@ impl View for FileShow {
     }
 }
 
-impl FileShow {
+impl FileShowView {
     fn passages(
         &self,
         file: &ViewedFile,

@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
-use super::past::steps::{StepOptions, Steps};
+use super::past::steps::{StepOptions, StepRows};
 use super::{Context, Output, View};
 use lensfs_history::Paths;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct FileTimeline {
+pub struct FileTimelineView {
     options: StepOptions,
 }
 
-impl View for FileTimeline {
+impl View for FileTimelineView {
     const SPEC: Spec = Spec {
         name: "timeline",
         subject: Subject::File,
@@ -22,21 +22,21 @@ impl View for FileTimeline {
         help: "the steps that touched it",
     };
 
-    type Found = Steps;
+    type Found = StepRows;
 
-    fn parse(options: &mut Options) -> FileTimeline {
-        FileTimeline { options: StepOptions::parse(options) }
+    fn parse(options: &mut Options) -> FileTimelineView {
+        FileTimelineView { options: StepOptions::parse(options) }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Steps> {
+    fn find(&self, context: &Context<'_>) -> Result<StepRows> {
         self.options.find(Paths::File(&context.workspace.resolve(context.path, true)?), context)
     }
 
-    fn text(&self, steps: &Steps) -> Result<Output> {
+    fn text(&self, steps: &StepRows) -> Result<Output> {
         Ok(steps.text().into())
     }
 
-    fn json(&self, steps: &Steps) -> Value {
+    fn json(&self, steps: &StepRows) -> Value {
         steps.json()
     }
 }

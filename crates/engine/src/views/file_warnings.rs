@@ -3,18 +3,18 @@
 use serde_json::{Value, json};
 
 use super::viewed_file::ViewedFile;
-use super::viewed_file::findings::{self, Row, unscanned};
+use super::viewed_file::findings::{self, FindingRow, unscanned};
 use super::{Context, Output, View};
 use lensfs_text::scan::Encoding;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Skip;
 
-pub struct FileWarnings {
+pub struct FileWarningsView {
     secrets: bool,
 }
 
-impl View for FileWarnings {
+impl View for FileWarningsView {
     const SPEC: Spec = Spec {
         name: "warnings",
         subject: Subject::File,
@@ -24,13 +24,13 @@ impl View for FileWarnings {
         help: "hidden Unicode; ,secrets adds keys",
     };
 
-    type Found = Vec<Row>;
+    type Found = Vec<FindingRow>;
 
-    fn parse(options: &mut Options) -> FileWarnings {
-        FileWarnings { secrets: options.flag("secrets") }
+    fn parse(options: &mut Options) -> FileWarningsView {
+        FileWarningsView { secrets: options.flag("secrets") }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Vec<Row>> {
+    fn find(&self, context: &Context<'_>) -> Result<Vec<FindingRow>> {
         let (path, secrets) = (context.path, self.secrets || context.workspace.secrets);
         let skip = match ViewedFile::peek(context) {
             Ok(file) if file.document().encoding == Encoding::Binary => Skip::Binary,
@@ -41,11 +41,11 @@ impl View for FileWarnings {
         Ok(vec![unscanned(path, 1, skip.reason())])
     }
 
-    fn text(&self, rows: &Vec<Row>) -> Result<Output> {
+    fn text(&self, rows: &Vec<FindingRow>) -> Result<Output> {
         Ok(findings::text(rows).into())
     }
 
-    fn json(&self, rows: &Vec<Row>) -> Value {
+    fn json(&self, rows: &Vec<FindingRow>) -> Value {
         json!({ "warnings": rows })
     }
 }

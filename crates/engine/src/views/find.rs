@@ -13,19 +13,19 @@ use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 const FUZZY_LIMIT: usize = 20;
 const GLOB_LIMIT: usize = 500;
 
-pub struct Paths {
+pub struct FoundPaths {
     query: String,
     best: Vec<String>,
     more: usize,
     omissions: Omissions,
 }
 
-pub struct Find {
+pub struct FindView {
     limit: Option<usize>,
     walk: WalkOptions,
 }
 
-impl View for Find {
+impl View for FindView {
     const SPEC: Spec = Spec {
         name: "find",
         subject: Subject::Directory,
@@ -35,17 +35,17 @@ impl View for Find {
         help: "paths, fuzzy or glob",
     };
 
-    type Found = Paths;
+    type Found = FoundPaths;
 
-    fn parse(options: &mut Options) -> Find {
-        Find { limit: options.cap("limit"), walk: WalkOptions::parse(options) }
+    fn parse(options: &mut Options) -> FindView {
+        FindView { limit: options.cap("limit"), walk: WalkOptions::parse(options) }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Paths> {
+    fn find(&self, context: &Context<'_>) -> Result<FoundPaths> {
         let (scope, query) = (self.walk.scope(context)?, context.argument_text());
         let listing = find_paths(&context.query(&scope), &query, &context.state.frecency)?;
         let limit = self.limit.unwrap_or(if is_glob(&query) { GLOB_LIMIT } else { FUZZY_LIMIT });
-        Ok(Paths {
+        Ok(FoundPaths {
             query: show_line(query.as_bytes()),
             best: listing.files.iter().take(limit).map(|path| show_path(path)).collect(),
             more: listing.files.len().saturating_sub(limit),
@@ -53,8 +53,8 @@ impl View for Find {
         })
     }
 
-    fn text(&self, found: &Paths) -> Result<Output> {
-        let Paths { query, best, more, omissions } = found;
+    fn text(&self, found: &FoundPaths) -> Result<Output> {
+        let FoundPaths { query, best, more, omissions } = found;
         let cut = (*more > 0).then(|| format!(", cut at limit={} (0 lifts it)", best.len()));
         let notes = cut.unwrap_or_default() + &omissions.clauses(best.is_empty());
         let mut text: String = best.iter().map(|path| format!("{path}\n")).collect();
@@ -64,7 +64,7 @@ impl View for Find {
         Ok(text.into())
     }
 
-    fn json(&self, found: &Paths) -> Value {
+    fn json(&self, found: &FoundPaths) -> Value {
         json!({
             "limited": found.more > 0 || found.omissions.is_cut(),
             "more": found.more,

@@ -9,9 +9,9 @@ use lensfs_text::lines::bom_length;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Full;
+pub struct FullView;
 
-impl View for Full {
+impl View for FullView {
     const SPEC: Spec = Spec {
         name: "full",
         subject: Subject::File,
@@ -23,8 +23,8 @@ impl View for Full {
 
     type Found = ViewedFile;
 
-    fn parse(_: &mut Options) -> Full {
-        Full
+    fn parse(_: &mut Options) -> FullView {
+        FullView
     }
 
     fn find(&self, context: &Context<'_>) -> Result<ViewedFile> {

@@ -19,11 +19,11 @@ pub struct Edits {
     caller: String,
 }
 
-pub struct History {
+pub struct HistoryView {
     limit: usize,
 }
 
-impl View for History {
+impl View for HistoryView {
     const SPEC: Spec = Spec {
         name: "history",
         subject: Subject::Directory,
@@ -35,8 +35,8 @@ impl View for History {
 
     type Found = Edits;
 
-    fn parse(options: &mut Options) -> History {
-        History { limit: options.cap("limit").unwrap_or(LIMIT) }
+    fn parse(options: &mut Options) -> HistoryView {
+        HistoryView { limit: options.cap("limit").unwrap_or(LIMIT) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Edits> {

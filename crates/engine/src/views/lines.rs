@@ -3,18 +3,18 @@
 use rustix::io::Errno;
 use serde_json::Value;
 
-use super::viewed_file::span::{Span, SpanOptions};
+use super::viewed_file::span::{FileSpan, SpanOptions};
 use super::{Context, Output, View, Writing};
 use lensfs_edit::Place;
 use lensfs_workspace::failure::{Failure, Result};
 use lensfs_workspace::line_range::LineRange;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Lines {
+pub struct LinesView {
     options: SpanOptions,
 }
 
-impl View for Lines {
+impl View for LinesView {
     const SPEC: Spec = Spec {
         name: "lines",
         subject: Subject::File,
@@ -24,21 +24,21 @@ impl View for Lines {
         help: "those lines; .@lines,n/A-B numbers them",
     };
 
-    type Found = Span;
+    type Found = FileSpan;
 
-    fn parse(options: &mut Options) -> Lines {
-        Lines { options: SpanOptions::parse(place, options) }
+    fn parse(options: &mut Options) -> LinesView {
+        LinesView { options: SpanOptions::parse(place, options) }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Span> {
+    fn find(&self, context: &Context<'_>) -> Result<FileSpan> {
         self.options.find(context)
     }
 
-    fn text(&self, span: &Span) -> Result<Output> {
+    fn text(&self, span: &FileSpan) -> Result<Output> {
         self.options.text(span)
     }
 
-    fn json(&self, span: &Span) -> Value {
+    fn json(&self, span: &FileSpan) -> Value {
         self.options.json(span)
     }
 

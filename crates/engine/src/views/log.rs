@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::past::commits::{self, Committed};
+use super::past::commits::{self, CommittedFile};
 use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use crate::changes::{Hunks, Style};
@@ -21,19 +21,19 @@ use lensfs_workspace::redact::Redactor;
 
 const LIMIT: usize = 10;
 
-pub struct Log {
+pub struct LogView {
     with_diff: bool,
     limit: usize,
 }
 
-pub struct Found {
+pub struct Logged {
     history: History,
     /// One for each commit, if they were asked for.
     diffs: Vec<String>,
     redactor: Redactor,
 }
 
-impl View for Log {
+impl View for LogView {
     const SPEC: Spec = Spec {
         name: "log",
         subject: Subject::File,
@@ -43,14 +43,14 @@ impl View for Log {
         help: "its commits; ,diff",
     };
 
-    type Found = Found;
+    type Found = Logged;
 
-    fn parse(options: &mut Options) -> Log {
-        Log { with_diff: options.flag("diff"), limit: options.cap("limit").unwrap_or(LIMIT) }
+    fn parse(options: &mut Options) -> LogView {
+        LogView { with_diff: options.flag("diff"), limit: options.cap("limit").unwrap_or(LIMIT) }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Found> {
-        let mut found = Found {
+    fn find(&self, context: &Context<'_>) -> Result<Logged> {
+        let mut found = Logged {
             history: History::default(),
             diffs: Vec::new(),
             redactor: context.state.redactor,
@@ -58,7 +58,7 @@ impl View for Log {
         let (revision, path) = commits::revision_of(context)?;
         let mut committed = None;
         for revision in commits::with_merged(revision, context) {
-            committed = Committed::find(revision?, &path, context)?;
+            committed = CommittedFile::find(revision?, &path, context)?;
             if committed.is_some() {
                 break;
             }
@@ -67,7 +67,7 @@ impl View for Log {
             b"" => None,
             _ => Some(committed_lines(committed.as_ref(), context)?),
         };
-        if let Some(Committed { revision, path }) = committed.filter(|_| lines != Some(0..0)) {
+        if let Some(CommittedFile { revision, path }) = committed.filter(|_| lines != Some(0..0)) {
             found.history =
                 revision.log(&path, lines, self.limit, self.with_diff, context.budget)?;
             let diff = |commit: &Commit| {
@@ -82,7 +82,7 @@ impl View for Log {
         Ok(found)
     }
 
-    fn text(&self, Found { history, diffs, redactor }: &Found) -> Result<Output> {
+    fn text(&self, Logged { history, diffs, redactor }: &Logged) -> Result<Output> {
         let mut text = String::new();
         for (index, commit) in history.commits.iter().enumerate() {
             text += &format!(
@@ -104,7 +104,7 @@ impl View for Log {
         Ok(text.into())
     }
 
-    fn json(&self, Found { history, diffs, redactor }: &Found) -> Value {
+    fn json(&self, Logged { history, diffs, redactor }: &Logged) -> Value {
         let mut rows: Vec<Value> =
             history.commits.iter().map(|it| commits::json(it, *redactor)).collect();
         rows.iter_mut().zip(diffs).for_each(|(row, diff)| row["diff"] = diff.as_str().into());
@@ -119,7 +119,10 @@ impl View for Log {
 
 /// The lines of the committed file that the argument means: the symbol of that name, or else the
 /// lines that the present ones came from. `0..0` if there are none.
-fn committed_lines(committed: Option<&Committed>, context: &Context<'_>) -> Result<Range<usize>> {
+fn committed_lines(
+    committed: Option<&CommittedFile>,
+    context: &Context<'_>,
+) -> Result<Range<usize>> {
     let file = ViewedFile::peek(context)?;
     let (lines, address) = commits::lines_named(&file, context)?;
     let Some(committed) = committed else { return Ok(0..0) };

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::walks::listing::Rows;
+use super::walks::listing::ListingRows;
 use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::ListedTree;
 
-pub struct Ls;
+pub struct LsView;
 
-impl View for Ls {
+impl View for LsView {
     const SPEC: Spec = Spec {
         name: "ls",
         subject: Subject::Directory,
@@ -20,24 +20,24 @@ impl View for Ls {
         help: "names and sizes",
     };
 
-    type Found = Rows;
+    type Found = ListingRows;
 
-    fn parse(_: &mut Options) -> Ls {
-        Ls
+    fn parse(_: &mut Options) -> LsView {
+        LsView
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Rows> {
+    fn find(&self, context: &Context<'_>) -> Result<ListingRows> {
         let source = &*context.workspace.source;
         let mut entries = ListedTree::directly_in(source, context.path)?;
         entries.retain(|entry| !context.namespace().is_shadowed(&entry.path));
-        Ok(Rows::find(source, entries))
+        Ok(ListingRows::find(source, entries))
     }
 
-    fn text(&self, rows: &Rows) -> Result<Output> {
+    fn text(&self, rows: &ListingRows) -> Result<Output> {
         Ok(rows.text().into())
     }
 
-    fn json(&self, rows: &Rows) -> Value {
+    fn json(&self, rows: &ListingRows) -> Value {
         json!({ "entries": rows.json() })
     }
 }

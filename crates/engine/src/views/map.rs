@@ -14,7 +14,7 @@ use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
 const BUDGET: usize = 2000;
 const LAST_LINE_TOKENS: usize = 50;
 
-pub struct Chosen {
+pub struct MapPage {
     files: Vec<(String, Vec<MappedSymbol>)>,
     more_symbols: usize,
     more_files: usize,
@@ -22,12 +22,12 @@ pub struct Chosen {
     omissions: Omissions,
 }
 
-pub struct Map {
+pub struct MapView {
     tokens: usize,
     walk: WalkOptions,
 }
 
-impl View for Map {
+impl View for MapView {
     const SPEC: Spec = Spec {
         name: "outline",
         subject: Subject::Directory,
@@ -37,13 +37,16 @@ impl View for Map {
         help: "map of the main code; ,budget=N",
     };
 
-    type Found = Chosen;
+    type Found = MapPage;
 
-    fn parse(options: &mut Options) -> Map {
-        Map { tokens: options.cap("budget").unwrap_or(BUDGET), walk: WalkOptions::parse(options) }
+    fn parse(options: &mut Options) -> MapView {
+        MapView {
+            tokens: options.cap("budget").unwrap_or(BUDGET),
+            walk: WalkOptions::parse(options),
+        }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Chosen> {
+    fn find(&self, context: &Context<'_>) -> Result<MapPage> {
         let ranked = rank_code(&context.query(&self.walk.scope(context)?));
         let chosen = choose(&ranked.files, self.tokens.saturating_sub(LAST_LINE_TOKENS));
         let files: Vec<(String, Vec<MappedSymbol>)> = (ranked.files.iter().zip(chosen))
@@ -53,7 +56,7 @@ impl View for Map {
         let all_symbols: usize = ranked.files.iter().map(|file| file.symbols.len()).sum();
         let partial =
             ranked.files.iter().filter(|file| file.is_partial).map(|file| file.path.clone());
-        Ok(Chosen {
+        Ok(MapPage {
             more_symbols: all_symbols
                 - files.iter().map(|(_, symbols)| symbols.len()).sum::<usize>(),
             more_files: ranked.files.len() - files.len(),
@@ -64,7 +67,7 @@ impl View for Map {
         })
     }
 
-    fn text(&self, map: &Chosen) -> Result<Output> {
+    fn text(&self, map: &MapPage) -> Result<Output> {
         let mut text = String::new();
         for (path, symbols) in &map.files {
             text += &format!("{path}\n");
@@ -84,7 +87,7 @@ impl View for Map {
         Ok((text + &map.omissions.clauses(false) + "\n").into())
     }
 
-    fn json(&self, map: &Chosen) -> Value {
+    fn json(&self, map: &MapPage) -> Value {
         let symbol = |symbol: &MappedSymbol| {
             let (name, kind) = (encode(&symbol.address), symbol.kind.name());
             json!({ "name": name, "kind": kind, "start": symbol.line })

@@ -13,16 +13,16 @@ use lensfs_text::scan::show_line;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
 use lensfs_workspace::outline::Symbol;
-use rows::Rows;
+use rows::OutlineRows;
 
 const LONGEST_TITLE: usize = 60;
 
-pub struct Outline {
+pub struct OutlineView {
     signatures: bool,
     fields: bool,
 }
 
-impl View for Outline {
+impl View for OutlineView {
     const SPEC: Spec = Spec {
         name: "outline",
         subject: Subject::File,
@@ -34,8 +34,8 @@ impl View for Outline {
 
     type Found = ViewedFile;
 
-    fn parse(options: &mut Options) -> Outline {
-        Outline { signatures: options.flag("sig"), fields: options.flag("fields") }
+    fn parse(options: &mut Options) -> OutlineView {
+        OutlineView { signatures: options.flag("sig"), fields: options.flag("fields") }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<ViewedFile> {
@@ -52,7 +52,7 @@ impl View for Outline {
         let (document, header) = (file.document(), file.header(outline.partial));
         let rows = |label: &dyn Fn(&Symbol) -> String| {
             let (mut rows, listed) =
-                (String::new(), Rows::of(document, outline, self.fields).for_reading());
+                (String::new(), OutlineRows::of(document, outline, self.fields).for_reading());
             for symbol in listed.symbols {
                 let (first, last) = document.lines().lines_of(&symbol.span);
                 let lines =
@@ -91,8 +91,9 @@ impl View for Outline {
             }
             row
         };
-        let listed = file.outline().map(|outline| Rows::of(file.document(), outline, self.fields));
-        let Rows { symbols, more, .. } = listed.unwrap_or_default();
+        let listed =
+            file.outline().map(|outline| OutlineRows::of(file.document(), outline, self.fields));
+        let OutlineRows { symbols, more, .. } = listed.unwrap_or_default();
         let mut keys = json!({
             "partial": file.outline().is_some_and(|outline| outline.partial),
             "warning_count": file.warning_count(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::passages::Room;
 use super::passages::bodies::{BUDGET, Bodies};
 use super::walks::WalkOptions;
-use super::walks::matches::{Matches, capped, json_lines};
+use super::walks::matches::{MatchingLines, capped, json_lines};
 use super::{Context, Output, View};
 use lensfs_search::{FileHits, Pattern, Shape, Syntax, smart_patterns};
 use lensfs_text::scan::{hidden, show_line, show_path};
@@ -18,12 +18,12 @@ use lensfs_workspace::redact::Redactor;
 use lensfs_workspace::source::Scope;
 
 pub struct Searched {
-    matches: Matches,
+    matches: MatchingLines,
     bodies: Option<Bodies>,
     redactor: Redactor,
 }
 
-pub struct Search {
+pub struct SearchView {
     syntax: Syntax,
     smart: bool,
     context: Option<usize>,
@@ -37,7 +37,7 @@ pub struct Search {
     walk: WalkOptions,
 }
 
-impl View for Search {
+impl View for SearchView {
     const SPEC: Spec = Spec {
         name: "search",
         subject: Subject::Directory,
@@ -49,7 +49,7 @@ impl View for Search {
 
     type Found = Searched;
 
-    fn parse(options: &mut Options) -> Search {
+    fn parse(options: &mut Options) -> SearchView {
         options.conflict("count", &["limit"]);
         options.conflict("files", &["count", "context", "scope", "per-file"]);
         options.conflict("count", &["context", "scope", "per-file"]);
@@ -57,7 +57,7 @@ impl View for Search {
         options.conflict("bodies", &["files", "count", "context", "scope"]);
         options.conflict("brief", &["files", "count"]);
         options.requires("budget", "bodies");
-        Search {
+        SearchView {
             syntax: Syntax {
                 regex: options.flag("regex"),
                 any_case: options.flag("i"),
@@ -114,7 +114,7 @@ impl View for Search {
     }
 }
 
-impl Search {
+impl SearchView {
     /// As of one file, for which the cap on each file is no use.
     pub(super) fn find_in_file(&self, context: &Context<'_>) -> Result<Searched> {
         let dir = context.workspace.resolve(context.path, true)?;
@@ -130,7 +130,7 @@ impl Search {
             true => query.grep_best_first(&smart_patterns(text)?, shape),
             false => query.grep(&Pattern::new(text, self.syntax)?, shape),
         };
-        let mut matches = Matches::new(found, shape, context);
+        let mut matches = MatchingLines::new(found, shape, context);
         if self.room.is_brief {
             matches.keep_to_main_code();
         }
@@ -158,7 +158,7 @@ impl Search {
     }
 
     /// Scripts act on a list of files, so it is whole or it is a failure.
-    fn require_whole(&self, matches: &Matches) -> Result<()> {
+    fn require_whole(&self, matches: &MatchingLines) -> Result<()> {
         let cuts = matches.omissions.clauses(false);
         if !cuts.is_empty() {
             fail!(FBIG, "the list would not be whole{cuts}; leave those out with ,glob=!PATH");

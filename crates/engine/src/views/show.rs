@@ -21,12 +21,12 @@ const MOST_NAMESAKES: usize = 100;
 /// it.
 const MOST_OTHER_FILES: usize = 100;
 
-pub struct Show {
+pub struct ShowView {
     room: Room,
     walk: WalkOptions,
 }
 
-impl View for Show {
+impl View for ShowView {
     const SPEC: Spec = Spec {
         name: "show",
         subject: Subject::Directory,
@@ -38,8 +38,8 @@ impl View for Show {
 
     type Found = Shown;
 
-    fn parse(options: &mut Options) -> Show {
-        Show { room: Room::parse(options, BUDGET), walk: WalkOptions::parse(options) }
+    fn parse(options: &mut Options) -> ShowView {
+        ShowView { room: Room::parse(options, BUDGET), walk: WalkOptions::parse(options) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Shown> {
@@ -96,7 +96,7 @@ impl View for Show {
     }
 }
 
-impl Show {
+impl ShowView {
     /// The file is read again, so that its symbols and its text are of one version.
     fn passages(
         &self,

@@ -11,9 +11,9 @@ use lensfs_workspace::limits::*;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Scope;
 
-pub struct Status;
+pub struct StatusView;
 
-impl View for Status {
+impl View for StatusView {
     const SPEC: Spec = Spec {
         name: "status",
         subject: Subject::Directory,
@@ -25,8 +25,8 @@ impl View for Status {
 
     type Found = Value;
 
-    fn parse(_: &mut Options) -> Status {
-        Status
+    fn parse(_: &mut Options) -> StatusView {
+        StatusView
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Value> {

@@ -3,17 +3,17 @@
 use serde_json::Value;
 
 use super::viewed_file::ViewedFile;
-use super::viewed_file::span::{Span, SpanOptions};
+use super::viewed_file::span::{FileSpan, SpanOptions};
 use super::{Context, Output, View, Writing};
 use lensfs_edit::Place;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
 
-pub struct Symbol {
+pub struct SymbolView {
     options: SpanOptions,
 }
 
-impl View for Symbol {
+impl View for SymbolView {
     const SPEC: Spec = Spec {
         name: "symbol",
         subject: Subject::File,
@@ -23,21 +23,21 @@ impl View for Symbol {
         help: "one declaration: parse, Parser.parse, parse@2, or a line number",
     };
 
-    type Found = Span;
+    type Found = FileSpan;
 
-    fn parse(options: &mut Options) -> Symbol {
-        Symbol { options: SpanOptions::parse(place, options) }
+    fn parse(options: &mut Options) -> SymbolView {
+        SymbolView { options: SpanOptions::parse(place, options) }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Span> {
+    fn find(&self, context: &Context<'_>) -> Result<FileSpan> {
         self.options.find(context)
     }
 
-    fn text(&self, span: &Span) -> Result<Output> {
+    fn text(&self, span: &FileSpan) -> Result<Output> {
         self.options.text(span)
     }
 
-    fn json(&self, span: &Span) -> Value {
+    fn json(&self, span: &FileSpan) -> Value {
         self.options.json(span)
     }
 

@@ -4,19 +4,19 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::past::steps::{StepOptions, Steps};
+use super::past::steps::{StepOptions, StepRows};
 use super::{Context, Output, View};
 use lensfs_history::Paths;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Globs;
 
-pub struct Timeline {
+pub struct TimelineView {
     options: StepOptions,
     globs: Vec<String>,
 }
 
-impl View for Timeline {
+impl View for TimelineView {
     const SPEC: Spec = Spec {
         name: "timeline",
         subject: Subject::Directory,
@@ -26,24 +26,24 @@ impl View for Timeline {
         help: "what each edit and command changed; ,since=POINT",
     };
 
-    type Found = Steps;
+    type Found = StepRows;
 
-    fn parse(options: &mut Options) -> Timeline {
-        Timeline { options: StepOptions::parse(options), globs: options.texts("glob") }
+    fn parse(options: &mut Options) -> TimelineView {
+        TimelineView { options: StepOptions::parse(options), globs: options.texts("glob") }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Steps> {
+    fn find(&self, context: &Context<'_>) -> Result<StepRows> {
         let globs = Globs::new(self.globs.iter().map(String::as_str))?;
         let fits = |path: &Path| path.starts_with(context.path) && globs.admit(path, false);
         let is_all = context.path.as_os_str().is_empty() && globs.is_empty();
         self.options.find(if is_all { Paths::Any } else { Paths::Fitting(&fits) }, context)
     }
 
-    fn text(&self, steps: &Steps) -> Result<Output> {
+    fn text(&self, steps: &StepRows) -> Result<Output> {
         Ok(steps.text().into())
     }
 
-    fn json(&self, steps: &Steps) -> Value {
+    fn json(&self, steps: &StepRows) -> Value {
         steps.json()
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::walks::WalkOptions;
-use super::walks::listing::Rows;
+use super::walks::listing::ListingRows;
 use super::walks::skipped::Omissions;
 use super::{Context, Output, View};
 use lensfs_workspace::failure::Result;
@@ -13,19 +13,19 @@ use lensfs_workspace::source::{Listed, ListedTree};
 const LIMIT: usize = 500;
 
 pub struct Entries {
-    rows: Rows,
+    rows: ListingRows,
     left_out: usize,
     is_cut_at_depth: bool,
     omissions: Omissions,
 }
 
-pub struct Tree {
+pub struct TreeView {
     levels: usize,
     limit: usize,
     walk: WalkOptions,
 }
 
-impl View for Tree {
+impl View for TreeView {
     const SPEC: Spec = Spec {
         name: "tree",
         subject: Subject::Directory,
@@ -37,8 +37,8 @@ impl View for Tree {
 
     type Found = Entries;
 
-    fn parse(options: &mut Options) -> Tree {
-        Tree {
+    fn parse(options: &mut Options) -> TreeView {
+        TreeView {
             levels: options.cap("depth").unwrap_or(usize::MAX),
             limit: options.cap("limit").unwrap_or(LIMIT),
             walk: WalkOptions::parse(options),
@@ -55,7 +55,7 @@ impl View for Tree {
             is_cut_at_depth: found
                 .iter()
                 .any(|entry| entry.kind.is_dir() && entry.depth + 1 == self.levels),
-            rows: Rows::find(source, found),
+            rows: ListingRows::find(source, found),
             omissions: Omissions::new(skipped, context.budget),
         })
     }

@@ -12,18 +12,18 @@ use lensfs_workspace::source::Scope;
 
 const LIMIT: usize = 40;
 
-pub struct TypeOf {
+pub struct TypeOfView {
     /// In lines.
     limit: usize,
 }
 
-pub struct Found {
+pub struct Typed {
     lines: Vec<String>,
     more: usize,
     declared: Vec<Declared>,
 }
 
-impl View for TypeOf {
+impl View for TypeOfView {
     const SPEC: Spec = Spec {
         name: "type",
         subject: Subject::File,
@@ -33,17 +33,17 @@ impl View for TypeOf {
         help: "with --lsp",
     };
 
-    type Found = Found;
+    type Found = Typed;
 
-    fn parse(options: &mut Options) -> TypeOf {
-        TypeOf { limit: options.cap("limit").unwrap_or(LIMIT) }
+    fn parse(options: &mut Options) -> TypeOfView {
+        TypeOfView { limit: options.cap("limit").unwrap_or(LIMIT) }
     }
 
     fn check_argument(&self, context: &Context<'_>) -> Result<()> {
         named(context).map(drop)
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Found> {
+    fn find(&self, context: &Context<'_>) -> Result<Typed> {
         let ((file, offset), scope) = (named(context)?, Scope::default());
         let asking = match &context.state.servers {
             None => {
@@ -76,10 +76,10 @@ impl View for TypeOf {
         }
         let more = lines.len().saturating_sub(self.limit);
         lines.truncate(self.limit);
-        Ok(Found { lines, more, declared })
+        Ok(Typed { lines, more, declared })
     }
 
-    fn text(&self, found: &Found) -> Result<Output> {
+    fn text(&self, found: &Typed) -> Result<Output> {
         let more = (found.more > 0)
             .then(|| format!("… and {}, which ,limit=0 shows", counted(found.more, "line")));
         let declared = found
@@ -90,7 +90,7 @@ impl View for TypeOf {
         Ok(lines.map(|line| line + "\n").collect::<String>().into())
     }
 
-    fn json(&self, found: &Found) -> Value {
+    fn json(&self, found: &Typed) -> Value {
         let declared =
             found.declared.iter().map(|it| json!({ "path": show_path(&it.path), "line": it.line }));
         json!({ "text": found.lines.join("\n"), "more": found.more, "declared": declared.collect::<Value>() })

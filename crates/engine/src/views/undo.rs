@@ -7,11 +7,11 @@ use super::{Accepts, Context, Output, View, Writing};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
-pub struct Undo {
+pub struct UndoView {
     writing: Writing,
 }
 
-impl View for Undo {
+impl View for UndoView {
     const SPEC: Spec = Spec {
         name: "undo",
         subject: Subject::Directory,
@@ -23,9 +23,11 @@ impl View for Undo {
 
     type Found = LastReceipt;
 
-    fn parse(options: &mut Options) -> Undo {
+    fn parse(options: &mut Options) -> UndoView {
         let (globs, only_caller) = (options.texts("glob"), options.text("caller"));
-        Undo { writing: Writing { globs, only_caller, ..Writing::parse(Accepts::Undo, options) } }
+        UndoView {
+            writing: Writing { globs, only_caller, ..Writing::parse(Accepts::Undo, options) },
+        }
     }
 
     fn cost(&self) -> Cost {

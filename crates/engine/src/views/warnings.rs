@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lensfs_syntax::Language;
 use serde_json::{Value, json};
 
-use super::viewed_file::findings::{self, Row, unscanned};
+use super::viewed_file::findings::{self, FindingRow, unscanned};
 use super::walks::WalkOptions;
 use super::{Context, Output, View};
 use lensfs_text::scan::Encoding;
@@ -19,12 +19,12 @@ use lensfs_workspace::source::{Ignoring, Workspace};
 /// About what a finding takes, as a row and printed.
 const ROW_BYTES: usize = 512;
 
-pub struct Warnings {
+pub struct WarningsView {
     secrets: bool,
     walk: WalkOptions,
 }
 
-impl View for Warnings {
+impl View for WarningsView {
     const SPEC: Spec = Spec {
         name: "warnings",
         subject: Subject::Directory,
@@ -34,13 +34,13 @@ impl View for Warnings {
         help: "hidden Unicode in any file",
     };
 
-    type Found = Vec<Row>;
+    type Found = Vec<FindingRow>;
 
-    fn parse(options: &mut Options) -> Warnings {
-        Warnings { secrets: options.flag("secrets"), walk: WalkOptions::parse(options) }
+    fn parse(options: &mut Options) -> WarningsView {
+        WarningsView { secrets: options.flag("secrets"), walk: WalkOptions::parse(options) }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Vec<Row>> {
+    fn find(&self, context: &Context<'_>) -> Result<Vec<FindingRow>> {
         let mut scope = self.walk.scope(context)?;
         if self.secrets && scope.ignoring == Ignoring::Everything {
             scope.ignoring = Ignoring::OnlyRebuildable;
@@ -52,7 +52,7 @@ impl View for Warnings {
             budget.charge(rows.len() * ROW_BYTES);
             Some(rows)
         };
-        let mut found: Vec<Row> =
+        let mut found: Vec<FindingRow> =
             find_in_order(&listing.files, budget, || false, scan).into_iter().flatten().collect();
         let cuts = listing.skipped.iter().filter(|(_, skip)| skip.is_cut());
         found.extend(cuts.map(|(path, skip)| unscanned(path, 1, skip.reason())));
@@ -64,17 +64,22 @@ impl View for Warnings {
         Ok(found)
     }
 
-    fn text(&self, rows: &Vec<Row>) -> Result<Output> {
+    fn text(&self, rows: &Vec<FindingRow>) -> Result<Output> {
         Ok(findings::text(rows).into())
     }
 
-    fn json(&self, rows: &Vec<Row>) -> Value {
+    fn json(&self, rows: &Vec<FindingRow>) -> Value {
         json!({ "warnings": rows })
     }
 }
 
-impl Warnings {
-    fn scan(&self, workspace: &Workspace, path: &Path, budget: &Budget<'_>) -> Option<Vec<Row>> {
+impl WarningsView {
+    fn scan(
+        &self,
+        workspace: &Workspace,
+        path: &Path,
+        budget: &Budget<'_>,
+    ) -> Option<Vec<FindingRow>> {
         match workspace.load_uncached(path, budget) {
             // An image has no text to hide anything in, but a script with a NUL in it has.
             Ok(file) if file.document.encoding == Encoding::Binary => {

@@ -19,11 +19,11 @@ pub struct Index {
     /// By path and stage. In a sparse index, a path that ends in `/` stands for all below it.
     entries: Vec<Entry>,
     /// `None` if there is no file.
-    format: Option<Format>,
+    format: Option<IndexFormat>,
 }
 
 #[derive(Clone, Copy)]
-struct Format {
+struct IndexFormat {
     version: u32,
     hash_bytes: usize,
     is_sparse: bool,
@@ -49,7 +49,7 @@ impl Index {
         let file = File::parse(bytes, hash_bytes)
             .filter(|file| file.adds_up && file.is_understood() && is_intact(bytes))?;
         let is_sparse = file.extension(b"sdir").is_some();
-        let format = Some(Format { version: file.version, hash_bytes, is_sparse });
+        let format = Some(IndexFormat { version: file.version, hash_bytes, is_sparse });
         let entries =
             file.with_shared(|name| dir.read(Path::new(name)).ok()?.filter(|it| is_intact(it)))?;
         let is_valid = entries.is_sorted_by(|one, other| one.key() < other.key())

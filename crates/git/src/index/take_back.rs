@@ -6,11 +6,11 @@ use bstr::{BString, ByteSlice};
 
 use super::entry::{Entry, Stat};
 use super::write::index_file;
-use super::{Format, Index};
+use super::{Index, IndexFormat};
 use crate::bytes::SHA1_BYTES;
 
 /// For when none of the three indexes has a file.
-const PLAIN: Format = Format { version: 2, hash_bytes: SHA1_BYTES, is_sparse: false };
+const PLAIN: IndexFormat = IndexFormat { version: 2, hash_bytes: SHA1_BYTES, is_sparse: false };
 
 impl Index {
     /// `self` without the change from `before` to `after`, as the bytes of an index file.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
 
-use super::value::{Kind, Peeled};
-use super::{Key, Updates, Value, Values, Writes};
+use super::value::{Peeled, RefContent};
+use super::{Key, RefValues, Updates, Value, Writes};
 use crate::bytes::{hex, id_from_hex};
 use crate::{GitDir, Unreadable};
 
@@ -16,13 +16,13 @@ const PACKED_REFS: &str = "packed-refs";
 /// Git cannot open a longer path.
 const MOST_NAME_BYTES: usize = 4096;
 
-pub struct Files {
+pub struct FilesBackend {
     loose: BTreeSet<BString>,
     packed: Vec<u8>,
 }
 
-impl Files {
-    pub fn read(dir: &dyn GitDir, values: &mut Values) -> Result<Files, Unreadable> {
+impl FilesBackend {
+    pub fn read(dir: &dyn GitDir, values: &mut RefValues) -> Result<FilesBackend, Unreadable> {
         let packed = dir.read(Path::new(PACKED_REFS))?.unwrap_or_default();
         parse_packed(&packed, values).ok_or(Unreadable)?;
         let mut loose = BTreeSet::new();
@@ -41,7 +41,7 @@ impl Files {
                 loose.insert(name.into());
             }
         }
-        Ok(Files { loose, packed })
+        Ok(FilesBackend { loose, packed })
     }
 
     /// `packed-refs` comes first, so that removing a loose file never uncovers an older value.
@@ -57,10 +57,10 @@ impl Files {
                     deleted.insert(name.as_bytes());
                     continue;
                 }
-                Some(Kind::Direct { id, .. }) => format!("{}\n", hex(id)).into_bytes(),
-                Some(Kind::Symbolic(target)) => [b"ref: ", target.as_bytes(), b"\n"].concat(),
-                Some(Kind::Garbage(bytes)) => bytes.to_vec(),
-                Some(Kind::Log { .. }) => return Err(name.clone()),
+                Some(RefContent::Direct { id, .. }) => format!("{}\n", hex(id)).into_bytes(),
+                Some(RefContent::Symbolic(target)) => [b"ref: ", target.as_bytes(), b"\n"].concat(),
+                Some(RefContent::Garbage(bytes)) => bytes.to_vec(),
+                Some(RefContent::Log { .. }) => return Err(name.clone()),
             };
             written.push((path_of(name), Some(bytes)));
         }
@@ -86,7 +86,7 @@ impl Files {
     }
 }
 
-fn parse_packed(packed: &[u8], values: &mut Values) -> Option<()> {
+fn parse_packed(packed: &[u8], values: &mut RefValues) -> Option<()> {
     let mut lines = packed.split_inclusive(|byte| *byte == b'\n').peekable();
     lines.next_if(|line| line.starts_with(b"#"));
     while let Some(line) = lines.next() {
@@ -98,8 +98,10 @@ fn parse_packed(packed: &[u8], values: &mut Values) -> Option<()> {
             None => None,
         };
         if name.starts_with(b"refs/") && can_be_loose(name) {
-            values
-                .insert(Key::Ref(name.into()), Value(Kind::Direct { id, peeled: Peeled(peeled) }));
+            values.insert(
+                Key::Ref(name.into()),
+                Value(RefContent::Direct { id, peeled: Peeled(peeled) }),
+            );
         }
     }
     Some(())
@@ -115,11 +117,11 @@ fn parse_loose(bytes: Vec<u8>) -> Value {
     // Git ignores what follows an id and white space.
     let first_word = bytes.split(u8::is_ascii_whitespace).next();
     Value(if let Some(target) = bytes.strip_prefix(b"ref:") {
-        Kind::Symbolic(target.trim_ascii().into())
+        RefContent::Symbolic(target.trim_ascii().into())
     } else if let Some(id) = first_word.and_then(id_from_hex) {
-        Kind::Direct { id, peeled: Peeled::default() }
+        RefContent::Direct { id, peeled: Peeled::default() }
     } else {
-        Kind::Garbage(bytes.into())
+        RefContent::Garbage(bytes.into())
     })
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bstr::{BStr, BString, ByteSlice};
 
 use crate::{GitDir, Unreadable};
-use files::Files;
+use files::FilesBackend;
 use reftable::{Stack, TABLES_LIST};
 pub use value::Value;
 
@@ -38,16 +38,16 @@ pub struct RefChange {
 /// With the files backend, `HEAD` and all under `refs/`. With reftable, all refs, pseudo-refs and
 /// reflog entries of the stack.
 pub struct Refs {
-    values: Values,
+    values: RefValues,
     backend: Backend,
 }
 
 enum Backend {
-    Files(Files),
+    Files(FilesBackend),
     Reftable(Stack),
 }
 
-type Values = BTreeMap<Key, Value>;
+type RefValues = BTreeMap<Key, Value>;
 /// Sorted by key. `None` deletes.
 type Updates<'a> = [(&'a Key, Option<&'a Value>)];
 /// `None` removes the file.
@@ -55,10 +55,10 @@ type Writes = Vec<(PathBuf, Option<Vec<u8>>)>;
 
 impl Refs {
     pub fn read(dir: &dyn GitDir) -> Result<Refs, Unreadable> {
-        let mut values = Values::new();
+        let mut values = RefValues::new();
         let backend = match dir.read(Path::new(TABLES_LIST))? {
             Some(list) => Backend::Reftable(Stack::read(dir, &list, &mut values)?),
-            None => Backend::Files(Files::read(dir, &mut values)?),
+            None => Backend::Files(FilesBackend::read(dir, &mut values)?),
         };
         Ok(Refs { values, backend })
     }

@@ -8,10 +8,10 @@ use crate::bytes::{hex, is_zero};
 
 /// Equal by meaning: loose or packed, with or without a peeled id, whatever its update index.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Value(pub(super) Kind);
+pub struct Value(pub(super) RefContent);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum RefContent {
     Direct {
         id: Vec<u8>,
         peeled: Peeled,
@@ -42,7 +42,9 @@ impl Value {
     /// The hex id that a direct ref names, or the new id of a log entry. Zeros name no object.
     pub fn object(&self) -> Option<String> {
         match &self.0 {
-            Kind::Direct { id, .. } | Kind::Log { new: id, .. } if !is_zero(id) => Some(hex(id)),
+            RefContent::Direct { id, .. } | RefContent::Log { new: id, .. } if !is_zero(id) => {
+                Some(hex(id))
+            }
             _ => None,
         }
     }
@@ -51,9 +53,11 @@ impl Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
-            Kind::Direct { id, .. } | Kind::Log { new: id, .. } => f.write_str(&hex(id)),
-            Kind::Symbolic(target) => write!(f, "ref: {target}"),
-            Kind::Garbage(bytes) => write!(f, "{:?}", bytes[..bytes.len().min(80)].as_bstr()),
+            RefContent::Direct { id, .. } | RefContent::Log { new: id, .. } => {
+                f.write_str(&hex(id))
+            }
+            RefContent::Symbolic(target) => write!(f, "ref: {target}"),
+            RefContent::Garbage(bytes) => write!(f, "{:?}", bytes[..bytes.len().min(80)].as_bstr()),
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use lensfs_tree::{Stamp, Tree};
 use parking_lot::Mutex;
 
-use super::file::{IndexedFile, NAME, WIDEST_ROW, Writer};
+use super::file::{IndexWriter, IndexedFile, NAME, WIDEST_ROW};
 use super::grams::{LARGEST_LOG, signature};
 use lensfs_history::PrivateDir;
 use lensfs_text::scan::Encoding;
@@ -35,7 +35,7 @@ pub fn build(
     dir: &PrivateDir,
     done: &AtomicUsize,
 ) -> io::Result<()> {
-    let writer = Mutex::new(Writer::new(dir.create(UNFINISHED)?));
+    let writer = Mutex::new(IndexWriter::new(dir.create(UNFINISHED)?));
     let waiting: Vec<Mutex<Waiting<'_>>> = (0..=LARGEST_LOG).map(|_| Mutex::default()).collect();
     let flush = |log: u32, group: Waiting<'_>| {
         let rows = transpose(log, &group);

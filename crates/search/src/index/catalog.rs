@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, OFlags, Stat};
 
 use super::Prefilter;
-use super::file::Index;
+use super::file::GramIndex;
 use super::indexer::Watches;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::source::{
@@ -30,26 +30,26 @@ pub type Stamps = (Vec<(Arc<Path>, Stamp)>, Vec<(Arc<Path>, Skip)>);
 pub struct Catalog {
     tree: Arc<Tree>,
     watches: Option<Arc<Watches>>,
-    files: BTreeMap<Arc<Path>, File>,
+    files: BTreeMap<Arc<Path>, CatalogFile>,
     /// Binary files are here as well as in `files`.
     skipped: BTreeMap<Arc<Path>, Skip>,
-    dirs: BTreeMap<Arc<Path>, Directory>,
+    dirs: BTreeMap<Arc<Path>, CatalogDir>,
     by_watch: FxHashMap<WatchId, Arc<Path>>,
     /// Git's own files are not watched, so these are checked at each update.
     repositories: BTreeMap<Arc<Path>, Arc<Repository>>,
     /// The files with no slot, which every search reads.
     unindexed: BTreeSet<Arc<Path>>,
-    index: Option<Index>,
+    index: Option<GramIndex>,
     /// The file in each of the index's slots, while it is unchanged.
     slots: Vec<Option<Arc<Path>>>,
     /// Changed inodes that have other hard links, whose paths get no event.
     changed_links: Vec<u64>,
     /// Some directory has no watch, so this cannot be kept current.
-    pub is_blind: bool,
+    pub lacks_watches: bool,
 }
 
 #[derive(Clone, Copy)]
-struct File {
+struct CatalogFile {
     stamp: Stamp,
     slot: Option<u32>,
     is_binary: bool,
@@ -57,7 +57,7 @@ struct File {
     is_hidden: bool,
 }
 
-struct Directory {
+struct CatalogDir {
     watch: Option<WatchId>,
     /// `None` for an ignored directory, which is watched only for changes that would include it.
     rules: Option<Rules>,
@@ -91,7 +91,7 @@ impl Catalog {
             index: None,
             slots: Vec::new(),
             changed_links: Vec::new(),
-            is_blind: false,
+            lacks_watches: false,
         };
         catalog.rescan(Path::new(""));
         catalog.changed_links.clear();
@@ -168,7 +168,7 @@ impl Catalog {
 
     /// Forgets all at and below `path`, and looks again. A file with the same stamp keeps its slot.
     pub fn rescan(&mut self, path: &Path) {
-        let before: FxHashMap<Arc<Path>, File> =
+        let before: FxHashMap<Arc<Path>, CatalogFile> =
             take_below(&mut self.files, path).into_iter().collect();
         for (path, file) in &before {
             match file.slot {
@@ -202,7 +202,7 @@ impl Catalog {
         }
     }
 
-    pub fn install(&mut self, index: Index) {
+    pub fn install(&mut self, index: GramIndex) {
         self.skipped.retain(|_, skip| *skip != Skip::Binary);
         self.slots.clear();
         let mut by_path: FxHashMap<&Path, (Stamp, u32, bool)> = FxHashMap::default();
@@ -216,7 +216,7 @@ impl Catalog {
                 by_path.get(&*path).filter(|(stamp, ..)| *stamp == file.stamp && !file.is_hidden);
             self.add(
                 path,
-                File {
+                CatalogFile {
                     slot: known.map(|known| known.1),
                     is_binary: known.is_some_and(|known| known.2),
                     ..file
@@ -227,7 +227,7 @@ impl Catalog {
         self.index = Some(index);
     }
 
-    fn add(&mut self, path: Arc<Path>, file: File) {
+    fn add(&mut self, path: Arc<Path>, file: CatalogFile) {
         match file.slot {
             Some(slot) => self.slots[slot as usize] = Some(path.clone()),
             None => drop(self.unindexed.insert(path.clone())),
@@ -268,7 +268,7 @@ impl Catalog {
                 files
             }
             slots => {
-                let may_match = |file: &File| {
+                let may_match = |file: &CatalogFile| {
                     slots
                         .as_ref()
                         .zip(file.slot)
@@ -298,7 +298,7 @@ impl Catalog {
     }
 
     pub fn index_bytes(&self) -> Option<usize> {
-        self.index.as_ref().map(Index::bytes)
+        self.index.as_ref().map(GramIndex::bytes)
     }
 
     /// How many files the index does not hold, and their bytes.
@@ -324,7 +324,7 @@ impl Drop for Catalog {
 
 struct Scan<'a> {
     catalog: &'a mut Catalog,
-    before: FxHashMap<Arc<Path>, File>,
+    before: FxHashMap<Arc<Path>, CatalogFile>,
     /// The directory of the last file, since the next is most often in it too.
     parent: Option<(PathBuf, OwnedFd)>,
 }
@@ -339,9 +339,9 @@ impl Visitor for Scan<'_> {
         let Ok(fd) = catalog.tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY) else { return };
         let (dir, watch): (Arc<Path>, _) =
             (dir.into(), catalog.watches.as_ref().and_then(|watches| watches.add(fd.as_fd())));
-        catalog.is_blind |= watch.is_none();
+        catalog.lacks_watches |= watch.is_none();
         catalog.by_watch.extend(watch.map(|watch| (watch, dir.clone())));
-        catalog.dirs.insert(dir, Directory { watch, rules: None });
+        catalog.dirs.insert(dir, CatalogDir { watch, rules: None });
     }
 
     fn entering(&mut self, dir: &Path, rules: &Rules, repository: Option<Arc<Repository>>) {
@@ -359,7 +359,7 @@ impl Visitor for Scan<'_> {
             Seen::Skipped(skip) => Some(skip),
         };
         self.catalog.skipped.extend(skip.map(|skip| (path.into(), skip)));
-        !(self.catalog.is_blind && self.catalog.watches.is_some())
+        !(self.catalog.lacks_watches && self.catalog.watches.is_some())
     }
 }
 
@@ -391,7 +391,7 @@ impl Scan<'_> {
         }
         self.catalog.add(
             path.into(),
-            unchanged.unwrap_or(File { stamp, slot: None, is_binary: false, is_hidden }),
+            unchanged.unwrap_or(CatalogFile { stamp, slot: None, is_binary: false, is_hidden }),
         );
         None
     }

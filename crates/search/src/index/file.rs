@@ -31,28 +31,28 @@ pub struct IndexedFile<'a> {
     pub is_binary: bool,
 }
 
-struct Group {
+struct FilterGroup {
     offset: usize,
     log: u32,
     files: usize,
 }
 
-pub struct Index {
+pub struct GramIndex {
     map: Mmap,
-    groups: Vec<Group>,
+    groups: Vec<FilterGroup>,
     /// Where each file's entry is. A file's place in this list is its slot.
     entries: Vec<usize>,
 }
 
-impl Index {
-    pub fn load(dir: &PrivateDir) -> io::Result<Index> {
+impl GramIndex {
+    pub fn load(dir: &PrivateDir) -> io::Result<GramIndex> {
         let file = File::open(dir.path(NAME))?;
         // SAFETY: the file is lensfs's own, in a private directory, and is only ever replaced by
         // a rename, never changed in place.
         let map = unsafe { MmapOptions::new().populate().map(&file)? };
         let (groups, entries) = read_table(&map)
             .ok_or_else(|| io::Error::other("it is damaged, or from another version"))?;
-        Ok(Index { map, groups, entries })
+        Ok(GramIndex { map, groups, entries })
     }
 
     pub fn bytes(&self) -> usize {
@@ -61,7 +61,7 @@ impl Index {
 
     /// In the order of slots.
     pub fn entries(&self) -> impl Iterator<Item = Option<IndexedFile<'_>>> {
-        self.entries.iter().map(|&at| Reader(&self.map[at..]).entry())
+        self.entries.iter().map(|&at| IndexReader(&self.map[at..]).entry())
     }
 
     /// The slots of the files that may pass the prefilter, in rising order.
@@ -83,7 +83,7 @@ impl Index {
         slots
     }
 
-    fn narrow(&self, group: &Group, prefilter: &Prefilter, files: &mut [u8]) {
+    fn narrow(&self, group: &FilterGroup, prefilter: &Prefilter, files: &mut [u8]) {
         match prefilter {
             Prefilter::None => {}
             Prefilter::All(prefilters) => {
@@ -117,13 +117,13 @@ impl Index {
     }
 }
 
-fn read_table(bytes: &[u8]) -> Option<(Vec<Group>, Vec<usize>)> {
+fn read_table(bytes: &[u8]) -> Option<(Vec<FilterGroup>, Vec<usize>)> {
     let (checked, checksum) = bytes.strip_suffix(MAGIC)?.split_last_chunk::<8>()?;
     let (body, table_start) =
         checked.split_last_chunk::<8>().filter(|_| xxh3_64(checked).to_le_bytes() == *checksum)?;
     let table_start = u64::from_le_bytes(*table_start) as usize;
     let (mut table, mut groups, mut entries, mut offset) =
-        (Reader(body.get(table_start..)?), Vec::new(), Vec::new(), 0);
+        (IndexReader(body.get(table_start..)?), Vec::new(), Vec::new(), 0);
     while !table.0.is_empty() {
         let log = u32::try_from(table.number()?)
             .ok()
@@ -133,15 +133,15 @@ fn read_table(bytes: &[u8]) -> Option<(Vec<Group>, Vec<usize>)> {
             entries.push(body.len() - table.0.len());
             table.entry()?;
         }
-        groups.push(Group { offset, log, files });
+        groups.push(FilterGroup { offset, log, files });
         offset += files.div_ceil(8) << log;
     }
     (offset == table_start).then_some((groups, entries))
 }
 
-struct Reader<'a>(&'a [u8]);
+struct IndexReader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> IndexReader<'a> {
     fn number(&mut self) -> Option<u64> {
         Some(u64::from_le_bytes(self.0.split_off(..8)?.try_into().ok()?))
     }
@@ -160,16 +160,16 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub struct Writer {
+pub struct IndexWriter {
     file: File,
     checksum: Xxh3,
     written: u64,
     table: Vec<u8>,
 }
 
-impl Writer {
-    pub fn new(file: File) -> Writer {
-        Writer { file, checksum: Xxh3::new(), written: 0, table: Vec::new() }
+impl IndexWriter {
+    pub fn new(file: File) -> IndexWriter {
+        IndexWriter { file, checksum: Xxh3::new(), written: 0, table: Vec::new() }
     }
 
     pub fn add_group(

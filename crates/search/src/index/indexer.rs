@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::Prefilter;
 use super::build::build;
 use super::catalog::{Catalog, Stamps};
-use super::file::Index;
+use super::file::GramIndex;
 use lensfs_workspace::parallel::yield_to_others;
 
 use lensfs_history::{PrivateDir, Storage};
@@ -24,7 +24,7 @@ use lensfs_workspace::source::{Listing, Scope};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// How many times in a row indexing may be postponed because the tree keeps changing.
-const MOST_PUT_OFF: usize = 30;
+const MOST_POSTPONED: usize = 30;
 /// With more changed files or bytes than this, reading them at each search is worth a rebuild.
 const STALE_FILES: usize = 200;
 const STALE_BYTES: u64 = 8 << 20;
@@ -52,11 +52,11 @@ impl IndexStatus {
 /// The catalog's watches, and the changes seen through them.
 pub struct Watches {
     watcher: Arc<Watcher>,
-    pending: Mutex<Pending>,
+    pending: Mutex<PendingChanges>,
 }
 
 #[derive(Default)]
-struct Pending {
+struct PendingChanges {
     /// The catalog's own watches. The watcher also reports directories that only the mount watches.
     own: FxHashMap<WatchId, u32>,
     names: FxHashSet<(WatchId, OsString)>,
@@ -82,9 +82,9 @@ impl Watches {
     }
 
     /// Indexing in the middle of a build or a checkout would slow it, and be out of date at once.
-    fn wait_for_calm(&self) {
+    fn wait_until_quiet(&self) {
         self.pending.lock().recent = 0;
-        for _ in 0..MOST_PUT_OFF {
+        for _ in 0..MOST_POSTPONED {
             std::thread::sleep(CHECK_EVERY);
             if std::mem::take(&mut self.pending.lock().recent) < STALE_FILES {
                 return;
@@ -194,7 +194,7 @@ impl Indexer {
         } else {
             catalog.update(names.into_iter())
         }
-        if catalog.is_blind {
+        if catalog.lacks_watches {
             *self.trouble.lock() =
                 Some("a directory cannot be watched, so searches read every file".into());
             return None;
@@ -206,7 +206,7 @@ impl Indexer {
     fn run(&self, parser: &dyn Parser) {
         let mut catalog = Catalog::scan(self.tree.clone(), Some(self.watches.clone()));
         let paths = catalog.paths();
-        let saved = self.storage.cache.as_ref().ok().map(Index::load);
+        let saved = self.storage.cache.as_ref().ok().map(GramIndex::load);
         match saved {
             Some(Ok(index)) => catalog.install(index),
             Some(Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
@@ -233,7 +233,7 @@ impl Indexer {
                 left_out = if has_index { unindexed } else { (0, 0) };
             }
             std::thread::sleep(start.elapsed() * REST_FACTOR);
-            self.watches.wait_for_calm();
+            self.watches.wait_until_quiet();
         }
     }
 
@@ -253,13 +253,13 @@ impl Indexer {
         catalog.unindexed()
     }
 
-    fn build_in(&self, dir: &PrivateDir, paths: &[Arc<Path>]) -> std::io::Result<Index> {
+    fn build_in(&self, dir: &PrivateDir, paths: &[Arc<Path>]) -> std::io::Result<GramIndex> {
         // Another daemon on this source may be building too.
         let lock = dir.create("build.lock")?;
         lock.lock()?;
         self.built.store(0, Relaxed);
         build(&self.tree, paths, dir, &self.built)?;
-        Index::load(dir)
+        GramIndex::load(dir)
     }
 }
 

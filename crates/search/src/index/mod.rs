@@ -16,7 +16,7 @@ pub use indexer::IndexStatus;
 pub use prefilter::Prefilter;
 
 use catalog::{Catalog, Stamps};
-use file::Index;
+use file::GramIndex;
 use indexer::Indexer;
 use lensfs_history::Storage;
 use lensfs_workspace::source::{Ignoring, Listing, Scope};
@@ -71,7 +71,7 @@ impl Finder {
         if *prefilter == Prefilter::None || !scope.dir.as_os_str().is_empty() {
             return None;
         }
-        let index = Index::load(self.storage.cache.as_ref().ok()?).ok()?;
+        let index = GramIndex::load(self.storage.cache.as_ref().ok()?).ok()?;
         let mut catalog = Catalog::scan(self.tree.clone(), None);
         catalog.install(index);
         catalog.candidates(scope, prefilter)

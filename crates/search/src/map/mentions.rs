@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub type Word = u64;
+pub type WordHash = u64;
 
 const KEYWORDS: [&str; 9] =
     ["as", "const", "export", "from", "import", "let", "require", "type", "var"];
@@ -26,32 +26,32 @@ static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct Mentions {
-    pub words: FxHashMap<Word, Mention>,
+    pub words: FxHashMap<WordHash, WordUses>,
     pub imports: Vec<Import>,
 }
 
 #[derive(Default)]
-pub struct Mention {
+pub struct WordUses {
     /// How often it stands alone, and how often after `.`, `->` or `::`.
     pub alone: u32,
     pub qualified: u32,
     /// The first few words that qualify it, such as `a` in `a.name`.
-    pub qualifiers: Vec<Word>,
+    pub qualifiers: Vec<WordHash>,
 }
 
 pub struct Import {
-    pub names: FxHashSet<Word>,
-    pub origin: Origin,
+    pub names: FxHashSet<WordHash>,
+    pub origin: ImportSource,
 }
 
-pub enum Origin {
+pub enum ImportSource {
     /// A file without its extension, or a directory.
     Path(PathBuf),
     /// The parts of a module's name, which need not be a path.
-    Module(FxHashSet<Word>),
+    Module(FxHashSet<WordHash>),
 }
 
-pub fn word(text: &[u8]) -> Word {
+pub fn word(text: &[u8]) -> WordHash {
     xxh3_64(text)
 }
 
@@ -64,7 +64,7 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Each word, and each of its parts: the crate `grep_searcher` may live in `searcher`.
-pub fn module_parts(text: &[u8]) -> impl Iterator<Item = Word> {
+pub fn module_parts(text: &[u8]) -> impl Iterator<Item = WordHash> {
     words(text).flat_map(|whole| whole.split_str("_").chain([whole])).map(word)
 }
 
@@ -96,9 +96,9 @@ impl Mentions {
             let (whole, quoted) = (&found[0], found.get(1).or(found.get(2)));
             let module = quoted.or(found.get(3)).map_or(whole, |module| module.as_bytes());
             let origin = match module.first() {
-                Some(b'.') if quoted.is_some() => Origin::Path(beside(path, module)),
-                Some(b'.') => Origin::Path(beside(path, &dotted_as_path(module))),
-                _ => Origin::Module(module_parts(module).collect()),
+                Some(b'.') if quoted.is_some() => ImportSource::Path(beside(path, module)),
+                Some(b'.') => ImportSource::Path(beside(path, &dotted_as_path(module))),
+                _ => ImportSource::Module(module_parts(module).collect()),
             };
             let names = if module == whole { whole.to_vec() } else { whole.replace(module, "") };
             let names =

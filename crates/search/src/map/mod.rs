@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use lensfs_syntax::{Language, SymbolKind};
 use rustc_hash::FxHashSet;
 
-use self::mentions::{Mentions, Word};
+use self::mentions::{Mentions, WordHash};
 use super::{Query, is_aside};
 use lensfs_workspace::document::Document;
 use lensfs_workspace::outline::{Outline, Symbol, counted};
@@ -45,9 +45,9 @@ pub struct MappedSymbol {
     pub kind: SymbolKind,
     pub address: String,
     pub score: f64,
-    word: Word,
+    word: WordHash,
     /// The name of the type that it is a member of.
-    owner: Option<Word>,
+    owner: Option<WordHash>,
     size: usize,
     is_private: bool,
     is_file_local: bool,

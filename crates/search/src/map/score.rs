@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::MappedFile;
-use super::mentions::{Import, Mention, Origin, Word, module_parts, word};
+use super::mentions::{Import, ImportSource, WordHash, WordUses, module_parts, word};
 
 /// A name with more declarations than this is too ambiguous to count for any of them.
 const MOST_NAMESAKES: usize = 64;
@@ -18,29 +18,29 @@ const MEMBER_WEIGHT: f64 = 0.4;
 const PRIVATE_WEIGHT: f64 = 0.2;
 
 /// A symbol, as the index of its file and its own index in that file.
-type Place = (usize, usize);
+type SymbolIndex = (usize, usize);
 
 struct Reference {
     user: usize,
-    used: Place,
+    used: SymbolIndex,
     strength: f64,
 }
 
 /// What an import or a qualifier may call a file.
 struct Module {
     stem: PathBuf,
-    parts: FxHashSet<Word>,
+    parts: FxHashSet<WordHash>,
     /// Its own name and its directory's.
-    names: Vec<Word>,
+    names: Vec<WordHash>,
 }
 
 struct Graph<'a> {
     files: &'a [MappedFile],
     modules: Vec<Module>,
     by_stem: FxHashMap<PathBuf, usize>,
-    declared: FxHashMap<Word, Vec<Place>>,
+    declared: FxHashMap<WordHash, Vec<SymbolIndex>>,
     /// By the name of their type.
-    members: FxHashMap<Word, Vec<Place>>,
+    members: FxHashMap<WordHash, Vec<SymbolIndex>>,
 }
 
 pub fn score(files: &mut [MappedFile]) {
@@ -92,7 +92,7 @@ impl<'a> Graph<'a> {
 
     fn made_by(&self, user: usize) -> Vec<Reference> {
         let (mentions, mut references) = (&self.files[user].mentions, Vec::new());
-        let mut add = |used: Place, share: f64, count: u32| {
+        let mut add = |used: SymbolIndex, share: f64, count: u32| {
             let weight = share * if used.0 == user { OWN_FILE_WEIGHT } else { 1.0 };
             references.push(Reference { user, used, strength: weight * f64::from(count).ln_1p() });
             for member in self.members_of(used) {
@@ -119,9 +119,9 @@ impl<'a> Graph<'a> {
         }
         // A default export, or one under another name, is most likely the file's largest symbol.
         for import in &mentions.imports {
-            let Origin::Path(stem) = &import.origin else { continue };
+            let ImportSource::Path(stem) = &import.origin else { continue };
             let Some(&at) = self.by_stem.get(stem) else { continue };
-            let is_declared = |name: &Word| {
+            let is_declared = |name: &WordHash| {
                 self.declared.get(name).is_some_and(|all| all.iter().any(|place| place.0 == at))
             };
             if import.names.iter().all(is_declared) {
@@ -136,9 +136,9 @@ impl<'a> Graph<'a> {
     }
 
     /// A type's members, in its own file or in a sibling file that declares no type of that name.
-    fn members_of(&self, (at, place): Place) -> impl Iterator<Item = Place> {
+    fn members_of(&self, (at, place): SymbolIndex) -> impl Iterator<Item = SymbolIndex> {
         let name = self.files[at].symbols[place].word;
-        let is_its_own = move |member: &Place| {
+        let is_its_own = move |member: &SymbolIndex| {
             member.0 == at
                 || (self.directory(member.0) == self.directory(at)
                     && self.declared[&name].iter().all(|namesake| namesake.0 != member.0))
@@ -152,11 +152,17 @@ impl<'a> Graph<'a> {
 
     /// The declarations that a mention most likely means: the nearest of those with the best
     /// evidence.
-    fn meant(&self, user: usize, name: Word, mention: &Mention, all: &[Place]) -> Vec<Place> {
+    fn meant(
+        &self,
+        user: usize,
+        name: WordHash,
+        mention: &WordUses,
+        all: &[SymbolIndex],
+    ) -> Vec<SymbolIndex> {
         let file = &self.files[user];
         let imports: Vec<&Import> =
             file.mentions.imports.iter().filter(|it| it.names.contains(&name)).collect();
-        let evidence = |&(at, place): &Place| {
+        let evidence = |&(at, place): &SymbolIndex| {
             let (module, other) = (&self.modules[at], &self.files[at]);
             let is_beside = self.directory(at) == self.directory(user);
             let is_qualified = mention.qualifiers.iter().any(|it| module.names.contains(it));
@@ -184,13 +190,13 @@ impl<'a> Graph<'a> {
 /// How well an import points at a module. 0 is not at all.
 fn fit(import: &Import, module: &Module) -> usize {
     match &import.origin {
-        Origin::Path(path) if *path == module.stem => 2,
+        ImportSource::Path(path) if *path == module.stem => 2,
         // An index file, such as `index.ts`, re-exports what is in its directory.
-        Origin::Path(path) if path.ends_with("index") => {
+        ImportSource::Path(path) if path.ends_with("index") => {
             path.parent().is_some_and(|directory| module.stem.starts_with(directory)).into()
         }
-        Origin::Path(path) => module.stem.starts_with(path).into(),
-        Origin::Module(parts) => {
+        ImportSource::Path(path) => module.stem.starts_with(path).into(),
+        ImportSource::Module(parts) => {
             let is_own =
                 ["crate", "super", "self"].iter().any(|it| parts.contains(&word(it.as_bytes())));
             let is_foreign = !is_own && parts.contains(&word(b"std"));

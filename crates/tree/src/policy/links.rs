@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use rustix::fs::{self, AtFlags, FileType, OFlags, Stat, StatxFlags};
 
-use super::{Access, Active, kind_of};
+use super::{Access, ActivePolicy, kind_of};
 use crate::Stamp;
 
 /// Renaming a directory outside the mount changes no file's ctime, so a walk also expires. It is
@@ -20,7 +20,7 @@ const TRUST_FACTOR: u32 = 100;
 const MOST_CLEARED: usize = 200_000;
 
 /// The device and the inode number.
-type Inode = (u64, u64);
+type InodeId = (u64, u64);
 /// A file's birth time, which detects a reused inode number, and its link count.
 type Linkage = (Option<(i64, u32)>, u64);
 
@@ -36,12 +36,12 @@ pub struct Links {
 struct HardLinks {
     /// When the last walk began, and when it expires.
     walked: Option<(SystemTime, Instant)>,
-    guarded: FxHashMap<Inode, Vec<PathBuf>>,
+    guarded: FxHashMap<InodeId, Vec<PathBuf>>,
     /// Files whose hard links are all known, so that a new ctime alone needs no new walk.
-    cleared: FxHashMap<Inode, Linkage>,
+    cleared: FxHashMap<InodeId, Linkage>,
 }
 
-impl Active {
+impl ActivePolicy {
     pub(super) fn find_links(&self) {
         self.walk_for_links(&mut self.links.hard.lock());
     }
@@ -142,7 +142,7 @@ impl Active {
 }
 
 impl HardLinks {
-    fn clear(&mut self, inode: Inode, linkage: Linkage) {
+    fn clear(&mut self, inode: InodeId, linkage: Linkage) {
         if self.cleared.len() >= MOST_CLEARED {
             self.cleared.clear();
         }
@@ -150,7 +150,7 @@ impl HardLinks {
     }
 }
 
-fn inode_of(stat: &Stat) -> Inode {
+fn inode_of(stat: &Stat) -> InodeId {
     (stat.st_dev, stat.st_ino)
 }
 

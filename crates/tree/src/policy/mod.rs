@@ -17,7 +17,7 @@ pub use rules::BadGlob;
 
 use crate::{Tree, read_dir};
 use links::Links;
-use rules::Rules;
+use rules::GlobRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
@@ -40,16 +40,16 @@ pub struct Denial {
     pub alias_of: Option<PathBuf>,
 }
 
-type Verdict = Result<(), Denial>;
+type Decision = Result<(), Denial>;
 
 /// The default allows everything, at no cost. Paths start at the root, and lead through no link.
 #[derive(Clone, Default)]
-pub struct Policy(Option<Arc<Active>>);
+pub struct Policy(Option<Arc<ActivePolicy>>);
 
-struct Active {
+struct ActivePolicy {
     tree: Tree,
-    hide: Rules,
-    protect: Rules,
+    hide: GlobRules,
+    protect: GlobRules,
     links: Links,
 }
 
@@ -65,10 +65,10 @@ impl Policy {
             return Ok(Policy::default());
         }
         let roots = [mountpoint, tree.path()];
-        let active = Active {
+        let active = ActivePolicy {
             tree: tree.clone(),
-            hide: Rules::new(Guard::Hide, hide, tree, &roots)?,
-            protect: Rules::new(Guard::Protect, protect, tree, &roots)?,
+            hide: GlobRules::new(Guard::Hide, hide, tree, &roots)?,
+            protect: GlobRules::new(Guard::Protect, protect, tree, &roots)?,
             links: Links::default(),
         };
         active.find_links();
@@ -88,7 +88,7 @@ impl Policy {
     }
 
     /// For what is at `path` now, or for a file that was or will be there.
-    pub fn check(&self, path: &Path, access: Access) -> Verdict {
+    pub fn check(&self, path: &Path, access: Access) -> Decision {
         let Some(active) = &self.0 else { return Ok(()) };
         match active.tree.lstat(path) {
             Ok(stat) => self.check_file(path, &stat, access),
@@ -97,7 +97,7 @@ impl Policy {
     }
 
     /// For a file that was opened by this path.
-    pub fn check_file(&self, path: &Path, stat: &Stat, access: Access) -> Verdict {
+    pub fn check_file(&self, path: &Path, stat: &Stat, access: Access) -> Decision {
         let Some(active) = &self.0 else { return Ok(()) };
         let by_hard_link = || {
             let names = active.hard_links(path, stat);
@@ -107,12 +107,12 @@ impl Policy {
     }
 
     /// For giving this name to something new.
-    pub fn check_new(&self, path: &Path, kind: FileType) -> Verdict {
+    pub fn check_new(&self, path: &Path, kind: FileType) -> Decision {
         verdict(self.0.as_ref().and_then(|it| it.by_name(path, may_be_dir(kind), Access::Change)))
     }
 
     /// Moving a directory is checked for every file in it, which may leave or enter a glob's reach.
-    pub fn check_move(&self, from: &Path, to: &Path) -> Verdict {
+    pub fn check_move(&self, from: &Path, to: &Path) -> Decision {
         let Some(active) = &self.0 else { return Ok(()) };
         self.check(from, Access::Change)?;
         self.check(to, Access::Change)?;
@@ -127,7 +127,7 @@ impl Policy {
     /// Checks reading a symbolic link in order to follow it. The target of a guarded link is
     /// guarded too, but that cannot be enforced outside the mount. So a hidden link that may lead
     /// outside is refused.
-    pub fn check_link(&self, link: &Path, target: &Path) -> Verdict {
+    pub fn check_link(&self, link: &Path, target: &Path) -> Decision {
         let Some(active) = &self.0 else { return Ok(()) };
         if active.by_glob(link, true, Access::Change).is_some() && active.note_symbolic_link(link) {
             active.find_links();
@@ -155,8 +155,8 @@ impl Policy {
     }
 }
 
-impl Active {
-    fn rules(&self, guard: Guard) -> &Rules {
+impl ActivePolicy {
+    fn rules(&self, guard: Guard) -> &GlobRules {
         match guard {
             Guard::Hide => &self.hide,
             Guard::Protect => &self.protect,
@@ -185,7 +185,11 @@ impl Active {
     }
 
     /// Passes over what cannot be listed.
-    fn each_below(&self, dir: &Path, mut visit: impl FnMut(&Path, FileType) -> Verdict) -> Verdict {
+    fn each_below(
+        &self,
+        dir: &Path,
+        mut visit: impl FnMut(&Path, FileType) -> Decision,
+    ) -> Decision {
         let mut pending = vec![dir.to_owned()];
         while let Some(dir) = pending.pop() {
             let opened = self.tree.open(&dir, OFlags::RDONLY | OFlags::DIRECTORY);
@@ -226,7 +230,7 @@ impl Display for Guard {
     }
 }
 
-fn verdict(denial: Option<Denial>) -> Verdict {
+fn verdict(denial: Option<Denial>) -> Decision {
     denial.map_or(Ok(()), Err)
 }
 

@@ -16,26 +16,26 @@ pub struct BadGlob {
 }
 
 /// The last rule that fits a path, or a directory above it, decides.
-pub struct Rules {
-    rules: Vec<Rule>,
+pub struct GlobRules {
+    rules: Vec<GlobRule>,
     matcher: GlobSet,
 }
 
-pub struct Rule {
+pub struct GlobRule {
     /// As the user wrote it.
     pub glob: String,
     pub excludes: bool,
     only_directories: bool,
 }
 
-impl Rules {
+impl GlobRules {
     /// `roots` are the absolute paths by which users know the tree.
     pub fn new(
         guard: Guard,
         globs: &[String],
         tree: &Tree,
         roots: &[&Path],
-    ) -> Result<Rules, BadGlob> {
+    ) -> Result<GlobRules, BadGlob> {
         let (mut rules, mut matcher) = (Vec::new(), GlobSetBuilder::new());
         let bad = |glob: &str, reason| BadGlob { guard, glob: glob.into(), reason };
         for glob in globs {
@@ -48,7 +48,7 @@ impl Rules {
             let compiled =
                 GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build();
             matcher.add(compiled.map_err(|error| bad(glob, error.kind().to_string()))?);
-            rules.push(Rule {
+            rules.push(GlobRule {
                 glob: glob.clone(),
                 excludes,
                 only_directories: body.ends_with('/'),
@@ -56,14 +56,14 @@ impl Rules {
         }
         let matcher =
             matcher.build().map_err(|error| bad(&globs.join(" "), error.kind().to_string()))?;
-        Ok(Rules { rules, matcher })
+        Ok(GlobRules { rules, matcher })
     }
 
     pub fn globs(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().map(|rule| &*rule.glob)
     }
 
-    pub fn deciding(&self, path: &Path, is_dir: bool) -> Option<&Rule> {
+    pub fn deciding(&self, path: &Path, is_dir: bool) -> Option<&GlobRule> {
         if self.rules.is_empty() {
             return None;
         }

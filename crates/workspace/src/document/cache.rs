@@ -22,23 +22,23 @@ const PARSED_WEIGHT: u64 = 8;
 const MOST_KEY_BYTES: u64 = 40 * MIB as u64;
 
 /// The hash, and all that the path decides: the language, and whether it is a dotenv file.
-type Key = (u128, Option<&'static str>, bool);
+type DocumentKey = (u128, Option<&'static str>, bool);
 
 /// Keyed by content, so no entry can be stale: a file is read again at each use, and only the
 /// work on its bytes is saved.
 pub struct Documents {
     parser: Arc<dyn Parser>,
     roots: Arc<[PathBuf]>,
-    by_content: Cache<Key, Arc<Document>, Weight, FxBuildHasher>,
+    by_content: Cache<DocumentKey, Arc<Document>, DocumentWeigher, FxBuildHasher>,
     /// Each path's latest versions, newest first. Older ones would only fill the cache.
-    versions: Cache<PathBuf, [Key; VERSIONS_PER_PATH]>,
+    versions: Cache<PathBuf, [DocumentKey; VERSIONS_PER_PATH]>,
 }
 
 #[derive(Clone)]
-struct Weight;
+struct DocumentWeigher;
 
-impl Weighter<Key, Arc<Document>> for Weight {
-    fn weight(&self, _: &Key, document: &Arc<Document>) -> u64 {
+impl Weighter<DocumentKey, Arc<Document>> for DocumentWeigher {
+    fn weight(&self, _: &DocumentKey, document: &Arc<Document>) -> u64 {
         let parsed = document.language.is_some() && document.text().len() <= PARSE_BYTES;
         let is_data = document.language.is_some_and(|language| language.family == Family::Data);
         let length = document.text().len() as u64;
@@ -52,8 +52,12 @@ impl Documents {
         let mut options = OptionsBuilder::new();
         options.shards(1).estimated_items_capacity(2048).weight_capacity(CACHE_BYTES);
         let options = options.build().expect("the options are constants");
-        let by_content =
-            Cache::with_options(options, Weight, FxBuildHasher, DefaultLifecycle::default());
+        let by_content = Cache::with_options(
+            options,
+            DocumentWeigher,
+            FxBuildHasher,
+            DefaultLifecycle::default(),
+        );
         Documents { parser, roots: Arc::default(), by_content, versions: Cache::new(TRACKED_PATHS) }
     }
 
@@ -84,7 +88,7 @@ impl Documents {
         )
     }
 
-    fn note_version(&self, path: &Path, key: Key) {
+    fn note_version(&self, path: &Path, key: DocumentKey) {
         let mut versions = match self.versions.get(path) {
             Some([newest, ..]) if newest == key => return,
             known => known.unwrap_or([key; VERSIONS_PER_PATH]),

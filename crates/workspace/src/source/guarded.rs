@@ -28,7 +28,7 @@ impl Guarded {
     /// Another version of the same tree, under the same policy.
     pub fn version(&self, source: Arc<dyn Source>) -> Guarded {
         let policy = self.policy.clone();
-        Guarded { source: Arc::new(Version { source, policy: policy.clone() }), policy }
+        Guarded { source: Arc::new(GuardedVersion { source, policy: policy.clone() }), policy }
     }
 
     pub fn policy(&self) -> &Policy {
@@ -44,12 +44,12 @@ impl Deref for Guarded {
     }
 }
 
-struct Version {
+struct GuardedVersion {
     source: Arc<dyn Source>,
     policy: Policy,
 }
 
-impl Source for Version {
+impl Source for GuardedVersion {
     fn stat(&self, path: &Path) -> Result<FileInfo> {
         self.source.stat(path)
     }

@@ -41,7 +41,7 @@ impl ListedTree {
         levels: usize,
         budget: &Budget<'_>,
     ) -> ListedTree {
-        let mut collector = Collector { scope, levels, entries: ListedTree::default() };
+        let mut collector = EntryCollector { scope, levels, entries: ListedTree::default() };
         Walk { source, ignoring: scope.ignoring, budget }.below(&scope.dir, &mut collector);
         let mut entries = collector.entries;
         if !scope.globs.is_empty() {
@@ -59,13 +59,13 @@ impl ListedTree {
     }
 }
 
-struct Collector<'a> {
+struct EntryCollector<'a> {
     scope: &'a Scope,
     levels: usize,
     entries: ListedTree,
 }
 
-impl Visitor for Collector<'_> {
+impl Visitor for EntryCollector<'_> {
     fn visit(&mut self, path: &Path, seen: Seen) -> bool {
         let depth =
             path.components().count().saturating_sub(self.scope.dir.components().count() + 1);

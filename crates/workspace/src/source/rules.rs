@@ -29,7 +29,7 @@ pub enum Ignoring {
 #[derive(Clone, Default)]
 pub struct Rules {
     /// For each of the [`IGNORE_FILES`]. Git's start afresh in each repository, with its excludes.
-    patterns: [Patterns; IGNORE_FILES.len()],
+    patterns: [IgnorePatterns; IGNORE_FILES.len()],
     repository: Option<Arc<Repository>>,
     /// The directory is ignored, and is walked only for what git tracks in it.
     only_tracked: bool,
@@ -39,7 +39,7 @@ pub struct Rules {
 
 /// Files of patterns, the innermost first.
 #[derive(Clone, Default)]
-struct Patterns(Option<Arc<Level>>);
+struct IgnorePatterns(Option<Arc<Level>>);
 
 struct Level {
     /// The patterns apply below this directory.
@@ -48,10 +48,10 @@ struct Level {
     /// root.
     known_as: PathBuf,
     matcher: Gitignore,
-    outer: Patterns,
+    outer: IgnorePatterns,
 }
 
-impl Patterns {
+impl IgnorePatterns {
     fn add(&mut self, file: &[u8], dialect: Dialect, dir: &Path, known_as: &Path) {
         if let Some(matcher) = compile(file, dialect) {
             let (dir, known_as, outer) = (dir.into(), known_as.into(), std::mem::take(self));
@@ -110,7 +110,7 @@ impl Rules {
         let settings = repository.settings.as_ref()?;
         let mut rules =
             Rules { repository: Some(repository.clone()), only_tracked: false, ..self.clone() };
-        rules.patterns[GITIGNORE] = Patterns::default();
+        rules.patterns[GITIGNORE] = IgnorePatterns::default();
         // The same rules as seen from the top of the work tree, to judge the way down to the root.
         let (mut from_top, mut above, mut is_ignored) = (rules.clone(), PathBuf::new(), false);
         rules.add(GITIGNORE, &settings.excludes, dir, &settings.prefix);

@@ -211,18 +211,18 @@ pub fn area_in(source: &dyn Source, dir: &Path, outer: Area, has: impl Fn(&str) 
 impl Listing {
     /// The regular files in a scope, by a walk.
     pub fn walked(source: &dyn Source, scope: &Scope, budget: &Budget<'_>) -> Listing {
-        let mut collector = Collector { globs: &scope.globs, listing: Listing::default() };
+        let mut collector = FileCollector { globs: &scope.globs, listing: Listing::default() };
         Walk { source, ignoring: scope.ignoring, budget }.below(&scope.dir, &mut collector);
         collector.listing
     }
 }
 
-struct Collector<'a> {
+struct FileCollector<'a> {
     globs: &'a Globs,
     listing: Listing,
 }
 
-impl Visitor for Collector<'_> {
+impl Visitor for FileCollector<'_> {
     fn visit(&mut self, path: &Path, seen: Seen) -> bool {
         match seen {
             Seen::Entry(FileType::RegularFile) if self.globs.admit(path, false) => {

@@ -16,9 +16,9 @@ const TOPICS: [(&str, &str); 6] = [
     ("undo", include_str!("undo.txt")),
 ];
 
-pub struct Help;
+pub struct HelpView;
 
-impl View for Help {
+impl View for HelpView {
     const SPEC: Spec = Spec {
         name: "help",
         subject: Subject::Directory,
@@ -30,8 +30,8 @@ impl View for Help {
 
     type Found = String;
 
-    fn parse(_: &mut Options) -> Help {
-        Help
+    fn parse(_: &mut Options) -> HelpView {
+        HelpView
     }
 
     fn find(&self, context: &Context<'_>) -> Result<String> {

@@ -13,7 +13,7 @@ const MOST_MEMBERS: usize = 100;
 const MOST_DATA_ROWS: usize = 300;
 
 #[derive(Default)]
-pub struct Rows<'a> {
+pub struct OutlineRows<'a> {
     /// By position.
     pub symbols: Vec<&'a Symbol>,
     /// How many were left out to keep it short.
@@ -21,12 +21,12 @@ pub struct Rows<'a> {
     is_bounded: bool,
 }
 
-impl<'a> Rows<'a> {
-    pub fn of(document: &Document, outline: &'a Outline, with_fields: bool) -> Rows<'a> {
+impl<'a> OutlineRows<'a> {
+    pub fn of(document: &Document, outline: &'a Outline, with_fields: bool) -> OutlineRows<'a> {
         let is_package = |member: &&Symbol| member.kind == SymbolKind::Package;
         let packages: Vec<&Symbol> = outline.members.iter().filter(is_package).collect();
         if !packages.is_empty() && (!with_fields || packages.len() == outline.members.len()) {
-            return Rows { symbols: packages, ..Rows::default() };
+            return OutlineRows { symbols: packages, ..OutlineRows::default() };
         }
         let is_data = |it: &Language| it.family == Family::Data && !it.is_notebook();
         let is_bounded = !with_fields && document.language.is_some_and(is_data);
@@ -37,11 +37,11 @@ impl<'a> Rows<'a> {
         };
         let mut symbols: Vec<&Symbol> = outline.symbols.iter().chain(members).collect();
         symbols.sort_by_key(|symbol| symbol.declaration.start);
-        Rows { symbols, more, is_bounded }
+        OutlineRows { symbols, more, is_bounded }
     }
 
     /// As text, a data file's outline keeps its shallowest rows.
-    pub fn for_reading(mut self) -> Rows<'a> {
+    pub fn for_reading(mut self) -> OutlineRows<'a> {
         if self.is_bounded && self.symbols.len() > MOST_DATA_ROWS {
             self.more += self.symbols.len() - MOST_DATA_ROWS;
             self.symbols.sort_by_key(|symbol| symbol.depth);

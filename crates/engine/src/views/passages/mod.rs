@@ -16,7 +16,7 @@ use crate::stale::SpanRead;
 use crate::views::Context;
 use crate::views::tokens::tokens;
 use crate::views::viewed_file::ViewedFile;
-use crate::views::viewed_file::findings::{self, Row};
+use crate::views::viewed_file::findings::{self, FindingRow};
 use lensfs_search::Hit;
 use lensfs_text::lines::without_ending;
 use lensfs_text::scan::{show, show_path};
@@ -56,15 +56,15 @@ pub struct Passage {
     /// In a notebook, the symbol's span, which lies in JSON strings.
     in_strings: Option<Range<usize>>,
     /// In order. Those that could never fit are not among them.
-    rows: Vec<Line>,
-    warnings: Vec<Row>,
+    rows: Vec<PassageLine>,
+    warnings: Vec<FindingRow>,
     read: SpanRead,
 }
 
-struct Line {
+struct PassageLine {
     /// The lines that the text stands for: several, if it is a fold or a signature.
     numbers: RangeInclusive<usize>,
-    form: Form,
+    form: PassageForm,
     /// The distance from what the reader asked about. The farthest lines are folded first.
     distance: usize,
     text: String,
@@ -72,7 +72,7 @@ struct Line {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum PassageForm {
     Source,
     Signature,
     FoldedComment,
@@ -123,7 +123,7 @@ impl Passage {
                 if number == *fold.start() {
                     self.push(
                         fold.clone(),
-                        Form::FoldedComment,
+                        PassageForm::FoldedComment,
                         distance,
                         format!("… {}", label(fold)),
                     );
@@ -134,7 +134,7 @@ impl Passage {
             let line = without_ending(&line);
             let is_long = line.len() > LONGEST_LINE;
             let text = if is_long { show(&Hit::at(0, line, 0..0).text) } else { show(line) };
-            self.push(number..=number, Form::Source, distance, text);
+            self.push(number..=number, PassageForm::Source, distance, text);
         }
         self
     }
@@ -154,16 +154,22 @@ impl Passage {
     pub fn add_member(&mut self, file: &ViewedFile, member: &Symbol, distance: usize) {
         let (first, last) = file.document().lines().lines_of(&member.span);
         let text = format!(" {} {}", label(&(first..=last)), member.signature(file.shown()));
-        self.push(first..=last, Form::Signature, distance, text);
+        self.push(first..=last, PassageForm::Signature, distance, text);
     }
 
-    fn push(&mut self, numbers: RangeInclusive<usize>, form: Form, distance: usize, text: String) {
-        self.rows.push(Line { numbers, form, distance, tokens: tokens(&text) + 1, text });
+    fn push(
+        &mut self,
+        numbers: RangeInclusive<usize>,
+        form: PassageForm,
+        distance: usize,
+        text: String,
+    ) {
+        self.rows.push(PassageLine { numbers, form, distance, tokens: tokens(&text) + 1, text });
     }
 
     /// Whether all its lines are there, and would fit.
     pub fn fits(&self, budget: usize) -> bool {
-        let rows = self.rows.iter().filter(|row| row.form != Form::Signature);
+        let rows = self.rows.iter().filter(|row| row.form != PassageForm::Signature);
         let held: usize = rows.map(|row| row.numbers.clone().count()).sum();
         held == self.lines.clone().count() && self.whole_cost() <= budget
     }
@@ -186,7 +192,7 @@ impl Passage {
     }
 
     /// The rows within a distance, and those of folds that are too short.
-    fn kept(&self, reach: usize) -> impl Iterator<Item = &Line> {
+    fn kept(&self, reach: usize) -> impl Iterator<Item = &PassageLine> {
         let runs = self.rows.chunk_by(move |a, b| (a.distance <= reach) == (b.distance <= reach));
         runs.filter(move |run| run[0].distance <= reach || run.len() < SHORTEST_FOLD).flatten()
     }
@@ -212,7 +218,7 @@ impl Passage {
         for row in &self.rows {
             fold(&mut text, next..=row.numbers.start() - 1, !is_among_members);
             let _ = writeln!(text, "{}", row.text);
-            (next, is_among_members) = (row.numbers.end() + 1, row.form == Form::Signature);
+            (next, is_among_members) = (row.numbers.end() + 1, row.form == PassageForm::Signature);
         }
         let rest = next..=*self.lines.end();
         fold(&mut text, rest.clone(), !is_among_members || rest.count() >= SHORTEST_FOLD);
@@ -235,7 +241,7 @@ impl Passage {
             "kind": kind,
             "start": self.lines.start(),
             "end": self.lines.end(),
-            "folded": is_folded || self.rows.iter().any(|row| row.form == Form::FoldedComment),
+            "folded": is_folded || self.rows.iter().any(|row| row.form == PassageForm::FoldedComment),
             "warnings": self.warnings,
             "text": text,
         })
@@ -267,7 +273,7 @@ pub fn fit(passages: &mut Vec<Passage>, budget: usize) -> Vec<Passage> {
     for passage in passages {
         let mut room = budget;
         // Only a first passage can be over the budget, with so many matches.
-        let has_room = |row: &&Line| {
+        let has_room = |row: &&PassageLine| {
             let had_room = room > 0;
             room = room.saturating_sub(row.tokens);
             had_room
@@ -281,13 +287,13 @@ pub fn fit(passages: &mut Vec<Passage>, budget: usize) -> Vec<Passage> {
 
 /// Says that the view shows the lines that the passages have kept.
 pub fn note_shown(passages: &[Passage], context: &Context<'_>) {
-    let follows = |a: &Line, b: &Line| {
-        a.form == Form::Source
-            && b.form == Form::Source
+    let follows = |a: &PassageLine, b: &PassageLine| {
+        a.form == PassageForm::Source
+            && b.form == PassageForm::Source
             && a.numbers.end() + 1 == *b.numbers.start()
     };
     let reads = passages.iter().flat_map(|passage| {
-        let runs = passage.rows.chunk_by(follows).filter(|run| run[0].form == Form::Source);
+        let runs = passage.rows.chunk_by(follows).filter(|run| run[0].form == PassageForm::Source);
         runs.map(|run| SpanRead {
             lines: *run[0].numbers.start()..=*run[run.len() - 1].numbers.end(),
             ..passage.read.clone()

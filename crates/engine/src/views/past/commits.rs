@@ -22,7 +22,7 @@ use lensfs_workspace::name::encode;
 use lensfs_workspace::redact::Redactor;
 
 /// A file in a commit.
-pub struct Committed {
+pub struct CommittedFile {
     pub revision: Revision,
     pub path: PathBuf,
 }
@@ -56,22 +56,22 @@ pub fn with_merged(
     std::iter::once(Ok(head)).chain(merged)
 }
 
-impl Committed {
+impl CommittedFile {
     /// Follows a rename that is not committed yet. `None` if the revision lacks the file.
     pub fn find(
         revision: Revision,
         path: &Path,
         context: &Context<'_>,
-    ) -> Result<Option<Committed>> {
+    ) -> Result<Option<CommittedFile>> {
         let is_file = |mode| ![libc::S_IFDIR, LINK, SUBMODULE].contains(&mode);
         if let Some(version) = revision.version_if_any(path)? {
-            return Ok(is_file(version.mode).then(|| Committed { revision, path: path.into() }));
+            return Ok(is_file(version.mode).then(|| CommittedFile { revision, path: path.into() }));
         }
         let (points, top) = ([&Point::Git(revision.clone()), context.point], revision.repo.dir());
         let changes = Changes::of_files(points, top, &|_| true, context.state, context.budget)?;
         let from =
             changes.files.into_iter().find(|file| file.path == path).and_then(|file| file.from);
-        Ok(from.map(|path| Committed { revision, path }))
+        Ok(from.map(|path| CommittedFile { revision, path }))
     }
 
     pub fn document(&self, context: &Context<'_>) -> Result<Arc<Document>> {

@@ -26,14 +26,14 @@ pub struct StepOptions {
     caller: Option<String>,
 }
 
-pub struct Steps {
-    rows: Vec<Row>,
+pub struct StepRows {
+    rows: Vec<StepRow>,
     more: usize,
     limit: usize,
     caller: String,
 }
 
-struct Row {
+struct StepRow {
     /// The oldest step's, and how many there are.
     first_id: u64,
     count: usize,
@@ -50,7 +50,7 @@ impl StepOptions {
         }
     }
 
-    pub fn find(&self, paths: Paths<'_>, context: &Context<'_>) -> Result<Steps> {
+    pub fn find(&self, paths: Paths<'_>, context: &Context<'_>) -> Result<StepRows> {
         let (history, caller) = (&context.state.history, self.caller.as_deref());
         let since =
             self.since.as_ref().map(|name| history.require_point(name, caller)).transpose()?;
@@ -66,13 +66,13 @@ impl StepOptions {
             context,
         )?
         .into_iter();
-        let row = |ids: Vec<u64>| Row {
+        let row = |ids: Vec<u64>| StepRow {
             first_id: ids[ids.len() - 1],
             count: ids.len(),
             steps: steps.by_ref().take(ids.len().min(STEPS_PER_ROW)).collect(),
         };
         let rows = ids.into_iter().map(row).collect();
-        Ok(Steps { rows, more, limit: self.limit, caller: (context.caller)() })
+        Ok(StepRows { rows, more, limit: self.limit, caller: (context.caller)() })
     }
 }
 
@@ -82,7 +82,7 @@ pub fn described(ids: &[u64], context: &Context<'_>) -> Result<Vec<Described>> {
     crate::review::count(&mut steps, context.state, &Budget::of(COUNTING_TIME)).map(|()| steps)
 }
 
-impl Steps {
+impl StepRows {
     pub fn text(&self) -> String {
         let rows = self
             .rows
@@ -123,7 +123,7 @@ impl Steps {
     }
 }
 
-impl Row {
+impl StepRow {
     fn title(&self, caller: &str) -> String {
         let step = &self.steps[0].step;
         let ids = if self.count > 1 {

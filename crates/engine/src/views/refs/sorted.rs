@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::views::Context;
-use crate::views::walks::matches::{Matches, capped};
+use crate::views::walks::matches::{MatchingLines, capped};
 use lensfs_references::{Certainty, Sorted, Use, describe, full_name, groups, places};
 use lensfs_search::{FileHits, Found, Hit, is_aside};
 use lensfs_text::scan::{counted, show_line, show_path};
@@ -22,7 +22,7 @@ const MOST_NUMBERED: usize = 500;
 
 pub struct SortedUses {
     sorted: Sorted,
-    listed: Matches,
+    listed: MatchingLines,
     /// For each file of `listed`, the use that each of its hits is.
     uses: BTreeMap<Arc<Path>, Vec<usize>>,
     /// The sure uses that are not spelled out.
@@ -107,7 +107,7 @@ impl SortedUses {
             partial: sorted.partial.clone(),
         };
         Ok(SortedUses {
-            listed: Matches::new(found, shape, context),
+            listed: MatchingLines::new(found, shape, context),
             uses: files.into_iter().map(|(path, (kept, _))| (path, kept)).collect(),
             numbered,
             is_one_group: !via.is_empty(),

@@ -12,7 +12,7 @@ use lensfs_workspace::document::Document;
 use lensfs_workspace::limits::FINDINGS_PER_FILE;
 
 #[derive(Serialize)]
-pub struct Row {
+pub struct FindingRow {
     path: String,
     line: usize,
     column: usize,
@@ -21,12 +21,12 @@ pub struct Row {
     decoded: Option<String>,
 }
 
-pub fn within(file: &ViewedFile, span: Range<usize>) -> Vec<Row> {
+pub fn within(file: &ViewedFile, span: Range<usize>) -> Vec<FindingRow> {
     rows(&file.path, file.document(), file.mask_secrets, span)
 }
 
-pub fn text(rows: &[Row]) -> String {
-    let line = |Row { path, line, column, kind, message, decoded }: &Row| {
+pub fn text(rows: &[FindingRow]) -> String {
+    let line = |FindingRow { path, line, column, kind, message, decoded }: &FindingRow| {
         let decoded =
             decoded.as_ref().map(|decoded| format!("; decoded: {decoded:?}")).unwrap_or_default();
         format!("{path}:{line}:{column}: {kind}: {message}{}\n", decoded.replace(r"\\", r"\"))
@@ -34,8 +34,8 @@ pub fn text(rows: &[Row]) -> String {
     rows.iter().map(line).collect()
 }
 
-pub fn unscanned(path: &Path, line: usize, why: &str) -> Row {
-    Row {
+pub fn unscanned(path: &Path, line: usize, why: &str) -> FindingRow {
+    FindingRow {
         path: show_path(path),
         line,
         column: 1,
@@ -45,7 +45,12 @@ pub fn unscanned(path: &Path, line: usize, why: &str) -> Row {
     }
 }
 
-pub fn rows(path: &Path, document: &Document, with_secrets: bool, span: Range<usize>) -> Vec<Row> {
+pub fn rows(
+    path: &Path,
+    document: &Document,
+    with_secrets: bool,
+    span: Range<usize>,
+) -> Vec<FindingRow> {
     let secrets = if with_secrets { document.secrets() } else { &[] };
     let (hidden, surplus) =
         document.hidden().split_at(document.hidden().len().min(FINDINGS_PER_FILE));
@@ -62,7 +67,7 @@ pub fn rows(path: &Path, document: &Document, with_secrets: bool, span: Range<us
         let start = document.lines().after(line - 1).min(finding.span.start);
         (at, column) = if start >= at { (start, 1) } else { (at, column) };
         (at, column) = (finding.span.start, column + text[at..finding.span.start].chars().count());
-        Row {
+        FindingRow {
             path: show_path(path),
             line,
             column,
@@ -71,7 +76,7 @@ pub fn rows(path: &Path, document: &Document, with_secrets: bool, span: Range<us
             decoded: decoded_preview(finding, text),
         }
     };
-    let mut rows: Vec<Row> = findings.into_iter().map(row).collect();
+    let mut rows: Vec<FindingRow> = findings.into_iter().map(row).collect();
     let rest = |finding: &Finding| {
         unscanned(
             path,

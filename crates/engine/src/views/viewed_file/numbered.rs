@@ -7,7 +7,7 @@ use lensfs_syntax::notebook::each_byte;
 use serde_json::{Value, json};
 
 use super::ViewedFile;
-use super::findings::{self, Row};
+use super::findings::{self, FindingRow};
 use lensfs_text::scan::show;
 
 pub struct Numbered {
@@ -15,7 +15,7 @@ pub struct Numbered {
     /// Each line's number, where they do not count up from the first.
     numbers: Vec<usize>,
     shown: String,
-    warnings: Vec<Row>,
+    warnings: Vec<FindingRow>,
     /// Whether blank lines and trailing blanks are left out.
     is_trimmed: bool,
 }

@@ -20,7 +20,7 @@ pub struct SpanOptions {
     writing: Writing,
 }
 
-pub struct Span {
+pub struct FileSpan {
     file: ViewedFile,
     bytes: Range<usize>,
     /// It is a notebook's symbol, which is given as plain text.
@@ -53,7 +53,7 @@ impl SpanOptions {
         span.in_file(&file.path)
     }
 
-    pub fn find(&self, context: &Context<'_>) -> Result<Span> {
+    pub fn find(&self, context: &Context<'_>) -> Result<FileSpan> {
         let mut file = ViewedFile::read(context)?;
         if file.document().encoding == Encoding::Binary {
             file.document().require_plain().in_file(&file.path)?;
@@ -63,11 +63,11 @@ impl SpanOptions {
         let is_in_cell = file.outline().is_some() && file.document().is_notebook();
         match self.writing.rev.as_ref().filter(|rev| **rev != file.document().rev()) {
             Some(rev) => Err(file.document().stale(rev).in_file(&file.path)),
-            None => Ok(Span { file, bytes, is_in_cell }),
+            None => Ok(FileSpan { file, bytes, is_in_cell }),
         }
     }
 
-    pub fn text(&self, span @ Span { file, bytes, is_in_cell }: &Span) -> Result<Output> {
+    pub fn text(&self, span @ FileSpan { file, bytes, is_in_cell }: &FileSpan) -> Result<Output> {
         if self.numbered {
             return Ok(span.numbered().text(file.header(false)).into());
         }
@@ -86,7 +86,7 @@ impl SpanOptions {
         Ok(Output::Exact(text.into_owned()))
     }
 
-    pub fn json(&self, span @ Span { file, bytes, .. }: &Span) -> Value {
+    pub fn json(&self, span @ FileSpan { file, bytes, .. }: &FileSpan) -> Value {
         if self.numbered {
             return span.numbered().json(file);
         }
@@ -97,7 +97,7 @@ impl SpanOptions {
     }
 }
 
-impl Span {
+impl FileSpan {
     fn plain<'a>(&self, whole: &'a [u8]) -> Cow<'a, [u8]> {
         let bytes = &whole[self.bytes.clone()];
         if self.is_in_cell { self.file.document().source(bytes) } else { bytes.into() }

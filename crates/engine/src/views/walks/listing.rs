@@ -8,31 +8,31 @@ use serde_json::{Value, json};
 use lensfs_text::scan::show_path;
 use lensfs_workspace::source::{Listed, Source};
 
-pub struct Rows(Vec<Row>);
+pub struct ListingRows(Vec<ListingRow>);
 
-struct Row {
+struct ListingRow {
     listed: Listed,
     /// `None` for an entry that has gone meanwhile.
     size: Option<u64>,
     target: Option<String>,
 }
 
-impl Rows {
-    pub fn find(source: &dyn Source, entries: Vec<Listed>) -> Rows {
+impl ListingRows {
+    pub fn find(source: &dyn Source, entries: Vec<Listed>) -> ListingRows {
         let row = |listed: Listed| {
             let target =
                 listed.kind.is_symlink().then(|| source.link_target(&listed.path).ok()).flatten();
-            Row {
+            ListingRow {
                 size: source.stat(&listed.path).ok().map(|info| info.size),
                 target: target.as_deref().map(show_path),
                 listed,
             }
         };
-        Rows(entries.into_iter().map(row).collect())
+        ListingRows(entries.into_iter().map(row).collect())
     }
 
     pub fn text(&self) -> String {
-        let row = |row: &Row| {
+        let row = |row: &ListingRow| {
             let rest = match (row.size, &row.target) {
                 _ if row.listed.kind.is_dir() => "/".into(),
                 (Some(size), Some(target)) => format!(" {size} -> {target}"),
@@ -45,7 +45,7 @@ impl Rows {
     }
 
     pub fn json(&self) -> Value {
-        let row = |row: &Row| {
+        let row = |row: &ListingRow| {
             let kind = match row.listed.kind {
                 FileType::RegularFile => "file",
                 FileType::Directory => "directory",
@@ -64,7 +64,7 @@ impl Rows {
     }
 }
 
-impl Row {
+impl ListingRow {
     fn name(&self) -> String {
         show_path(Path::new(self.listed.path.file_name().unwrap_or_default()))
     }

@@ -29,7 +29,7 @@ pub fn capped(limit: Option<usize>, per_file: Option<usize>) -> Shape {
     }
 }
 
-pub struct Matches {
+pub struct MatchingLines {
     pub query: Vec<u8>,
     pub files: Vec<FileHits>,
     pub omissions: Omissions,
@@ -38,9 +38,9 @@ pub struct Matches {
     is_brief: bool,
 }
 
-impl Matches {
-    pub fn new(found: Found, shape: Shape, context: &Context<'_>) -> Matches {
-        Matches {
+impl MatchingLines {
+    pub fn new(found: Found, shape: Shape, context: &Context<'_>) -> MatchingLines {
+        MatchingLines {
             query: context.argument.into(),
             files: found.files,
             omissions: Omissions::new(found.skipped, context.budget).with_partial(found.partial),

@@ -12,7 +12,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
-use super::{Key, Updates, Values, Writes};
+use super::{Key, RefValues, Updates, Writes};
 use crate::{GitDir, Unreadable};
 use header::Header;
 
@@ -42,7 +42,11 @@ pub struct Stack {
 
 impl Stack {
     /// A stack with no table is unreadable: it has no `HEAD`, and does not tell its hash.
-    pub fn read(dir: &dyn GitDir, list: &[u8], values: &mut Values) -> Result<Stack, Unreadable> {
+    pub fn read(
+        dir: &dyn GitDir,
+        list: &[u8],
+        values: &mut RefValues,
+    ) -> Result<Stack, Unreadable> {
         let (mut hash_bytes, mut lines, mut last, mut room) = (None, Vec::new(), 0, MOST_BYTES);
         for name in list.split_str("\n").filter(|name| !name.is_empty()) {
             if name.contains(&b'/') {

@@ -8,8 +8,8 @@ use super::{
     DELETION, ID, ID_AND_PEELED, INDEX_BLOCK, LOG_BLOCK, LOG_ENTRY, OBJ_BLOCK, REF_BLOCK, SYMBOLIC,
 };
 use crate::bytes::{length, take, varint};
-use crate::refs::value::{Kind, Peeled};
-use crate::refs::{Key, Value, Values};
+use crate::refs::value::{Peeled, RefContent};
+use crate::refs::{Key, RefValues, Value};
 
 /// What a footer has after its copy of the header: five positions and a checksum.
 const FOOTER_BYTES: usize = 44;
@@ -17,12 +17,12 @@ const FOOTER_BYTES: usize = 44;
 const RECORD_BYTES: usize = 192;
 
 /// A key with its value, or with `None` if it is deleted.
-type Record = (Key, Option<Kind>);
+type ParsedRecord = (Key, Option<RefContent>);
 /// Takes a key, a type, what follows them, and the length of an id.
-type Parse = fn(&[u8], usize, &mut &[u8], usize) -> Option<Record>;
+type Parse = fn(&[u8], usize, &mut &[u8], usize) -> Option<ParsedRecord>;
 
 /// Applies a table to the values of those below it, and takes the memory it needs from `room`.
-pub fn merge(table: &[u8], values: &mut Values, room: &mut usize) -> Option<Header> {
+pub fn merge(table: &[u8], values: &mut RefValues, room: &mut usize) -> Option<Header> {
     let mut rest = table;
     let header = Header::parse(&mut rest)?;
     let start = table.len() - rest.len();
@@ -34,7 +34,7 @@ pub fn merge(table: &[u8], values: &mut Values, room: &mut usize) -> Option<Head
     let positions = footer.strip_prefix(body.get(..start)?)?.as_chunks().0;
     let log_position = usize::try_from(u64::from_be_bytes(*positions.get(3)?)).ok()?;
     *room = room.checked_sub(table.len())?;
-    let mut reader = Reader { body, header, values, room };
+    let mut reader = TableReader { body, header, values, room };
 
     // The first block counts the header of the table as its own.
     let (mut block, mut at) = (0, start);
@@ -57,15 +57,15 @@ pub fn merge(table: &[u8], values: &mut Values, room: &mut usize) -> Option<Head
     matches!(body.get(at), None | Some(&(INDEX_BLOCK | OBJ_BLOCK))).then_some(reader.header)
 }
 
-struct Reader<'a> {
+struct TableReader<'a> {
     /// The table without its footer.
     body: &'a [u8],
     header: Header,
-    values: &'a mut Values,
+    values: &'a mut RefValues,
     room: &'a mut usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TableReader<'a> {
     /// For the block that starts at `block` and has its type at `at`: the length of its records and
     /// restart points, and the bytes from there on.
     fn open(&self, block: usize, at: usize) -> Option<(usize, &'a [u8])> {
@@ -118,20 +118,30 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn ref_record(name: &[u8], kind: usize, rest: &mut &[u8], hash_bytes: usize) -> Option<Record> {
+fn ref_record(
+    name: &[u8],
+    kind: usize,
+    rest: &mut &[u8],
+    hash_bytes: usize,
+) -> Option<ParsedRecord> {
     let _update_index = varint(rest)?;
     let mut id = || rest.split_off(..hash_bytes).map(Vec::from);
     let value = match kind {
         DELETION => None,
-        ID => Some(Kind::Direct { id: id()?, peeled: Peeled(None) }),
-        ID_AND_PEELED => Some(Kind::Direct { id: id()?, peeled: Peeled(Some(id()?)) }),
-        SYMBOLIC => Some(Kind::Symbolic(string(rest)?.into())),
+        ID => Some(RefContent::Direct { id: id()?, peeled: Peeled(None) }),
+        ID_AND_PEELED => Some(RefContent::Direct { id: id()?, peeled: Peeled(Some(id()?)) }),
+        SYMBOLIC => Some(RefContent::Symbolic(string(rest)?.into())),
         _ => return None,
     };
     Some((Key::Ref(name.into()), value))
 }
 
-fn log_record(key: &[u8], kind: usize, rest: &mut &[u8], hash_bytes: usize) -> Option<Record> {
+fn log_record(
+    key: &[u8],
+    kind: usize,
+    rest: &mut &[u8],
+    hash_bytes: usize,
+) -> Option<ParsedRecord> {
     let (name, update_index) = key.split_last_chunk()?;
     let key = Key::Log(name.strip_suffix(b"\0")?.into(), !u64::from_be_bytes(*update_index));
     let value = match kind {
@@ -142,7 +152,7 @@ fn log_record(key: &[u8], kind: usize, rest: &mut &[u8], hash_bytes: usize) -> O
             let (_name, _email, _time) = (string(rest)?, string(rest)?, varint(rest)?);
             let (_zone, _message) = (take::<2>(rest)?, string(rest)?);
             let rest = all[..all.len() - rest.len()].into();
-            Some(Kind::Log { old: old.into(), new: new.into(), rest })
+            Some(RefContent::Log { old: old.into(), new: new.into(), rest })
         }
         _ => return None,
     };

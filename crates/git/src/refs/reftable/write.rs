@@ -6,7 +6,7 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use super::header::{Header, to_u24};
 use super::{DELETION, ID, ID_AND_PEELED, INDEX_BLOCK, LOG_BLOCK, LOG_ENTRY, REF_BLOCK, SYMBOLIC};
 use crate::bytes::put_varint;
-use crate::refs::value::{Kind, Peeled};
+use crate::refs::value::{Peeled, RefContent};
 use crate::refs::{Key, Updates, Value};
 
 /// A block ends with the record that takes it past this size.
@@ -17,7 +17,7 @@ const INDEX_BLOCK_BYTES: usize = 4 << 20;
 const MOST_RECORD_BYTES: usize = 8 << 20;
 const RESTART_INTERVAL: usize = 32;
 
-struct Record {
+struct EncodedRecord {
     key: Vec<u8>,
     kind: usize,
     value: Vec<u8>,
@@ -32,7 +32,7 @@ pub fn table(header: &Header, updates: &Updates) -> Result<Vec<u8>, BString> {
     }
     logs.sort_by(|one, other| one.key.cmp(&other.key));
 
-    let mut writer = Writer { out: header.to_bytes(), next_block: 0 };
+    let mut writer = TableWriter { out: header.to_bytes(), next_block: 0 };
     let ref_index = writer.section(REF_BLOCK, &refs);
     let log_position = if logs.is_empty() { 0 } else { writer.next_block };
     let log_index = writer.section(LOG_BLOCK, &logs);
@@ -46,7 +46,7 @@ pub fn table(header: &Header, updates: &Updates) -> Result<Vec<u8>, BString> {
     Ok(writer.out)
 }
 
-fn record(key: &Key, value: Option<&Value>, hash_bytes: usize) -> Option<Record> {
+fn record(key: &Key, value: Option<&Value>, hash_bytes: usize) -> Option<EncodedRecord> {
     let name = key.name();
     let is_ref = matches!(key, Key::Ref(_));
     let (key, mut bytes) = match key {
@@ -57,35 +57,41 @@ fn record(key: &Key, value: Option<&Value>, hash_bytes: usize) -> Option<Record>
     };
     let kind = match value.map(|value| &value.0) {
         None => DELETION,
-        Some(Kind::Direct { id, peeled: Peeled(peeled) }) if is_ref && id.len() == hash_bytes => {
+        Some(RefContent::Direct { id, peeled: Peeled(peeled) })
+            if is_ref && id.len() == hash_bytes =>
+        {
             bytes.extend(id.iter().chain(peeled.iter().flatten()));
             if peeled.is_some() { ID_AND_PEELED } else { ID }
         }
-        Some(Kind::Symbolic(target)) if is_ref => {
+        Some(RefContent::Symbolic(target)) if is_ref => {
             put_varint(&mut bytes, target.len());
             bytes.extend(target.iter());
             SYMBOLIC
         }
-        Some(Kind::Log { old, new, rest }) if !is_ref && new.len() == hash_bytes => {
+        Some(RefContent::Log { old, new, rest }) if !is_ref && new.len() == hash_bytes => {
             bytes.extend(old.iter().chain(new).chain(rest.iter()));
             LOG_ENTRY
         }
         Some(_) => return None,
     };
     let fits = key.len() + bytes.len() <= MOST_RECORD_BYTES;
-    (fits && !name.is_empty() && !name.contains(&0)).then_some(Record { key, kind, value: bytes })
+    (fits && !name.is_empty() && !name.contains(&0)).then_some(EncodedRecord {
+        key,
+        kind,
+        value: bytes,
+    })
 }
 
-struct Writer {
+struct TableWriter {
     out: Vec<u8>,
     /// Where the next block starts: the end of `out`, or 0 for the first, which includes the
     /// header.
     next_block: usize,
 }
 
-impl Writer {
+impl TableWriter {
     /// Gives the position of the section's index, or 0 if it is too small to need one.
-    fn section(&mut self, kind: u8, records: &[Record]) -> usize {
+    fn section(&mut self, kind: u8, records: &[EncodedRecord]) -> usize {
         let index = self.blocks(kind, records, BLOCK_BYTES);
         if index.len() < 2 {
             return 0;
@@ -96,7 +102,7 @@ impl Writer {
     }
 
     /// Gives an index record for each block.
-    fn blocks(&mut self, kind: u8, records: &[Record], size: usize) -> Vec<Record> {
+    fn blocks(&mut self, kind: u8, records: &[EncodedRecord], size: usize) -> Vec<EncodedRecord> {
         let (out, mut index) = (&mut self.out, Vec::new());
         let mut records = records.iter().peekable();
         while let Some(mut last) = records.peek().copied() {
@@ -126,7 +132,7 @@ impl Writer {
             self.next_block = out.len();
             let mut value = Vec::new();
             put_varint(&mut value, start);
-            index.push(Record { key: last.key.clone(), kind: 0, value });
+            index.push(EncodedRecord { key: last.key.clone(), kind: 0, value });
         }
         index
     }

@@ -16,10 +16,10 @@ grep -qF "fs:$DAEMON:" /proc/self/mountinfo || exit
 echo 1 > "/sys/fs/fuse/connections/$CONNECTION/abort"
 umount -c -f -l -- "$MOUNTPOINT" || fusermount3 -u -z -- "$MOUNTPOINT""#;
 
-pub struct Supervisor(Child);
+pub struct MountCleaner(Child);
 
-impl Supervisor {
-    pub fn start(mount: &MountEntry) -> io::Result<Supervisor> {
+impl MountCleaner {
+    pub fn start(mount: &MountEntry) -> io::Result<MountCleaner> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", SCRIPT]).current_dir("/").process_group(0);
         shell.env("DAEMON", mount.daemon.to_string()).env("CONNECTION", &mount.connection);
@@ -29,7 +29,7 @@ impl Supervisor {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
-            .map(Supervisor)
+            .map(MountCleaner)
     }
 
     pub fn dismiss(mut self) {

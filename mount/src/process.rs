@@ -99,12 +99,9 @@ impl Process {
     }
 
     fn new(id: u32) -> Option<Process> {
-        let stat = read_file(&format!("/proc/{id}/stat"))?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        let fields: Vec<&str> = fields.split(' ').collect();
+        let (name, fields) = parse_stat(&read_file(&format!("/proc/{id}/stat"))?)?;
         // proc_pid_stat(5) counts fields from 1, and the name is the second.
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        let field = |number: usize| *fields.get(number - 3)?;
         let image = [26, 28, 48, 50].map(|number| field(number).unwrap_or(0));
         Some(Process {
             id,
@@ -112,7 +109,7 @@ impl Process {
             group: field(5)? as u32,
             session: field(6)? as u32,
             has_terminal: field(7) != Some(0),
-            name: name.into(),
+            name,
             started: field(22)?,
             image: (!image.contains(&0)).then_some(image),
         })
@@ -143,7 +140,7 @@ pub fn is_dying_of_signal(thread: u32) -> bool {
     // Reading `stat` waits for an `exec` to finish, which may be waiting for our reply to its
     // close. A thread that exits has given up its memory; one in `exec` has not.
     let exiting = read(thread, "statm").is_some_and(|m| m.starts_with(b"0 "));
-    let status = || stat_fields(thread)?.split_whitespace().last()?.parse::<u32>().ok();
+    let status = || parse_stat(&read(thread, "stat")?)?.1.pop()?;
     exiting && status().is_some_and(|status| status & 0x7f != 0)
 }
 
@@ -163,8 +160,10 @@ fn status_field(thread: u32, name: &str) -> Option<String> {
     field(&format!("{}/status", directory_of(thread)?), name)
 }
 
-/// The fields of `stat` after the command name, which may itself hold spaces and brackets.
-fn stat_fields(thread: u32) -> Option<String> {
-    let stat = read(thread, "stat")?;
-    Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.to_owned())
+/// The command name, which may itself hold spaces and brackets, and the fields after it. A field
+/// that is no unsigned number is `None`.
+fn parse_stat(stat: &[u8]) -> Option<(String, Vec<Option<u64>>)> {
+    let stat = String::from_utf8_lossy(stat);
+    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+    Some((name.into(), fields.split_whitespace().map(|field| field.parse().ok()).collect()))
 }

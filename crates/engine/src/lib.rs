@@ -1,7 +1,11 @@
 //! The views and edits of one workspace, by name. It knows no protocol.
 //!
-//! There are two ways in: [`Engine::read`] a name, and [`Engine::write`] a name. This crate is a
-//! part of lensfs and has no stable interface of its own.
+//! There are two ways in. [`Engine::read`] finds a name's view in `views`, which asks the crates
+//! below and prints what they found. [`Engine::write`] gives a [`Draft`], whose commit makes an edit,
+//! an undo or a checkpoint, and keeps a receipt for its caller.
+//!
+//! FUSE, MCP and which caller a process is are left to the binary. This crate is a part of lensfs
+//! and has no stable interface of its own.
 
 mod callers;
 mod changes;

@@ -20,7 +20,7 @@ mod watcher;
 pub use change::{Aspect, Change, Name};
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
-pub use outside::Found;
+pub use outside::{Found, MOST_LINKS};
 pub use policy::{Access, BadGlob, Denial, Guard, Policy};
 pub use rebuildable::{Area, CACHE_TAG};
 pub use stamp::Stamp;

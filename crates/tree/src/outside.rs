@@ -13,8 +13,8 @@ use rustix::io::{Errno, Result};
 
 use crate::{Tree, fd_path};
 
-/// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
+/// The most symbolic links that one path may lead through, as in the kernel.
+pub const MOST_LINKS: usize = 40;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A file that has been found, and is held by an `O_PATH` descriptor.

@@ -3,14 +3,12 @@
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
+use lensfs_tree::MOST_LINKS;
 use rustix::io::Errno;
 
 use super::Workspace;
 use crate::failure::{InFile, Result, fail};
 use lensfs_text::scan::show_path;
-
-/// As many as the kernel follows.
-const MOST_LINKS: usize = 40;
 
 impl Workspace {
     /// The path from the root with no `..` and no symbolic link, except at its end if not

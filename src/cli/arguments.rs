@@ -4,22 +4,25 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
+use clap_complete::ArgValueCompleter;
 use lensfs_engine::Supervisor;
 use lensfs_history::Limits;
 
+use super::complete;
+
 const EXAMPLES: &str = "Examples:
-  lensfs run -- bash                 a shell in which this directory has views
-  cat .@help                         there: the cheapest ways to work, and topics for the rest
-  lensfs cat .@show,brief/NAME       a declaration from anywhere, with no mount
-  lensfs cat .@refs/Type.name        its uses, without those of namesakes
-  lensfs cat .@changes .@check,new   what differs from HEAD, by symbol, and what it broke
-  git diff | lensfs edit -C ../copy  one edit, with no mount
+  lensfs run -- claude               start an agent, or a shell, whose every change can be undone
+  lensfs log --follow                from another terminal: each command and what it changed
+  lensfs diff prompt                 what has changed since the latest prompt
   lensfs undo                        take back the latest command or edit
+  lensfs undo --patch since prompt   or choose hunk by hunk
+  lensfs cat .@help                  the files that an agent reads and edits code through
+  lensfs cat .@show,brief/NAME       a declaration from anywhere, with no mount
 
 Exit status: 0 success, 1 failure or refusal, 2 bad usage. `run` gives its command's status:
 128+N for signal N, 127 if it is not found, 126 if it cannot run, 125 if lensfs itself fails.";
 
-/// Outlines, search and atomic edits as files: `cat a.rs.@outline`, `cat .@search/text`
+/// Undo any command of a coding agent, see what it changed, and give it search and edits as files
 #[derive(Parser)]
 #[command(name = "lensfs", version, after_help = EXAMPLES)]
 pub struct Arguments {
@@ -29,9 +32,9 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a command with views in a directory, for it alone; needs no root
+    /// Run an agent or any command with undo and views, for it alone; needs no root
     #[command(
-        after_help = "Examples:\n  lensfs run -- bash\n  lensfs run -C ~/project -- cat .@outline"
+        after_help = "Examples:\n  lensfs run -- claude\n  lensfs run -- bash\n  lensfs run -C ~/project -- cat .@outline"
     )]
     Run {
         #[command(flatten)]
@@ -72,7 +75,7 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
         /// A virtual path; a / in its query is itself
-        #[arg(value_name = "PATH", required = true)]
+        #[arg(value_name = "PATH", required = true, add = ArgValueCompleter::new(complete::view))]
         paths: Vec<PathBuf>,
     },
     /// Apply the request on standard input, with no mount, and print the receipt
@@ -83,12 +86,42 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
         /// The view to write to
-        #[arg(default_value = ".@edit")]
+        #[arg(default_value = ".@edit", add = ArgValueCompleter::new(complete::view))]
         path: PathBuf,
+    },
+    /// List what each command and edit changed, under the prompt that led to it
+    #[command(
+        after_help = "Examples:\n  lensfs log src\n  lensfs log --follow\n  lensfs log --caller claude --since prompt"
+    )]
+    Log(Log),
+    /// Show what has changed since a point or in some steps, as a patch that git applies
+    #[command(
+        after_help = "Examples:\n  lensfs diff prompt\n  lensfs diff --symbols\n  lensfs diff 4-7 | git apply -R"
+    )]
+    Diff(Diff),
+    /// Show who is running here, what each has changed, and what the timeline holds
+    Status {
+        #[command(flatten)]
+        place: Place,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        display: Display,
+    },
+    /// Give this moment a name for diff and undo, or list those given
+    #[command(after_help = "Example:\n  lensfs checkpoint green; ...; lensfs undo since green")]
+    Checkpoint {
+        #[command(flatten)]
+        place: Place,
+        name: Option<String>,
+        /// Mark a prompt, for an agent's hook: standard input is its text, or JSON with `prompt`
+        #[arg(long, conflicts_with = "name")]
+        prompt: bool,
     },
     /// Take back what an edit or a command did, with or without a mount
     #[command(
-        after_help = "Examples:\n  lensfs cat .@timeline\n  lensfs undo\n  lensfs undo --dry-run since start\n  lensfs undo --glob 'src/**' 4-7"
+        after_help = "Examples:\n  lensfs log\n  lensfs undo\n  lensfs undo --patch --caller claude since prompt\n  lensfs undo --dry-run since start\n  lensfs undo --glob 'src/**' 4-7"
     )]
     Undo(Undo),
     /// Serve reads and edits over the Model Context Protocol, on standard input and output
@@ -107,18 +140,18 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Place {
-    /// The workspace
-    #[arg(short = 'C', value_name = "DIR", default_value = ".", value_hint = ValueHint::DirPath)]
-    pub dir: PathBuf,
+    /// The workspace [default: the mount or git work tree around this directory, or else itself]
+    #[arg(short = 'C', value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub dir: Option<PathBuf>,
     #[command(flatten)]
     pub secrets: Secrets,
     #[command(flatten)]
     pub lsp: Lsp,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Lsp {
     /// Start language servers for checks, types and references; they may run the project's code
     #[arg(id = "lsp", long, env = "LENSFS_LSP", value_parser = clap::builder::FalseyValueParser::new())]
@@ -131,7 +164,7 @@ impl Lsp {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Secrets {
     /// Mask keys and seed phrases in views, receipts and errors
     #[arg(id = "secrets", long, env = "LENSFS_SECRETS", value_parser = clap::builder::FalseyValueParser::new())]
@@ -177,10 +210,69 @@ pub struct Mount {
     pub as_daemon: bool,
 }
 
+#[derive(Args, Default)]
+pub struct Display {
+    /// When to use colour; NO_COLOR turns `auto` off
+    #[arg(long, value_name = "WHEN", default_value = "auto", num_args = 0..=1, require_equals = true, default_missing_value = "always")]
+    pub color: clap::ColorChoice,
+    /// Do not page the output
+    #[arg(long)]
+    pub no_pager: bool,
+}
+
+#[derive(Args)]
+pub struct Log {
+    #[command(flatten)]
+    pub place: Place,
+    /// Only the steps that touched this file or directory
+    #[arg(value_hint = ValueHint::AnyPath)]
+    pub path: Option<PathBuf>,
+    /// Print the latest steps, oldest first, and then each new one as it is made
+    #[arg(short, long)]
+    pub follow: bool,
+    /// Only the steps after this point
+    #[arg(long, value_name = "POINT", add = ArgValueCompleter::new(complete::point))]
+    pub since: Option<String>,
+    /// Only this caller's steps; a run's program or process id names it too
+    #[arg(long, value_name = "NAME", add = ArgValueCompleter::new(complete::caller))]
+    pub caller: Option<String>,
+    /// At most so many rows, or with 0 all [default: 200; 10 with --follow; all with --json or --since]
+    #[arg(short = 'n', long, value_name = "N")]
+    pub max_count: Option<usize>,
+    /// Print JSON; with --follow, a step on each line
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub display: Display,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    #[command(flatten)]
+    pub place: Place,
+    /// `start`, `prompt`, a checkpoint or before:N; or a step's id, or A-B
+    #[arg(value_name = "POINT|N|A-B", default_value = "start", add = ArgValueCompleter::new(complete::point_or_step))]
+    pub what: String,
+    /// List the changed declarations in place of a patch
+    #[arg(long)]
+    pub symbols: bool,
+    /// Only this caller's changes; a run's program or process id names it too
+    #[arg(long, value_name = "NAME", add = ArgValueCompleter::new(complete::caller))]
+    pub caller: Option<String>,
+    /// Only the paths that fit; may repeat, and excludes with !
+    #[arg(long, value_name = "GLOB")]
+    pub glob: Vec<String>,
+    #[command(flatten)]
+    pub display: Display,
+}
+
 #[derive(Args)]
 pub struct Undo {
     #[command(flatten)]
     pub place: Place,
+    /// Ask about each hunk, and take back those chosen as one step
+    #[arg(short, long)]
+    pub patch: bool,
     /// Show what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
@@ -190,11 +282,11 @@ pub struct Undo {
     /// Restore only the paths that fit; may repeat, and excludes with !
     #[arg(long, value_name = "GLOB")]
     pub glob: Vec<String>,
-    /// Take back only this caller's steps
-    #[arg(long, value_name = "NAME")]
+    /// Take back only this caller's steps; a run's program or process id names it too
+    #[arg(long, value_name = "NAME", add = ArgValueCompleter::new(complete::caller))]
     pub caller: Option<String>,
-    /// An id or A-B from .@timeline, or `since POINT`; `latest` is anyone's last step not yet undone
-    #[arg(default_value = "latest")]
+    /// An id or A-B from `lensfs log`, or `since POINT`; `latest` is anyone's last step not yet undone
+    #[arg(default_value = "latest", add = ArgValueCompleter::new(complete::undo))]
     pub what: Vec<String>,
 }
 

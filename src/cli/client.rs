@@ -19,7 +19,7 @@ use lensfs_tree::Watcher;
 use rustix::io::Errno;
 
 use super::arguments::Place;
-use super::{directory, edit_process, mounts, parser, serve, tell};
+use super::{edit_process, mounts, parser, serve, tell};
 use crate::caller::caller_of;
 
 /// How a front end follows a request. Only an engine of its own can be followed.
@@ -30,8 +30,13 @@ pub struct Follower<'a> {
 }
 
 pub enum Client {
-    Direct(Engine),
-    Mounted { dir: PathBuf, root: PathBuf, secrets: bool },
+    /// With the path from the root to where relative paths start.
+    Direct(Engine, PathBuf),
+    Mounted {
+        dir: PathBuf,
+        root: PathBuf,
+        secrets: bool,
+    },
 }
 
 impl Client {
@@ -44,30 +49,32 @@ impl Client {
     }
 
     fn new(place: &Place, keeps_index: bool) -> anyhow::Result<Client> {
-        let dir = directory(&place.dir)?;
+        let location = place.locate()?;
+        let (dir, below) = (location.here.clone(), location.below().into());
         if let Some(mount) = mounts::holding(&dir)? {
             mounts::require_secrets(&mount, place.secrets.on)?;
             mounts::warn_of_no_servers(&mount, place.lsp.on);
             return Ok(Client::Mounted { dir, root: mount.mountpoint, secrets: place.secrets.on });
         }
         if keeps_index {
-            serve::refuse_system_root(&dir)?;
+            serve::refuse_system_root(&location.root)?;
         }
         let settings = Settings {
             secrets: place.secrets.on,
             lsp: place.lsp.supervisor(),
             watcher: keeps_index.then(Watcher::start).transpose()?,
+            is_running: Some(serve::is_running),
             ..Settings::default()
         };
-        let (tree, storage) = serve::open_source(&dir)?;
+        let (tree, storage) = serve::open_source(&location.root)?;
         let engine = Engine::open(Arc::new(tree), storage, parser::workers(), settings)?;
         engine.history().notices().iter().for_each(tell);
-        Ok(Client::Direct(engine))
+        Ok(Client::Direct(engine, below))
     }
 
     /// Waits for the edit in progress, lets no other begin, and ends the language servers.
     pub fn stop(&self) {
-        if let Client::Direct(engine) = self {
+        if let Client::Direct(engine, _) = self {
             engine.stop_editing();
             engine.stop_servers();
         }
@@ -75,6 +82,16 @@ impl Client {
 
     pub fn read(&self, path: &Path, follower: Follower<'_>) -> Result<Vec<u8>> {
         self.read_start(path, usize::MAX, follower)
+    }
+
+    /// Makes paths start at the root of the workspace.
+    pub fn at_root(self) -> Client {
+        match self {
+            Client::Direct(engine, _) => Client::Direct(engine, PathBuf::new()),
+            Client::Mounted { root, secrets, .. } => {
+                Client::Mounted { dir: root.clone(), root, secrets }
+            }
+        }
     }
 
     /// At least the first `length` bytes, if there are so many.
@@ -85,8 +102,8 @@ impl Client {
         follower: Follower<'_>,
     ) -> Result<Vec<u8>> {
         match self {
-            Client::Direct(engine) => {
-                let request = follower.request();
+            Client::Direct(engine, below) => {
+                let (request, path) = (follower.request(), &below.join(path));
                 let answer = engine.read(path, &request)?;
                 match answer.withheld {
                     Some(failure) => Err(engine.note_failure(path, &request, failure)),
@@ -112,7 +129,7 @@ impl Client {
         follower: Follower<'_>,
     ) -> Result<Vec<u8>> {
         match self {
-            Client::Direct(_) => self.write(path, data, follower),
+            Client::Direct(..) => self.write(path, data, follower),
             Client::Mounted { dir, secrets, .. } => {
                 edit_process::run(dir, *secrets, path, data, follower.is_cancelled)
             }
@@ -122,8 +139,8 @@ impl Client {
     /// Gives the receipt.
     pub fn write(&self, path: &Path, data: &[u8], follower: Follower<'_>) -> Result<Vec<u8>> {
         match self {
-            Client::Direct(engine) => {
-                let request = follower.request();
+            Client::Direct(engine, below) => {
+                let (request, path) = (follower.request(), &below.join(path));
                 let mut draft = engine.write(path, Opening::Truncate, &request)?;
                 Ok(draft.commit(data, &request)?.receipt.into())
             }
@@ -146,6 +163,8 @@ impl Client {
 }
 
 impl<'a> Follower<'a> {
+    pub const NONE: Follower<'static> = Follower { is_cancelled: &|| false, progress: None };
+
     fn request(self) -> Request<'a> {
         let Follower { is_cancelled, progress } = self;
         Request { is_cancelled, progress, ..Request::new(&|| caller_of(std::process::id())) }

@@ -9,7 +9,7 @@ use lensfs_text::scan::{counted, show_path};
 use super::tell;
 
 /// `told` are the notices that the user has had already.
-pub fn say(history: &History, run: &str, told: &[String], dir: &Path) {
+pub fn say(history: &History, run: &str, told: &[String], dir: Option<&Path>) {
     history.notices().iter().filter(|notice| !told.contains(notice)).for_each(tell);
     let is_terminal = std::io::stderr().is_terminal();
     if is_terminal || history.has_lost() {
@@ -23,7 +23,12 @@ pub fn say(history: &History, run: &str, told: &[String], dir: &Path) {
     }
 }
 
-fn lines(history: &History, run: &str, dir: &Path, is_terminal: bool) -> Result<Vec<String>> {
+fn lines(
+    history: &History,
+    run: &str,
+    dir: Option<&Path>,
+    is_terminal: bool,
+) -> Result<Vec<String>> {
     let totals = history.totals()?;
     let lost = |it: &Described| {
         let names: Vec<_> = it
@@ -40,17 +45,18 @@ fn lines(history: &History, run: &str, dir: &Path, is_terminal: bool) -> Result<
     };
     let mut lines: Vec<String> = totals.steps.iter().filter_map(lost).collect();
     if is_terminal && !(totals.steps.is_empty() && totals.has_gaps) {
-        let place = if dir == Path::new(".") {
-            String::new()
+        let place = dir.map(|dir| format!(" -C {}", quoted(&show_path(dir)))).unwrap_or_default();
+        let own = if totals.others_have_steps {
+            format!(" --caller {}", quoted(run))
         } else {
-            format!(" -C {}", quoted(&show_path(dir)))
+            String::new()
         };
         let offer = undo_words(history, run, &totals)
             .map(|words| format!(", or take it back with `lensfs undo{place} {words}`"));
         lines.push(match totals.steps.len() {
             0 => "nothing changed".into(),
             steps => format!(
-                "{} changed in {}; see `lensfs cat{place} .@timeline`{}",
+                "{} changed in {}; see `lensfs log{place}{own}`{}",
                 counted(history.count_changed(&totals.steps)?, "file"),
                 counted(steps, "step"),
                 offer.unwrap_or_default()

@@ -2,8 +2,12 @@
 
 mod arguments;
 mod client;
+mod complete;
+mod diff;
 mod edit_process;
 mod farewell;
+mod location;
+mod log;
 mod logging;
 mod mcp;
 mod mount;
@@ -12,7 +16,11 @@ mod parser;
 mod progress;
 mod run;
 mod serve;
+mod session;
+mod status;
 mod supervisor;
+mod terminal;
+mod undo;
 
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
@@ -23,9 +31,10 @@ use clap::{CommandFactory, Parser};
 use lensfs_engine::limits::REQUEST_BYTES;
 use lensfs_text::scan::show_path;
 
-use arguments::{Arguments, Command, Place, Undo};
+use arguments::{Arguments, Command, Place};
 use client::Client;
 use progress::while_waiting;
+use session::Session;
 
 /// Runs the `lensfs` command.
 pub fn main() -> ExitCode {
@@ -37,6 +46,7 @@ pub fn main() -> ExitCode {
             .inspect_err(|error| tell(format!("{error:#}")))
             .unwrap_or(ExitCode::FAILURE);
     }
+    complete::answer_if_asked();
     let command = Arguments::parse().command;
     if matches!(command, Command::Cat { .. } | Command::Edit { .. } | Command::Undo(_))
         && std::env::var_os("LENSFS_LOG").is_some()
@@ -70,7 +80,12 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Run { place, read_only, recording, guards, command } => {
             return run::run(&place, read_only, recording.limits(), &guards, &command);
         }
-        Command::Undo(arguments) => undo(&arguments)?,
+        Command::Log(arguments) => log::log(&arguments)?,
+        Command::Diff(arguments) => diff::diff(&arguments)?,
+        Command::Status { place, json, display } => status::status(&place, json, &display)?,
+        Command::Checkpoint { place, prompt: true, .. } => mark_prompt(&place)?,
+        Command::Checkpoint { place, name, .. } => checkpoint(&place, name.as_deref())?,
+        Command::Undo(arguments) => undo::undo(&arguments)?,
         Command::Mount(arguments) => return mount::mount(&arguments),
         Command::Cat { place, paths } => return cat(&place, &paths),
         Command::Edit { place, path } => edit(&place, &path)?,
@@ -78,11 +93,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::List => mounts::list()?,
         Command::Forget { dir } => mounts::forget(&dir)?,
         Command::Mcp { place } => mcp::serve(&place)?,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "lensfs", &mut script);
-            print(&script)?;
-        }
+        Command::Completions { shell } => print(&complete::script(shell)?)?,
         Command::Man { dir } => clap_mangen::generate_to(Arguments::command(), directory(&dir)?)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -113,46 +124,23 @@ fn edit(place: &Place, path: &Path) -> Result<()> {
     print(&while_waiting("editing".into(), |follower| client.write(path, &request, follower))?)
 }
 
-fn undo(Undo { place, dry_run, force, glob, caller, what }: &Undo) -> Result<()> {
-    let escaped = |glob: &String| glob.replace('%', "%25").replace('/', "%2F").replace(',', "%2C");
-    let flags = [(dry_run, ",dry-run"), (force, ",force")]
-        .into_iter()
-        .filter_map(|(is_on, flag)| is_on.then_some(flag.into()));
-    let caller = caller.iter().map(|name| format!(",caller={}", escaped(name)));
-    let options: String = glob
-        .iter()
-        .map(|glob| format!(",glob={}", escaped(glob)))
-        .chain(caller)
-        .chain(flags)
-        .collect();
-    let (client, path) =
-        (Client::for_one_command(place)?, PathBuf::from(format!(".@undo{options}")));
-    let request = what.join(" ") + "\n";
-    let receipt = while_waiting("undoing".into(), |follower| {
-        client.write(&path, request.as_bytes(), follower)
-    });
-    print(&receipt.map_err(|refusal| anyhow::anyhow!(with_flags(&format!("{refusal:#}"))))?)
+fn checkpoint(place: &Place, name: Option<&str>) -> Result<()> {
+    let session = Session::open(place)?;
+    print(&match name {
+        Some(name) => session.write(".@checkpoint", format!("{name}\n").as_bytes())?,
+        None => session.read(".@checkpoint")?,
+    })
 }
 
-/// A refusal's advice, with the options of `.@undo` as the flags of `lensfs undo`.
-fn with_flags(refusal: &str) -> String {
-    let flag = |option: &str| match option.split_once('=') {
-        Some((name, value)) => {
-            let value = lensfs_engine::decode(value.as_bytes());
-            format!(" --{name} {}", farewell::quoted(&String::from_utf8_lossy(&value)))
-        }
-        None => format!(" --{option}"),
-    };
-    let advice = refusal.split_once("Write the same to '.@undo,");
-    match advice.and_then(|(before, rest)| Some((before, rest.split_once('\'')?))) {
-        Some((before, (options, after))) => {
-            format!(
-                "{before}Run it with{}{after}",
-                options.split(',').map(flag).collect::<String>()
-            )
-        }
-        None => refusal.replace(" ,force", " --force").replace(" ,glob=!.git", " --glob '!.git'"),
-    }
+/// It prints nothing, since an agent passes a hook's output on to its model.
+fn mark_prompt(place: &Place) -> Result<()> {
+    let mut input = Vec::new();
+    std::io::stdin().read_to_end(&mut input).context("standard input")?;
+    let event: serde_json::Value = serde_json::from_slice(&input).unwrap_or_default();
+    let text = event["prompt"].as_str().map_or(&input[..], str::as_bytes);
+    // The newline makes even an empty prompt a write.
+    let text = [&text[..text.len().min(1 << 16)], b"\n"].concat();
+    Session::open(place)?.write(".@checkpoint,prompt", &text).map(drop)
 }
 
 fn print(bytes: &[u8]) -> Result<()> {

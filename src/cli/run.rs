@@ -6,15 +6,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
-use lensfs_history::Limits;
-use lensfs_mount::MountOptions;
+use lensfs_history::{Limits, ProcessId};
+use lensfs_mount::{MountOptions, Process};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::arguments::{Guards, Place};
-use super::{directory, farewell, mounts, serve, tell};
+use super::{farewell, mounts, serve, tell};
 use crate::caller;
 
 const GIT_DISCOVERY: &str = "GIT_DISCOVERY_ACROSS_FILESYSTEM";
@@ -29,10 +29,11 @@ pub fn run(
 ) -> Result<ExitCode> {
     let mut command = Command::new(&words[0]);
     let name = caller::begin_run(&mut command);
-    mounts::clear_dead(&place.dir)?;
-    let dir = directory(&place.dir)?;
+    mounts::clear_dead(place.named())?;
+    let location = place.locate()?;
+    let (dir, guards) = (location.root.clone(), &location.guards(guards));
     serve::refuse_system_root(&dir)?;
-    command.args(&words[1..]).current_dir(&dir).env("PWD", &dir);
+    command.args(&words[1..]).current_dir(&location.here).env("PWD", &location.here);
     // Git would stop at the mount's edge, short of a repository above it.
     if !dir.join(".git").exists() && std::env::var_os(GIT_DISCOVERY).is_none() {
         command.env(GIT_DISCOVERY, "1");
@@ -46,11 +47,15 @@ pub fn run(
         mounts::require_secrets(&mount, place.secrets.on)?;
         mounts::require_guards(&mount, &dir, guards)?;
         mounts::warn_of_no_servers(&mount, place.lsp.on);
+        if !mount.read_only {
+            let (id, start) = own_process();
+            let note = format!("{id} {start} {}", command_line(words));
+            // The run then lacks only its row in `lensfs status`.
+            let _ = std::fs::write(mount.mountpoint.join(".@checkpoint,run"), note);
+        }
         return run_in_mount(command, &words[0]);
     }
-    let user_namespace = lensfs_mount::enter_private_namespace().context(
-        "cannot make a private mount namespace, since user namespaces are off or a container forbids them; `lensfs mount` and `lensfs cat` need none",
-    )?;
+    let user_namespace = lensfs_mount::enter_private_namespace().with_context(no_namespace)?;
     let mut signals = SignalsInfo::<WithOrigin>::new(SIGNALS)?;
     let options =
         MountOptions { read_only, private: true, user_namespace, ..MountOptions::default() };
@@ -68,7 +73,25 @@ pub fn run(
             logs_to_file: true,
         },
         || {},
-    )?;
+    );
+    // AppArmor lets the namespace be made, and then refuses the mount in it.
+    let is_refusal = |error: &anyhow::Error| {
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+        causes.any(|cause| cause.kind() == ErrorKind::PermissionDenied)
+    };
+    let serving = match serving {
+        Err(error)
+            if user_namespace && is_refusal(&error) && no_namespace().contains("AppArmor") =>
+        {
+            return Err(error.context(no_namespace()));
+        }
+        serving => serving?,
+    };
+    if !read_only {
+        // If the log cannot be written, the user has been told.
+        let _ =
+            serving.engine.history().note_run(name, own_process(), command_line(words).as_bytes());
+    }
     lensfs_mount::hang_up_with_parent(&mut command);
     let status = match command.spawn() {
         Ok(mut child) => {
@@ -81,9 +104,49 @@ pub fn run(
     let (history, told) = (serving.engine.history().clone(), serving.told.clone());
     serving.end()?;
     if history.is_recording() {
-        farewell::say(&history, name, &told, &place.dir);
+        farewell::say(&history, name, &told, place.dir.as_deref());
     }
     status
+}
+
+fn no_namespace() -> String {
+    namespace_advice(|name| {
+        std::fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default()
+    })
+}
+
+/// Why no namespace can be made, by the kernel's settings, and the ways round that.
+fn namespace_advice(setting: impl Fn(&str) -> String) -> String {
+    let is = |name, value| setting(name).trim() == value;
+    let (cause, cure) = if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        (
+            "AppArmor restricts user namespaces, as on Ubuntu since 24.04",
+            "allow them for lensfs with the profile in its install.md, or for all with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`",
+        )
+    } else if is("kernel/unprivileged_userns_clone", "0") {
+        (
+            "user namespaces are off",
+            "turn them on with `sudo sysctl kernel.unprivileged_userns_clone=1`",
+        )
+    } else if is("user/max_user_namespaces", "0") {
+        (
+            "user namespaces are off",
+            "turn them on with `sudo sysctl user.max_user_namespaces=10000`",
+        )
+    } else {
+        ("user namespaces are off or a container forbids them", "give the container CAP_SYS_ADMIN")
+    };
+    format!(
+        "cannot make a private mount namespace, since {cause}. Run `lensfs mount . && cd \"$PWD\"` first, which needs none, and then this again; or {cure}"
+    )
+}
+
+fn own_process() -> ProcessId {
+    Process::of_thread(std::process::id()).map(|it| it.unique_id()).unwrap_or_default()
+}
+
+fn command_line(words: &[OsString]) -> String {
+    words.join(" ".as_ref()).to_string_lossy().into()
 }
 
 /// Runs the command in a mount that another process serves. That process knows a caller by its
@@ -136,4 +199,22 @@ fn exit_code(status: ExitStatus) -> ExitCode {
 fn cannot_start(program: &OsString, error: &std::io::Error) -> ExitCode {
     tell(format!("cannot run {}: {error}", program.display()));
     ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_setting_that_forbids_namespaces_is_named() {
+        for (name, value, cure) in [
+            ("kernel/apparmor_restrict_unprivileged_userns", "1\n", "userns=0"),
+            ("kernel/unprivileged_userns_clone", "0\n", "clone=1"),
+            ("user/max_user_namespaces", "0\n", "namespaces=10000"),
+            ("kernel/apparmor_restrict_unprivileged_userns", "0\n", "CAP_SYS_ADMIN"),
+        ] {
+            let advice = namespace_advice(|asked| if asked == name { value } else { "" }.into());
+            assert!(advice.contains(cure) && advice.contains("lensfs mount"), "{advice}");
+        }
+    }
 }

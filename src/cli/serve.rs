@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lensfs_engine::{Engine, Settings, Supervisor};
-use lensfs_history::{Limits, Storage};
+use lensfs_history::{Limits, ProcessId, Storage};
 use lensfs_text::scan::{show_line, show_path};
 
 use anyhow::{Context, Result, anyhow, bail};
-use lensfs_mount::{MountOptions, Mounted};
+use lensfs_mount::{MountOptions, Mounted, Process};
 use lensfs_tree::{BadGlob, Policy, Tree, Watcher};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -81,6 +81,7 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         watcher: Some(watcher.clone()),
         log: shown,
         lsp: plan.lsp,
+        is_running: Some(is_running),
         run: plan.run.map(Into::into),
         record: plan.record.filter(|_| !plan.options.read_only),
     };
@@ -115,6 +116,10 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         log,
         told,
     })
+}
+
+pub fn is_running(process: ProcessId) -> bool {
+    Process::of_thread(process.0).is_some_and(|it| it.unique_id() == process)
 }
 
 /// The daemon holds a descriptor for each file that any program has open in the mount.

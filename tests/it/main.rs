@@ -32,4 +32,5 @@ mod undo_files;
 mod undo_git;
 mod users;
 mod walks;
+mod watching;
 mod writers;

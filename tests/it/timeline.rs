@@ -244,7 +244,7 @@ fn run_ends_with_one_line_on_a_terminal() {
     let script = r#"python3 -c 'import pty; pty.spawn(["lensfs", "run", "--", "rm", "a", "b"])'; lensfs undo since start | head -n 1; lensfs run -- cat a b"#;
     assert_eq!(
         Project::new().with("a", "a\n").with("b", "b\n").sh(script),
-        "lensfs: 2 files changed in 1 step; see `lensfs cat .@timeline`, or take it back with `lensfs undo since start`\r\nok: edit 2, undo of 1: rm a b\na\nb\n"
+        "lensfs: 2 files changed in 1 step; see `lensfs log`, or take it back with `lensfs undo since start`\r\nok: edit 2, undo of 1: rm a b\na\nb\n"
     );
 }
 

@@ -121,7 +121,8 @@ fn body(out: &mut Vec<u8>, change: &Change, style: Style, root: &Path) {
     }
 }
 
-fn hunk(out: &mut Vec<u8>, runs: &[Run], (old, new): (&[&[u8]], &[&[u8]]), context: usize) {
+/// One hunk for these runs of the two sides' lines.
+pub fn hunk(out: &mut Vec<u8>, runs: &[Run], (old, new): (&[&[u8]], &[&[u8]]), context: usize) {
     let (first, last) = (&runs[0], &runs[runs.len() - 1]);
     let (above, below) = (context.min(first.0.start), context.min(old.len() - last.0.end));
     let range = |start: usize, end: usize| match end + below + above - start {

@@ -30,13 +30,9 @@ pub enum Point {
 
 impl Point {
     /// The timeline's point of that name, or else the revision of the repository around `dir`.
-    pub fn named(name: &[u8], dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
-        Point::named_for(None, name, dir, state, budget)
-    }
-
-    /// The same, with `start` as that caller's.
-    pub fn named_for(
-        caller: Option<&str>,
+    /// With a `caller`, `start` and `prompt` are its own. `asker` names who asks.
+    pub fn named(
+        (caller, asker): (Option<&str>, &dyn Fn() -> String),
         name: &[u8],
         dir: &Path,
         state: &State,
@@ -44,7 +40,7 @@ impl Point {
     ) -> Result<Point> {
         let in_git = name.strip_prefix(GIT_PREFIX.as_bytes());
         if in_git.is_none()
-            && let Some(point) = state.history.point(&name.to_str_lossy(), caller)?
+            && let Some(point) = state.history.point_for(&name.to_str_lossy(), caller, asker)?
         {
             return Ok(Point::Timeline(state.history.past(point)?));
         }
@@ -63,7 +59,8 @@ impl Point {
         match state.git.around(dir) {
             Ok(repo) => repo.head(budget).map(Point::Git),
             Err(no_git @ Failure { errno: Errno::NOENT, .. }) => {
-                let start = Point::named(START.as_bytes(), dir, state, budget);
+                let start =
+                    Point::named((None, &String::new), START.as_bytes(), dir, state, budget);
                 start.map_err(|failure| {
                     Failure::new(failure.errno, format!("{no_git}, and {failure}"))
                 })

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use lensfs_history::{Counts, Described, Error, FileChange, History, Review, Side};
+use lensfs_history::{
+    Counts, Described, Error, FileChange, History, Preview, Review, Side, UndoOptions, UndoRequest,
+};
 use rustc_hash::FxHashSet;
 
 use crate::state::State;
@@ -18,12 +20,14 @@ use lensfs_workspace::source::Skip;
 /// What a patch takes for each byte of its files: their lines, and the patch itself.
 const PATCH_WEIGHT: usize = 4;
 
-/// What one step did, as far as a patch can show it.
+/// What some steps did, as far as a patch can show it.
 #[derive(Default)]
 pub struct StepChanges {
     pub changes: Vec<Change>,
     /// With why each is left out.
     pub unshown: Vec<(PathBuf, &'static str)>,
+    /// What else the changes hold or lack.
+    pub remark: Option<String>,
     _room: Option<Reservation>,
 }
 
@@ -52,31 +56,41 @@ pub fn loaded(
 }
 
 impl StepChanges {
-    /// With a `file`, only what the step did to that.
+    /// What some steps did when they were made, to the paths that `admits` accepts.
     pub fn of(
-        id: u64,
-        file: Option<&Path>,
+        (range, caller): ((u64, u64), Option<&str>),
+        admits: &dyn Fn(&Path) -> bool,
         state: &State,
         budget: &Budget<'_>,
     ) -> Result<StepChanges> {
-        let (history, mut review) = (&state.history, state.history.review(id)?);
-        let mut all = review.changes(id);
-        let own: FxHashSet<PathBuf> =
-            all.iter().filter_map(|it| Some(it.before.as_ref()?.path.clone())).collect();
-        let dirs = all.iter().filter(|it| {
-            it.is_dir() && !it.is_in_git() && it.sides().any(|side| side.path != it.path())
-        });
-        let is_unlisted = |moved: &FileChange, dir: &FileChange| {
-            let mut inner = moved.before.iter().flat_map(|old| old.path.ancestors());
-            inner.find(|path| own.contains(*path)) == dir.before.as_ref().map(|old| &*old.path)
-        };
-        let moved = dirs.flat_map(|dir| {
-            review.moved_with(dir, id).into_iter().filter(|moved| is_unlisted(moved, dir))
-        });
-        all.extend(moved.collect::<Vec<_>>());
-        all.retain(|it| {
-            !it.is_in_git() && file.is_none_or(|file| it.sides().any(|side| side.path == file))
-        });
+        let (ids, mut review) = state.history.review_range(range, caller)?;
+        let all = with_moved_files(review.changes_of(&ids), |dir| review.moved_with(dir, &ids));
+        StepChanges::load(all, admits, state, budget)
+    }
+
+    /// What an undo would take back.
+    pub fn standing(
+        (request, options): (&UndoRequest, &UndoOptions<'_>),
+        admits: &dyn Fn(&Path) -> bool,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Result<StepChanges> {
+        let Preview { changes, left_out, remark } = state.history.preview_undo(request, options)?;
+        let all = with_moved_files(changes, |dir| state.history.moving_with(dir));
+        let all = all.into_iter().map(FileChange::reversed).collect();
+        let mut found = StepChanges { remark, ..StepChanges::load(all, admits, state, budget)? };
+        found.unshown.extend(left_out.into_iter().filter(|(path, _)| admits(path)));
+        Ok(found)
+    }
+
+    fn load(
+        mut all: Vec<FileChange>,
+        admits: &dyn Fn(&Path) -> bool,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Result<StepChanges> {
+        let history = &state.history;
+        all.retain(|it| !it.is_in_git() && it.sides().any(|side| admits(&side.path)));
         let folded = lensfs_history::fold(&mut all).into_iter();
         let mut unshown: Vec<_> =
             folded.map(|row| (row.path.0, lensfs_history::Loss::Rebuildable.reason())).collect();
@@ -100,7 +114,7 @@ impl StepChanges {
             let limit = TRANSACTION_BYTES / MIB;
             fail!(
                 FBIG,
-                "step {id} changed over {limit} MiB; see its files in .@timeline,json and .@at/before:{id}"
+                "the changed files hold over {limit} MiB; ask for some with a glob, or see them in .@timeline,json and .@at"
             );
         }
         let (_room, mut changes) = (budget.reserve(PATCH_WEIGHT * bytes)?, Vec::new());
@@ -110,8 +124,25 @@ impl StepChanges {
                 Err(why) => unshown.push((change.path().into(), why)),
             }
         }
-        Ok(StepChanges { changes, unshown, _room })
+        Ok(StepChanges { changes, unshown, remark: None, _room })
     }
+}
+
+/// Adds the files that only moved with a directory, which `files_of` lists.
+fn with_moved_files(
+    mut all: Vec<FileChange>,
+    files_of: impl Fn(&FileChange) -> Vec<FileChange>,
+) -> Vec<FileChange> {
+    let own: FxHashSet<PathBuf> =
+        all.iter().filter_map(|it| Some(it.before.as_ref()?.path.clone())).collect();
+    let is_unlisted = |moved: &FileChange, dir: &FileChange| {
+        let mut inner = moved.before.iter().flat_map(|old| old.path.ancestors());
+        inner.find(|path| own.contains(*path)) == dir.before.as_ref().map(|old| &*old.path)
+    };
+    let dirs = all.iter().filter(|it| it.moves_dir() && !it.is_in_git());
+    let moved = dirs.flat_map(|dir| files_of(dir).into_iter().filter(|it| is_unlisted(it, dir)));
+    all.extend(moved.collect::<Vec<_>>());
+    all
 }
 
 /// Counts lines and looks for broken files, once for each step, while the budget lasts.

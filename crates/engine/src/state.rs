@@ -10,7 +10,7 @@ use lensfs_tree::{Tree, Watcher};
 use crate::callers::Callers;
 use crate::stale::Reads;
 use lensfs_edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
-use lensfs_history::{History, Limits, Options, Storage};
+use lensfs_history::{History, Limits, Options, ProcessId, Storage};
 use lensfs_lsp::{Servers, Supervisor};
 use lensfs_references::ask_servers;
 use lensfs_revisions::Git;
@@ -39,6 +39,8 @@ pub struct Settings {
     pub run: Option<String>,
     /// With `--lsp`: how to run a language server.
     pub lsp: Option<Supervisor>,
+    /// Whether a process has not ended.
+    pub is_running: Option<fn(ProcessId) -> bool>,
 }
 
 pub struct State {

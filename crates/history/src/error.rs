@@ -57,11 +57,14 @@ pub enum Error {
     NoStep(u64),
     NoPoint(String),
     NoStart,
+    NoPrompt,
     NothingSince(String),
     /// With another caller's latest step, if there is one.
     NoStepLeft(Option<u64>),
     NoEdit(Option<u64>),
     GlobFitsNothing,
+    /// A part of an undo was chosen that needs another part.
+    Inseparable,
 }
 
 impl Error {
@@ -81,11 +84,10 @@ impl Error {
                 Errno::STALE
             }
             Irreversible(_) => Errno::FBIG,
-            NoHome(_) | BadCheckpointName | ReservedName | BadRequest | BackwardRange(..) => {
-                Errno::INVAL
-            }
-            BadBefore | NoStep(_) | NoPoint(_) | NoStart | NothingSince(_) | NoStepLeft(_)
-            | NoEdit(_) | GlobFitsNothing => Errno::NOENT,
+            NoHome(_) | BadCheckpointName | ReservedName | Inseparable | BadRequest
+            | BackwardRange(..) => Errno::INVAL,
+            BadBefore | NoStep(_) | NoPoint(_) | NoStart | NoPrompt | NothingSince(_)
+            | NoStepLeft(_) | NoEdit(_) | GlobFitsNothing => Errno::NOENT,
         }
     }
 
@@ -187,6 +189,9 @@ impl Display for Error {
                 show_line(name.as_bytes())
             ),
             NoStart => out.write_str("the timeline does not reach back to the start of a mount"),
+            NoPrompt => out.write_str(
+                "no prompt has been marked; `lensfs run` marks those of the agents that it sets up, and `start` is always a point",
+            ),
             NothingSince(point) => {
                 write!(out, "nothing has changed since {}", show_line(point.as_bytes()))
             }
@@ -200,6 +205,9 @@ impl Display for Error {
                 "this caller has made no edit. The latest is edit {id}, by another; write its id to undo it"
             ),
             NoEdit(None) => out.write_str("there is no edit to undo"),
+            Inseparable => out.write_str(
+                "the chosen changes cannot be undone without all of its own; choose those too",
+            ),
             GlobFitsNothing => out.write_str(
                 "the glob fits nothing that can be restored; .@timeline,json lists each step's files",
             ),

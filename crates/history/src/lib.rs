@@ -10,6 +10,7 @@
 //! - `replay` plays the log into a model of names and files. All that follows reads that model.
 //! - `review`, `summary` and `past` say what steps did, and what the tree was like.
 //! - `undo` works out the transaction that takes some steps back.
+//! - `partial` looks at such a transaction without making it, and cuts it down to chosen parts.
 //! - `index` is a cache of steps and their summaries.
 //! - `migrate` alone knows the formats of version 1.
 //!
@@ -28,6 +29,7 @@ mod keep;
 mod listing;
 mod maintain;
 mod migrate;
+mod partial;
 mod past;
 mod points;
 mod ranges;
@@ -55,8 +57,9 @@ pub use error::{Error, Result};
 pub use file::{Attributes, Hash, StoredPath, Xattrs, read_xattrs};
 pub use history::{History, Locked, Options};
 pub use listing::{Filter, Paths};
+pub use partial::{Choice, Preview};
 pub use past::{Past, PastFile};
-pub use points::{Point, START};
+pub use points::{Noted, PROMPT, Point, START};
 pub use record::{Gap, Limits, Loss, Position, ProcessId, Step, undo_label};
 pub use recorder::{Command, CommandKind};
 pub use review::{FileChange, Review, Side};

@@ -1,20 +1,59 @@
-//! Moments by name: checkpoints, `start` and `before:N`.
+//! Moments by name: checkpoints, `start`, `prompt` and `before:N`.
 
 use lensfs_text::lines::bom_length;
+use lensfs_text::scan::{mask, secrets, show_line};
 
 use crate::History;
 use crate::error::{Error, Result};
 use crate::file::now_ns;
-use crate::record::{Event, Limits, Mark, NO_STEP, Position, Record};
+use crate::index::Index;
+use crate::record::{Event, Limits, Mark, NO_STEP, Note, Position, ProcessId, Record};
 
 pub const START: &str = "start";
+pub const PROMPT: &str = "prompt";
+const RUN: &str = "run";
 const LONGEST_NAME: usize = 100;
+/// So much is kept of a prompt, or of a run's command.
+const NOTE_BYTES: usize = 100;
+const MOST_RUNS: u32 = 10_000;
 
 /// A place in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Point {
     pub position: Position,
     pub time_ns: i64,
+}
+
+/// A prompt that an agent was given, or the start of a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Noted {
+    pub point: Point,
+    pub caller: String,
+    /// The first words of the prompt, or of the command.
+    pub text: String,
+    /// A run's.
+    pub process: Option<ProcessId>,
+}
+
+fn noted((position, mark): (Position, Mark)) -> Option<Noted> {
+    let (Note { text, process }, point) = (mark.note?, Point { position, time_ns: mark.time_ns });
+    Some(Noted { point, caller: mark.caller?, text, process })
+}
+
+fn latest(index: &Index, name: &str, caller: Option<&str>) -> Result<Option<Point>> {
+    Ok(index.notes((name, caller), None, 1)?.pop().and_then(noted).map(|it| it.point))
+}
+
+/// On one line. Secrets are masked before the cut, which would make them hard to recognise.
+fn first_words(text: &[u8]) -> String {
+    let masked = mask(text, &secrets(text));
+    let words = masked.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let line = show_line(&words.take(NOTE_BYTES).collect::<Vec<_>>().join(&b' '));
+    if line.len() <= NOTE_BYTES {
+        return line;
+    }
+    let head = &line[..line.floor_char_boundary(NOTE_BYTES)];
+    format!("{}…", head.rsplit_once(' ').map_or(head, |(words, _)| words))
 }
 
 /// The name that a write to `.@checkpoint` gives.
@@ -39,23 +78,92 @@ impl History {
         Ok(name)
     }
 
+    /// Marks that a caller has been given a prompt.
+    pub fn note_prompt(&self, caller: &str, text: &[u8]) -> Result<()> {
+        let note = Note { text: first_words(text), process: None };
+        self.mark_with(PROMPT, Some(caller), None, Some(note)).map(drop)
+    }
+
+    /// Marks that a `lensfs run` has begun.
+    pub fn note_run(&self, caller: &str, process: ProcessId, command: &[u8]) -> Result<()> {
+        let note = Note { text: first_words(command), process: Some(process) };
+        self.mark_with(RUN, Some(caller), None, Some(note)).map(drop)
+    }
+
+    /// Newest first, ended or not.
+    pub fn runs(&self) -> Result<Vec<Noted>> {
+        let all = self.with_index(|index| index.notes((RUN, None), None, MOST_RUNS))?;
+        Ok(all.into_iter().filter_map(noted).collect())
+    }
+
+    pub fn latest_prompt(&self, caller: &str) -> Result<Option<Noted>> {
+        let mut found = self.with_index(|index| index.notes((PROMPT, Some(caller)), None, 1))?;
+        Ok(found.pop().and_then(noted))
+    }
+
+    /// For each step, the latest prompt that its caller had been given in that run.
+    pub fn prompts_of(&self, steps: &[u64]) -> Result<Vec<Option<Noted>>> {
+        self.with_index(|index| {
+            let prompt = |id: &u64| {
+                let entry = index.step(*id)?;
+                let [prompt, run] = [PROMPT, RUN].map(|name| {
+                    let found = index.notes((name, Some(&entry.step.caller)), Some(entry.first), 1);
+                    found.map(|mut found| found.pop())
+                });
+                let start = run?.map(|(position, _)| position);
+                Ok(prompt?.filter(|(position, _)| Some(*position) > start).and_then(noted))
+            };
+            steps.iter().map(prompt).collect()
+        })
+    }
+
+    pub fn has_caller(&self, name: &str) -> Result<bool> {
+        self.with_index(|index| index.has_caller(name))
+    }
+
     /// Newest first, each with its time in seconds.
     pub fn checkpoints(&self) -> Result<Vec<(String, u64)>> {
         let all = self.with_index(|index| index.checkpoints())?.into_iter();
         Ok(all.map(|(name, time_ns)| (name, time_ns as u64 / 1_000_000_000)).collect())
     }
 
-    /// `None` if the name is not the timeline's. With a caller, `start` is when its run began.
+    /// `None` if the name is not the timeline's. With a caller, `start` and `prompt` are its own.
     pub fn point(&self, name: &str, caller: Option<&str>) -> Result<Option<Point>> {
+        self.point_for(name, caller, &String::new)
+    }
+
+    /// The same, for the caller that `asker` names. To a run or an agent, `prompt` is its own.
+    pub fn point_for(
+        &self,
+        name: &str,
+        caller: Option<&str>,
+        asker: &dyn Fn() -> String,
+    ) -> Result<Option<Point>> {
         self.with_index(|index| {
             if let Some(id) = name.strip_prefix("before:") {
                 let entry = index.step(id.parse().map_err(|_| Error::BadBefore)?)?;
                 return Ok(Some(Point { position: entry.first, time_ns: entry.step.started_ns }));
             }
             if name != START {
-                return index.mark(name, None);
+                let checkpoint = index.mark(name, None)?;
+                if checkpoint.is_some() || name != PROMPT {
+                    return Ok(checkpoint);
+                }
+                let whose = caller.map_or_else(asker, String::from);
+                return match latest(index, PROMPT, Some(&whose))? {
+                    None if caller.is_none() && latest(index, RUN, Some(&whose))?.is_none() => {
+                        latest(index, PROMPT, None)?
+                    }
+                    own => own,
+                }
+                .map(Some)
+                .ok_or(Error::NoPrompt);
             }
-            let callers = caller.map(|_| index.mark(START, caller)).transpose()?.flatten();
+            let callers = match caller {
+                Some(_) => [index.mark(START, caller)?, latest(index, RUN, caller)?],
+                None => [None; 2],
+            };
+            let callers = callers.into_iter().flatten().max_by_key(|point| point.position);
             match (callers, self.start.get()) {
                 (Some(point), _) => Ok(Some(point)),
                 (None, Some(own)) if index.has_mark(*own)? => Ok(Some(*own)),
@@ -66,8 +174,13 @@ impl History {
         })
     }
 
-    pub fn require_point(&self, name: &str, caller: Option<&str>) -> Result<Point> {
-        self.point(name, caller)?.ok_or_else(|| Error::NoPoint(name.into()))
+    pub fn require_point(
+        &self,
+        name: &str,
+        caller: Option<&str>,
+        asker: &dyn Fn() -> String,
+    ) -> Result<Point> {
+        self.point_for(name, caller, asker)?.ok_or_else(|| Error::NoPoint(name.into()))
     }
 
     /// Every change that is yet to be made will lie after this.
@@ -85,6 +198,16 @@ impl History {
         caller: Option<&str>,
         limits: Option<Limits>,
     ) -> Result<Point> {
+        self.mark_with(name, caller, limits, None)
+    }
+
+    fn mark_with(
+        &self,
+        name: &str,
+        caller: Option<&str>,
+        limits: Option<Limits>,
+        note: Option<Note>,
+    ) -> Result<Point> {
         let mut log = self.store.lock_log()?;
         let point = Point { position: log.prepare()?, time_ns: now_ns() };
         let mark = Mark {
@@ -92,6 +215,7 @@ impl History {
             time_ns: point.time_ns,
             caller: caller.map(Into::into),
             limits,
+            note,
         };
         log.append(&[Record::new(NO_STEP, Event::Mark(mark))]).map(|()| point)
     }
@@ -100,6 +224,13 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_prompt_is_kept_as_one_short_harmless_line() {
+        assert_eq!(first_words(b" fix\r\n the\t\x07bell "), "fix the \\u{7}bell");
+        assert_eq!(first_words("wörd ".repeat(99).as_bytes()), ["wörd"; 16].join(" ") + "…");
+        assert_eq!(first_words("語".repeat(99).as_bytes()), "語".repeat(33) + "…");
+    }
 
     #[test]
     fn a_name_is_one_plain_word() {

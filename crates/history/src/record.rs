@@ -260,6 +260,19 @@ pub(crate) struct Mark {
     /// At the start of a mount that records.
     #[n(3)]
     pub limits: Option<Limits>,
+    /// For a prompt or the start of a run. Such a mark is no checkpoint.
+    #[n(4)]
+    pub note: Option<Note>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub(crate) struct Note {
+    /// A prompt's first words, or a run's command.
+    #[n(0)]
+    pub text: String,
+    /// A run's.
+    #[n(1)]
+    pub process: Option<ProcessId>,
 }
 
 /// Changes were made here that the log does not hold.

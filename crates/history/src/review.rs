@@ -1,5 +1,6 @@
 //! What a step did to each file, with the bytes before and after.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -51,6 +52,19 @@ pub struct Review {
     pub(crate) repositories: Repositories,
 }
 
+struct Selected<'a> {
+    steps: &'a Selection,
+    /// Paths are given as they were at these two times.
+    span: (Time, Time),
+}
+
+/// From before the first change of some steps until after their last.
+fn span(replay: &Replay, steps: impl Iterator<Item = u64>) -> (Time, Time) {
+    let spans = steps.map(|step| (replay.start_of(step), replay.end_of(step)));
+    let all = spans.filter(|(start, end)| start < end).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+    all.unwrap_or((replay.start, replay.start))
+}
+
 impl Side {
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.mode)
@@ -78,6 +92,46 @@ impl FileChange {
     /// The same, to be shown with its bytes even if they stay.
     pub fn with_bytes(self) -> FileChange {
         FileChange { is_rewritten: true, ..self }
+    }
+
+    /// Whether it moves a directory, and so all that is in it.
+    pub fn moves_dir(&self) -> bool {
+        self.is_dir() && self.sides().any(|side| side.path != self.path())
+    }
+
+    /// A directory's move as a move of each file in it. `list` is given paths from that directory.
+    pub(crate) fn for_each_file(
+        &self,
+        list: impl Fn(&Path) -> Vec<(OsString, FileType)>,
+    ) -> Vec<FileChange> {
+        let (mut moved, mut pending) = (Vec::new(), vec![PathBuf::new()]);
+        while let Some(below) = pending.pop() {
+            for (name, kind) in list(&below) {
+                let path = below.join(name);
+                let side = |top: &Side| Side {
+                    path: top.path.join(&path),
+                    mode: kind.as_raw_mode() | 0o644,
+                    body: Ok(Body::default()),
+                };
+                match kind {
+                    FileType::Directory => pending.push(path),
+                    _ => moved.push(FileChange {
+                        before: self.before.as_ref().map(side),
+                        after: self.after.as_ref().map(side),
+                        path_now: None,
+                        is_rewritten: false,
+                        ..self.clone()
+                    }),
+                }
+            }
+        }
+        moved.sort_by(|one, other| one.path().cmp(other.path()));
+        moved
+    }
+
+    /// The change that takes this one back.
+    pub fn reversed(self) -> FileChange {
+        FileChange { before: self.after, after: self.before, ..self }
     }
 
     /// Whether it is to a file in a git directory.
@@ -129,6 +183,18 @@ impl History {
         self.review_from(self.with_index(|index| index.step(first))?.first)
     }
 
+    /// The ids from `first` to `last`, listed or not, and the review that reaches them.
+    pub fn review_range(
+        &self,
+        (first, last): (u64, u64),
+        caller: Option<&str>,
+    ) -> Result<(Vec<u64>, Review)> {
+        let steps = self.with_index(|index| index.step(last).and(index.steps(first..=last)))?;
+        let steps = steps.iter().rev().map(|entry| &entry.step);
+        let ids = steps.filter(|step| caller.is_none_or(|it| it == step.caller)).map(|it| it.id);
+        Ok((ids.collect(), self.review(first)?))
+    }
+
     pub(crate) fn review_from(&self, position: crate::Position) -> Result<Review> {
         let replay = Replay::load(&self.tree, &self.store, position, Care::Usual)?;
         Ok(Review { replay, repositories: Repositories::default() })
@@ -143,45 +209,29 @@ impl History {
 impl Review {
     /// In the order of their paths. A file that another step has changed in between comes twice.
     pub fn changes(&mut self, step: u64) -> Vec<FileChange> {
-        let mut changes = self.all_changes(&Selection::from_iter([step]));
+        self.changes_of(&[step])
+    }
+
+    /// The same, for the net effect of several steps.
+    pub fn changes_of(&mut self, steps: &[u64]) -> Vec<FileChange> {
+        let mut changes = self.all_changes(&steps.iter().copied().collect());
         let reader = &mut self.replay.reader();
         changes.retain(|change| !change.is_nothing(reader));
         changes
     }
 
-    /// The files that a directory held when a step moved it, as moves of their own.
-    pub fn moved_with(&self, dir: &FileChange, step: u64) -> Vec<FileChange> {
-        let (Some(old), Some(new)) = (&dir.before, &dir.after) else { return Vec::new() };
-        let moment = Moment { replay: &self.replay, time: self.replay.start_of(step), with: None };
-        let (mut moved, mut pending) = (Vec::new(), vec![PathBuf::new()]);
-        while let Some(below) = pending.pop() {
-            for (name, kind) in moment.list(ROOT, &old.path.join(&below)).unwrap_or_default() {
-                let path = below.join(name);
-                let side = |top: &Side| {
-                    Some(Side {
-                        path: top.path.join(&path),
-                        mode: 0o100644,
-                        body: Ok(Body::default()),
-                    })
-                };
-                match kind {
-                    FileType::Directory => pending.push(path),
-                    _ => moved.push(FileChange {
-                        before: side(old),
-                        after: side(new),
-                        path_now: None,
-                        is_rewritten: false,
-                        ..dir.clone()
-                    }),
-                }
-            }
-        }
-        moved.sort_by(|one, other| one.path().cmp(other.path()));
-        moved
+    /// The files that a directory held before some steps moved it, as moves of their own.
+    pub fn moved_with(&self, dir: &FileChange, steps: &[u64]) -> Vec<FileChange> {
+        let Some(old) = &dir.before else { return Vec::new() };
+        let (time, _) = span(&self.replay, steps.iter().copied());
+        let moment = Moment { replay: &self.replay, time, with: None };
+        dir.for_each_file(|below| moment.list(ROOT, &old.path.join(below)).unwrap_or_default())
     }
 
     pub(crate) fn all_changes(&mut self, selection: &Selection) -> Vec<FileChange> {
         let effect = self.replay.effect(selection);
+        let selection =
+            &Selected { steps: selection, span: span(&self.replay, selection.iter().copied()) };
         let (mut changes, mut shown) = (Vec::new(), FxHashSet::default());
         for items in &effect.segments {
             let mut left: FxHashMap<NodeId, Vec<&Item>> = FxHashMap::default();
@@ -212,7 +262,7 @@ impl Review {
         for run in effect
             .runs
             .iter()
-            .filter(|run| !self.replay.is_birth(run, selection))
+            .filter(|run| !self.replay.is_birth(run, selection.steps))
             .collect::<Vec<_>>()
         {
             let mut names = self.replay.names_at(run.node, run.last.time + 1);
@@ -232,7 +282,7 @@ impl Review {
         &mut self,
         from: Option<&Item>,
         to: Option<&Item>,
-        selection: &Selection,
+        &Selected { steps: selection, span: (start, end) }: &Selected<'_>,
     ) -> FileChange {
         let replay = &self.replay;
         let old = from.and_then(|item| {
@@ -248,18 +298,12 @@ impl Review {
             replay[node].stat(version).is_some_and(|it| it.links > 1 && !it.kind().is_dir())
         };
         let (item, node, _) = new.or(old).expect("an item has a side");
-        let end = replay.end_of(item.last.step);
         // Files that a step takes out of a cache are not folded with it.
         let rebuildable =
             item.last.rebuildable.filter(|_| from.is_none_or(|it| it.last.rebuildable.is_some()));
         FileChange {
             before: old.map(|(item, node, version)| {
-                side(
-                    replay,
-                    replay.path_at(item.dentry, replay.start_of(item.last.step)),
-                    node,
-                    version,
-                )
+                side(replay, replay.path_at(item.dentry, start), node, version)
             }),
             after: new.map(|(item, node, version)| {
                 side(replay, replay.path_at(item.dentry, end), node, version)
@@ -283,7 +327,7 @@ impl Review {
         &mut self,
         run: &Run,
         name: Option<DentryId>,
-        selection: &Selection,
+        &Selected { steps: selection, span: (start, end) }: &Selected<'_>,
     ) -> FileChange {
         let (replay, node) = (&self.replay, &self.replay[run.node]);
         let path = |time| name.map(|name| replay.path_at(name, time)).unwrap_or_default();
@@ -299,8 +343,8 @@ impl Review {
                 && attributes(run.from) != attributes(run.to)
         };
         FileChange {
-            before: Some(side(replay, path(replay.start_of(run.last.step)), run.node, run.from)),
-            after: Some(side(replay, path(replay.end_of(run.last.step)), run.node, run.to)),
+            before: Some(side(replay, path(start), run.node, run.from)),
+            after: Some(side(replay, path(end), run.node, run.to)),
             path_now: replay.live_path(run.node),
             is_rewritten,
             is_open: run.to == node.latest() && node.is_open(),

@@ -154,7 +154,8 @@ impl Engine {
         {
             let (first, rest) = argument.split_once_str("/").unwrap_or((argument, b""));
             let (view, first) = (views::parse(spec, options)?, decode(first));
-            let ask = || view.tree(&first, dir, &self.state, &self.budget(request));
+            let ask =
+                || view.tree((&first, request.caller), dir, &self.state, &self.budget(request));
             if let Some(point) = known.map(Ok).or_else(ask) {
                 let point = point?;
                 let workspace = point.workspace(&self.state);

@@ -7,6 +7,7 @@ use lensfs_history::{
     UndoRequest, Unkept,
 };
 
+use crate::hunks;
 use crate::receipt::Restored;
 use crate::review::loaded;
 use crate::state::State;
@@ -37,6 +38,7 @@ pub struct Undoing<'a> {
 
 impl Undoing<'_> {
     pub fn run(&self, data: &[u8], dry_run: bool) -> Result<Restored> {
+        let (data, hunks) = hunks::split_request(data);
         let (request, Writing { globs, only_caller, force, .. }) =
             (UndoRequest::parse(data)?, self.writing);
         let globs = Globs::new(globs.iter().map(String::as_str))?;
@@ -51,7 +53,16 @@ impl Undoing<'_> {
         let (history, mut verifies) = (&self.state.history, dry_run);
         let locked = history.lock(&|| self.patience.patience())?;
         for attempt in 1.. {
-            let outcome = match history.plan_undo(&request, &options, verifies) {
+            let plan = match &hunks {
+                None => history.plan_undo(&request, &options, verifies),
+                Some(ids) => match history.plan_files(&request, &options) {
+                    Ok(mut plan) => {
+                        plan.keep_only(hunks::choices(&plan, ids, self.state)?).map(|()| plan)
+                    }
+                    Err(error) => Err(error),
+                },
+            };
+            let outcome = match plan {
                 Ok(plan) => {
                     let mut restored = self.describe(&plan)?;
                     restored.warnings.splice(..0, locked.recovered.iter().cloned());

@@ -12,7 +12,7 @@ use lensfs_edit::{
     self as edit, Action, CheckedPlan, Content, Files, How, Operation, Origin, Outcome, Place, Put,
     Transaction, read_span,
 };
-use lensfs_history::UndoRequest;
+use lensfs_history::{PROMPT, START, UndoRequest};
 use lensfs_workspace::budget::{Budget, Request};
 use lensfs_workspace::document::hash;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
@@ -103,7 +103,7 @@ impl Engine {
                 self.open_span(&name.path, place, opening, request)
                     .map(|(put, initial)| (Some(put), initial))?
             }
-            Accepts::Request | Accepts::Undo | Accepts::Checkpoint => (None, None),
+            _ => (None, None),
         };
         let origin = Origin { dir, file, caller: (request.caller)() };
         let (engine, path) = (self.clone(), path.to_owned());
@@ -173,7 +173,7 @@ impl Draft {
                     || UndoRequest::parse(data).is_ok_and(|it| !matches!(it, UndoRequest::Since(_)))
             }
             Accepts::Checkpoint => data.ends_with(b"\n"),
-            Accepts::Span(_) => false,
+            Accepts::Prompt | Accepts::Run | Accepts::Span(_) => false,
         }
     }
 
@@ -278,6 +278,29 @@ impl Draft {
         match self.writing.accepts {
             Accepts::Checkpoint => {
                 Ok(Done::Marked(state.history.checkpoint(data, &origin.caller, dry_run)?.into()))
+            }
+            Accepts::Prompt => {
+                if !dry_run {
+                    state.history.note_prompt(&origin.caller, data)?;
+                }
+                Ok(Done::Marked(PROMPT.into()))
+            }
+            Accepts::Run => {
+                let text = String::from_utf8_lossy(data);
+                let mut words = text.splitn(3, ' ');
+                let mut run = || {
+                    Some((
+                        (words.next()?.parse().ok()?, words.next()?.parse().ok()?),
+                        words.next()?,
+                    ))
+                };
+                let Some((process, command)) = run() else {
+                    fail!(INVAL, "write a process id, its start time and its command");
+                };
+                if !dry_run {
+                    state.history.note_run(&origin.caller, process, command.as_bytes())?;
+                }
+                Ok(Done::Marked(START.into()))
             }
             Accepts::Undo => {
                 let undoing =

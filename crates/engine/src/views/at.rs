@@ -5,10 +5,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::view::Asked;
 use super::{Context, Output, View};
 use crate::point::Point;
 use crate::state::State;
-use lensfs_history::START;
+use lensfs_history::{PROMPT, START};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject, encode};
@@ -32,13 +33,21 @@ impl View for AtView {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Value> {
-        Ok(match Point::named(context.argument, context.path, context.state, context.budget)? {
-            Point::Timeline(past) => json!({ "time": past.point.time_ns / 1_000_000_000 }),
-            point => {
-                let id = point.revision().and_then(|revision| revision.id());
-                json!({ "commit": id.map(|id| id.to_string()) })
-            }
-        })
+        Ok(
+            match Point::named(
+                (None, context.caller),
+                context.argument,
+                context.path,
+                context.state,
+                context.budget,
+            )? {
+                Point::Timeline(past) => json!({ "time": past.point.time_ns / 1_000_000_000 }),
+                point => {
+                    let id = point.revision().and_then(|revision| revision.id());
+                    json!({ "commit": id.map(|id| id.to_string()) })
+                }
+            },
+        )
     }
 
     fn text(&self, place: &Value) -> Result<Output> {
@@ -55,21 +64,26 @@ impl View for AtView {
 
     fn tree(
         &self,
-        name: &[u8],
+        (name, asker): Asked<'_>,
         dir: &Path,
         state: &State,
         budget: &Budget<'_>,
     ) -> Option<Result<Point>> {
-        Some(Point::named(name, dir, state, budget))
+        Some(Point::named((None, asker), name, dir, state, budget))
     }
 }
 
-/// The checkpoints, `start`, `HEAD`, and git's branches and tags.
+/// The checkpoints, `prompt`, `start`, `HEAD`, and git's branches and tags.
 pub fn point_names(context: &Context<'_>) -> Result<Vec<String>> {
     let history = &context.state.history;
-    let start = history.point(START, None).is_ok().then(|| START.into());
-    let mut names: Vec<String> =
-        history.checkpoints()?.into_iter().map(|(name, _)| name).chain(start).collect();
+    let mut names: Vec<String> = history.checkpoints()?.into_iter().map(|(name, _)| name).collect();
+    for name in [PROMPT, START] {
+        if history.point_for(name, None, context.caller).is_ok()
+            && !names.iter().any(|it| it == name)
+        {
+            names.push(name.into());
+        }
+    }
     if let Ok(repo) = context.state.git.around(context.path) {
         let head = repo.head(context.budget)?.id().map(|_| "HEAD".to_owned());
         let in_git: std::collections::BTreeSet<String> =

@@ -124,7 +124,11 @@ fn changed_by(caller: &str, old: &Point, context: &Context<'_>) -> Result<BTreeS
     let Context { state, budget, .. } = *context;
     let past = match old {
         Point::Timeline(past) => past.clone(),
-        _ => state.history.past(state.history.require_point(START, Some(caller))?)?,
+        _ => state.history.past(state.history.require_point(
+            START,
+            Some(caller),
+            context.caller,
+        )?)?,
     };
     let live = Listing::walked(&*state.tree, &Scope::default(), budget);
     Ok(past.touched(&live.files, Some(caller))?.into_iter().collect())
@@ -135,8 +139,8 @@ fn ends(context: &Context<'_>, caller: Option<&str>) -> Result<[Point; 2]> {
     let Context { path, state, budget, argument, .. } = *context;
     let point = |name: &[u8]| match name {
         b"" if caller.is_none() => Point::usual(path, state, budget),
-        b"" => Point::named_for(caller, START.as_bytes(), path, state, budget),
-        name => Point::named_for(caller, name, path, state, budget),
+        b"" => Point::named((caller, context.caller), START.as_bytes(), path, state, budget),
+        name => Point::named((caller, context.caller), name, path, state, budget),
     };
     let Some((old, new)) = argument.split_once_str("..") else {
         return Ok([point(argument)?, context.point.clone()]);

@@ -24,7 +24,13 @@ impl View for CheckpointView {
     type Found = Vec<(String, u64)>;
 
     fn parse(options: &mut Options) -> CheckpointView {
-        CheckpointView { writing: Writing::only(Accepts::Checkpoint, options.flag("dry-run")) }
+        options.conflict("prompt", &["run"]);
+        let accepts = match (options.flag("prompt"), options.flag("run")) {
+            (true, _) => Accepts::Prompt,
+            (_, true) => Accepts::Run,
+            _ => Accepts::Checkpoint,
+        };
+        CheckpointView { writing: Writing::only(accepts, options.flag("dry-run")) }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Vec<(String, u64)>> {

@@ -64,7 +64,10 @@ impl CheckOptions {
     pub fn past(&self, context: &Context<'_>) -> Result<(String, Point)> {
         let at = |point: &str| {
             let Context { path, state, budget, .. } = *context;
-            Ok((point.to_owned(), Point::named(point.as_bytes(), path, state, budget)?))
+            Ok((
+                point.to_owned(),
+                Point::named((None, context.caller), point.as_bytes(), path, state, budget)?,
+            ))
         };
         match &self.since {
             Some(point) => at(point),

@@ -51,6 +51,7 @@ mod type_of;
 mod undo;
 mod warnings;
 
+pub use help::agent_instructions;
 pub use view::{Accepts, Context, Output, ParsedView, Writing};
 
 use lensfs_workspace::failure::Result;

@@ -1,17 +1,24 @@
 //! `.@status`: the source, the settings, and how the index, the watcher and the servers are doing.
 
+use std::collections::BTreeSet;
+
+use lensfs_history::{Filter, Noted};
 use lensfs_tree::Guard;
 use serde_json::{Value, json};
 
+use super::past::steps::prompt_json;
 use super::{Context, Output, View};
 use crate::state::{Settings, State};
-use lensfs_text::scan::show_path;
+use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::limits::*;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Scope;
 
-pub struct StatusView;
+pub struct StatusView {
+    /// Only the timeline, and who is at work.
+    runs: bool,
+}
 
 impl View for StatusView {
     const SPEC: Spec = Spec {
@@ -25,12 +32,20 @@ impl View for StatusView {
 
     type Found = Value;
 
-    fn parse(_: &mut Options) -> StatusView {
-        StatusView
+    fn parse(options: &mut Options) -> StatusView {
+        StatusView { runs: options.flag("runs") }
     }
 
     fn find(&self, context: &Context<'_>) -> Result<Value> {
         let (state, settings) = (context.state, &context.state.settings);
+        if self.runs {
+            return Ok(json!({
+                "source": show_path(state.tree.path()),
+                "runs": runs(state)?,
+                "timeline": timeline(state),
+                "notices": state.history.notices(),
+            }));
+        }
         let mut files = context.query(&Scope::default()).files().files;
         files.retain(|path| context.namespace().is_shadowed(path));
         let shadowed: Value = files.iter().map(|path| show_path(path)).collect();
@@ -74,6 +89,33 @@ impl View for StatusView {
     fn json(&self, status: &Value) -> Value {
         status.clone()
     }
+}
+
+/// Those that have not ended, oldest first.
+fn runs(state: &State) -> Result<Value> {
+    let (history, mut runs) = (&state.history, Vec::new());
+    for Noted { point, caller, text, process } in history.runs()?.into_iter().rev() {
+        let is_running = |process: &_| state.settings.is_running.is_some_and(|ask| ask(*process));
+        let Some((pid, _)) = process.filter(is_running) else { continue };
+        let filter = Filter { since: point.position, caller: Some(&caller), ..Filter::default() };
+        let steps = history.describe(&history.rows(&filter, usize::MAX, false)?.0.concat())?;
+        let standing = steps.iter().filter(|it| !it.is_undone && it.step.undoes.is_none());
+        let files: BTreeSet<String> = standing
+            .flat_map(|it| &it.files)
+            .map(|row| show_path(&row.path) + if row.is_dir { "/" } else { "" })
+            .collect();
+        let prompt =
+            history.latest_prompt(&caller)?.filter(|it| it.point.position > point.position);
+        runs.push(json!({
+            "caller": show_line(caller.as_bytes()),
+            "command": text,
+            "pid": pid,
+            "steps": steps.len(),
+            "files": files,
+            "prompt": prompt.as_ref().map(prompt_json),
+        }));
+    }
+    Ok(runs.into())
 }
 
 fn timeline(state: &State) -> Value {

@@ -50,7 +50,7 @@ pub trait View: Sized + Send + 'static {
     }
 
     /// For a view whose argument names a tree, and then a path in that.
-    fn tree(&self, _name: &[u8], _dir: &Path, _: &State, _: &Budget<'_>) -> Option<Result<Point>> {
+    fn tree(&self, _: Asked<'_>, _dir: &Path, _: &State, _: &Budget<'_>) -> Option<Result<Point>> {
         None
     }
 
@@ -59,6 +59,9 @@ pub trait View: Sized + Send + 'static {
         None
     }
 }
+
+/// The name of a tree, and who asks for it.
+pub type Asked<'a> = (&'a [u8], &'a dyn Fn() -> String);
 
 pub enum Output {
     /// Secrets in it are still to be masked.
@@ -96,6 +99,10 @@ pub enum Accepts {
     Undo,
     /// A name for this moment.
     Checkpoint,
+    /// The prompt that an agent has just been given.
+    Prompt,
+    /// The process id, start time and command of a run that begins, with spaces between.
+    Run,
     /// New text for the span that the argument names.
     Span(fn(&str) -> Result<Place>),
 }
@@ -193,7 +200,7 @@ impl ParsedView {
 
     pub fn tree(
         &self,
-        name: &[u8],
+        name: Asked<'_>,
         dir: &Path,
         state: &State,
         budget: &Budget<'_>,
@@ -216,7 +223,7 @@ trait AnyView: Send {
     fn arguments(&self, context: &Context<'_>) -> Result<Vec<String>>;
     fn tree(
         &self,
-        name: &[u8],
+        name: Asked<'_>,
         dir: &Path,
         state: &State,
         budget: &Budget<'_>,
@@ -240,7 +247,7 @@ impl<V: View> AnyView for V {
 
     fn tree(
         &self,
-        name: &[u8],
+        name: Asked<'_>,
         dir: &Path,
         state: &State,
         budget: &Budget<'_>,

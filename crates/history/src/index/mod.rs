@@ -26,6 +26,7 @@ const TABLES: &str = "
     CREATE INDEX IF NOT EXISTS unsummarized ON steps(id) WHERE class IS NULL;
     CREATE TABLE IF NOT EXISTS summaries(id INTEGER PRIMARY KEY, counts BLOB, summary BLOB);
     CREATE TABLE IF NOT EXISTS marks(position INTEGER PRIMARY KEY, name TEXT, caller TEXT, time_ns INTEGER);
+    CREATE TABLE IF NOT EXISTS notes(position INTEGER PRIMARY KEY, name TEXT, caller TEXT, mark BLOB);
     CREATE TABLE IF NOT EXISTS gaps(position INTEGER PRIMARY KEY, gap BLOB);";
 
 pub struct Index {
@@ -106,7 +107,7 @@ impl Index {
         if from > end.0 {
             // A power cut has taken the log's end.
             db.execute_batch(
-                "DELETE FROM steps; DELETE FROM summaries; DELETE FROM marks; DELETE FROM gaps",
+                "DELETE FROM steps; DELETE FROM summaries; DELETE FROM marks; DELETE FROM notes; DELETE FROM gaps",
             )?;
             from = 0;
         }
@@ -128,6 +129,9 @@ impl Index {
                             step.undoes.is_some(),
                             frames::encode(step)
                         ]),
+                    Event::Mark(mark) if mark.note.is_some() => db
+                        .prepare_cached("REPLACE INTO notes VALUES (?, ?, ?, ?)")?
+                        .execute(params![position, mark.name, mark.caller, frames::encode(mark)]),
                     Event::Mark(mark) => db
                         .prepare_cached("REPLACE INTO marks VALUES (?, ?, ?, ?)")?
                         .execute(params![position, mark.name, mark.caller, mark.time_ns]),
@@ -157,6 +161,7 @@ impl Index {
             )?;
             db.execute("DELETE FROM steps WHERE first < ?", [first])?;
             db.execute("DELETE FROM marks WHERE position < ?", [first])?;
+            db.execute("DELETE FROM notes WHERE position < ?", [first])?;
             db.execute("DELETE FROM gaps WHERE position < ?", [first])?;
         }
         db.prepare_cached("REPLACE INTO progress VALUES (1, ?, ?)")?.execute([first, end.0])?;

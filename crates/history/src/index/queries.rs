@@ -9,7 +9,7 @@ use super::Index;
 use crate::error::{Error, Result};
 use crate::listing::Filter;
 use crate::points::{Point, START};
-use crate::record::{Gap, Position, Step};
+use crate::record::{Gap, Mark, Position, Step};
 use crate::store::frames;
 use crate::summary::{Class, Summary};
 
@@ -140,6 +140,28 @@ impl Index {
         let point =
             |row: &Row<'_>| Ok(Point { position: Position(row.get(0)?), time_ns: row.get(1)? });
         Ok(self.db.prepare_cached(sql)?.query_row(params![name, caller], point).optional()?)
+    }
+
+    /// Up to `limit` prompts or runs before a position, newest first.
+    pub fn notes(
+        &self,
+        (name, caller): (&str, Option<&str>),
+        before: Option<Position>,
+        limit: u32,
+    ) -> Result<Vec<(Position, Mark)>> {
+        let sql = "SELECT position, mark FROM notes WHERE name = ?1 AND (?2 IS NULL OR caller = ?2) AND position < ?3 ORDER BY position DESC LIMIT ?4";
+        let mut query = self.db.prepare_cached(sql)?;
+        let values = params![name, caller, before.map_or(i64::MAX as u64, |it| it.0), limit];
+        let rows = query.query_map(values, |row| Ok((row.get(0)?, row.get::<_, Vec<u8>>(1)?)))?;
+        let decode =
+            |(position, blob): (u64, Vec<u8>)| Ok((Position(position), minicbor::decode(&blob)?));
+        rows.map(|row| decode(row?)).collect()
+    }
+
+    /// Whether a step or a mark bears the name.
+    pub fn has_caller(&self, caller: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM notes WHERE caller = ?1 UNION ALL SELECT 1 FROM marks WHERE caller = ?1 UNION ALL SELECT 1 FROM steps WHERE caller = ?1";
+        Ok(self.db.prepare_cached(sql)?.exists([caller])?)
     }
 
     pub fn has_mark(&self, point: Point) -> Result<bool> {

@@ -154,7 +154,7 @@ impl Importer<'_> {
         for row in marks.query_map([], |row| <(u64, String, i64)>::try_from(row))? {
             let (next, name, time_ns) = row?;
             let limits = limits.filter(|_| name == START);
-            old.marks.push((next, Mark { name, time_ns, caller: None, limits }));
+            old.marks.push((next, Mark { name, time_ns, caller: None, limits, note: None }));
         }
         let mut items = db.prepare("SELECT item FROM items WHERE step = ? ORDER BY rowid")?;
         for row in db.prepare("SELECT step FROM steps")?.query_and_then([], decode::<StepRow>)? {

@@ -34,7 +34,8 @@ impl History {
                 (from, (*first, *last), Vec::new())
             }
             UndoRequest::Since(name) => {
-                let since = self.require_point(name, options.only_caller)?.position;
+                let asker = || options.caller.into();
+                let since = self.require_point(name, options.only_caller, &asker)?.position;
                 self.with_index(|index| {
                     let is_theirs = |gap: &crate::Gap| {
                         options.only_caller.is_none()

@@ -16,6 +16,11 @@ const TOPICS: [(&str, &str); 6] = [
     ("undo", include_str!("undo.txt")),
 ];
 
+/// What an agent is told at its start. The README shows the same text.
+pub fn agent_instructions() -> String {
+    include_str!("agent.txt").into()
+}
+
 pub struct HelpView;
 
 impl View for HelpView {
@@ -40,6 +45,7 @@ impl View for HelpView {
         Ok(match (context.argument, topic) {
             (_, Some((_, text))) => text.to_string(),
             (b"", _) => format!("{RECIPES}More: .@help/TOPIC for {names}\n"),
+            (b"agent", _) => agent_instructions(),
             (b"views", _) => super::SPECS.all().map(row).collect(),
             _ => fail!(NOENT, "the topics are: {names}"),
         })

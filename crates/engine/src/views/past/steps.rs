@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::views::Context;
-use lensfs_history::{Described, FileRow, Filter, Loss, Paths, RefRow, Status};
+use lensfs_history::{Described, FileRow, Filter, Loss, Noted, Paths, RefRow, Status};
 use lensfs_revisions::{short_ref, short_value};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::budget::Budget;
-use lensfs_workspace::failure::Result;
+use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::name::Options;
 
 const LIMIT: usize = 20;
@@ -24,6 +25,8 @@ pub struct StepOptions {
     limit: usize,
     since: Option<String>,
     caller: Option<String>,
+    /// Whether to say which prompt each step followed.
+    prompts: bool,
 }
 
 pub struct StepRows {
@@ -31,6 +34,8 @@ pub struct StepRows {
     more: usize,
     limit: usize,
     caller: String,
+    /// By step, if they were asked for.
+    prompts: Option<FxHashMap<u64, Option<Noted>>>,
 }
 
 struct StepRow {
@@ -47,13 +52,18 @@ impl StepOptions {
             limit: options.cap("limit").unwrap_or(LIMIT),
             since: options.text("since"),
             caller: options.text("caller"),
+            prompts: options.flag("prompts"),
         }
     }
 
     pub fn find(&self, paths: Paths<'_>, context: &Context<'_>) -> Result<StepRows> {
         let (history, caller) = (&context.state.history, self.caller.as_deref());
-        let since =
-            self.since.as_ref().map(|name| history.require_point(name, caller)).transpose()?;
+        let since = self
+            .since
+            .as_ref()
+            .map(|name| history.require_point(name, caller, context.caller))
+            .transpose()?;
+        require_caller(caller.filter(|_| self.prompts), context)?;
         let filter = Filter {
             since: since.map(|point| point.position).unwrap_or_default(),
             caller,
@@ -71,8 +81,24 @@ impl StepOptions {
             count: ids.len(),
             steps: steps.by_ref().take(ids.len().min(STEPS_PER_ROW)).collect(),
         };
-        let rows = ids.into_iter().map(row).collect();
-        Ok(StepRows { rows, more, limit: self.limit, caller: (context.caller)() })
+        let rows: Vec<StepRow> = ids.into_iter().map(row).collect();
+        let newest: Vec<u64> = rows.iter().map(|row| row.steps[0].step.id).collect();
+        let prompts = self.prompts.then(|| history.prompts_of(&newest)).transpose()?;
+        let prompts = prompts.map(|prompts| newest.into_iter().zip(prompts).collect());
+        Ok(StepRows { rows, more, limit: self.limit, caller: (context.caller)(), prompts })
+    }
+}
+
+/// A name that is mistyped would otherwise seem to have changed nothing.
+pub fn require_caller(name: Option<&str>, context: &Context<'_>) -> Result<()> {
+    match name {
+        Some(name) if !context.state.history.has_caller(name)? => {
+            fail!(
+                NOENT,
+                "no caller is named `{name}`; `lensfs status` and .@timeline give their names"
+            )
+        }
+        _ => Ok(()),
     }
 }
 
@@ -84,12 +110,22 @@ pub fn described(ids: &[u64], context: &Context<'_>) -> Result<Vec<Described>> {
 
 impl StepRows {
     pub fn text(&self) -> String {
-        let rows = self
-            .rows
-            .iter()
-            .map(|row| format!("{}\n {}\n", row.title(&self.caller), row.effects()));
+        let mut above = None;
+        let rows = self.rows.iter().map(|row| {
+            let prompt = self.prompt(row);
+            let heading = match (std::mem::replace(&mut above, prompt) == prompt, prompt) {
+                (true, _) => String::new(),
+                (false, Some(prompt)) => format!("> {}\n", prompt.text),
+                (false, None) => "> (no prompt)\n".into(),
+            };
+            heading + &row.text(&self.caller)
+        });
         let cut = format!("cut at limit={} (0 lifts it)", self.limit);
         rows.chain((self.more > 0).then(|| format!("+{} more, {cut}\n", self.more))).collect()
+    }
+
+    fn prompt(&self, row: &StepRow) -> Option<&Noted> {
+        self.prompts.as_ref()?.get(&row.steps[0].step.id)?.as_ref()
     }
 
     pub fn json(&self) -> Value {
@@ -118,12 +154,25 @@ impl StepRows {
                     "not_kept": not_kept.iter().map(lost).collect::<Value>(),
                 })
             };
-        let steps: Value = self.rows.iter().flat_map(|row| &row.steps).map(step).collect();
+        let mut steps: Vec<Value> = self.rows.iter().flat_map(|row| &row.steps).map(step).collect();
+        // In JSON each step has a row of its own.
+        for (step, row) in steps.iter_mut().zip(&self.rows).filter(|_| self.prompts.is_some()) {
+            step["prompt"] = self.prompt(row).map(prompt_json).into();
+            step["text"] = row.text(&self.caller).into();
+        }
         json!({ "steps": steps, "more": self.more })
     }
 }
 
+pub fn prompt_json(prompt: &Noted) -> Value {
+    json!({ "time": prompt.point.time_ns / 1_000_000_000, "text": prompt.text })
+}
+
 impl StepRow {
+    fn text(&self, caller: &str) -> String {
+        format!("{}\n {}\n", self.title(caller), self.effects())
+    }
+
     fn title(&self, caller: &str) -> String {
         let step = &self.steps[0].step;
         let ids = if self.count > 1 {

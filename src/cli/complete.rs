@@ -1,0 +1,117 @@
+//! Completion in the shell. The script only calls lensfs back, which looks at the workspace.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::engine::ValueCompleter;
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, CompletionCandidate as Candidate, PathCompleter, Shell};
+
+use super::arguments::{Arguments, Place};
+use super::client::{Client, Follower};
+use super::session::{RUNS, Session, items, program, text};
+
+const VARIABLE: &str = "LENSFS_COMPLETE";
+
+/// Exits if a shell has asked for completions.
+pub fn answer_if_asked() {
+    CompleteEnv::with_factory(Arguments::command).var(VARIABLE).complete();
+}
+
+pub fn script(shell: Shell) -> Result<Vec<u8>> {
+    let (shells, mut script) = (Shells::builtins(), Vec::new());
+    let completer = shells.completer(&shell.to_string()).context("that shell is not supported")?;
+    completer.write_registration(VARIABLE, "lensfs", "lensfs", "lensfs", &mut script)?;
+    if shell == Shell::Zsh {
+        // Installed as `_lensfs`, the file is itself what the first completion runs.
+        script.extend(
+            b"\nif [[ $funcstack[1] = _lensfs ]]; then _clap_dynamic_completer_lensfs; fi\n",
+        );
+    }
+    Ok(script)
+}
+
+/// That of the command line which is being completed.
+fn place() -> Place {
+    let dir = std::env::args_os().skip_while(|word| word != "-C").nth(1);
+    Place { dir: dir.map(Into::into), ..Place::default() }
+}
+
+/// Words, each with its help. A workspace that cannot be read offers none.
+fn offer(
+    typed: &OsStr,
+    find: impl Fn(&Session) -> Result<Vec<(String, String)>>,
+) -> Vec<Candidate> {
+    let all = Session::open(&place()).and_then(|session| find(&session)).unwrap_or_default();
+    let fitting =
+        all.into_iter().filter(|(word, _)| word.as_bytes().starts_with(typed.as_encoded_bytes()));
+    fitting
+        .map(|(word, help)| Candidate::new(word).help((!help.is_empty()).then(|| help.into())))
+        .collect()
+}
+
+fn points(session: &Session) -> Result<Vec<(String, String)>> {
+    let marks = session.json(".@checkpoint,json")?;
+    let names =
+        items(&marks["checkpoints"]).iter().map(|mark| (text(&mark["name"]), "a checkpoint"));
+    let usual = [("start", "when the latest run began"), ("prompt", "the latest prompt")];
+    Ok(usual.into_iter().chain(names).map(|(name, help)| (name.into(), help.into())).collect())
+}
+
+fn steps(session: &Session) -> Result<Vec<(String, String)>> {
+    let timeline = session.json(".@timeline,json")?;
+    let step = |step: &serde_json::Value| {
+        (step["id"].to_string(), step["command"].as_str().unwrap_or("edit").into())
+    };
+    Ok(items(&timeline["steps"]).iter().map(step).collect())
+}
+
+pub fn point(typed: &OsStr) -> Vec<Candidate> {
+    offer(typed, points)
+}
+
+pub fn point_or_step(typed: &OsStr) -> Vec<Candidate> {
+    offer(typed, |session| Ok([points(session)?, steps(session)?].concat()))
+}
+
+pub fn undo(typed: &OsStr) -> Vec<Candidate> {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    if typed != "since" && words.iter().any(|word| word == "since") {
+        return point(typed);
+    }
+    let requests = ["latest", "back", "since"].map(|word| (word.into(), String::new()));
+    offer(typed, |session| Ok([requests.to_vec(), steps(session)?].concat()))
+}
+
+pub fn caller(typed: &OsStr) -> Vec<Candidate> {
+    offer(typed, |session| {
+        let (status, timeline) = (session.json(RUNS)?, session.json(".@timeline,json")?);
+        let runs = items(&status["runs"]);
+        let named = runs.iter().chain(items(&timeline["steps"])).map(|it| text(&it["caller"]));
+        let names: std::collections::BTreeSet<&str> =
+            runs.iter().map(program).chain(named).collect();
+        Ok(names.into_iter().map(|name| (name.into(), String::new())).collect())
+    })
+}
+
+/// Real paths until `.@` has been typed, and then the views or their arguments.
+pub fn view(typed: &OsStr) -> Vec<Candidate> {
+    let Some((subject, rest)) = typed.to_str().and_then(|typed| typed.rsplit_once(".@")) else {
+        return PathCompleter::any().complete(typed);
+    };
+    let (listed, start) = match rest.rsplit_once('/') {
+        Some((view, _)) => (format!("{subject}.@{view}"), format!("{subject}.@{view}/")),
+        None => (format!("{subject}.@"), format!("{subject}.@")),
+    };
+    let client = Client::for_one_command(&place()).ok();
+    let names = client.and_then(|client| client.read(Path::new(&listed), Follower::NONE).ok());
+    let names = String::from_utf8(names.unwrap_or_default()).unwrap_or_default();
+    let words =
+        names.lines().filter(|name| !name.contains(' ')).map(|name| format!("{start}{name}"));
+    words
+        .filter(|word| word.as_bytes().starts_with(typed.as_encoded_bytes()))
+        .map(Candidate::new)
+        .collect()
+}

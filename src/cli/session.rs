@@ -1,0 +1,132 @@
+//! What `log`, `diff`, `status`, `checkpoint` and `undo` share: views of the whole workspace, with
+//! their options made from flags.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::Value;
+
+use super::arguments::Place;
+use super::client::{Client, Follower};
+use super::farewell::quoted;
+use super::location::Location;
+use super::progress::while_waiting;
+
+pub const RUNS: &str = ".@status,runs,json";
+
+pub struct Session {
+    client: Client,
+    pub location: Location,
+}
+
+/// `,NAME=VALUE`, or nothing.
+pub fn option(name: &str, value: Option<impl ToString>) -> String {
+    let escaped = |text: String| text.replace('%', "%25").replace('/', "%2F").replace(',', "%2C");
+    value.map(|value| format!(",{name}={}", escaped(value.to_string()))).unwrap_or_default()
+}
+
+pub fn flag(name: &str, is_on: bool) -> String {
+    if is_on { format!(",{name}") } else { String::new() }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], |items| items)
+}
+
+impl Session {
+    pub fn open(place: &Place) -> Result<Session> {
+        Ok(Session { client: Client::for_one_command(place)?.at_root(), location: place.locate()? })
+    }
+
+    /// The real path from which views are named.
+    pub fn root(&self) -> &Path {
+        match &self.client {
+            Client::Mounted { root, .. } => root,
+            Client::Direct(..) => &self.location.root,
+        }
+    }
+
+    pub fn read(&self, view: impl AsRef<Path>) -> Result<Vec<u8>> {
+        let view = view.as_ref();
+        while_waiting("reading the timeline".into(), |follower| self.client.read(view, follower))
+            .map_err(reworded)
+    }
+
+    /// With no sign of progress.
+    pub fn json(&self, view: impl AsRef<Path>) -> Result<Value> {
+        Ok(serde_json::from_slice(
+            &self.client.read(view.as_ref(), Follower::NONE).map_err(reworded)?,
+        )?)
+    }
+
+    /// Gives the receipt.
+    pub fn write(&self, view: &str, data: &[u8]) -> Result<Vec<u8>> {
+        let label = if view.starts_with(".@undo") { "undoing" } else { "writing" };
+        while_waiting(label.into(), |follower| self.client.write(view.as_ref(), data, follower))
+            .map_err(reworded)
+    }
+
+    pub fn globs(&self, globs: &[String]) -> String {
+        globs.iter().map(|glob| option("glob", Some(self.location.filter(glob)))).collect()
+    }
+
+    /// The option for a caller, which a run's program or process id may stand for.
+    pub fn caller(&self, name: Option<&str>) -> Result<String> {
+        let Some(name) = name else { return Ok(String::new()) };
+        let status = self.json(RUNS)?;
+        let runs = items(&status["runs"]);
+        let fits = |run: &&Value| {
+            program(run) == name || name.parse::<u64>().is_ok_and(|pid| run["pid"] == pid)
+        };
+        let callers: Vec<&str> = runs.iter().filter(fits).map(|run| text(&run["caller"])).collect();
+        let is_own_name = || {
+            self.json(format!(".@timeline,json,prompts,limit=1{}", option("caller", Some(name))))
+                .is_ok()
+        };
+        match callers[..] {
+            [_, ..] if is_own_name() => Ok(option("caller", Some(name))),
+            [] | [_] => Ok(option("caller", callers.first().or(Some(&name)))),
+            _ => bail!("{name} is running more than once here; name one of {}", callers.join(", ")),
+        }
+    }
+}
+
+pub fn program(run: &Value) -> &str {
+    text(&run["command"])
+        .split(' ')
+        .next()
+        .and_then(|path| path.rsplit('/').next())
+        .unwrap_or_default()
+}
+
+/// A failure without the name of a view, which the user did not write, and with its advice as flags.
+fn reworded(failure: lensfs_engine::Failure) -> anyhow::Error {
+    let message = format!("{failure:#}");
+    let named =
+        message.split_once(": ").filter(|(view, _)| view.contains(".@") && view.contains(','));
+    anyhow!(with_flags(named.map_or(&message, |(_, cause)| cause)))
+}
+
+fn with_flags(refusal: &str) -> String {
+    let flag = |option: &str| match option.split_once('=') {
+        Some((name, value)) => {
+            let value = lensfs_engine::decode(value.as_bytes());
+            format!(" --{name} {}", quoted(&String::from_utf8_lossy(&value)))
+        }
+        None => format!(" --{option}"),
+    };
+    let advice = refusal.split_once("Write the same to '.@undo,");
+    match advice.and_then(|(before, rest)| Some((before, rest.split_once('\'')?))) {
+        Some((before, (options, after))) => {
+            format!(
+                "{before}Run it with{}{after}",
+                options.split(',').map(flag).collect::<String>()
+            )
+        }
+        None => refusal.replace(" ,force", " --force").replace(" ,glob=!.git", " --glob '!.git'"),
+    }
+}

@@ -14,6 +14,19 @@ use super::client::{Client, Follower};
 use super::session::{RUNS, Session, items, program, text};
 
 const VARIABLE: &str = "LENSFS_COMPLETE";
+/// Bash cuts words at `@`, `=` and `:`, all of which views have in their names.
+const BASH: &str = r#"
+_lensfs() {
+    local line=${COMP_LINE:0:COMP_POINT} COMP_WORDS COMP_CWORD
+    read -a COMP_WORDS <<< "$line"
+    [[ $line != *[^\\]' ' ]] || COMP_WORDS+=('')
+    COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+    local word=${COMP_WORDS[COMP_CWORD]}
+    _clap_complete_lensfs "$1" "$word" "$3"
+    [[ $word != *"$2" ]] || COMPREPLY=("${COMPREPLY[@]#"${word%"$2"}"}")
+}
+complete -o nospace -o bashdefault -o nosort -F _lensfs lensfs
+"#;
 
 /// Exits if a shell has asked for completions.
 pub fn answer_if_asked() {
@@ -24,7 +37,9 @@ pub fn script(shell: Shell) -> Result<Vec<u8>> {
     let (shells, mut script) = (Shells::builtins(), Vec::new());
     let completer = shells.completer(&shell.to_string()).context("that shell is not supported")?;
     completer.write_registration(VARIABLE, "lensfs", "lensfs", "lensfs", &mut script)?;
-    if shell == Shell::Zsh {
+    if shell == Shell::Bash {
+        script.extend(BASH.as_bytes());
+    } else if shell == Shell::Zsh {
         // Installed as `_lensfs`, the file is itself what the first completion runs.
         script.extend(
             b"\nif [[ $funcstack[1] = _lensfs ]]; then _clap_dynamic_completer_lensfs; fi\n",

@@ -221,7 +221,7 @@ fn a_full_or_foreign_disk_never_fails_a_write() {
 
 #[test]
 fn the_store_is_private_never_recorded_and_forgotten() {
-    let script = r#"export XDG_STATE_HOME=$PWD/state; lensfs run -- sh -ec 'rm secret; ls -A state; grep -r hunter2 . || wc -l < .@timeline'
+    let script = r#"export XDG_STATE_HOME=$PWD/state; lensfs run -- sh -ec 'rm secret; ls -A state; grep -r hunter[2] . || wc -l < .@timeline'
         find state/lensfs/* -type d -perm /077; grep -rl hunter2 state | wc -l; lensfs forget; grep -rl hunter2 state || echo gone"#;
     assert_eq!(Project::new().with("secret", "hunter2").sh(script), "2\n1\ngone\n");
 }

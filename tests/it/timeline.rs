@@ -215,7 +215,7 @@ fn a_full_or_foreign_disk_never_fails_a_write() {
             echo new > big; echo more >> big; rm ../small/filler; cat big; grep -o \"destroyed files.*\" .@status; echo 3 > .@undo,force || cat .@error"' 2> /dev/null"#;
     assert_eq!(
         Project::new().sh(script),
-        "new\nmore\ndestroyed files that were not kept\nnot kept, so it cannot be brought back: big (the disk was nearly full)\n"
+        "new\nmore\ndestroyed files that were not kept\nnot kept, so it cannot be brought back: big (the disk was nearly full)\nEarlier steps can still be undone, by their ids in .@timeline\n"
     );
 }
 

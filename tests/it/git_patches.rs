@@ -109,7 +109,7 @@ fn no_request_writes_into_a_git_directory() {
 fn a_workspace_below_the_top_of_its_repository_trades_diffs_with_git() {
     let project = Project::new().with("f", "a\n").with("../top", "a\n");
     let output = project.sh(
-        r#"git init -q ..; git add f ../top; git commit -qm 1
+        r#"git init -q ..; git add f ../top; git commit -qm 1; lensfs() { command lensfs $1 -C . "${@:2}"; }
         for flag in '' --relative; do
             echo b > f; git diff $flag > ../diff; git checkout -q f; lensfs edit < ../diff > /dev/null; cat f
         done

@@ -174,3 +174,27 @@ fn a_slip_in_the_config_is_told_and_stops_no_edit() {
     );
     assert_eq!(server(&project, "config")["state"], "failed");
 }
+
+#[test]
+fn each_source_of_diagnostics_is_asked() {
+    let found = project(&fake(&["divides"])).mounted_with("--lsp").json("a.py.@check,json");
+    let rows = found["diagnostics"].as_array().unwrap().iter();
+    let mut messages: Vec<&str> = rows.map(|row| row["message"].as_str().unwrap()).collect();
+    messages.sort_unstable();
+    assert_eq!(messages, ["in each", "syntax", "types"]);
+}
+
+#[test]
+fn a_file_that_no_server_looks_at_is_unchecked() {
+    let project = project("")
+        .with("ty.toml", "[src]\nexclude = ['old']\n")
+        .with("old/b.py", "print(nowhere)\n")
+        .with("dist/b.py", "print(nowhere)\n")
+        .with("c.ipynb", r#"{"cells": [{"cell_type": "code", "source": "nowhere"}]}"#)
+        .mounted_with("--lsp");
+    assert!(places(&project, "a.py.@check").is_empty());
+    for view in ["old/b.py.@check", "dist/b.py.@check"] {
+        assert_eq!(reason(&project, view), "ty: its settings or an ignore file exclude this file");
+    }
+    assert_eq!(reason(&project, "c.ipynb.@check"), "no server is shown a notebook's cells");
+}

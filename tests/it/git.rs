@@ -105,7 +105,7 @@ fn the_repository_is_never_changed_and_its_programs_never_run() {
     );
     let (before, project) = (contents(&project.source), project.mounted());
     let views = ".@changes,diff .@changes/HEAD~2..HEAD src/a.py.@log,diff src/a.py.@log,diff/two \
-        src/a.py.@blame/1- .@at/HEAD/src/a.py";
+        .@at/HEAD/src/a.py.@blame/1- .@at/HEAD/src/a.py";
     let text = run(&project, &format!("cat {views}; refused .@changes/--output=ran"));
     assert_has(&text, &["git stores it through odd", "second", "no such revision"]);
     assert_eq!(contents(&project.source), before);
@@ -338,4 +338,106 @@ fn a_dotenv_file_and_a_hidden_link_of_the_past_are_withheld() {
     let script = "refused .@at/HEAD/.env.link; cat .@check,since=HEAD";
     let text = in_place(&project, ".", "--hide .env.link --hide a.py", script);
     assert_has(&text, &["hidden by --hide '.env.link'", "unchecked", "src/a.py"]);
+}
+
+#[test]
+fn what_differs_only_in_the_index_is_listed() {
+    let project = repository(
+        "git rm -q --cached top.txt; echo new > new; git add new; rm new
+        cp src/a.py ../a; echo >> src/a.py; git add src; cp ../a src/a.py",
+    );
+    let rows =
+        ["new", "src/a.py", "top.txt"].map(|it| format!("{it} (differs only in the index)\n"));
+    assert_eq!(run(&project, "lensfs cat .@changes"), rows.concat());
+    assert!(!run(&project, "lensfs cat .@changes/HEAD~").contains("index"));
+}
+
+#[test]
+fn a_file_that_a_sparse_checkout_leaves_out_counts_if_it_is_there() {
+    for index in ["--sparse-index", "--no-sparse-index"] {
+        let project = repository(&format!("git sparse-checkout set {index} other"));
+        let script = "cat .@changes; mkdir src; echo x > src/a.py; cat .@changes; same_files";
+        assert_has(
+            &in_place(&project, ".", "", script),
+            &["no changes since HEAD\nsrc/a.py +1 -6"],
+        );
+    }
+}
+
+#[test]
+fn a_bare_repository_has_revisions_and_no_changes_of_its_own() {
+    let project = repository(
+        "mkdir ../top; cd ../top; git clone -q --bare \"$SOURCE\" .bare
+        echo 'gitdir: ./.bare' > .git; git worktree add -q main main; echo more >> main/top.txt",
+    );
+    let script = "cat .@changes .@at/HEAD/top.txt; refused .@changes/HEAD; cat main/.@changes";
+    let said = in_place(&project, "../top", "", script);
+    assert_has(&said, &["no changes\ntop\n", "no work tree", "main/top.txt +1"]);
+}
+
+#[test]
+fn settings_count_wherever_git_takes_them_from() {
+    let project = Project::new();
+    let script = r#"git init -q -b main --ref-format=reftable; git commit -q --allow-empty -m one
+        echo x > a.log; echo '*.log' > "../it's"; list=$(realpath "../it's"); lensfs cat .@changes
+        GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=Core.ExcludesFile GIT_CONFIG_VALUE_0=$list lensfs cat .@changes
+        git -c core.excludesFile="$list" -c 'alias.see=!lensfs cat .@changes' see
+        git config -f ../more core.excludesFile "$list"
+        git config includeIf.onbranch:main.path "$(realpath ../more)"; lensfs cat .@changes
+        mv .git ../apart; export GIT_DIR=$(realpath ../apart) GIT_WORK_TREE=$PWD; lensfs cat .@changes"#;
+    let said = run(&project, script);
+    assert_eq!(said.split_once('\n').unwrap().1, "no changes since HEAD\n".repeat(4));
+    assert!(said.starts_with("a.log"), "{said}");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_repository_of_another_user_counts_only_if_it_is_called_safe() {
+    let project =
+        repository("echo '*.txt' > .git/info/exclude; echo x > src/b.txt; chown -R 65534 .git");
+    let script = r#"git config -f .git/config safe.directory '*'
+        top=$PWD; cd src; export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=safe.directory
+        for safe in /elsewhere "$top" "${top%/*}/*" '*'; do
+            export GIT_CONFIG_VALUE_0=$safe
+            lensfs cat .@search,files/x | grep -c '^b.txt' || true
+        done"#;
+    assert_eq!(run(&project, script), "1\n0\n0\n0\n");
+}
+
+#[test]
+fn a_replaced_object_is_followed_at_once() {
+    let script = "cat .@at/HEAD/src/a.py > /dev/null; blob=$(git rev-parse HEAD:src/a.py)
+        git replace $blob HEAD:top.txt; cat .@at/HEAD/src/a.py
+        git pack-refs --all; cat .@at/HEAD/src/a.py
+        git replace -d $blob > /dev/null; cmp .@at/HEAD/src/a.py src/a.py";
+    assert_eq!(in_place(&repository(""), ".", "", script), "top\ntop\n");
+}
+
+#[test]
+fn a_submodule_counts_as_its_settings_say() {
+    let project = repository(
+        "git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add \"$SOURCE/../lib\" lib; commit",
+    );
+    let script = r#"for change in 'echo > lib/new' 'echo > lib/top.txt' 'git -C lib commit -qam more'; do
+            eval "$change"
+            for level in none untracked dirty all; do
+                git config submodule.lib.ignore $level
+                [ "$(git status -s | wc -l)" = "$(cat .@changes | grep -c ^lib)" ] || echo "$change: $level"
+            done
+        done"#;
+    assert_eq!(in_place(&project, ".", "", script), "");
+}
+
+#[test]
+fn a_blame_heeds_each_list_and_does_not_guess_through_a_filter() {
+    let project = repository(
+        "for n in 1 2; do
+            sed -i \"s/return $n/return  $n/\" src/a.py; commit format; git rev-parse HEAD | tr -d '\\n' > ../list$n
+            git config --add blame.ignoreRevsFile ../list$n
+        done
+        git config filter.rot.clean 'tr a-z n-za-m'; echo 'b.py filter=rot' > .gitattributes
+        echo 'x = 1' > b.py; commit",
+    );
+    let said = in_place(&project, ".", "", "same_blame src/a.py; refused b.py.@blame/1-");
+    assert_has(&said, &["git stores it through rot"]);
 }

@@ -42,6 +42,8 @@ pub struct Gatherer<'a> {
     vacated: BTreeSet<PathBuf>,
     replaced: Vec<ReplacedText>,
     renamed: Vec<String>,
+    /// The files that must take a new name with their declaration.
+    renamed_files: Vec<(PathBuf, PathBuf)>,
     /// The new names that renames give, with their files and owners.
     given: BTreeSet<(PathBuf, String)>,
     notes: Vec<String>,
@@ -77,11 +79,29 @@ pub fn gather(
             .filter_map(Operation::replaced_text)
             .collect(),
         renamed: Vec::new(),
+        renamed_files: Vec::new(),
         given: BTreeSet::new(),
         notes: Vec::new(),
     };
-    let operations =
+    let mut operations: Vec<_> =
         operations.into_iter().map(|operation| gatherer.add(operation)).collect::<Result<_>>()?;
+    for (from, to) in std::mem::take(&mut gatherer.renamed_files) {
+        let is_handled = |(operation, paths): &(Operation, Vec<PathBuf>)| {
+            matches!(operation.action, Action::Move { .. } | Action::Remove { .. })
+                && paths.contains(&from)
+        };
+        if !operations.iter().any(is_handled) {
+            let (files, action) = (Files::Named(from), Action::Move { to });
+            let order = Order::Together;
+            operations.push(gatherer.add(Operation {
+                files,
+                action,
+                rev: None,
+                force: false,
+                order,
+            })?);
+        }
+    }
     let Gatherer { files, renamed, notes, .. } = gatherer;
     Ok(Inputs { operations, files, renamed, notes })
 }
@@ -192,6 +212,7 @@ impl Gatherer<'_> {
             }
             files.insert(path.to_path_buf(), spans);
         }
+        self.renamed_files.extend(renamed.new_path.map(|to| (path.to_owned(), to)));
         self.renamed.push(renamed.word);
         self.notes.extend(renamed.notes);
         self.warnings.extend(renamed.warnings);

@@ -154,7 +154,7 @@ impl Editor {
             Some((_, plan)) => plan,
             None => {
                 let mut plan = plan::plan(&inputs, &workspace.documents, workspace.secrets)?;
-                let left = leftovers::warnings(&plan, workspace, finder, &inputs.renamed);
+                let left = leftovers::warnings(&plan, workspace, finder, &inputs.renamed)?;
                 plan.warnings.extend(left);
                 plan
             }

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use crate::state::State;
 use lensfs_history::{Past, START};
-use lensfs_revisions::Revision;
+use lensfs_revisions::{Repo, Revision};
 use lensfs_text::scan::show_line;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, Result};
@@ -56,7 +56,11 @@ impl Point {
 
     /// What changes count from unless told: `HEAD`, or with no git, `start`.
     pub fn usual(dir: &Path, state: &State, budget: &Budget<'_>) -> Result<Point> {
-        match state.git.around(dir) {
+        let with_work_tree = |repo: Arc<Repo>| match repo.is_bare() {
+            true => Err(Failure::new(Errno::NOENT, "the repository has no work tree here")),
+            false => Ok(repo),
+        };
+        match state.git.around(dir).and_then(with_work_tree) {
             Ok(repo) => repo.head(budget).map(Point::Git),
             Err(no_git @ Failure { errno: Errno::NOENT, .. }) => {
                 let start =

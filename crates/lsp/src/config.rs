@@ -45,6 +45,8 @@ pub struct Profile {
     pub roots: Vec<String>,
     restart_on: Vec<String>,
     pub diagnostics: Protocol,
+    /// A text that it finds fault with, if it may pass over a file in silence.
+    pub probe: Option<String>,
     /// `initializationOptions`
     pub options: Value,
     /// What `workspace/configuration` is answered from.

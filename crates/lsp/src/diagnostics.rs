@@ -1,8 +1,10 @@
 //! Getting all of a file's diagnostics. Servers differ in how they tell that they are done.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use gen_lsp_types::{self as protocol, Code, DiagnosticSeverity, Message, Position};
+use rustix::io::Errno;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,6 +21,7 @@ pub const FILES_AT_ONCE: usize = 16;
 /// How long a server that publishes in parts must have kept still.
 const QUIET: Duration = Duration::from_millis(500);
 const LONGEST_MESSAGE: usize = 2000;
+const PASSED_OVER: &str = "its settings or an ignore file exclude this file";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
@@ -91,7 +94,8 @@ impl Session {
         for indexes in unknown.chunks(FILES_AT_ONCE) {
             let batch: Vec<&File> = indexes.iter().map(|&index| files[index]).collect();
             let answers = self.show(&batch, patience).and_then(|()| self.items(&batch, patience));
-            let answers = answers.unwrap_or_else(|failure| vec![Err(failure); batch.len()]);
+            let mut answers = answers.unwrap_or_else(|failure| vec![Err(failure); batch.len()]);
+            self.probe(&batch, &mut answers, patience);
             for (&index, items) in indexes.iter().zip(answers) {
                 let diagnosed = items.and_then(|items| self.read(files[index], items));
                 if let Ok(diagnosed) = &diagnosed {
@@ -123,7 +127,7 @@ impl Session {
     }
 
     fn items(&mut self, files: &[&File], patience: Patience<'_>) -> Result<Vec<Items>> {
-        let offers_pull = self.connection.inbox().offers_pull;
+        let offers_pull = self.connection.inbox().offers_pull();
         match self.profile.diagnostics {
             Protocol::Tsserver => Ok(self.ask_tsserver(files, patience)),
             Protocol::Auto if !offers_pull => self.await_published(files, patience),
@@ -132,12 +136,65 @@ impl Session {
         }
     }
 
+    /// Asks each of the server's sources, and then any that it has registered meanwhile.
     fn pull(&self, files: &[&File], patience: Patience<'_>) -> Vec<Items> {
-        let about =
-            |file: &&File| json!({ "textDocument": { "uri": self.documents.uri(&file.path) } });
-        let questions: Vec<Value> = files.iter().map(about).collect();
-        let reports = self.ask_all::<Pulled>("textDocument/diagnostic", &questions, patience);
-        reports.into_iter().map(|report| Ok(report?.items)).collect()
+        let (mut all, mut asked) = (vec![Ok(Vec::new()); files.len()], BTreeSet::new());
+        loop {
+            let mut sources: Vec<_> = self.connection.inbox().sources.values().cloned().collect();
+            sources.extend((sources.is_empty() && asked.is_empty()).then_some(None));
+            let Some(source) = sources.into_iter().find(|it| !asked.contains(it)) else {
+                return all;
+            };
+            let about = |file: &&File| {
+                let mut question =
+                    json!({ "textDocument": { "uri": self.documents.uri(&file.path) } });
+                source.iter().for_each(|name| question["identifier"] = name.as_str().into());
+                question
+            };
+            let questions: Vec<Value> = files.iter().map(about).collect();
+            let reports = self.ask_all::<Pulled>("textDocument/diagnostic", &questions, patience);
+            for (items, report) in all.iter_mut().zip(reports) {
+                match (&mut *items, report) {
+                    (Ok(known), Ok(mut more)) => {
+                        more.items.retain(|it| !known.contains(it));
+                        known.append(&mut more.items);
+                    }
+                    (Ok(_), Err(failure)) => *items = Err(failure),
+                    (Err(_), _) => {}
+                }
+            }
+            if all.iter().all(Result::is_err) {
+                return all;
+            }
+            asked.insert(source);
+        }
+    }
+
+    /// Some servers answer that all is well for a file which they are set up to pass over. So a file
+    /// with no diagnostics is shown once with a faulty text, to see whether the server objects.
+    fn probe(&mut self, files: &[&File], answers: &mut [Items], patience: Patience<'_>) {
+        let Some(fault) = self.profile.probe.clone() else { return };
+        let is_open = |(file, items): &(&&File, &mut Items)| {
+            items.as_ref().is_ok_and(Vec::is_empty) && !self.documents.heeded.contains(&file.path)
+        };
+        let (files, answers): (Vec<&File>, Vec<&mut Items>) =
+            files.iter().zip(answers).filter(is_open).map(|(file, items)| (*file, items)).unzip();
+        if files.is_empty() {
+            return;
+        }
+        files.iter().for_each(|file| self.documents.show_instead(file, fault.as_bytes()));
+        let found = self.items(&files, patience);
+        let found = found.unwrap_or_else(|failure| vec![Err(failure); files.len()]);
+        for ((file, answer), items) in files.into_iter().zip(answers).zip(found) {
+            self.documents.show(file);
+            match items {
+                Ok(items) if items.is_empty() => {
+                    *answer = Err(Failure::new(Errno::NOTSUP, PASSED_OVER))
+                }
+                Ok(_) => drop(self.documents.heeded.insert(file.path.clone())),
+                Err(failure) => *answer = Err(failure),
+            }
+        }
     }
 
     fn await_published(&mut self, files: &[&File], patience: Patience<'_>) -> Result<Vec<Items>> {
@@ -154,7 +211,7 @@ impl Session {
             let path = self.documents.absolute(&file.path);
             let version = self.documents.get(&file.path).map(|open| open.version);
             let found = self.connection.wait(patience, |inbox| {
-                if inbox.offers_pull && !is_exact {
+                if inbox.offers_pull() && !is_exact {
                     return Some(None);
                 }
                 let published = inbox.published.get(&path)?.as_ref()?;

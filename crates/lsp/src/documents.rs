@@ -42,6 +42,8 @@ pub struct Documents {
     pub has_new_names: bool,
     /// The answers since any file last changed, by [`key`].
     pub remembered: FxHashMap<u64, Diagnosed>,
+    /// The files in which the server has been seen to find a fault.
+    pub heeded: FxHashSet<Arc<Path>>,
     /// The count of the server's refreshes that those hold for.
     refreshes: u64,
 }
@@ -85,6 +87,7 @@ impl Documents {
             clock,
             has_new_names,
             remembered,
+            heeded: FxHashSet::default(),
             refreshes,
         }
     }
@@ -132,6 +135,12 @@ impl Documents {
             || self.remembered.len() > MOST_REMEMBERED
         {
             self.remembered.clear();
+        }
+        // Any file but a source may change what the server excludes.
+        let is_source =
+            |path: &Path| Language::by_name(path).is_some_and(|it| self.profile.serves(it));
+        if !changes.iter().all(|(path, _)| is_source(path)) {
+            self.heeded.clear();
         }
         // For an open file the disk does not count, so that news waits until the file is closed.
         let mut news = changes.clone();
@@ -188,6 +197,13 @@ impl Documents {
             self.unverified.insert(path.clone());
         }
         self.send(path, language, document.text(), document.hash);
+    }
+
+    /// Gives an open file another text, until it is shown again.
+    pub fn show_instead(&mut self, file: &File, text: &[u8]) {
+        if let Some(language) = file.document.language {
+            self.send(&file.path, language, text, lensfs_workspace::document::hash(text));
+        }
     }
 
     /// Closes the files that have gone longest unused.

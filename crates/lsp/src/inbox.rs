@@ -1,5 +1,6 @@
 //! All that a server has said, and the answers to what it asks.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
 use std::time::Instant;
@@ -15,6 +16,7 @@ use lensfs_workspace::limits::MIB;
 const LONGEST_HEADER: u64 = 1024;
 const LONGEST_MESSAGE: usize = 64 * MIB;
 const MOST_TASKS: usize = 1024;
+const MOST_SOURCES: usize = 64;
 
 pub type Answer = Result<Value, ResponseError>;
 
@@ -24,7 +26,8 @@ pub struct Inbox {
     pub answers: FxHashMap<RequestId, Option<Answer>>,
     /// By the absolute path of each open file.
     pub published: FxHashMap<PathBuf, Option<Published>>,
-    pub offers_pull: bool,
+    /// The identifier of each source of diagnostics that can be asked, by its registration's id.
+    pub sources: BTreeMap<String, Option<String>>,
     /// The work in progress that it has announced.
     pub tasks: FxHashSet<String>,
     /// As rust-analyzer tells it.
@@ -69,6 +72,19 @@ pub fn read_message(from: &mut impl BufRead) -> io::Result<Option<Message>> {
 }
 
 impl Inbox {
+    pub fn offers_pull(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
+    pub fn add_source(&mut self, id: String, options: &Value) {
+        if self.sources.len() < MOST_SOURCES {
+            self.sources.insert(id, options["identifier"].as_str().map(String::from));
+            self.refreshes += 1;
+        } else {
+            self.complaint = Some("it has too many sources of diagnostics to ask them all".into());
+        }
+    }
+
     pub fn take_answer(&mut self, response: Response) {
         self.silent_since = None;
         if let Some(place) = self.answers.get_mut(&response.id) {
@@ -118,17 +134,24 @@ impl Inbox {
             "workspace/workspaceFolders" => folders.clone(),
             "workspace/applyEdit" => json!({ "applied": false }),
             "client/registerCapability" => {
-                self.offers_pull |=
-                    each("registrations").any(|it| it["method"] == "textDocument/diagnostic");
+                for it in
+                    each("registrations").filter(|it| it["method"] == "textDocument/diagnostic")
+                {
+                    self.add_source(it["id"].to_string(), &it["registerOptions"]);
+                }
+                Value::Null
+            }
+            // The protocol spells the key so.
+            "client/unregisterCapability" => {
+                each("unregisterations")
+                    .for_each(|it| drop(self.sources.remove(&it["id"].to_string())));
                 Value::Null
             }
             "workspace/diagnostic/refresh" => {
                 self.refreshes += 1;
                 Value::Null
             }
-            "client/unregisterCapability"
-            | "window/workDoneProgress/create"
-            | "window/showMessageRequest" => Value::Null,
+            "window/workDoneProgress/create" | "window/showMessageRequest" => Value::Null,
             _ => {
                 return Response::new_err(
                     id,

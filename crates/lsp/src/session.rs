@@ -114,8 +114,10 @@ impl Session {
                 });
             let (offer, unit) =
                 offer.map_err(|why| connection.give_up(format!("it would not start: {why}")))?;
-            connection.inbox().offers_pull |=
-                offer["capabilities"]["diagnosticProvider"].is_object();
+            let provider = &offer["capabilities"]["diagnosticProvider"];
+            if provider.is_object() {
+                connection.inbox().add_source(provider["id"].to_string(), provider);
+            }
             connection.notify("initialized", json!({}));
             if !self.profile.settings.is_null() {
                 connection.notify(

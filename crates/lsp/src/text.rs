@@ -16,9 +16,18 @@ pub fn uri_of(path: &Path) -> Uri {
     format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED)).into()
 }
 
-/// A URI that names no file is kept as it is.
+/// Takes each form that RFC 8089 has for a local file. Any other URI is kept as it is.
 pub fn path_of(uri: &Uri) -> PathBuf {
-    match uri.0.strip_prefix("file://") {
+    let local = || {
+        let (scheme, rest) = uri.0.split_once(':')?;
+        let (host, path) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_at(rest.find('/')?),
+            None => ("", rest),
+        };
+        let is_here = host.is_empty() || host.eq_ignore_ascii_case("localhost");
+        (scheme.eq_ignore_ascii_case("file") && is_here && path.starts_with('/')).then_some(path)
+    };
+    match local() {
         Some(path) => OsString::from_vec(percent_decode_str(path).collect()).into(),
         None => uri.0.clone().into(),
     }
@@ -93,6 +102,17 @@ mod tests {
             assert_eq!(text.position(bytes.len() - 1), Position { line: 2, character });
             assert_eq!(text.offset(Position { line: 0, character: u32::MAX }), 6);
             assert_eq!(text.offset(Position { line: u32::MAX, character: 7 }), bytes.len());
+        }
+    }
+
+    #[test]
+    fn a_local_file_has_several_uris() {
+        let path = |uri: &str| path_of(&uri.to_owned().into());
+        for uri in ["file:///a%20b", "file:/a%20b", "file://localhost/a%20b", "FILE:///a b"] {
+            assert_eq!(path(uri), Path::new("/a b"));
+        }
+        for uri in ["file://host/a", "jdt://contents/a", "file:a", "file://"] {
+            assert_eq!(path(uri), Path::new(uri));
         }
     }
 

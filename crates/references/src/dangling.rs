@@ -12,8 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::candidates::{Candidates, is_code, spots};
 use super::groups::places;
 use super::resolve::{Open, Planned, Program};
-use super::sort::sort;
-use super::{Certainty, Spot, Use, full_name, is_declaration, is_word_byte};
+use super::sort::{sort, spot_of};
+use super::{Certainty, Spot, full_name, is_declaration, is_word_byte};
 use lensfs_search::Query;
 use lensfs_text::scan::{counted, show_line};
 use lensfs_workspace::document::Document;
@@ -117,10 +117,12 @@ fn uses_left(
     let word = target.word();
     old.adopt(&target.path, target.document.clone());
     let candidates = Candidates::with_word(old, old.query, &word).ok()?;
-    let (sorted, _) = sort(old, std::slice::from_ref(target), &candidates);
+    let (sorted, family) = sort(old, std::slice::from_ref(target), &candidates);
     let left = |certainty| -> Vec<Spot> {
         let uses = sorted.with(certainty).filter(|it| !it.is_declaration);
-        uses.flat_map(|it| after_edit(it, edit, &word)).filter(|it| !is_resolved(new, it)).collect()
+        uses.flat_map(|it| after_edit(&it.spot, edit, &word))
+            .filter(|it| !is_resolved(new, it))
+            .collect()
     };
     // If it has only moved, a use that was in doubt has most likely followed it.
     let has_moved = edit.iter().filter_map(|it| it.after).any(|(path, document)| {
@@ -135,17 +137,21 @@ fn uses_left(
         true => format!("maybe in {}", counted(doubtful.len(), "doubtful place")),
         false => format!("maybe at {}", places(&doubtful, MOST_PLACES)),
     };
-    match (sure.is_empty(), doubtful.is_empty()) {
-        (true, true) => None,
-        (true, false) => Some(format!(", {maybe}")),
-        (false, true) => Some(format!(" at {}", places(&sure, MOST_PLACES))),
-        (false, false) => Some(format!(" at {}; {maybe}", places(&sure, MOST_PLACES))),
-    }
+    let required = family.fitted(old).into_iter().filter_map(spot_of).filter(|_| !has_moved);
+    let required: Vec<Spot> = required.flat_map(|it| after_edit(&it, edit, &word)).collect();
+    let parts = [
+        (&sure, format!("at {}", places(&sure, MOST_PLACES))),
+        (&doubtful, maybe),
+        (&required, format!("maybe for the interface at {}", places(&required, MOST_PLACES))),
+    ];
+    let parts: Vec<String> =
+        parts.into_iter().filter(|it| !it.0.is_empty()).map(|it| it.1).collect();
+    let lead = if sure.is_empty() { ", " } else { " " };
+    (!parts.is_empty()).then(|| format!("{lead}{}", parts.join("; ")))
 }
 
 /// Where a use is once the edit is made: on its line, or on those that replace it.
-fn after_edit(found: &Use, edit: &[Rewritten<'_>], word: &str) -> Vec<Spot> {
-    let spot = &found.spot;
+fn after_edit(spot: &Spot, edit: &[Rewritten<'_>], word: &str) -> Vec<Spot> {
     let Some(file) = edit.iter().find(|it| it.before.is_some_and(|it| it.0 == &*spot.path)) else {
         return vec![spot.clone()];
     };

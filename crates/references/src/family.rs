@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Certainty;
 use super::candidates::Candidates;
+use super::flows;
 use super::receiver::UNNAMED;
 use super::resolve::{Body, Declaration, File, Meaning, Open, Program, Value};
 use lensfs_search::{Pattern, Syntax};
@@ -44,10 +45,11 @@ fn tie(ties: &mut Ties, all: &[Declaration]) {
 }
 
 impl Family {
-    /// `namesakes` are all the declarations that occurrences of the name lead to.
-    pub fn of(program: &Program<'_>, targets: &[Declaration], namesakes: &[Declaration]) -> Family {
-        let mut relatives = Relatives { program, ties: Ties::default(), all: Vec::new() };
-        relatives.add(targets.iter().chain(namesakes));
+    /// `meant` has the declarations that each occurrence of the name leads to.
+    pub fn of(program: &Program<'_>, targets: &[Declaration], meant: &[&[Declaration]]) -> Family {
+        let (ties, stand_ins) = Default::default();
+        let mut relatives = Relatives { program, ties, stand_ins, all: Vec::new() };
+        relatives.add(targets.iter().chain(meant.iter().copied().flatten()));
         relatives.tie_stubs();
         let mut family = relatives.spread(targets);
         let is_apart = |it: &Declaration| it.is_member() && !family.sure.contains(it);
@@ -55,6 +57,12 @@ impl Family {
             && relatives.all.iter().any(is_apart)
         {
             relatives.join_bases(target);
+            let flows = flows::stand_ins(program, target, &relatives.all);
+            for group in flows.iter().map(|it| &it[..]).chain(meant.iter().copied()) {
+                if group.iter().any(|it| family.sure.contains(it)) {
+                    relatives.stand_ins.extend(group.iter().cloned());
+                }
+            }
             family = relatives.spread(targets);
         }
         for member in family.sure.iter().filter(|it| it.is_member()) {
@@ -77,6 +85,21 @@ impl Family {
         family.foreign_bases.sort();
         family.foreign_bases.dedup();
         family
+    }
+
+    /// The methods of Go's interfaces that a type fits only with the target.
+    pub fn fitted(&self, program: &Program<'_>) -> Vec<&Declaration> {
+        let owners = self.sure.iter().filter(|it| it.file.ecosystem == Ecosystem::Go);
+        let owners = owners.filter(|it| it.holder().scope().kind != ScopeKind::Interface);
+        let owners: Vec<Body> = owners.filter_map(|it| program.owner(&it.holder())).collect();
+        let is_fitted = |it: &&Declaration| {
+            let shape = it.holder();
+            shape.scope().kind == ScopeKind::Interface
+                && owners.iter().any(|owner| program.has_shape(owner, &shape))
+        };
+        let mut found: Vec<&Declaration> = self.doubtful.keys().filter(is_fitted).collect();
+        found.sort_by_key(|it| (&it.file.path, it.binding().start));
+        found
     }
 
     /// Gives the name of the group too, if the doubt is about a declaration.
@@ -161,6 +184,8 @@ fn is_inherent(holder: &Body) -> bool {
 struct Relatives<'a> {
     program: &'a Program<'a>,
     ties: Ties,
+    /// The members that a use of the target may reach in its place.
+    stand_ins: FxHashSet<Declaration>,
     all: Vec<Declaration>,
 }
 
@@ -333,6 +358,7 @@ impl Relatives<'_> {
                     || (is(1, ScopeKind::Trait) && is_unplaced(one))
             }
             _ if one.binding().space == Space::FIELD => false,
+            _ if self.stand_ins.contains(other) => true,
             // What a literal is passed as is seldom written beside it.
             _ if is(1, ScopeKind::Literal) => program.overridden(other).is_empty(),
             _ => {

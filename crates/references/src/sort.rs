@@ -47,7 +47,12 @@ pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) ->
         }
         for spot in spots(path, document, &word).take_while(|_| !budget.is_spent()) {
             let terms = file.as_ref().map_or(&[][..], |it| it.bindings.mentions_at(&spot.span));
-            let is_code = !terms.is_empty() || words.is_some_and(|it| it.contains(&spot.span));
+            // Svelte reads a store by its name with a `$` before it.
+            let is_store = document.language.is_some_and(|it| it.name == "svelte")
+                && document.text()[..spot.span.start].ends_with(b"$");
+            let token = spot.span.start - usize::from(is_store)..spot.span.end;
+            let is_code = !terms.is_empty()
+                || words.is_some_and(|it| it.contains(&spot.span) || it.contains(&token));
             let is_metavariable = ecosystem(&spot) == Some(Ecosystem::Rust)
                 && document.text()[..spot.span.start].ends_with(b"$");
             if !is_code
@@ -70,9 +75,8 @@ pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) ->
             }
         }
     }
-    let namesakes: Vec<Declaration> =
-        resolved.iter().flat_map(|(.., meaning)| meaning.declarations.iter().cloned()).collect();
-    let family = Family::of(program, &declared, &namesakes);
+    let meant: Vec<&[Declaration]> = resolved.iter().map(|(.., it)| &it.declarations[..]).collect();
+    let family = Family::of(program, &declared, &meant);
     // A target with no binding, such as `A.prototype.b`, is not what any term leads to.
     let is_whole = |file: &File| {
         let here = |it: &&Spot| ecosystem(it) == Some(file.ecosystem);
@@ -84,6 +88,12 @@ pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) ->
         // Around an error, a name may seem to be in another scope than it is.
         let is_unproven = certainty == Certainty::Anothers && file.bindings.has_errors;
         found.certainty = if is_unproven { Certainty::Doubtful } else { certainty };
+        // A declaration is no doubtful use of itself, nor is the key that shares its word.
+        if found.certainty == Certainty::Doubtful && targets.iter().any(|it| it.is_at(&found.spot))
+        {
+            let is_key = mention.shorthand.is_some() && !matches!(term, Term::Declaration(_));
+            found.certainty = if is_key { Certainty::Anothers } else { Certainty::Sure };
+        }
         found.is_declaration &= matches!(term, Term::Declaration(_));
         if let Some(group) = group {
             found.receiver = group.to_string();

@@ -162,7 +162,8 @@ impl Repo {
     /// Of a path from the root, by the files that are there now.
     pub fn live_attributes(&self, path: &Path) -> Attributes {
         let top = &self.settings().places.work_tree;
-        let read = |file: &Path| Ok(self.read_file(&top.join(file)).map(|(bytes, _)| bytes));
+        let read =
+            |file: &Path| Ok(super::read_file(&self.tree, &top.join(file)).map(|(bytes, _)| bytes));
         self.git_path(path).and_then(|path| self.attributes(&path, read).ok()).unwrap_or_default()
     }
 }

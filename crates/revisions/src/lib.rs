@@ -11,6 +11,7 @@ mod blame;
 mod log;
 mod objects;
 mod process;
+mod replacements;
 mod revision;
 pub mod undo;
 mod worktree;
@@ -31,6 +32,7 @@ use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::source::{Drift, GIT_DIR, GitSettings, Repository, Rules};
 use objects::Objects;
 use process::Launcher;
+use replacements::Replacements;
 
 /// Each holds a descriptor and some caches.
 const MOST_REPOSITORIES: usize = 64;
@@ -53,6 +55,7 @@ pub struct Repo {
     rules: Rules,
     launcher: Arc<Launcher>,
     objects: Objects,
+    replacements: Mutex<Replacements>,
     attribute_files: attributes::Cache,
     seen: worktree::Seen,
 }
@@ -95,10 +98,17 @@ impl Git {
         let rules = Rules::default().in_repository(&files, dir);
         let Some((settings, rules)) = files.settings.as_ref().zip(rules) else { return Ok(None) };
         let launcher = Arc::new(Launcher::new(&self.tree, settings)?);
+        let replacements = Replacements::read(&self.tree, &settings.places.common_dir, &launcher)?;
+        let cache = if replacements.is_empty() {
+            self.cache.clone()
+        } else {
+            Arc::new(objects::Cache::new())
+        };
         let repo = Arc::new(Repo {
             tree: self.tree.clone(),
             dir: dir.into(),
-            objects: Objects::new(launcher.clone(), self.cache.clone(), settings.hash_bytes),
+            objects: Objects::new(launcher.clone(), cache, settings.hash_bytes),
+            replacements: replacements.into(),
             files,
             rules,
             launcher,
@@ -119,12 +129,20 @@ impl Repo {
         &self.dir
     }
 
+    /// Whether the workspace lies in no work tree of it.
+    pub fn is_bare(&self) -> bool {
+        self.settings().checkout.is_bare
+    }
+
     fn settings(&self) -> &GitSettings {
         self.files.settings.as_ref().expect("a repository without settings is never opened")
     }
 
     fn is_current(&self) -> bool {
-        self.launcher.is_in_place(&self.tree) && !matches!(self.files.refresh(), Drift::Settings)
+        let common_dir = &self.settings().places.common_dir;
+        self.launcher.is_in_place(&self.tree)
+            && !matches!(self.files.refresh(), Drift::Settings)
+            && self.replacements.lock().still_hold(&self.tree, common_dir, &self.launcher)
     }
 
     /// A path from the root, as git names it. `None` if it lies outside the repository.
@@ -138,19 +156,9 @@ impl Repo {
         Some(self.dir.join(git_path.strip_prefix(&self.settings().prefix).ok()?))
     }
 
-    /// A small file at an absolute path, with its stamp from before it was read.
-    fn read_file(&self, path: &Path) -> Option<(Vec<u8>, Stamp)> {
-        let found = self.tree.find_anywhere(path).ok()?;
-        let mut bytes = Vec::new();
-        let file =
-            std::io::Read::take(found.open().ok()?, lensfs_workspace::limits::FILE_BYTES as u64);
-        std::io::copy(&mut { file }, &mut bytes).ok()?;
-        Some((bytes, Stamp::of(&found.stat)))
-    }
-
     /// The ids in one of git's files that has one on each line.
     fn ids_in(&self, path: &Path) -> Vec<Id> {
-        let (text, _) = self.read_file(path).unwrap_or_default();
+        let (text, _) = read_file(&self.tree, path).unwrap_or_default();
         text.split(|byte| *byte == b'\n').filter_map(Id::parse).collect()
     }
 
@@ -163,4 +171,13 @@ impl Repo {
     pub fn merging(&self) -> Vec<Id> {
         self.ids_in(&self.settings().places.git_dir.join("MERGE_HEAD"))
     }
+}
+
+/// A small file at an absolute path, with its stamp from before it was read.
+fn read_file(tree: &Tree, path: &Path) -> Option<(Vec<u8>, Stamp)> {
+    let found = tree.find_anywhere(path).ok()?;
+    let mut bytes = Vec::new();
+    let file = std::io::Read::take(found.open().ok()?, lensfs_workspace::limits::FILE_BYTES as u64);
+    std::io::copy(&mut { file }, &mut bytes).ok()?;
+    Some((bytes, Stamp::of(&found.stat)))
 }

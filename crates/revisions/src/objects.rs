@@ -92,7 +92,7 @@ impl Weighter<Id, Cached> for Weight {
     }
 }
 
-/// An id names its content, so no entry can be stale, and all repositories share them.
+/// An id names its content, so no entry can be stale. All repositories that replace none share them.
 pub struct Cache(quick_cache::sync::Cache<Id, Cached, Weight>);
 
 impl Cache {

@@ -50,6 +50,8 @@ pub struct Difference {
     pub old: Option<Version>,
     pub new: Option<Version>,
     pub is_in_conflict: bool,
+    /// `old` is of `HEAD`, and the index has something else.
+    pub is_staged: bool,
 }
 
 impl Version {
@@ -199,7 +201,13 @@ impl Revision {
                     pending.push((path.clone(), sides[0], sides[1], depth + 1));
                 }
                 if old != new {
-                    found.push(Difference { path, old, new, is_in_conflict: false });
+                    found.push(Difference {
+                        path,
+                        old,
+                        new,
+                        is_in_conflict: false,
+                        is_staged: false,
+                    });
                 }
             }
         }

@@ -27,7 +27,7 @@ use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::limits::{MIB, PARSE_BYTES};
 use lensfs_workspace::parallel::find_in_order;
 use lensfs_workspace::source::{
-    GIT_DIR, IndexEntry, Rules, STAGING_PREFIX, Source, check_size, kind_of, tracked,
+    GIT_DIR, IndexEntry, Overlooked, Rules, STAGING_PREFIX, Source, check_size, kind_of, tracked,
 };
 
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
@@ -82,6 +82,9 @@ impl Revision {
         dir: &Path,
         budget: &Budget<'_>,
     ) -> Result<Vec<Difference>> {
+        if self.repo.is_bare() {
+            fail!(NOENT, "the repository has no work tree here; ask in one, or compare A..B");
+        }
         let (repo, index) = (&*self.repo, self.index()?);
         // A file that is not found is gone, unless git does not look for it.
         let assumed = |entry: &IndexEntry| entry.is_assumed_unchanged.then(|| repo.staged(entry));
@@ -99,9 +102,23 @@ impl Revision {
             }
         }
         let mut differences = Vec::new();
-        let mut compare = |path: &Path, old: Option<Version>, new, is_in_conflict| {
-            if old != new || is_in_conflict {
-                differences.push(Difference { path: path.into(), old, new, is_in_conflict });
+        let is_head = self.repo.head(budget)?.id() == self.id();
+        let mut compare = |path: &Path, old: Option<Version>, new, entry: Option<&IndexEntry>| {
+            let is_in_conflict = entry.is_some_and(|it| it.is_in_conflict);
+            let staged = entry.filter(|it| !it.is_only_intended).map(|it| repo.staged(it));
+            let is_staged = is_head && staged != old;
+            let is_overlooked =
+                [old, new].iter().all(|it| it.is_some_and(|it| it.mode == SUBMODULE))
+                    && repo.overlooked_in(path) == Overlooked::All
+                    && !is_staged;
+            if (old != new || is_in_conflict || is_staged) && !is_overlooked {
+                differences.push(Difference {
+                    path: path.into(),
+                    old,
+                    new,
+                    is_in_conflict,
+                    is_staged,
+                });
             }
         };
         let mut is_committed = vec![false; live.len()];
@@ -112,16 +129,16 @@ impl Revision {
         {
             Some(&at) => {
                 is_committed[at] = true;
-                compare(as_path(path), Some(old), live[at], index.entries[at].is_in_conflict);
+                compare(as_path(path), Some(old), live[at], Some(&index.entries[at]));
             }
-            None => compare(as_path(path), Some(old), untracked.remove(as_path(path)), false),
+            None => compare(as_path(path), Some(old), untracked.remove(as_path(path)), None),
         })?;
         for (at, entry) in index.entries.iter().enumerate().filter(|(at, _)| !is_committed[*at]) {
-            if live[at].is_some() && as_path(&entry.path).starts_with(dir) {
-                compare(as_path(&entry.path), None, live[at], entry.is_in_conflict);
+            if as_path(&entry.path).starts_with(dir) {
+                compare(as_path(&entry.path), None, live[at], Some(entry));
             }
         }
-        untracked.iter().for_each(|(path, new)| compare(path, None, Some(*new), false));
+        untracked.iter().for_each(|(path, new)| compare(path, None, Some(*new), None));
         Ok(differences)
     }
 
@@ -153,10 +170,10 @@ impl Revision {
         if let Some(known) = known.filter(|known| Some(known.stamp) == stamp) {
             return Ok(known);
         }
-        let Some((bytes, stamp)) = repo.read_file(&file("index")) else {
+        let Some((bytes, stamp)) = super::read_file(&repo.tree, &file("index")) else {
             return Ok(Arc::default());
         };
-        let shared = |name: &str| Some(repo.read_file(&file(name))?.0);
+        let shared = |name: &str| Some(super::read_file(&repo.tree, &file(name))?.0);
         let Some(staged) = tracked(&bytes, settings.hash_bytes, shared) else {
             fail!(IO, "git's index is damaged");
         };
@@ -197,6 +214,13 @@ impl Repo {
         Version { mode: canonical_mode(entry.mode), id: Some(id) }
     }
 
+    fn overlooked_in(&self, submodule: &Path) -> Overlooked {
+        self.settings()
+            .checkout
+            .submodules
+            .overlooked_in(&self.git_path(submodule).unwrap_or_default())
+    }
+
     /// With the rules of the directories above `dir`.
     fn first_visit(&self, dir: &Path) -> Visit {
         let rules = self.rules.clone();
@@ -229,6 +253,7 @@ impl Repo {
         let names = lensfs_tree::read_dir(std::os::fd::AsFd::as_fd(&dir)).unwrap_or_default();
         let has_rules = !visit.is_ignored && names.iter().any(|entry| entry.name == ".gitignore");
         let visit = if has_rules { &self.with_own_rules(visit) } else { visit };
+        let is_sparse = self.settings().checkout.is_sparse;
         for entry in names {
             let (name, is_dir) = (entry.name.as_bytes(), entry.kind.is_dir());
             if matches!(name, b"." | b"..") || name == GIT_DIR.as_bytes() {
@@ -239,9 +264,11 @@ impl Repo {
             let stat = || rustix::fs::statat(&dir, &entry.name, AtFlags::SYMLINK_NOFOLLOW).ok();
             let is_file = matches!(entry.kind, FileType::RegularFile | FileType::Symlink);
             match index.places.get(bytes).map(|&at| (at, &index.entries[at])) {
-                Some((_, staged)) if staged.is_assumed_unchanged => {}
+                Some((_, staged))
+                    if staged.is_assumed_unchanged && !(staged.skips_work_tree && is_sparse) => {}
                 Some((at, staged)) if is_dir && staged.mode == SUBMODULE => {
-                    let version = submodule(git, &path, budget).unwrap_or(self.staged(staged));
+                    let version = submodule(git, &path, self.overlooked_in(&path), budget)
+                        .unwrap_or(self.staged(staged));
                     found.tracked.push((at, version));
                 }
                 Some((at, staged)) if is_file => {
@@ -356,8 +383,16 @@ fn digest(
 }
 
 /// With no id if its files differ from its commit. `None` if it is not checked out.
-fn submodule(git: &Git, dir: &Path, budget: &Budget<'_>) -> Option<Version> {
+fn submodule(
+    git: &Git,
+    dir: &Path,
+    overlooked: Overlooked,
+    budget: &Budget<'_>,
+) -> Option<Version> {
     let head = git.at(dir).ok()??.head(budget).ok()?;
-    let is_clean = head.live_differences(git, dir, budget).is_ok_and(|found| found.is_empty());
+    let is_excused =
+        |it: &Difference| overlooked == Overlooked::Untracked && it.old.is_none() && !it.is_staged;
+    let is_clean = overlooked >= Overlooked::Dirty
+        || head.live_differences(git, dir, budget).is_ok_and(|found| found.iter().all(is_excused));
     Some(Version { mode: SUBMODULE, id: head.id().filter(|_| is_clean) })
 }

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
 use lensfs_text::scan::show;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use crate::bindings::Bindings;
@@ -36,8 +38,16 @@ pub struct Facts {
     pub docstrings: Vec<Range<usize>>,
     pub uses: Uses,
     pub bindings: Bindings,
-    /// Whether symbols may be missing: the parse had errors, or passed over a declaration.
-    pub is_partial: bool,
+    /// Set if symbols may be missing: the parse had errors, or passed over a declaration.
+    pub gap: Option<Gap>,
+}
+
+/// Where an outline starts to be partial, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub at: usize,
+    /// One line. It may quote the text.
+    pub cause: String,
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,15 +82,28 @@ impl SyntaxError {
     }
 }
 
-/// The words that are code, and not part of a comment or a string. Both lists are in order.
+/// The words that are code, and not part of a comment or a string, and how the code is built.
+/// Each list is in order.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Uses {
     pub(crate) words: Vec<(u32, u32)>,
     /// Code that the parser keeps as one token, such as the body of a C macro.
     pub(crate) unparsed: Vec<(u32, u32)>,
+    /// A hash for where each node of the tree starts and ends, and for each literal text.
+    pub(crate) shape: Vec<(u32, u32)>,
 }
 
 impl Uses {
+    pub(crate) fn mark(&mut self, at: usize, what: impl Hash) {
+        self.shape.push((at as u32, FxBuildHasher.hash_one(what) as u32));
+    }
+
+    /// What the parser made of a span. A change of layout alone leaves it the same.
+    pub fn shape_of(&self, span: &Range<usize>) -> impl Iterator<Item = u32> {
+        let place = |at: usize| self.shape.partition_point(|mark| (mark.0 as usize) < at);
+        self.shape[place(span.start)..place(span.end)].iter().map(|mark| mark.1)
+    }
+
     pub fn contains(&self, span: &Range<usize>) -> bool {
         let (start, end) = (span.start as u32, span.end as u32);
         let around = self.unparsed.get(self.unparsed.partition_point(|token| token.1 < end));

@@ -21,7 +21,9 @@ mod tests;
 mod worker;
 
 pub use checker::Verdict;
-pub use facts::{Detail, Doubt, Facts, Symbol, SymbolKind, SyntaxError, Uses, Validity, shorten};
+pub use facts::{
+    Detail, Doubt, Facts, Gap, Symbol, SymbolKind, SyntaxError, Uses, Validity, shorten,
+};
 pub use languages::{Family, Language};
 pub use parser::{InProcess, Job, ParseError, Parser};
 pub use symbols::MOST_MEMBERS;

@@ -3,8 +3,11 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use lensfs_text::lines::{line_end, line_start};
+
 use crate::bindings::{self, Bindings};
-use crate::facts::{Detail, Facts, SymbolKind, Uses, Validity};
+use crate::facts::{Detail, Facts, Gap, SymbolKind, Uses, Validity};
+use crate::languages::Language;
 use crate::parser::Job;
 use crate::symbols::symbols;
 
@@ -71,6 +74,11 @@ impl Declaration {
         Declaration { also_declares: others.cloned().collect(), ..self }
     }
 
+    /// With a name, but no row in a plain outline.
+    pub fn unlisted(self) -> Declaration {
+        Declaration { is_member: true, ..self }
+    }
+
     pub fn with_body(self, body_start: Option<usize>) -> Declaration {
         Declaration { body_start, ..self }
     }
@@ -120,6 +128,7 @@ impl Parsed {
         self.remarks.append(&mut part.remarks);
         self.uses.words.append(&mut part.uses.words);
         self.uses.unparsed.append(&mut part.uses.unparsed);
+        self.uses.shape.append(&mut part.uses.shape);
     }
 
     /// For a parse of another text than the file's own.
@@ -137,6 +146,7 @@ impl Parsed {
         for (start, end) in self.uses.words.iter_mut().chain(&mut self.uses.unparsed) {
             (*start, *end) = (map(*start as usize) as u32, map(*end as usize) as u32);
         }
+        self.uses.shape.iter_mut().for_each(|(at, _)| *at = map(*at as usize) as u32);
     }
 
     pub fn into_facts(mut self, Job { language, text, detail }: Job<'_>) -> Facts {
@@ -148,11 +158,9 @@ impl Parsed {
         }
         self.put_in_order(text);
         let found = symbols(&self, language, text);
+        let gap = self.gap(language, text).or(found.gap);
         Facts {
-            is_partial: found.is_partial
-                || !self.lost.is_empty()
-                || self.declarations.iter().any(|found| found.is_in_doubt)
-                || !self.validity.errors.is_empty(),
+            gap,
             validity: self.validity,
             comments: self.comments,
             docstrings: self.docstrings,
@@ -163,6 +171,26 @@ impl Parsed {
             },
             ..found
         }
+    }
+
+    /// The first place where symbols may be missing.
+    fn gap(&self, language: &Language, text: &[u8]) -> Option<Gap> {
+        // A grammar's error may span the whole file, and its first is the innermost.
+        if let Some(error) = self.validity.errors.first() {
+            let from = line_start(text, error.span.start);
+            let tab = memchr::memmem::find(&text[from..], b"\n\t").map(|at| from + at + 1);
+            let tab = (text.get(from) == Some(&b'\t')).then_some(from).or(tab);
+            let is_near = |at: &usize| *at <= line_end(text, error.span.end.min(text.len()));
+            return Some(match tab.filter(|at| language.name == "yaml" && is_near(at)) {
+                Some(at) => Gap { at, cause: "YAML cannot be indented with a tab".into() },
+                None => Gap { at: error.span.start, cause: error.message.clone() },
+            });
+        }
+        let lost = self.lost.iter().map(|it| (it.start, "what starts here could not be read"));
+        let doubted = self.declarations.iter().filter(|it| it.is_in_doubt);
+        let doubted = doubted.map(|it| (it.name.start, "the end of this could only be guessed"));
+        let (at, cause) = lost.chain(doubted).min()?;
+        Some(Gap { at: at.min(text.len()), cause: cause.into() })
     }
 
     fn put_in_order(&mut self, text: &[u8]) {
@@ -180,6 +208,7 @@ impl Parsed {
         self.conditionals.sort_by_key(|(at, _)| *at);
         self.uses.words.sort_unstable();
         self.uses.words.dedup();
+        self.uses.shape.sort_by_key(|(at, _)| *at);
         self.uses.unparsed.sort_unstable_by_key(|&(start, end)| (start, Reverse(end)));
         self.uses.unparsed.dedup_by(|later, earlier| later.1 <= earlier.1);
     }

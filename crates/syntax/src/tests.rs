@@ -20,7 +20,7 @@ pub fn outline(file: &str, text: impl AsRef<[u8]>) -> String {
         let doubt = if symbol.doubt.is_some() { "?" } else { "" };
         format!("{} {}-{}{doubt}", symbol.name, line(symbol.span.start), line(symbol.span.end - 1))
     });
-    rows.chain(facts.is_partial.then(|| "partial".into())).collect::<Vec<_>>().join(", ")
+    rows.chain(facts.gap.as_ref().map(|_| "partial".into())).collect::<Vec<_>>().join(", ")
 }
 
 /// Each member after its holder.

@@ -4,7 +4,7 @@ mod paths;
 
 use std::ops::{Deref, Range};
 
-use lensfs_syntax::{Facts, SymbolKind, shorten};
+use lensfs_syntax::{Facts, Gap, SymbolKind, shorten};
 use rustc_hash::FxHashMap;
 
 use crate::escapes::{decode, encode};
@@ -29,6 +29,8 @@ pub struct Outline {
     pub docstrings: Vec<Range<usize>>,
     /// Symbols may be missing.
     pub partial: bool,
+    /// From where, and why.
+    pub gap: Option<Gap>,
     names: Names,
     has_aliases: bool,
 }
@@ -207,7 +209,8 @@ impl Outline {
             lacks_members: facts.lacks_members,
             comments: std::mem::take(&mut facts.comments),
             docstrings: std::mem::take(&mut facts.docstrings),
-            partial: facts.is_partial,
+            partial: facts.gap.is_some(),
+            gap: facts.gap.take(),
         };
         outline.address_members();
         outline

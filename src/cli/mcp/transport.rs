@@ -133,8 +133,13 @@ fn refuse(line: &[u8], code: i32, message: String) -> io::Result<()> {
     write(&refusal(id, code, &message))
 }
 
+/// An id that is not known is left out, since MCP allows no null there.
 pub fn refusal(id: Option<Value>, code: i32, message: &str) -> Value {
-    json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } })
+    let mut answer = json!({ "jsonrpc": "2.0", "error": { "code": code, "message": message } });
+    if let Some(id) = id {
+        answer["id"] = id;
+    }
+    answer
 }
 
 fn write(message: &impl serde::Serialize) -> io::Result<()> {

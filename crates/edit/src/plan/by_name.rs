@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lensfs_syntax::{Doubt, Family, Language};
+use lensfs_syntax::{Doubt, Family, Language, SymbolKind};
 use rustc_hash::FxHashSet;
 
 use super::guard::{Edited, Fault};
@@ -93,10 +93,11 @@ impl Edited<'_> {
         let names: FxHashSet<usize> =
             new.symbols.iter().chain(&new.members).map(|symbol| symbol.name_span.start).collect();
         // A field may come to be declared higher up, as one that `__init__` assigns can.
+        let is_assigned = |it: &Symbol| it.kind.is_field() || it.kind == SymbolKind::Var;
         let fields: FxHashSet<&str> =
-            new.members.iter().filter(|it| it.kind.is_field()).map(|it| it.name.as_str()).collect();
+            new.members.iter().filter(|it| is_assigned(it)).map(|it| it.name.as_str()).collect();
         let members = old.members.iter().filter(|it| {
-            !(new.lacks_members || it.kind.is_field() && fields.contains(it.name.as_str()))
+            !(new.lacks_members || is_assigned(it) && fields.contains(it.name.as_str()))
         });
         Ok(old
             .symbols

@@ -36,7 +36,7 @@ use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 use lensfs_workspace::source::check_size;
 use line_table::{LineTable, Tables};
 use occurrences::Searches;
-use relocate::Moved;
+pub use relocate::Moved;
 use steps::Steps;
 
 #[derive(Default)]

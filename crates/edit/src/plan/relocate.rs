@@ -29,9 +29,9 @@ pub struct Moved {
     pub span: Range<usize>,
     pub to: PathBuf,
     source: Arc<Document>,
-    name: String,
+    pub name: String,
     is_nested: bool,
-    is_forced: bool,
+    pub is_forced: bool,
 }
 
 impl Moved {

@@ -27,6 +27,7 @@ const EFFORT: usize = 200_000_000;
 const LOCK_FILES: [&str; 6] =
     [".lock", "-lock.json", "-lock.yaml", ".lock.json", "go.sum", "npm-shrinkwrap.json"];
 const GENERATED_FILES: [&str; 4] = [".min.js", ".min.css", ".js.map", ".css.map"];
+const ONLY_STAGED: &str = "differs only in the index";
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 pub struct Reader<'a> {
@@ -40,6 +41,9 @@ impl Reader<'_> {
     pub fn read(&self, difference: &Difference) -> Option<FileChange> {
         let (path, versions) = (&*difference.path, [difference.old, difference.new]);
         let mut file = FileChange::new(difference);
+        if difference.is_staged && !difference.is_in_conflict && difference.old == difference.new {
+            return Some(FileChange { status: Status::Changed, ..file.noting(ONLY_STAGED.into()) });
+        }
         if versions.iter().flatten().any(|version| version.mode == SUBMODULE) {
             return Some(file.noting(submodule_note(path, versions)));
         }
@@ -77,6 +81,9 @@ impl Reader<'_> {
         if let [Some(old), Some(new)] = &documents
             && old.hash == new.hash
         {
+            if difference.is_staged && file.notes.is_empty() {
+                file.notes.push(ONLY_STAGED.into());
+            }
             return (!file.notes.is_empty()).then_some(file);
         }
         file.hashes = documents.each_ref().map(|it| it.as_ref().map(|document| document.hash));

@@ -65,7 +65,13 @@ pub fn differences(
         let [old, new] = sources.each_ref().map(|it| version(&**it, path, revision.is_some()));
         let (old, new) = (old?, new?);
         if old.is_some() || new.is_some() {
-            found.push(Difference { path: path.clone(), old, new, is_in_conflict: false });
+            found.push(Difference {
+                path: path.clone(),
+                old,
+                new,
+                is_in_conflict: false,
+                is_staged: false,
+            });
         }
     }
     Ok((found, paths.values().filter(|is_ignored| **is_ignored).count()))

@@ -8,7 +8,9 @@ use super::hunks::{Edit, Hunks};
 use super::matching::{Shape, match_symbols};
 use super::units::{Extent, Row, Text, Unit, add_units};
 use super::{FileChange, Status};
+use lensfs_references::full_name;
 use lensfs_text::line_diff::changed_lines;
+use lensfs_workspace::outline::Symbol;
 
 pub struct SymbolChange {
     /// As `F.@symbol` takes it. For a removed symbol, this and its lines are the old ones.
@@ -50,14 +52,31 @@ struct Comparison<'a> {
 
 /// Fills in each file's symbols, and what changed outside them.
 pub fn compare(files: &mut [FileChange]) {
-    let (mut old, mut new) = (Vec::new(), Vec::new());
+    let (mut old, mut new, mut unowned) = (Vec::new(), Vec::new(), Vec::new());
     for (index, file) in files.iter().enumerate().filter(|(_, file)| file.is_parsed) {
-        for (units, document) in [(&mut old, &file.old), (&mut new, &file.new)] {
-            let Some(document) = document else { continue };
-            add_units(units, index, Text { document, outline: document.outline().ok() });
+        let texts = [&file.old, &file.new].map(|it| {
+            it.as_ref().map(|document| Text { document, outline: document.outline().ok() })
+        });
+        let mut crowded = texts.map(|text| {
+            text.map_or(Vec::new(), |text| {
+                add_units(&mut Vec::new(), index, text, &Default::default())
+            })
+        });
+        // What shares its lines on one side is a unit on neither, or it would seem to come or go.
+        let merged = crowded.iter().flatten().map(|it| &*it.address).collect();
+        for (units, text) in [&mut old, &mut new].into_iter().zip(texts) {
+            text.into_iter().for_each(|text| drop(add_units(units, index, text, &merged)));
+        }
+        if let [Some(before), Some(after)] = texts
+            && after.document.language.is_some_and(|it| it.is_code())
+        {
+            let [gone, come] = std::mem::take(&mut crowded);
+            unowned.extend(only_in(Status::Added, come, after, before).map(|it| (index, it)));
+            unowned.extend(only_in(Status::Removed, gone, before, after).map(|it| (index, it)));
         }
     }
-    let (symbols, outside) = Comparison::new(old, new).changes();
+    let (mut symbols, outside) = Comparison::new(old, new).changes();
+    symbols.extend(unowned);
     for (file, symbol) in symbols {
         if let Some(origin) = symbol.origin.as_ref().filter(|origin| origin.file != file) {
             files[origin.file].moved_out.push(origin.lines.clone());
@@ -67,6 +86,36 @@ pub fn compare(files: &mut [FileChange]) {
     for (file, extent, hunks) in outside {
         files[file].outside = Some((extent, hunks));
     }
+}
+
+/// Those of the `crowded` symbols that the other version lacks, though it has their holder. Their
+/// lines are in the holder's hunks.
+fn only_in<'a>(
+    status: Status,
+    crowded: Vec<&'a Symbol>,
+    text: Text<'a>,
+    other: Text<'a>,
+) -> impl Iterator<Item = SymbolChange> {
+    let has = move |symbol: &Symbol| {
+        other.outline.is_some_and(|it| it.named(full_name(symbol)).next().is_some())
+    };
+    let holder = move |symbol: &Symbol| text.outline?.symbols.get(symbol.parent?);
+    crowded.into_iter().filter(move |it| !has(it) && holder(it).is_none_or(has)).map(
+        move |symbol| {
+            let (first, last) = text.document.lines().lines_of(&symbol.span);
+            SymbolChange {
+                name: symbol.address.clone(),
+                kind: symbol.kind,
+                status,
+                lines: first - 1..last,
+                origin: None,
+                extent: Extent::Code,
+                has_new_signature: false,
+                is_implied: false,
+                hunks: Hunks::default(),
+            }
+        },
+    )
 }
 
 /// The symbols among the units, and the place of each.

@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::{Family, SymbolKind};
+use rustc_hash::FxHashSet;
 
 use super::hunks::line_of;
 use super::tokens::tokens;
 use lensfs_text::scan::show;
+use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Document;
+use lensfs_workspace::limits::PARSE_TIME;
 use lensfs_workspace::outline::{Outline, Symbol};
 
 const DIRECTIVES: [&str; 14] = [
@@ -65,8 +68,15 @@ pub enum Row {
     Child(usize),
 }
 
-/// Adds the file, then its symbols.
-pub fn add_units<'a>(units: &mut Vec<Unit<'a>>, file: usize, text: Text<'a>) {
+/// Adds the file, then its symbols, but for those that are `merged` into their holders. Gives the
+/// symbols that would be units if they had lines of their own.
+pub fn add_units<'a>(
+    units: &mut Vec<Unit<'a>>,
+    file: usize,
+    text: Text<'a>,
+    merged: &FxHashSet<&str>,
+) -> Vec<&'a Symbol> {
+    let mut crowded = Vec::new();
     let (root, lines) = (units.len(), text.document.lines());
     let unit = |symbol, parent, lines, qualified| Unit {
         file,
@@ -88,7 +98,9 @@ pub fn add_units<'a>(units: &mut Vec<Unit<'a>>, file: usize, text: Text<'a>) {
             let taken = parent.children.last().map(|sibling| units[*sibling].lines.end);
             let free = taken.unwrap_or(parent.lines.start + usize::from(parent.symbol.is_some()));
             let has_own_lines = symbol.is_whole_lines || first < last;
-            has_own_lines && free < first && last <= parent.lines.end
+            let fits = has_own_lines && free < first && last <= parent.lines.end;
+            crowded.extend((!fits).then_some(symbol));
+            fits && !merged.contains(&*symbol.address)
         });
         holders.push(holder.and_then(|(parent, prefix)| {
             let index = units.len();
@@ -103,6 +115,7 @@ pub fn add_units<'a>(units: &mut Vec<Unit<'a>>, file: usize, text: Text<'a>) {
             (symbol.kind != SymbolKind::Fn).then(|| (index, format!("{prefix}{own}.")))
         }));
     }
+    crowded
 }
 
 impl<'a> Text<'a> {
@@ -135,6 +148,24 @@ impl<'a> Text<'a> {
         (code, words)
     }
 
+    /// Equal tokens may still make another tree, or none. What cannot be parsed now proves nothing.
+    fn parses_like(
+        self,
+        spans: &[Range<usize>],
+        new: Text<'_>,
+        new_spans: &[Range<usize>],
+    ) -> bool {
+        let budget = Budget::of(PARSE_TIME);
+        let parse = |text: Text<'_>, spans: &[Range<usize>]| {
+            let uses = text.document.uses_within(&budget).ok()?;
+            let validity = text.document.validity_within(&budget).ok()?;
+            let shape: Vec<u32> = spans.iter().flat_map(|span| uses.shape_of(span)).collect();
+            Some((shape, validity.errors.len(), validity.broken_rule.is_some()))
+        };
+        self.outline.is_none()
+            || parse(self, spans).is_some_and(|old| Some(old) == parse(new, new_spans))
+    }
+
     /// How those spans of this differ from those of `new`, given that they do.
     pub fn extent(
         self,
@@ -145,7 +176,9 @@ impl<'a> Text<'a> {
         let ((old_code, old_words), (new_code, new_words)) =
             (self.split(spans), new.split(new_spans));
         let language = |text: Text<'_>| text.outline.and(text.document.language);
-        if tokens(&old_code, language(self)) != tokens(&new_code, language(new)) {
+        if tokens(&old_code, language(self)) != tokens(&new_code, language(new))
+            || !self.parses_like(spans, new, new_spans)
+        {
             Extent::Code
         } else if old_words != new_words {
             Extent::Comments

@@ -242,6 +242,9 @@ impl<'a> Check<'a> {
                 Err(failure) => checked.doubt = Some(failure.to_string()),
             }
         }
+        for notebook in all.iter_mut().filter(|it| it.file.document.is_notebook()) {
+            notebook.doubt.get_or_insert_with(|| "no server is shown a notebook's cells".into());
+        }
         all
     }
 

@@ -63,3 +63,18 @@ fn past_the_limit_only_whole_paths_resolve_and_the_outline_stays_short() {
     }
     assert_eq!(scratch.read("a.json.@outline").unwrap().lines().count(), 23);
 }
+
+#[test]
+fn a_partial_outline_says_where_and_why() {
+    for (path, text, words) in [
+        ("a.yaml", "a: 1\nb:\n\tc: 2\n", "partial (line 3: YAML cannot be indented with a tab)"),
+        (
+            "a.py",
+            "def f(): pass\nx = = 1\n",
+            "partial (line 2: syntax error: expected an expression)",
+        ),
+    ] {
+        let outline = Scratch::new(&[(path, text)]).read(&format!("{path}.@outline")).unwrap();
+        assert!(outline.contains(words), "{outline}");
+    }
+}

@@ -99,6 +99,9 @@ impl View for OutlineView {
             "warning_count": file.warning_count(),
             "symbols": symbols.into_iter().map(row).collect::<Value>(),
         });
+        if let Some((line, reason)) = file.gap() {
+            keys["partial_at"] = json!({ "line": line, "reason": reason });
+        }
         if more > 0 {
             keys["more"] = more.into();
         }

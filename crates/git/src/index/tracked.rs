@@ -18,6 +18,8 @@ pub struct IndexEntry {
     pub is_in_conflict: bool,
     /// Git does not look at the file, as in a sparse checkout.
     pub is_assumed_unchanged: bool,
+    /// It is so because a sparse checkout leaves it out.
+    pub skips_work_tree: bool,
     /// By `git add -N`, so the object says nothing.
     pub is_only_intended: bool,
 }
@@ -56,6 +58,7 @@ fn describe(entry: Entry) -> IndexEntry {
         is_in_conflict: entry.stage() != 0,
         is_assumed_unchanged: entry.flags & ASSUMED_UNCHANGED != 0
             || entry.more_flags & SKIPS_WORK_TREE != 0,
+        skips_work_tree: entry.more_flags & SKIPS_WORK_TREE != 0,
         is_only_intended: entry.more_flags & IS_ONLY_INTENDED != 0,
         path: entry.path,
     }

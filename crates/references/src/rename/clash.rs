@@ -2,41 +2,26 @@
 
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, Space, Term, TermId};
 
-use super::spelling;
-use crate::candidates::{Candidates, spots};
+use crate::candidates::spots;
 use crate::family::Family;
-use crate::groups::sample;
 use crate::resolve::{Body, Declaration, File, Meaning, Program, Value};
 use crate::sort::spot_of;
 use crate::{Certainty, Sorted, Spot, full_name};
-use lensfs_text::scan::show_path;
-use lensfs_workspace::failure::{Result, fail};
 
-pub fn check(
+/// The first place where it would, and why. `existing` are the words that are spelled like `new`.
+pub fn find(
     program: &Program<'_>,
     family: &Family,
     sorted: &Sorted,
     target: &Spot,
-    new: &str,
-) -> Result<()> {
+    (new, existing): (&str, &[Spot]),
+) -> Option<(Spot, &'static str)> {
     let renamed = || sorted.with(Certainty::Sure).map(|it| &it.spot);
     let clashes = Clashes { program, family, old: &target.word(), new };
-    let candidates = Candidates::with_word(program, program.query, new)?;
-    let mut existing = candidates.files.iter().flat_map(|(path, it)| spots(path, it, new));
     let clash = renamed()
         .find_map(|it| clashes.declared_beside(it).or_else(|| clashes.hiding(it)))
-        .or_else(|| existing.find(|it| clashes.is_disturbed(it)));
-    let clash = clash.map(|spot| (spot, "clashes with a name that is there already"));
-    let Some((spot, why)) = spelling::fault(program, sorted, target, new).or(clash) else {
-        return Ok(());
-    };
-    fail!(
-        EXIST,
-        "`{new}` {why}:\n{}:{}:{}\nChoose another name, or give force.",
-        show_path(&spot.path),
-        spot.line(),
-        sample(&spot, program.query.workspace.secrets)
-    )
+        .or_else(|| existing.iter().find(|it| clashes.is_disturbed(it)).cloned());
+    clash.map(|spot| (spot, "clashes with a name that is there already"))
 }
 
 struct Clashes<'a> {

@@ -37,8 +37,24 @@ pub fn notes(sorted: &Sorted, mask_secrets: bool) -> Vec<String> {
     }
     let unread = sorted.skipped.iter().filter(|(_, skip)| skip.is_cut()).count();
     parts.extend((unread > 0).then(|| format!("any in {}", counted(unread, "skipped file"))));
+    parts.extend(unchecked(sorted));
     let left = if parts.is_empty() { "nothing".into() } else { parts.join("; ") };
     std::iter::once(format!("left: {left}")).chain(likely_text(sorted, mask_secrets)).collect()
+}
+
+/// What could not be resolved, and so was matched by its spelling alone.
+fn unchecked(sorted: &Sorted) -> Vec<String> {
+    let languages = sorted.with(Certainty::Sure).filter_map(|it| it.spot.document.language);
+    let languages: BTreeSet<&str> =
+        languages.filter(|it| it.ecosystem().is_none()).map(|it| it.name).collect();
+    let languages = listed(languages.into_iter().map(String::from).collect());
+    let broken = listed(sorted.partial.iter().map(|it| show_path(it)).collect());
+    let scopes =
+        (!languages.is_empty()).then(|| format!("unchecked: scopes and types in {languages}"));
+    scopes
+        .into_iter()
+        .chain((!broken.is_empty()).then(|| format!("unchecked: what does not parse in {broken}")))
+        .collect()
 }
 
 /// The comments and strings that a reader would take for the name.

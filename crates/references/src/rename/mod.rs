@@ -1,12 +1,18 @@
 //! What a rename changes.
+//!
+//! The rule is that no name may come to mean something else. `recheck` holds a plan to that by
+//! resolving again. `clash` and `spelling` know what resolving cannot see: names from outside the
+//! workspace, and spellings that a language acts on. Where there are no bindings, the receipt says so.
 
 mod clash;
+mod components;
 mod leftovers;
+mod recheck;
 mod spelling;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
@@ -14,14 +20,14 @@ use lensfs_syntax::bindings::{BindingKind, Ecosystem, Separator, Term};
 
 pub use leftovers::ReplacedText;
 
-use super::candidates::{Candidates, is_code};
-use super::groups::{describe, groups};
+use super::candidates::{Candidates, is_code, spots};
+use super::groups::{describe, groups, places, sample};
 use super::oracle::settle;
 use super::resolve::{Planned, Program};
 use super::sort::{declaration_at, sort};
 use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration, is_word_byte};
 use lensfs_search::Query;
-use lensfs_text::scan::{counted, show_line};
+use lensfs_text::scan::{counted, show_line, show_path};
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::outline::Symbol;
@@ -48,6 +54,8 @@ pub struct Renamed {
     /// With its owners.
     pub new_name: String,
     pub files: Replacements,
+    /// Where the declaration's file must go.
+    pub new_path: Option<PathBuf>,
     /// For the receipt.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
@@ -74,6 +82,11 @@ impl Renaming {
             candidates.files.insert(place, (path.clone(), document.clone()));
         }
         let (mut sorted, family) = sort(&program, &targets, &candidates);
+        let proven = sorted.uses.chunk_by(|a, b| a.spot.is_at(&b.spot));
+        let proven =
+            proven.filter(|halves| halves.iter().all(|it| it.certainty != Certainty::Doubtful));
+        let proven: Vec<Spot> = proven.map(|halves| halves[0].spot.clone()).collect();
+        let has_doubts = sorted.with(Certainty::Doubtful).next().is_some();
         settle(&mut sorted, &family, oracle);
         sorted.mentions.retain(|it| !replaced.iter().any(|text| text.removes(it)));
         check_time(query)?;
@@ -85,26 +98,52 @@ impl Renaming {
             fail!(INVAL, "`{name}` implements `{base}`, which is declared outside the workspace");
         }
         let taken = self.take(&mut sorted, &name, query.workspace.secrets)?;
-        if !force {
-            clash::check(&program, &family, &sorted, &targets[0], self.new_word())?;
-        }
+        let new = self.new_word();
+        let files = replacements(&program, &sorted, &targets[0], new)?;
+        let namesakes = Candidates::with_word(&program, query, new)?.files;
+        let existing: Vec<Spot> =
+            namesakes.iter().flat_map(|(path, it)| spots(path, it, new)).collect();
+        let fault = || {
+            spelling::fault(&program, &sorted, &targets[0], new)
+                .or_else(|| clash::find(&program, &family, &sorted, &targets[0], (new, &existing)))
+                .or_else(|| {
+                    recheck::changed_meaning(
+                        &program,
+                        &files,
+                        proven.iter().chain(&existing),
+                        has_doubts,
+                    )
+                })
+        };
+        let fault = (!force).then(fault).flatten();
         check_time(query)?;
-        let mut files = Replacements::new();
-        for halves in sorted.uses.chunk_by(|a, b| a.spot.is_at(&b.spot)) {
-            let Some(replacement) = replacement(halves, &word, self.new_word()) else { continue };
-            let Spot { path, document, .. } = &halves[0].spot;
-            files
-                .entry(path.clone())
-                .or_insert_with(|| (document.clone(), vec![]))
-                .1
-                .push(replacement);
+        if let Some((spot, why)) = fault {
+            fail!(
+                EXIST,
+                "`{new}` {why}:\n{}:{}:{}\nChoose another name, or give force.",
+                show_path(&spot.path),
+                spot.line(),
+                sample(&spot, query.workspace.secrets)
+            );
         }
         let count = files.values().map(|(_, spans)| spans.len()).sum();
         let mut notes = vec![self.summary(&sorted, &name, (count, taken))];
         notes.extend(leftovers::notes(&sorted, query.workspace.secrets));
-        let warnings = leftovers::warnings(&sorted, &family, &name, query.workspace.secrets);
+        let mut warnings = leftovers::warnings(&sorted, &family, &name, query.workspace.secrets);
+        let is_unresolved = |it: &&Spot| {
+            files.contains_key(&it.path)
+                && program.file(&it.path).is_none()
+                && it.document.uses_within(query.budget).is_ok_and(|words| words.contains(&it.span))
+        };
+        let rivals = places(existing.iter().filter(is_unresolved), MOST_LISTED);
+        warnings.extend((!rivals.is_empty()).then(|| {
+            format!(
+                "name_in_use: `{new}` was in use already, and one may now hide the other: {rivals}"
+            )
+        }));
         let new_name = [name.strip_suffix(&word).unwrap_or(&name), self.new_word()].concat();
-        Ok(Renamed { word, new_name, files, notes, warnings })
+        let new_path = spelling::new_path(&targets[0], new);
+        Ok(Renamed { word, new_name, files, new_path, notes, warnings })
     }
 
     /// The mark of a private name stays where it is.
@@ -265,6 +304,32 @@ fn listed(mut items: Vec<String>) -> String {
         items.push(format!("{more} more"));
     }
     items.join(", ")
+}
+
+fn replacements(
+    program: &Program<'_>,
+    sorted: &Sorted,
+    target: &Spot,
+    new: &str,
+) -> Result<Replacements> {
+    let (mut files, old) = (Replacements::new(), target.word());
+    let mut add = |Spot { path, document, .. }: &Spot, replacement| {
+        files.entry(path.clone()).or_insert_with(|| (document.clone(), vec![])).1.push(replacement)
+    };
+    let is_member = match declaration_at(program, target) {
+        Some(declaration) => declaration.is_member(),
+        None => target.declared().is_some_and(|it| full_name(it).contains('.')),
+    };
+    for halves in sorted.uses.chunk_by(|a, b| a.spot.is_at(&b.spot)) {
+        let Some(plain) = replacement(halves, &old, new) else { continue };
+        let spelled = components::spelled_out(&halves[0].spot, new, is_member);
+        add(&halves[0].spot, spelled.map_or(plain, |(span, text)| (span, text.into())));
+    }
+    for (spot, text) in spelling::other_forms(program, sorted, new)? {
+        add(&spot, (spot.span.clone(), text.into()));
+    }
+    files.values_mut().for_each(|(_, spans)| spans.sort_by_key(|it| it.0.start));
+    Ok(files)
 }
 
 /// Where only one half of a shorthand changes, both are spelled out.

@@ -1,10 +1,15 @@
 //! Names whose very spelling means something to their language.
 
-use lensfs_syntax::bindings::{Ecosystem, ScopeId, Space, Term};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use crate::resolve::Program;
+use lensfs_syntax::bindings::{Ecosystem, ScopeId, Space, Term};
+use lensfs_workspace::failure::Result;
+
+use crate::candidates::{Candidates, is_code, spots};
+use crate::resolve::{Body, Declaration, Program};
 use crate::sort::declaration_at;
-use crate::{Certainty, Sorted, Spot, is_word_byte};
+use crate::{Certainty, Sorted, Spot, Use, is_word_byte};
 
 const CALLED_BY_JAVASCRIPT: [&str; 4] = ["constructor", "toJSON", "toString", "valueOf"];
 
@@ -58,6 +63,67 @@ pub fn fault(
         }
         _ => None,
     }
+}
+
+/// The places where code has the name in another spelling, each with its new text.
+pub fn other_forms(
+    program: &Program<'_>,
+    sorted: &Sorted,
+    new: &str,
+) -> Result<Vec<(Spot, String)>> {
+    let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
+    for Use { spot, is_declaration, .. } in sorted.with(Certainty::Sure) {
+        let (old, language) = (spot.word(), spot.document.language.map(|it| it.name));
+        let is_private = |word: &str| word.starts_with("__") && !word.ends_with("__");
+        // Python stores a class's `__name` as `_Class__name`.
+        if language == Some("python") && is_private(&old) {
+            let holder =
+                declaration_at(program, spot).filter(Declaration::is_member).map(|it| it.holder());
+            let Some(class) = holder.as_ref().and_then(Body::name) else { continue };
+            let prefix = format!("_{}", class.trim_start_matches('_'));
+            let mangled = format!("{prefix}{old}");
+            let new = if is_private(new) { prefix + new } else { new.into() };
+            if seen.insert(mangled.clone()) {
+                let files = Candidates::with_word(program, program.query, &mangled)?.files;
+                let all = files
+                    .iter()
+                    .filter(|it| is_code(&it.1))
+                    .flat_map(|(path, it)| spots(path, it, &mangled));
+                found.extend(all.map(|it| (it, new.clone())));
+            }
+        // Vue takes `<user-card>` for `<UserCard>`.
+        } else if language == Some("vue")
+            && !is_declaration
+            && seen.insert(spot.path.display().to_string())
+        {
+            let dashed = |(at, letter): (usize, char)| {
+                (at > 0 && letter.is_uppercase())
+                    .then_some('-')
+                    .into_iter()
+                    .chain(letter.to_lowercase())
+            };
+            let tag: String = old.char_indices().flat_map(dashed).collect();
+            let is_tag = |it: &Spot| {
+                let (before, after) =
+                    (&it.document.text()[..it.span.start], &it.document.text()[it.span.end..]);
+                tag.contains('-')
+                    && (before.ends_with(b"<") || before.ends_with(b"</"))
+                    && !after.starts_with(b"-")
+            };
+            found.extend(
+                spots(&spot.path, &spot.document, &tag).filter(is_tag).map(|it| (it, new.into())),
+            );
+        }
+    }
+    Ok(found)
+}
+
+/// In Java, a file has the name of the type that it is for.
+pub fn new_path(target: &Spot, new: &str) -> Option<PathBuf> {
+    let is_named = target.document.language?.name == "java"
+        && target.declared()?.parent.is_none()
+        && target.path.file_stem()? == &*target.word();
+    is_named.then(|| target.path.with_file_name(format!("{new}.java")))
 }
 
 /// A type's arguments follow a word, and a tag's `<` does not.

@@ -134,6 +134,8 @@ impl Program<'_> {
             found.retain(|it| !is_import(it));
         }
         let (imports, declarations): (Vec<_>, Vec<_>) = found.into_iter().partition(is_import);
+        let declarations =
+            declarations.into_iter().map(|it| self.matched_by(&it).unwrap_or(it)).collect();
         let mut meaning = Meaning { declarations, ..Meaning::default() };
         for import in imports {
             if self.following.borrow().contains(&import) {
@@ -145,6 +147,19 @@ impl Program<'_> {
             self.following.borrow_mut().pop();
         }
         meaning
+    }
+
+    /// A name in a Rust pattern binds nothing if a constant or a variant has it.
+    fn matched_by(&self, variable: &Declaration) -> Option<Declaration> {
+        if variable.file.ecosystem != Ecosystem::Rust || variable.binding().visible_from == 0 {
+            return None;
+        }
+        // At offset 0 a lookup sees items, and no variable.
+        let items = self.lookup(&variable.holder(), variable.word(), 0, Space::VALUE).declarations;
+        items.into_iter().find(|it| {
+            matches!(it.binding().kind, BindingKind::Variable | BindingKind::Item)
+                && it.binding().space.overlaps(Space::VALUE)
+        })
     }
 
     /// What a bare name means at an offset in a scope.

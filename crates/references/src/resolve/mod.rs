@@ -10,7 +10,7 @@ mod modules;
 mod values;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -24,11 +24,10 @@ use lensfs_syntax::bindings::{
 use rustc_hash::FxHashMap;
 
 pub use lookup::{Meaning, Open};
-pub use values::Value;
+pub use values::{Value, Values};
 
 use lensfs_search::Query;
 use lensfs_workspace::document::Document;
-use values::Values;
 
 /// About what a parsed file takes for each of its bytes.
 pub const PARSED_WEIGHT: usize = 12;
@@ -53,6 +52,8 @@ pub struct Program<'a> {
     extensions: Memo<Body, Rc<[Body]>>,
     /// The imports that are being followed.
     following: RefCell<Vec<Declaration>>,
+    /// The fields with no annotation that evaluation has gone through.
+    pub untyped_fields: RefCell<BTreeSet<String>>,
     depth: Cell<usize>,
 }
 
@@ -165,6 +166,7 @@ impl<'a> Program<'a> {
             own_members: Memo::default(),
             extensions: Memo::default(),
             following: RefCell::default(),
+            untyped_fields: RefCell::default(),
             depth: Cell::new(0),
         }
     }

@@ -180,6 +180,9 @@ impl Program<'_> {
         let declared = |it: &Declaration| {
             let is_python = it.file.ecosystem == Ecosystem::Python;
             let is_overruled = !is_typed(&it) && holders.contains(&it.holder());
+            if it.is_member() && !is_typed(&it) && it.binding().kind == BindingKind::Variable {
+                self.untyped_fields.borrow_mut().insert(it.word().into());
+            }
             let values = match it.binding().kind {
                 _ if is_overruled && (!is_python || it.is_member()) => return Values::default(),
                 BindingKind::Function { .. } => Value::Function(it.clone()).into(),

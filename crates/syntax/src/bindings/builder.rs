@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Binding, BindingId, BindingKind, Bindings, Mention, Scope, ScopeId, ScopeKind, Separator,
+    Binding, BindingId, BindingKind, Bindings, Flow, Mention, Scope, ScopeId, ScopeKind, Separator,
     Shorthand, Space, Term, TermId, Word,
 };
 
@@ -227,6 +227,15 @@ impl<'a> Builder<'a> {
     pub fn assign(&mut self, span: Range<usize>, value: TermId) {
         let name = self.name(span, Space::VALUE);
         self.assignments.push((name, value));
+    }
+
+    /// Gives another value to a member.
+    pub fn store(&mut self, place: TermId, value: TermId) {
+        self.found.flows.extend((value != UNKNOWN).then_some(Flow::Store { place, value }));
+    }
+
+    pub fn spread(&mut self, value: TermId) {
+        self.found.flows.extend((value != UNKNOWN).then_some(Flow::Spread(value)));
     }
 
     pub fn finish(mut self, has_errors: bool) -> Bindings {

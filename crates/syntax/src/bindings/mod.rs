@@ -66,6 +66,7 @@ pub struct Bindings {
     terms: Vec<Term>,
     /// By position.
     pub mentions: Vec<Mention>,
+    pub flows: Vec<Flow>,
     /// The scope that an importer sees.
     pub exports: ScopeId,
     /// The text did not parse, so bindings may be missing or in the wrong scope.
@@ -254,6 +255,15 @@ pub enum Term {
     Either(Vec<TermId>),
     /// A value that code elsewhere may replace. It never proves that a use is another's.
     Guess(TermId),
+}
+
+/// A way in which a value comes to stand where another type's members are looked for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Flow {
+    /// `a.b = value`, from outside the class.
+    Store { place: TermId, value: TermId },
+    /// `{ ...value }`, which copies each member under its name.
+    Spread(TermId),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -118,6 +118,10 @@ impl Collector<'_> {
                 let value = if is_typed { value } else { self.out.wrap(Term::Guess, value) };
                 self.out.declare(span(&it.attr), New { scope, value, visible_from: NEVER, ..new });
             }
+            Expr::Attribute(_) => {
+                let place = self.value(target);
+                self.out.store(place, value);
+            }
             Expr::Tuple(it) => self.unpack(&it.elts, value, end),
             Expr::List(it) => self.unpack(&it.elts, value, end),
             Expr::Starred(it) => self.assign(&it.value, UNKNOWN, false, end),
@@ -472,7 +476,12 @@ impl Visitor<'_> for Collector<'_> {
             Stmt::AugAssign(it) => {
                 self.exports(&it.target, &it.value);
                 self.value(&it.value);
-                self.value(&it.target);
+                match it.target.as_name_expr() {
+                    Some(name) if self.frame.globals.iter().any(|it| it == name.id.as_str()) => {
+                        self.assign(&it.target, NOTHING, false, end)
+                    }
+                    _ => self.visit_expr(&it.target),
+                }
             }
             Stmt::AnnAssign(it) => {
                 let annotated = self.annotated(&it.annotation);

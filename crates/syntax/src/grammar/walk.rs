@@ -61,17 +61,45 @@ pub fn add_uses(tree: &Tree, text: &[u8], uses: &mut Uses) {
         let kinds = ["comment", "string", "content", "text", "heredoc", "regex"];
         node.is_named() && kinds.iter().any(|kind| node.kind().contains(kind))
     };
-    let mut cursor = tree.walk();
+    // Comments, and the like of a backslash that joins lines, are extras.
+    let counts = |node: Node<'_>| {
+        node.is_named()
+            && node.id() != tree.root_node().id()
+            && !node.is_extra()
+            && !node.kind().contains("comment")
+    };
+    let (mut cursor, mut skipped) = (tree.walk(), None);
     loop {
-        while cursor.goto_first_child() {}
+        loop {
+            let node = cursor.node();
+            if node.is_extra() && !node.kind().contains("heredoc") {
+                skipped = skipped.or(Some(node.id()));
+            } else if counts(node) && skipped.is_none() {
+                uses.mark(node.start_byte(), node.kind_id());
+            }
+            if !cursor.goto_first_child() {
+                break;
+            }
+        }
         let token = cursor.node();
         let span = (token.start_byte() as u32, token.end_byte() as u32);
         if token.kind() == "preproc_arg" {
             uses.unparsed.push(span);
-        } else if text[token.byte_range()].iter().any(is_letter) && !is_text(token) {
-            uses.words.push(span);
+        } else if !is_text(token) {
+            uses.words.extend(text[token.byte_range()].iter().any(is_letter).then_some(span));
+        } else if skipped.is_none() && !token.kind().contains("comment") {
+            uses.mark(token.start_byte(), &text[token.byte_range()]);
         }
-        while !cursor.goto_next_sibling() {
+        loop {
+            let node = cursor.node();
+            if counts(node) && skipped.is_none() {
+                let length = text[node.byte_range()].trim_ascii_end().len();
+                uses.mark(node.start_byte() + length.saturating_sub(1), "end");
+            }
+            skipped = skipped.filter(|id| *id != node.id());
+            if cursor.goto_next_sibling() {
+                break;
+            }
             if !cursor.goto_parent() {
                 return;
             }

@@ -9,7 +9,7 @@ use lensfs_text::lines::{bom_length, line_end, split};
 pub use text::{decode, each_byte, encode};
 
 use crate::exact::{Exact, json};
-use crate::facts::{Detail, Facts, Symbol, SymbolKind, SyntaxError};
+use crate::facts::{Detail, Facts, Gap, Symbol, SymbolKind, SyntaxError, Validity};
 use crate::languages::Language;
 use crate::parser::Job;
 
@@ -33,9 +33,13 @@ struct Notebook {
 
 pub(crate) fn facts(Job { text, detail, .. }: Job<'_>) -> Facts {
     let mut validity = Exact::Json { is_strict: true }.parse(text, Detail::Validity).validity;
+    let gap = |validity: &Validity| {
+        let error = validity.errors.first().or(validity.broken_rule.as_ref())?;
+        Some(Gap { at: error.span.start, cause: error.message.clone() })
+    };
     // Where strings end is only a guess in broken JSON, and so would be what a write does.
     if !validity.is_clean() {
-        return Facts { validity, is_partial: true, ..Facts::default() };
+        return Facts { gap: gap(&validity), validity, ..Facts::default() };
     }
     let notebook = Notebook::read(text);
     let is_whole = |cell: &Cell| cell.kind.is_some() && cell.source.is_some() && !cell.is_odd;
@@ -45,7 +49,7 @@ pub(crate) fn facts(Job { text, detail, .. }: Job<'_>) -> Facts {
             .map(|cell| (cell.start, "a cell needs a `cell_type`, and a `source` of text")),
     };
     validity.broken_rule = fault.map(|(at, cause)| SyntaxError::new(at..at, cause));
-    let mut facts = Facts { validity, is_partial: fault.is_some(), ..Facts::default() };
+    let mut facts = Facts { gap: gap(&validity), validity, ..Facts::default() };
     let cells = notebook.cells.iter().flatten().enumerate();
     for (index, cell) in cells.filter(|(_, cell)| detail >= Detail::Symbols && !cell.is_odd) {
         let Some((kind, span)) = cell.kind.zip(cell.source.clone()) else { continue };
@@ -160,7 +164,10 @@ impl Source {
         let job = Job { language, text: &code, detail: Detail::Symbols };
         let inner = Exact::Python.parse(&code, job.detail).into_facts(job);
         let first = facts.symbols.len();
-        facts.is_partial |= inner.is_partial;
+        facts.gap = facts.gap.take().or(inner.gap.map(|gap| Gap {
+            at: self.places.get(gap.at).map_or(self.end, |it| it.0 as usize),
+            ..gap
+        }));
         facts.symbols.extend(inner.symbols.into_iter().map(|symbol| Symbol {
             parent: Some(symbol.parent.map_or(first - 1, |parent| first + parent)),
             depth: symbol.depth + 1,

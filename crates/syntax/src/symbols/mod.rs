@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 
 pub use members::{DEEPEST_MEMBER, MOST_MEMBERS};
 
-use crate::facts::{Doubt, Facts, Symbol, SymbolKind};
+use crate::facts::{Doubt, Facts, Gap, Symbol, SymbolKind};
 use crate::languages::{Family, Language};
 use crate::parsed::{Declaration, Parsed};
 
@@ -38,7 +38,7 @@ pub fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
     };
     let mut found = all(false);
     spans::extend_sections(&mut found, text);
-    let (mut symbols, is_partial) = nest(found, language);
+    let (mut symbols, cut) = nest(found, language);
     let (mut members, lacks_members) = members::nest(all(true), &symbols);
     doubt::mark(&mut symbols, &mut members, parsed, language, text);
     if language.family == Family::Data {
@@ -47,7 +47,8 @@ pub fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
     if language.is_lock() {
         packages::add(&symbols, &mut members, language, text);
     }
-    Facts { symbols, members, lacks_members, is_partial, ..Facts::default() }
+    let gap = cut.map(|at| Gap { at, cause: "it is nested too deeply".into() });
+    Facts { symbols, members, lacks_members, gap, ..Facts::default() }
 }
 
 fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
@@ -70,11 +71,11 @@ fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
     }
 }
 
-/// Sets parents, and drops what is local to a function.
-fn nest(found: Vec<Symbol>, language: &Language) -> (Vec<Symbol>, bool) {
+/// Sets parents, and drops what is local to a function. Also gives where the first too deep one is.
+fn nest(found: Vec<Symbol>, language: &Language) -> (Vec<Symbol>, Option<usize>) {
     let (mut symbols, mut open): (Vec<Symbol>, Vec<usize>) =
         (Vec::with_capacity(found.len()), Vec::new());
-    let mut is_cut = false;
+    let mut cut = None;
     // A constant in a Ruby block belongs to what is around the block.
     let has_locals = |holder: &Symbol| {
         holder.kind == SymbolKind::Fn || (holder.kind == SymbolKind::Test && language.id == "zig")
@@ -97,12 +98,12 @@ fn nest(found: Vec<Symbol>, language: &Language) -> (Vec<Symbol>, bool) {
             continue;
         }
         if open.len() >= DEEPEST {
-            is_cut = true;
+            cut = cut.or(Some(symbol.declaration.start));
             continue;
         }
         (symbol.parent, symbol.depth) = (open.last().copied(), open.len());
         open.push(symbols.len());
         symbols.push(symbol);
     }
-    (symbols, is_cut)
+    (symbols, cut)
 }

@@ -1,8 +1,10 @@
 //! Credentials that are known by their whole shape, or by what stands around them.
 
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::plausible::{is_encoded_prose, is_placeholder, is_real_password, looks_random};
@@ -16,17 +18,22 @@ struct Shape {
     /// notation, up to the value's opening quote.
     pattern: &'static str,
     is_secret: fn(&[u8]) -> bool,
+    /// A person may have chosen it, so it goes on past the group to the end of its value.
+    has_any_marks: bool,
 }
 
+const SHORTEST_GENERATED: usize = 20;
+/// How far a value is followed past the part that a pattern found.
+const LONGEST_TAIL: usize = 512;
 const WORD_START: &str = r"(?:\b|\\[nrt])";
 const ASSIGNMENT: &str = concat!(
-    r#"(?:(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?["'`])?"#,
     // With a type, as in `: str = "` or `: &'static str = "`.
-    r#"|: ?(?:&(?:'static )?)?[\w.\[\]<>?]+(?: \| \w+)? = ["'`])"#,
+    r#"(?:: ?(?:&(?:'static )?)?[\w.\[\]<>?]+(?: \| \w+)? = ["'`]"#,
+    r#"|(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?["'`])?)"#,
 );
 
 const fn issued(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
-    Shape { kind: Kind::ApiKey(issuer), cues, pattern, is_secret: |_| true }
+    Shape { kind: Kind::ApiKey(issuer), cues, pattern, is_secret: |_| true, has_any_marks: false }
 }
 
 const fn random(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
@@ -67,12 +74,14 @@ const SHAPES: &[Shape] = &[
         cues: "eyj",
         pattern: r"(eyJ[\w-]{10,}\.(?:e[wy][\w-]{6,}|[\w-]*\.[\w-]{12,}\.[\w-]{8,})\.[\w-]{16,})",
         is_secret: |_| true,
+        has_any_marks: false,
     },
     Shape {
         kind: Kind::Password,
         cues: "://",
         pattern: r#"://[\w.%+~${}-]*(?:@[\w-]+\.[\w.-]+)?:([^\s/?"'`<>{}\[\]\\,]+)@[\w\[$({%]"#,
         is_secret: is_real_password,
+        has_any_marks: false,
     },
     random("HTTP", "bearer |basic ", r"‹(?:Bearer|Basic) ([\w+/.~-]{20,}=*)"),
     random("HTTP", "authorization", r"(?i)authorization≔(?:bearer|basic|token) ([\w+/.~-]{20,}=*)"),
@@ -80,8 +89,9 @@ const SHAPES: &[Shape] = &[
     Shape {
         kind: Kind::ApiKey("randomly generated"),
         cues: "secret|token|passw|_key|-key|apikey|accesskey|privatekey|_auth",
-        pattern: r"(?i)(?:secret|(?:auth|api|access|refresh)[_-]?token|passw(?:or)?d|_auth|(?:api|access|secret|private|signing|encryption|master|service|role|client|app)[_-]?key(?:[_-](?:base|data))?)≔([\w+/~-][\w+/.~-]{19,}=*)",
+        pattern: r"(?i)(?:secret|(?:auth|api|access|refresh)[_-]?token|passw(?:or)?d|_auth|(?:api|access|secret|private|signing|encryption|master|service|role|client|app)[_-]?key(?:[_-](?:base|data))?)≔((?:[\w+/~-][\w+/.~-]*=*)?)",
         is_secret: is_generated,
+        has_any_marks: true,
     },
     // Many a token is only an identifier.
     Shape {
@@ -89,17 +99,22 @@ const SHAPES: &[Shape] = &[
         cues: "token",
         pattern: r"(?i)token≔([\w+/~-][\w+/.~-]{19,}=*)",
         is_secret: |value| is_generated(value) && !is_uuid(value),
+        has_any_marks: true,
     },
     Shape {
         kind: Kind::Password,
         cues: "?password=|&password=|;password=",
         pattern: r#"(?i)(?:jdbc:|://)[^\s"'`]*?[?&;]password=([^\s&;"'`<>{}()\[\]\\,]+)"#,
         is_secret: is_real_password,
+        has_any_marks: true,
     },
 ];
 
 fn is_generated(value: &[u8]) -> bool {
-    looks_random(value) && !is_public(value) && !is_encoded_prose(value)
+    value.len() >= SHORTEST_GENERATED
+        && looks_random(value)
+        && !is_public(value)
+        && !is_encoded_prose(value)
 }
 
 fn is_uuid(value: &[u8]) -> bool {
@@ -133,16 +148,65 @@ pub fn credentials(text: &[u8]) -> Vec<Finding> {
             let pattern = shape.pattern.replace('‹', WORD_START).replace('≔', ASSIGNMENT);
             RegexBuilder::new(&pattern).unicode(false).build().expect("a constant pattern")
         });
-        let values = pattern.captures_iter(text).filter_map(|groups| groups.get(1));
-        found.extend(
-            values
-                .filter(|value| {
-                    !is_placeholder(value.as_bytes()) && (shape.is_secret)(value.as_bytes())
-                })
-                .map(|value| Finding { span: value.range(), kind: shape.kind, withheld: true }),
-        );
+        let is_secret = |value: &[u8]| (shape.is_secret)(value) && !is_placeholder(value);
+        let mut at = 0;
+        while let Some(value) = pattern.captures_at(text, at).and_then(|groups| groups.get(1)) {
+            let mut span = value.range();
+            let mut is_found = is_secret(&text[span.clone()]);
+            if shape.has_any_marks {
+                let (end, is_quoted) = end_of_value(text, &span);
+                let whole = &text[span.start..end];
+                is_found |= end > span.end && is_literal(whole, is_quoted) && is_secret(whole);
+                span.end = end;
+            }
+            // What is no secret may hold the name of one.
+            at = if is_found || !shape.has_any_marks { span.end } else { span.start };
+            found.extend(is_found.then_some(Finding { span, kind: shape.kind, withheld: true }));
+        }
     }
     found
+}
+
+/// Where the value ends that starts with `head`, and whether a quote ends it.
+fn end_of_value(text: &[u8], head: &Range<usize>) -> (usize, bool) {
+    let rest = &text[head.end..text.len().min(head.end + LONGEST_TAIL)];
+    let line = &rest[..rest.find_byteset(b"\r\n").unwrap_or(rest.len())];
+    let quote = match &text[..head.start] {
+        [.., b'\\', b'"' | b'\''] => &text[head.start - 2..head.start],
+        [.., b'"' | b'\'' | b'`'] => &text[head.start - 1..head.start],
+        _ => &[],
+    };
+    let mut at = 0;
+    while !quote.is_empty() && at < line.len() {
+        if line[at..].starts_with(quote) {
+            return (head.end + at, true);
+        }
+        at += if line[at] == b'\\' { 2 } else { 1 };
+    }
+    // In a URL or a connection string, the next setting follows with no space.
+    let starts_setting = |rest: &[u8]| {
+        let name = rest.iter().take_while(|it| it.is_ascii_alphabetic() || **it == b'_').count();
+        name > 0 && rest.get(name) == Some(&b'=')
+    };
+    let ends = |at: &usize| match &line[*at..] {
+        [b'&' | b';', rest @ ..] => starts_setting(rest),
+        [b'\\', b'n' | b'r' | b'"' | b'\'', ..] | [b'<', b'/', ..] => true,
+        [b'"' | b'\'' | b'`', rest @ ..] => !rest.first().is_some_and(u8::is_ascii_alphanumeric),
+        [byte, ..] => byte.is_ascii_whitespace(),
+        [] => true,
+    };
+    let word = &line[..(0..line.len()).find(ends).unwrap_or(line.len())];
+    (head.end + word.trim_end_with(|it| ",;)]}".contains(it)).len(), false)
+}
+
+/// Whether a value with punctuation is neither prose, code nor a template.
+fn is_literal(value: &[u8], is_quoted: bool) -> bool {
+    let name =
+        value.iter().take_while(|it| it.is_ascii_alphanumeric() || b"_.:!".contains(it)).count();
+    let is_call = matches!(value.get(name), Some(b'(' | b'[' | b'{' | b'<'))
+        && !(value[..name].iter().any(u8::is_ascii_digit) && looks_random(&value[..name]));
+    let marks = [" ", "${", "$(", "{{", "#{", "://", "\\x", "\\u"];
+    (is_quoted || !is_call) && !marks.iter().any(|mark| value.contains_str(mark))
 }
 
 #[cfg(test)]
@@ -192,6 +256,14 @@ mod tests {
             ("Authorization: Bearer §", jwt.clone(), "jwt"),
             (r#""a\n§""#, jwt, "jwt"),
             ("postgres://app:§@db.example.com:5432/a", "hunter2".into(), "password"),
+            ("password = '§'", format!("{}#V\"3!{}", mixed(20), mixed(9)), "api-key"),
+            ("password = '§' # note", format!("kR#{}\\'{}", mixed(20), mixed(9)), "api-key"),
+            (r#"{\"password\":\"§\"}"#, format!("!{}", mixed(24)), "api-key"),
+            ("password: \"§\"", format!("{} and more", mixed(24)), "api-key"),
+            ("DB_PASSWORD=§ run", format!("a7&{}(%^{}", mixed(20), mixed(9)), "api-key"),
+            ("f(token=§)", format!("{}@{}", mixed(24), mixed(9)), "api-key"),
+            ("Server=a;Password=§;User=b", format!("{};{}", mixed(24), "1!x"), "api-key"),
+            ("jdbc:mysql://db/x?password=§&a=1", format!("{}(x,7y", mixed(9)), "password"),
             ("redis://:§@cache", "p@ss!w0rd#9".into(), "password"),
             ("amqp://${USER}:§@[::1]", "%40abc%2Fdef".into(), "password"),
         ] {
@@ -237,6 +309,9 @@ mod tests {
             "smtp://bob@corp.io:password@smtp.corp.io".into(),
             r#"api_key: str = "the-name-of-a-setting-in-words""#.into(),
             format!(r#"token: id="{hex}""#),
+            "secret = sha256(k1,k2,b64(s3),p4x5,q6y7)".into(),
+            r#"password = "${DB1_a2B3}:${DB4_c5D6}:${e7F8}""#.into(),
+            "password = ''\npassword=".into(),
             "client_secret: YOUR_CLIENT_SECRET_GOES_HERE".into(),
             ["AKIA", "IOSFODNN7EXAMPLE"].concat(),
         ]) {

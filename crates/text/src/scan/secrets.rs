@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use base64::prelude::*;
 use regex::bytes::{Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
@@ -15,11 +16,14 @@ use super::{Finding, Kind};
 
 /// The shortest run of base64 that counts as the body of a key.
 const PEM_BODY: usize = 40;
+/// The widths at which tools wrap base64.
+const WRAPPED: Range<usize> = 60..81;
 const LONGEST_PEM: usize = 64 * 1024;
 
 struct Patterns {
     pem_begin: Regex,
     pem_inside: Regex,
+    encoded_pem: Regex,
     wif: Regex,
     address: Regex,
 }
@@ -34,6 +38,8 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         pem_inside: compile(
             r#"^(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]*|[0-9A-Za-z+/=\s"'`\\,.#*>])*"#,
         ),
+        // `PRIVATE KEY` in base64, at each of its three alignments.
+        encoded_pem: compile("UFJJVkFURSBLRV|BSSVZBVEUgS0VZ|QUklWQVRFIEtFW"),
         wif: compile(r"(?:\b|\\[nrt])([59KLc][1-9A-HJ-NP-Za-km-z]{50,51})\b"),
         address: compile(r"\b0x[0-9a-fA-F]{40}\b"),
     }
@@ -42,7 +48,10 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 /// Every secret in the text, in order.
 pub fn secrets(text: &[u8]) -> Vec<Finding> {
     let secret = |kind| move |span| Finding { span, kind, withheld: true };
-    let mut found: Vec<Finding> = private_keys(text).map(secret(Kind::PrivateKey)).collect();
+    let mut found: Vec<Finding> = private_keys(text)
+        .chain(encoded_private_keys(text))
+        .map(secret(Kind::PrivateKey))
+        .collect();
     found.extend(prefixed_tokens(text));
     found.extend(credentials(text));
     let wifs = PATTERNS.wif.captures_iter(text).filter_map(|groups| groups.get(1));
@@ -90,13 +99,45 @@ fn private_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     PATTERNS.pem_begin.find_iter(text).filter_map(|begin| {
         let rest = &text[begin.end()..text.len().min(begin.end() + LONGEST_PEM)];
         let inside = PATTERNS.pem_inside.find(rest)?.as_bytes();
-        let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
         let has_body = inside
             .split(|byte| !is_base64(byte))
             .any(|run| run.len() >= PEM_BODY && !is_repeated(run));
         let end = inside.iter().rposition(is_base64)? + 1;
         has_body.then(|| begin.start()..begin.end() + end)
     })
+}
+
+fn is_base64(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=".contains(byte)
+}
+
+/// Each run of base64 that holds a private key, as in a Kubernetes Secret. It may be wrapped.
+fn encoded_private_keys(text: &[u8]) -> Vec<Range<usize>> {
+    let (mut found, mut at) = (Vec::new(), 0);
+    let length =
+        |from: usize, fits: fn(&u8) -> bool| text[from..].iter().take_while(|it| fits(it)).count();
+    while let Some(cue) = PATTERNS.encoded_pem.find_at(text, at) {
+        let before = text[at..cue.start()].iter().rev();
+        let start = cue.start() - before.take_while(|it| is_base64(it) && **it != b'=').count();
+        let mut line = start..start + length(start, is_base64);
+        let mut digits = text[line.clone()].to_vec();
+        while WRAPPED.contains(&line.len()) && matches!(text.get(line.end), Some(b'\r' | b'\n')) {
+            let next = line.end + length(line.end, u8::is_ascii_whitespace);
+            let end = next + length(next, is_base64);
+            if end == next || digits.ends_with(b"=") || matches!(text.get(end), Some(b':' | b'.')) {
+                break;
+            }
+            line = next..end;
+            digits.extend(&text[line.clone()]);
+        }
+        digits.retain(|it| *it != b'=');
+        digits.truncate(digits.len() / 4 * 4);
+        let is_key =
+            BASE64_STANDARD.decode(digits).is_ok_and(|it| private_keys(&it).next().is_some());
+        found.extend(is_key.then_some(start..line.end));
+        at = line.end;
+    }
+    found
 }
 
 fn is_wif(candidate: &[u8]) -> bool {
@@ -169,6 +210,27 @@ pub mod tests {
                 ["private-key"]
             );
         }
+    }
+
+    #[test]
+    fn a_private_key_in_base64_is_masked_whole() {
+        let pem =
+            |kind: &str| format!("-----BEGIN {kind}KEY-----\n{}\n", random("abcXYZ019+/", 200));
+        for kind in ["PRIVATE ", "RSA PRIVATE ", "OPENSSH PRIVATE "] {
+            let line = BASE64_STANDARD.encode(pem(kind));
+            let lines: Vec<_> = line.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
+            for key in [line.clone(), lines.join("\r\n")] {
+                let text = format!("KEY={key}\nnext: 1\n");
+                let stars = key.replace(|it: char| !it.is_whitespace(), "*");
+                assert_eq!(kinds(&text), ["private-key"]);
+                assert_eq!(
+                    mask(text.as_bytes(), &secrets(text.as_bytes())),
+                    text.replace(&key, &stars).as_bytes()
+                );
+            }
+        }
+        assert!(kinds(&BASE64_STANDARD.encode(pem("PUBLIC "))).is_empty());
+        assert!(kinds(&BASE64_STANDARD.encode("where is the PRIVATE KEY now")).is_empty());
     }
 
     #[test]

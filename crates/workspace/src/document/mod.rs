@@ -250,7 +250,7 @@ impl Document {
             let failure = || Failure::new(errno, error.to_string()).advising("; use .@lines/A-B");
             self.parse_failures[detail as usize].get_or_init(failure).clone()
         })?;
-        let partial = facts.is_partial;
+        let partial = facts.gap.is_some();
         tracing::debug!(symbols = facts.symbols.len(), partial, "parsed");
         self.validity.get_or_init(|| std::mem::take(&mut facts.validity));
         if detail >= Detail::Symbols {

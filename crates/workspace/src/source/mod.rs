@@ -20,7 +20,9 @@ use std::time::SystemTime;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
-pub use git::{Checkout, Drift, GIT_DIR, IndexEntry, Repository, Settings as GitSettings, tracked};
+pub use git::{
+    Checkout, Drift, GIT_DIR, IndexEntry, Overlooked, Repository, Settings as GitSettings, tracked,
+};
 pub use guarded::Guarded;
 pub use lensfs_history::STAGING_PREFIX;
 pub use listing::{Listed, ListedTree};

@@ -16,6 +16,8 @@ pub enum Token<'a> {
     Quoted(&'a [u8]),
     /// The start of a statement of Python, with how many blocks it is in.
     Indent(usize),
+    /// Space between two tokens that would be one without it.
+    Gap,
 }
 
 const END: Token<'static> = Token::Text(b";");
@@ -24,6 +26,35 @@ const COMMA: Token<'static> = Token::Text(b",");
 const KEYWORDS: [&str; 16] = [
     "return", "yield", "in", "if", "elif", "else", "while", "for", "and", "or", "not", "assert",
     "match", "case", "await", "let",
+];
+
+/// Two marks in a row that some language reads as one operator, or as the start of one.
+const JOINED: [&str; 27] = [
+    "==", "!=", "<=", ">=", "=>", "->", "<-", "::", "..", "<<", ">>", "+=", "-=", "*=", "/=", "%=",
+    "&=", "|=", "^=", ":=", "??", "?.", "//", "/*", "&^", "~=", "!!",
+];
+const GO_KEYWORDS: [&str; 21] = [
+    "case",
+    "chan",
+    "const",
+    "default",
+    "defer",
+    "else",
+    "for",
+    "func",
+    "go",
+    "goto",
+    "if",
+    "import",
+    "interface",
+    "map",
+    "package",
+    "range",
+    "select",
+    "struct",
+    "switch",
+    "type",
+    "var",
 ];
 
 /// The languages whose strings and line breaks the lexer knows.
@@ -118,7 +149,7 @@ impl Token<'_> {
             Token::Text([_, _, ..]) => !self.is_any(&["&&", "||", "**"]),
             Token::Text(text) => matches!(text, b")" | b"]" | b"}"),
             Token::Quoted(_) => true,
-            Token::Indent(_) => false,
+            Token::Indent(_) | Token::Gap => false,
         }
     }
 }
@@ -139,14 +170,20 @@ impl<'a> Lexer<'a> {
     }
 
     fn run(mut self) -> Vec<Token<'a>> {
+        let mut last: &[u8] = &[];
+        let mut end = self.at;
         while let Some(indent) = self.skip_space() {
             let rest = &self.code[self.at..];
+            if self.at > end && would_join(last, rest[0], indent.is_some()) {
+                self.tokens.push(Token::Gap);
+            }
             if let Some(width) = indent {
                 self.start_line(width, rest[0]);
             }
             let length = self.length(rest, indent.is_some()).min(rest.len());
             self.at += length;
-            self.push(&rest[..length]);
+            (last, end) = (&rest[..length], self.at);
+            self.push(last);
         }
         self.end_statement(b";");
         // A member of a list or an object gains a comma when another comes after it.
@@ -161,7 +198,9 @@ impl<'a> Lexer<'a> {
         loop {
             match &self.code[self.at..] {
                 [] => return None,
-                [b'\\', b'\n', ..] | [b'\\', b'\r', b'\n', ..] => {
+                [b'\\', b'\n', ..] | [b'\\', b'\r', b'\n', ..]
+                    if self.language == "python" || self.language == "ruby" =>
+                {
                     self.at = lensfs_text::lines::line_end(self.code, self.at) - 1;
                 }
                 [b'\n', ..] => indent = Some(0),
@@ -180,8 +219,18 @@ impl<'a> Lexer<'a> {
             self.tokens.push(Token::Indent(self.indents.len()));
             return self.indents.push(width);
         }
+        if self.language == "go" {
+            let ends = |last: &Token<'_>| match last {
+                Token::Text([.., end]) if is_word_byte(*end) => !last.is_any(&GO_KEYWORDS),
+                _ => last.ends_value(),
+            };
+            if self.tokens.last().is_some_and(ends) {
+                self.push(b";");
+            }
+            return;
+        }
         let may_end = match self.language {
-            "go" | "kotlin" | "swift" | "ruby" => !b".{})]?:&|".contains(&next),
+            "kotlin" | "swift" | "ruby" => !b".{})]?:&|".contains(&next),
             _ => self.is_script && is_word_byte(next),
         };
         let Some(&last) = self.tokens.last() else { return };
@@ -306,6 +355,24 @@ impl<'a> Lexer<'a> {
             _ => {}
         }
         self.closed = Some(bracket);
+    }
+}
+
+/// Whether a token and the start of the next would read otherwise with no space between them.
+fn would_join(last: &[u8], next: u8, is_across_lines: bool) -> bool {
+    match (last, next) {
+        // Formatters put the `>` that closes a long list on a line of its own.
+        (b">", b'>' | b'=') if is_across_lines => false,
+        ([b'0'..=b'9', ..], b'.') | (b".", b'0'..=b'9') => true,
+        ([b'0'..=b'9', .., b'e' | b'E' | b'p' | b'P'], b'+' | b'-') => true,
+        (b"'" | b"\\", _) | (b"r", b'#') => true,
+        (_, b'"' | b'\'')
+            if last.len() <= 2 && last.iter().all(|it| b"bBrRfFuUtcL8".contains(it)) =>
+        {
+            true
+        }
+        ([.., mark], _) => JOINED.iter().any(|pair| pair.as_bytes() == [*mark, next]),
+        _ => false,
     }
 }
 

@@ -86,6 +86,13 @@ fn space_that_means_something_is_no_layout() {
         ("c", "#define A (x)\n", "#define A(x)\n"),
         ("c", "#define A 1\nint b;", "#define A 1 int b;"),
         ("c", "a - -b", "a--b"),
+        ("go", "if a < -b {}", "if a <-b {}"),
+        ("go", "x := f(a)", "x := f(a\n)"),
+        ("go", "func f() {}", "func f()\n{}"),
+        ("rs", "m!(a => b)", "m!(a = > b)"),
+        ("rs", "m!(b\"x\", 1.5)", "m!(b \"x\", 1.5)"),
+        ("java", "x = a >> b;", "x = a > > b;"),
+        ("c", "x = 1e-3;", "x = 1e -3;"),
         ("kt", "a\n-b", "a - b"),
         ("yaml", "a:\n  b: 1\n", "a:\nb: 1\n"),
         ("sh", "a b\n", "a\nb\n"),
@@ -110,7 +117,7 @@ proptest! {
         let language = Language::by_name(format!("a.{extension}").as_ref());
         let letters = |token| match token {
             Token::Text(text) | Token::Quoted(text) => text.find_iter("a").count(),
-            Token::Indent(_) => 0,
+            Token::Indent(_) | Token::Gap => 0,
         };
         let found: usize = tokens(code.as_bytes(), language).into_iter().map(letters).sum();
         prop_assert_eq!(found, code.matches('a').count());

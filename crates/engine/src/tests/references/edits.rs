@@ -12,7 +12,7 @@ use lensfs_workspace::source::Scope;
 
 /// `expected` has the files that change, as they must be. Gives the brief receipt.
 #[track_caller]
-fn check(project: &str, request: &str, expected: &str) -> String {
+pub fn check(project: &str, request: &str, expected: &str) -> String {
     let receipts = forms(project).into_iter().zip(["\n", "\r\n"]).map(|(scratch, ending)| {
         let receipt = scratch.write(".@edit,brief", request).unwrap();
         let changed = files(expected);
@@ -27,16 +27,16 @@ fn check(project: &str, request: &str, expected: &str) -> String {
 }
 
 #[track_caller]
-fn refused(project: &str, request: &str, words: &str) {
+pub fn refused(project: &str, request: &str, words: &str) {
     let failure = Scratch::new(&files(project)).write(".@edit", request).unwrap_err();
     assert!(failure.to_string().contains(words), "{failure}");
 }
 
-fn rename(file: &str, symbol: &str, to: &str) -> String {
+pub fn rename(file: &str, symbol: &str, to: &str) -> String {
     serde_json::json!({ "op": "rename", "file": file, "symbol": symbol, "to": to }).to_string()
 }
 
-fn warnings(project: &str, request: &str) -> String {
+pub fn warnings(project: &str, request: &str) -> String {
     let receipt = Scratch::new(&files(project)).write(".@edit,brief", request).unwrap();
     receipt.lines().filter_map(|line| line.strip_prefix("warning: ")).collect::<Vec<_>>().join("\n")
 }
@@ -175,8 +175,6 @@ fn a_move_keeps_what_the_code_means() {
         &to("f", "b.py"),
         "== a.py\nclass A:\n    x = 1\n== b.py\ndef f():\n    return '''a\n        b'''\n",
     );
-    let project = "== a.py\nN = 1\ndef f(): return N, f\n== b.py\nN = 2\n";
-    assert_eq!(warnings(project, &to("f", "b.py")), "needs_import: b.py lacks N (it has another)");
     refused("== a.go\npackage a\nconst (\n\tA = iota\n\tB = 2\n)\n", &to("B", "b.go"), "a group");
 }
 

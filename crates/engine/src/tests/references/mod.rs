@@ -1,6 +1,7 @@
 //! A project is one text, in which `== PATH` begins each file.
 
 mod edits;
+mod meanings;
 mod sorting;
 
 use crate::testing::Scratch;

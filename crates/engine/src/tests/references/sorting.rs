@@ -55,10 +55,12 @@ class Job(Base):
     def make(cls) -> t.Self: return cls.run  #S
 class Timer:
     def run(self): self.run()
+class Clock:
+    def run(self): pass  #D
 class Runs(t.Protocol):
     def run(self): ...  #D
 def run(run): run()
-def f(a: t.Optional[Job], b: Timer, c, d: list[Job], e: t.Any, p: Runs, u: Job | Timer):
+def f(a: t.Optional[Job], b: Timer, c, d: list[Job], e: t.Any, p: Runs, u: Job | Clock):
     a.run()  #S
     b.run()
     c.run()  #D
@@ -389,7 +391,7 @@ class Base:
 class A(Base):
     size: int  #S
 class D:
-    size = 1
+    size = 1  #D
     def __get__(self, *_): return A()
 class H:
     d: D = D()

@@ -97,6 +97,12 @@ impl CommittedFile {
         context: &Context<'_>,
     ) -> Result<Vec<Option<usize>>> {
         let runs = self.runs(file, context)?;
+        let filter = self.revision.repo.live_attributes(&file.path).filter;
+        if let Some(filter) = filter.filter(|_| !runs.is_empty()) {
+            let cause =
+                format!("git stores it through {filter}, which lensfs does not apply; ask git");
+            return Err(Failure::new(Errno::NOTSUP, cause).in_file(&file.path));
+        }
         let old_line =
             |line: usize| match runs[..runs.partition_point(|run| run.1.start <= line)].last() {
                 Some((old, new)) => line.checked_sub(new.end).map(|past| old.end + past),

@@ -111,12 +111,24 @@ impl ViewedFile {
             + if self.mask_secrets { self.document().secrets().len() } else { 0 }
     }
 
+    /// The line at which its outline starts to be partial, and why.
+    pub fn gap(&self) -> Option<(usize, String)> {
+        let (gap, document) = (self.outline()?.gap.as_ref()?, self.document());
+        // A parser's words may quote the text.
+        let may_tell = !self.mask_secrets || self.shown() == document.text();
+        let cause = if may_tell { &gap.cause } else { gap.cause.split(':').next()? };
+        let line = document.lines().line_at(gap.at).min(document.lines().count());
+        Some((line, lensfs_text::scan::show_line(cause.as_bytes())))
+    }
+
     /// The first line of a formatted view.
     pub fn header(&self, partial: bool) -> String {
         let document = self.document();
         let (lines, warnings) =
             (counted(document.lines().count(), "line"), counted(self.warning_count(), "warning"));
-        let partial = if partial { ", partial" } else { "" };
+        let gap = self.gap().filter(|_| partial);
+        let partial =
+            gap.map_or(String::new(), |(line, cause)| format!(", partial (line {line}: {cause})"));
         let encoding =
             if !document.is_utf8() { r", not UTF-8 (such bytes show as \xNN)" } else { "" };
         format!(

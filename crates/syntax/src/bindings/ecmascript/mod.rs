@@ -96,6 +96,13 @@ impl<'a> Collector<'_> {
         New { kind: BindingKind::Function { body: scope, arity: (0, 0) }, ..self.variable(result) }
     }
 
+    /// It has a scope of its own, since the parameters' defaults do not see what it declares.
+    fn function_body(&mut self, body: &FunctionBody<'a>) {
+        self.out.enter(ScopeKind::Block);
+        self.function = self.out.scope;
+        self.visit_statements(&body.statements);
+    }
+
     /// `this` is its value in the body, and `class` the class that it is of.
     fn function(&mut self, it: &Function<'a>, this: TermId, class: Option<ScopeId>) -> New {
         let (type_parameters, result) = (it.type_parameters.as_deref(), it.return_type.as_deref());
@@ -108,7 +115,7 @@ impl<'a> Collector<'_> {
             if let Some(name) = it.id.as_ref().filter(|_| !it.is_declaration()) {
                 inner.out.declare(span(name), inner.variable(UNKNOWN));
             }
-            it.body.iter().for_each(|body| inner.visit_statements(&body.statements));
+            it.body.iter().for_each(|body| inner.function_body(body));
             it.generator.then_some(UNKNOWN)
         });
         self.class = around;
@@ -122,7 +129,7 @@ impl<'a> Collector<'_> {
             it.r#async,
             |inner| {
                 if let ArrowFunctionBody::FunctionBody(body) = &it.body {
-                    inner.visit_statements(&body.statements);
+                    inner.function_body(body);
                 }
                 it.body.as_expression().map(|value| inner.value(value))
             },
@@ -433,6 +440,11 @@ impl<'a> Visit<'a> for Collector<'_> {
             JSXElementName::MemberExpression(member) => _ = self.jsx_member(member),
             _ => walk::walk_jsx_element_name(self, it),
         }
+    }
+
+    fn visit_jsx_spread_attribute(&mut self, it: &JSXSpreadAttribute<'a>) {
+        let source = self.value(&it.argument);
+        self.out.spread(source);
     }
 
     fn visit_jsx_attribute_name(&mut self, it: &JSXAttributeName<'a>) {

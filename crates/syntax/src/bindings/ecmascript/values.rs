@@ -147,7 +147,8 @@ impl<'a> Collector<'_> {
             let it = match property {
                 ObjectPropertyKind::ObjectProperty(it) => it,
                 ObjectPropertyKind::SpreadProperty(spread) => {
-                    self.value(&spread.argument);
+                    let source = self.value(&spread.argument);
+                    self.out.spread(source);
                     result = UNKNOWN;
                     continue;
                 }
@@ -199,6 +200,10 @@ impl<'a> Collector<'_> {
             {
                 let value = self.out.wrap(Term::Guess, value);
                 self.out.declare(span(&field.property), New { scope, ..self.variable(value) });
+            }
+            (target, _) if let Some(member) = target.as_member_expression() => {
+                let place = self.member(member);
+                self.out.store(place, value);
             }
             (target, _) => self.visit_assignment_target(target),
         }

@@ -191,13 +191,31 @@ impl<'a> Collector<'a, '_> {
         start..self.text[key.end..].find(']').map_or(key.end, |close| key.end + close + 1)
     }
 
-    /// Functions and classes anywhere, and other values where a module declares them.
+    /// Functions and classes anywhere, and other values where a module declares them. A plain
+    /// outline leaves out those that a pattern binds, and variables that are not exported.
     fn variables(&mut self, all: &VariableDeclaration<'a>) {
         let is_exported = matches!(self.path.last(), Some(AstKind::ExportDeclaration(_)));
         let is_top = matches!(self.path.last(), Some(AstKind::Program(_)));
         let is_in_module = matches!(self.path.last(), Some(AstKind::TSModuleBlock(_)));
+        let plain = if all.kind.is_var() { SymbolKind::Var } else { SymbolKind::Const };
         for one in &all.declarations {
-            let BindingPattern::BindingIdentifier(name) = &one.id else { continue };
+            let statement =
+                if all.declarations.len() == 1 { self.statement(span(all)) } else { span(one) };
+            let is_import = one.init.as_ref().is_some_and(|it| {
+                ["require(", "await import("]
+                    .iter()
+                    .any(|call| self.text[span(it)].starts_with(call))
+            });
+            let names: Vec<_> = one.id.get_binding_identifiers().into_iter().map(span).collect();
+            let unlisted = names
+                .iter()
+                .filter(|_| is_exported || ((is_top || is_in_module) && !is_import))
+                .map(|name| Declaration::new(plain, statement.clone(), name.clone()))
+                .map(|found| found.beside(&names).unlisted());
+            let BindingPattern::BindingIdentifier(name) = &one.id else {
+                self.parsed.declarations.extend(unlisted);
+                continue;
+            };
             let is_listed = match &one.init {
                 _ if is_exported || all.declare => true,
                 None => is_in_module,
@@ -205,14 +223,12 @@ impl<'a> Collector<'a, '_> {
                     is_top && !all.kind.is_var() && !self.text[span(value)].starts_with("require(")
                 }
             };
-            let plain = if all.kind.is_var() { SymbolKind::Var } else { SymbolKind::Const };
             let Some((kind, body_start)) =
                 one.init.as_ref().and_then(callable).or(is_listed.then_some((plain, None)))
             else {
+                self.parsed.declarations.extend(unlisted);
                 continue;
             };
-            let statement =
-                if all.declarations.len() == 1 { self.statement(span(all)) } else { span(one) };
             let found = Declaration::new(kind, statement, span(&**name));
             self.parsed.declarations.push(found.with_body(body_start));
         }

@@ -2,6 +2,7 @@
 
 mod declarations;
 mod recovery;
+mod shape;
 
 use std::ops::Range;
 
@@ -87,6 +88,9 @@ fn parse_as(source_type: SourceType, text: &str, detail: Detail) -> (Parsed, boo
         for found in &mut parsed.declarations {
             found.statement.end = own_end(found.statement.end, &parsed.comments, text);
         }
+    }
+    if detail >= Detail::Uses {
+        shape::mark(&result.program, &mut parsed.uses);
     }
     for token in &result.tokens {
         let is_private = token.kind() == Kind::PrivateIdentifier;

@@ -1,4 +1,5 @@
-//! A class's fields: what its body assigns or annotates, and what `__init__` assigns to `self`.
+//! A module's variables, and a class's fields: what its body assigns or annotates, and what
+//! `__init__` assigns to `self`.
 
 use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::{Expr, Stmt, StmtClassDef};
@@ -24,6 +25,14 @@ pub fn of(class: &StmtClassDef) -> Vec<Declaration> {
     fields.found
 }
 
+/// Those whose names are not `listed` in the outline already.
+pub fn of_module<'a>(body: &'a [Stmt], listed: FxHashSet<&'a str>) -> Vec<Declaration> {
+    let mut fields =
+        Fields { kind: SymbolKind::Var, is_in_init: false, seen: listed, found: vec![] };
+    fields.visit_body(body);
+    fields.found.into_iter().map(Declaration::unlisted).collect()
+}
+
 struct Fields<'a> {
     kind: SymbolKind,
     is_in_init: bool,
@@ -41,6 +50,7 @@ impl<'a> StatementVisitor<'a> for Fields<'a> {
         };
         let targets = targets.iter().flat_map(|target| match target {
             Expr::Tuple(it) => &it.elts[..],
+            Expr::List(it) => &it.elts[..],
             one => std::slice::from_ref(one),
         });
         let is_self = |owner: &Expr| owner.as_name_expr().is_some_and(|it| it.id == "self");

@@ -26,12 +26,25 @@ pub fn parse(text: &str, detail: Detail) -> Parsed {
         return parsed;
     }
     parsed.declarations.extend(module.suite().iter().filter_map(constant));
+    let constants = parsed.declarations.iter().map(|it| &text[it.name.clone()]);
+    let defined = module.suite().iter().filter_map(|statement| match statement {
+        Stmt::FunctionDef(it) => Some(it.name.as_str()),
+        Stmt::ClassDef(it) => Some(it.name.as_str()),
+        _ => None,
+    });
+    let variables = fields::of_module(module.suite(), constants.chain(defined).collect());
+    parsed.declarations.extend(variables);
     parsed.visit_body(module.suite());
     for token in module.tokens() {
         match token.kind() {
             TokenKind::Comment => parsed.add_comment(span(token), Remark::Comment),
             kind if detail >= Detail::Uses && (kind == TokenKind::Name || kind.is_keyword()) => {
                 parsed.add_word(span(token))
+            }
+            TokenKind::String | TokenKind::FStringMiddle | TokenKind::TStringMiddle
+                if detail >= Detail::Uses =>
+            {
+                parsed.uses.mark(span(token).start, text[span(token)].replace('\'', "\""))
             }
             _ => {}
         }

@@ -161,7 +161,7 @@ impl<'a> Tags<'a> {
         let mut name = String::from_utf8_lossy(&text[name_span.clone()]).into_owned();
         if self.markup == Markup::Html {
             name.make_ascii_lowercase();
-        } else if !is_end && (name.contains('.') || text[name_start].is_ascii_uppercase()) {
+        } else if name.contains('.') || text[name_start].is_ascii_uppercase() {
             self.add_words(name_span.clone());
         }
         while self.pass_blanks().is_some()

@@ -1,7 +1,7 @@
 //! The few settings of git that lensfs heeds, from the files that `git-config(1)` lists.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -21,6 +21,14 @@ type Setting = (Vec<u8>, Vec<u8>);
 
 pub struct Config(Vec<Setting>);
 
+/// Which settings to read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origins {
+    All,
+    /// Those that no repository has a say in.
+    Protected,
+}
+
 /// Where a repository keeps things. All are absolute.
 #[derive(PartialEq)]
 pub struct Places {
@@ -31,8 +39,14 @@ pub struct Places {
 }
 
 impl Config {
-    pub fn read(tree: &Tree, places: &Places, inputs: &mut Inputs) -> Config {
-        let mut reader = Reader { tree, places, inputs, config: Config(Vec::new()), urls: None };
+    /// A file in git's syntax that includes no others, such as `.gitmodules`.
+    pub fn of_file(bytes: &[u8]) -> Config {
+        Config(parse(bytes))
+    }
+
+    pub fn read(tree: &Tree, places: &Places, origins: Origins, inputs: &mut Inputs) -> Config {
+        let mut reader =
+            Reader { tree, places, origins, inputs, config: Config(Vec::new()), urls: None };
         reader.all_files();
         // That condition is on settings which may come after it.
         if reader.config.0.iter().any(|(key, _)| key.starts_with(b"includeif.hasconfig:")) {
@@ -45,6 +59,24 @@ impl Config {
 
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         self.0.iter().rfind(|(known, _)| known == key.as_bytes()).map(|(_, value)| &value[..])
+    }
+
+    /// The values of a setting that may repeat. An empty one cancels those before it.
+    pub fn all(&self, key: &str) -> Vec<&[u8]> {
+        let values = self.0.iter().rev().filter(|(known, _)| known == key.as_bytes());
+        values.map(|(_, value)| &value[..]).take_while(|value| !value.is_empty()).collect()
+    }
+
+    /// Each subsection that has that setting, with its value.
+    pub fn in_each<'a>(
+        &'a self,
+        section: &'a str,
+        name: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        self.0.iter().filter_map(move |(key, value)| {
+            let rest = key.to_str().ok()?.strip_prefix(section)?.strip_suffix(name)?;
+            Some((rest.strip_prefix('.')?.strip_suffix('.')?, &value[..]))
+        })
     }
 
     pub fn is_on(&self, key: &str) -> bool {
@@ -75,6 +107,7 @@ impl Config {
 struct Reader<'a> {
     tree: &'a Tree,
     places: &'a Places,
+    origins: Origins,
     inputs: &'a mut Inputs,
     config: Config,
     urls: Option<Vec<Vec<u8>>>,
@@ -91,18 +124,24 @@ impl Reader<'_> {
         };
         let local = self.places.common_dir.join("config");
         let files = has_system.then_some(system).into_iter().chain(global.into_iter().flatten());
-        files.chain([local]).for_each(|file| self.file(&file, 0));
-        if self.config.is_on("extensions.worktreeconfig") {
+        let is_whole = self.origins == Origins::All;
+        files.chain(is_whole.then_some(local)).for_each(|file| self.file(&file, 0));
+        if is_whole && self.config.is_on("extensions.worktreeconfig") {
             self.file(&self.places.git_dir.join("config.worktree"), 0);
         }
+        self.take(from_environment(), Path::new("/"), 0);
     }
 
     fn file(&mut self, path: &Path, depth: usize) {
-        if depth > INCLUDE_DEPTH || self.inputs.count() > MOST_INPUTS {
-            return;
+        if depth <= INCLUDE_DEPTH && self.inputs.count() <= MOST_INPUTS {
+            let settings = parse(&self.inputs.read(self.tree, path).unwrap_or_default());
+            self.take(settings, path.parent().unwrap_or(path), depth);
         }
-        let dir = path.parent().unwrap_or(path);
-        for (key, value) in parse(&self.inputs.read(self.tree, path).unwrap_or_default()) {
+    }
+
+    /// Includes start at `dir`.
+    fn take(&mut self, settings: Vec<Setting>, dir: &Path, depth: usize) {
+        for (key, value) in settings {
             let condition =
                 key.strip_prefix(b"includeif.").and_then(|it| it.strip_suffix(b".path"));
             if key == b"include.path"
@@ -139,7 +178,7 @@ impl Reader<'_> {
                 Some(fits(&(pattern + below), if kind == "gitdir" { git_dir } else { work_tree }))
             }
             "onbranch" => {
-                let head = self.inputs.read(self.tree, &self.places.git_dir.join("HEAD"))?;
+                let head = self.inputs.head(self.tree, &self.places.git_dir)?;
                 let branch = head.trim_ascii().strip_prefix(b"ref: refs/heads/")?;
                 Some(fits(&format!("{pattern}{below}"), as_path(branch)))
             }
@@ -156,15 +195,50 @@ pub fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// Those of `GIT_CONFIG_COUNT`, and then those that `git -c` passes to the programs it starts.
+fn from_environment() -> Vec<Setting> {
+    let bytes = |name: &str| std::env::var_os(name).map(OsString::into_vec);
+    let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|it| it.parse().ok());
+    let numbered = (0..count.unwrap_or(0usize)).map_while(|it| {
+        bytes(&format!("GIT_CONFIG_KEY_{it}")).zip(bytes(&format!("GIT_CONFIG_VALUE_{it}")))
+    });
+    let passed = parameters(&bytes("GIT_CONFIG_PARAMETERS").unwrap_or_default());
+    let folded = |(mut key, value): Setting| {
+        let (first, last) = key.find_byte(b'.').zip(key.rfind_byte(b'.'))?;
+        key[..first].make_ascii_lowercase();
+        key[last..].make_ascii_lowercase();
+        Some((key, value))
+    };
+    numbered.chain(passed).filter_map(folded).collect()
+}
+
+/// Words quoted for a shell, each `'key'='value'`, `'key=value'` or `'key'`.
+fn parameters(text: &[u8]) -> Vec<Setting> {
+    let (mut words, mut is_quoted, mut bytes) = (vec![Vec::new()], false, text.iter().copied());
+    while let Some(byte) = bytes.next() {
+        match (byte, words.last_mut()) {
+            (b'\'', _) => is_quoted = !is_quoted,
+            (b' ', _) if !is_quoted => words.push(Vec::new()),
+            (b'\\', Some(word)) if !is_quoted => word.extend(bytes.next()),
+            (_, word) => word.into_iter().for_each(|word| word.push(byte)),
+        }
+    }
+    let setting = |word: &Vec<u8>| {
+        let (key, value) = word.split_once_str("=").unwrap_or((word, b"true"));
+        (key.into(), value.into())
+    };
+    words.iter().map(setting).collect()
 }
 
 fn user_dir() -> Option<PathBuf> {
     Some(variable("XDG_CONFIG_HOME").or_else(|| expanded(b"~/.config"))?.join("git"))
 }
 
-fn expanded(path: &[u8]) -> Option<PathBuf> {
+pub fn expanded(path: &[u8]) -> Option<PathBuf> {
     match as_path(path).strip_prefix("~") {
         Ok(rest) => Some(variable("HOME")?.join(rest)),
         Err(_) => (!path.is_empty()).then(|| as_path(path).into()),

@@ -1,9 +1,12 @@
 //! The files that a repository's rules were read from, to tell when they are out of date.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use lensfs_git::refs::{Key, Refs};
+use lensfs_git::{GitDir, Unreadable};
 use lensfs_tree::{Found, Stamp, Tree};
 use rustix::fs::FileType;
 
@@ -40,12 +43,37 @@ impl Inputs {
         read(&self.find(tree, path)?)
     }
 
+    /// What `HEAD` holds, as the files backend writes it, whichever backend has it.
+    pub fn head(&mut self, tree: &Tree, git_dir: &Path) -> Option<Vec<u8>> {
+        if self.find(tree, &git_dir.join("reftable/tables.list")).is_none() {
+            return self.read(tree, &git_dir.join("HEAD"));
+        }
+        let refs = Refs::read(&Tables { tree, git_dir }).ok()?;
+        Some(refs.get(&Key::Ref("HEAD".into()))?.to_string().into())
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
 
     pub fn have_changed(&self, tree: &Tree) -> bool {
         self.0.iter().any(|(path, then)| *then != state_of(tree.find_anywhere(path).ok().as_ref()))
+    }
+}
+
+/// A git directory with a reftable, whose files are found by name.
+struct Tables<'a> {
+    tree: &'a Tree,
+    git_dir: &'a Path,
+}
+
+impl GitDir for Tables<'_> {
+    fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Unreadable> {
+        Ok(self.tree.find_anywhere(&self.git_dir.join(path)).ok().and_then(|found| read(&found)))
+    }
+
+    fn list(&self, _: &Path) -> Result<Vec<(OsString, bool)>, Unreadable> {
+        Err(Unreadable)
     }
 }
 

@@ -4,6 +4,7 @@
 //! place, and may start programs that the repository names.
 
 mod config;
+mod discovery;
 mod inputs;
 
 use std::os::unix::ffi::OsStrExt;
@@ -14,12 +15,12 @@ use lensfs_git::index::{Paths, tracked_paths};
 use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
-use super::{IGNORE_FILES, kind_of};
+use super::IGNORE_FILES;
 pub use config::Places;
-use config::{Config, as_path};
+use config::{Config, as_path, expanded};
+pub use discovery::GIT_DIR;
+use discovery::{Discovered, discover};
 use inputs::Inputs;
-
-pub const GIT_DIR: &str = ".git";
 
 /// The outcome of looking for a repository at a directory, or for the root also above it.
 pub struct Repository {
@@ -57,8 +58,54 @@ pub struct Checkout {
     pub writes_crlf: bool,
     pub trusts_modes: bool,
     pub has_links: bool,
+    /// There is no work tree here.
+    pub is_bare: bool,
+    /// A file that the index marks as left out counts if it is there after all.
+    pub is_sparse: bool,
+    pub submodules: Submodules,
     /// The user's attributes, which all others beat, and the repository's, which beat all others.
     pub attributes: [Vec<u8>; 2],
+}
+
+/// What does not count as a change of each submodule.
+#[derive(PartialEq)]
+pub struct Submodules {
+    by_path: Vec<(PathBuf, Overlooked)>,
+    otherwise: Overlooked,
+}
+
+/// The values of `submodule.NAME.ignore`. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Overlooked {
+    Nothing,
+    Untracked,
+    Dirty,
+    All,
+}
+
+impl Submodules {
+    fn of(config: &Config, gitmodules: Option<Vec<u8>>) -> Submodules {
+        let level = |value: &[u8]| match value {
+            b"untracked" => Overlooked::Untracked,
+            b"dirty" => Overlooked::Dirty,
+            b"all" => Overlooked::All,
+            _ => Overlooked::Nothing,
+        };
+        let listed = Config::of_file(&gitmodules.unwrap_or_default());
+        let setting = |(name, path)| {
+            let key = format!("submodule.{name}.ignore");
+            Some((as_path(path).into(), level(config.get(&key).or(listed.get(&key))?)))
+        };
+        Submodules {
+            by_path: listed.in_each("submodule", "path").filter_map(setting).collect(),
+            otherwise: level(config.get("diff.ignoresubmodules").unwrap_or_default()),
+        }
+    }
+
+    /// `path` is as git names it.
+    pub fn overlooked_in(&self, path: &Path) -> Overlooked {
+        self.by_path.iter().rfind(|it| it.0 == path).map_or(self.otherwise, |it| it.1)
+    }
 }
 
 /// How a repository has changed since it was read.
@@ -139,9 +186,7 @@ impl Repository {
 impl Settings {
     fn read(tree: &Tree, dir: &Path, inputs: &mut Inputs) -> Option<Settings> {
         let start = tree.path().join(dir);
-        let tries = if dir.as_os_str().is_empty() { usize::MAX } else { 1 };
-        let places = start.ancestors().take(tries).find_map(|top| places_at(tree, top, inputs))?;
-        let config = Config::read(tree, &places, inputs);
+        let Discovered { places, config, is_bare } = discover(tree, dir, inputs)?;
         let prefix = start.strip_prefix(&places.work_tree).ok()?.components().collect::<PathBuf>();
         let excludes =
             [config.excludes_file(&places.work_tree), Some(places.common_dir.join("info/exclude"))];
@@ -172,10 +217,15 @@ impl Settings {
                 && (config.is_on("core.autocrlf") || config.get("core.eol") == Some(b"crlf")),
             trusts_modes: is_on_by_default("core.filemode"),
             has_links: is_on_by_default("core.symlinks"),
+            is_bare,
+            is_sparse: config.is_on("core.sparsecheckout")
+                && !config.is_on("sparse.expectfilesoutsideofpatterns"),
+            submodules: Submodules::of(&config, read(Some(places.work_tree.join(".gitmodules")))),
             attributes: attributes.map(|file| read(file).unwrap_or_default()),
         };
-        let ignored_revisions =
-            read(config.path("blame.ignorerevsfile", &places.work_tree)).unwrap_or_default();
+        let lists = config.all("blame.ignorerevsfile").into_iter().filter_map(expanded);
+        let lists = lists.filter_map(|file| read(Some(places.work_tree.join(file))));
+        let ignored_revisions = lists.collect::<Vec<_>>().join(&b'\n');
         Some(Settings {
             checkout,
             ignored_revisions,
@@ -191,21 +241,4 @@ impl Settings {
             places,
         })
     }
-}
-
-/// In a linked worktree or a submodule, `.git` is a file that names the directory.
-fn places_at(tree: &Tree, work_tree: &Path, inputs: &mut Inputs) -> Option<Places> {
-    let mut git_dir = inputs.find(tree, &work_tree.join(GIT_DIR))?;
-    if !kind_of(&git_dir.stat).is_dir() {
-        let text = inputs::read(&git_dir)?;
-        let named = as_path(text.strip_prefix(b"gitdir: ")?.trim_ascii_end());
-        git_dir = inputs.find(tree, &work_tree.join(named))?;
-    }
-    let git_dir = git_dir.path;
-    inputs.find(tree, &git_dir.join("HEAD"))?;
-    let common_dir = match inputs.read(tree, &git_dir.join("commondir")) {
-        Some(named) => inputs.find(tree, &git_dir.join(as_path(named.trim_ascii_end())))?.path,
-        None => git_dir.clone(),
-    };
-    Some(Places { work_tree: work_tree.into(), git_dir, common_dir })
 }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use lensfs_text::lines::bom_length;
+use lensfs_text::words::is_word_byte;
 use memchr::memmem;
 
 use super::Markup;
 use crate::parsed::{Parsed, Remark};
-use crate::scanners::lexer::{Blocks, Lexer, Lexicon, Literal, is_word_byte, skip};
+use crate::scanners::lexer::{Blocks, Lexer, Lexicon, Literal, skip};
 
 const SCRIPT: Lexicon = Lexicon {
     line_comments: &["//"],

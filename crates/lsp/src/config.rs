@@ -9,7 +9,7 @@ use lensfs_syntax::Language;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use lensfs_tree::Programs;
+use super::programs::Outside;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 
 const KNOWN: &str = include_str!("known.toml");
@@ -87,7 +87,7 @@ impl Profile {
 
 impl Config {
     /// To be called before a mount is made, since it reads by path.
-    pub fn load(outside: &Programs) -> Result<Config> {
+    pub fn load(outside: &Outside) -> Result<Config> {
         let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let base = chosen.filter(|base| base.is_absolute());
         let Some(base) = base.or_else(|| Some(std::env::home_dir()?.join(".config"))) else {

@@ -14,6 +14,7 @@ mod documents;
 mod inbox;
 mod names;
 mod pool;
+mod programs;
 mod session;
 mod survey;
 mod text;
@@ -34,10 +35,10 @@ use config::{Config, Profile};
 use connection::{Patience, Sessions};
 use lensfs_history::Storage;
 use lensfs_search::Query;
-use lensfs_tree::Programs;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use pool::{Pool, ServerStatus};
+use programs::Outside;
 
 /// The longest that `refs` or a rename waits for servers. Other edits wait behind a rename.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(5);
@@ -67,7 +68,7 @@ pub struct Servers {
     tree: Arc<Tree>,
     mountpoint: Option<PathBuf>,
     supervisor: Supervisor,
-    outside: Programs,
+    outside: Outside,
     cache: Option<PathBuf>,
     /// A slip in the config leaves files unchecked, and stops nothing else.
     running: Result<(Config, Arc<Pool>)>,
@@ -84,7 +85,7 @@ impl Servers {
     ) -> Servers {
         let project: Vec<PathBuf> =
             mountpoint.iter().cloned().chain([tree.path().into()]).collect();
-        let outside = Programs::new(&project, std::env::var_os("PATH").unwrap_or_default());
+        let outside = Outside::new(&project, std::env::var_os("PATH").unwrap_or_default());
         let running = Config::load(&outside).map(|config| {
             let pool = Pool::new(config.max_servers, config.idle);
             (config, pool)

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use lensfs_text::lines::{bom_length, line_end};
-use lensfs_tree::Programs;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -50,10 +50,21 @@ impl Language {
     ) -> Option<Verdict> {
         let (_, command_line, marker) = CHECKERS.iter().find(|(id, ..)| *id == self.id)?;
         let (program, arguments) = command_line.split_once(' ')?;
-        let programs = Programs::new(project, search_path.into());
-        let mut command = Command::new(programs.find(program)?);
+        let is_foreign = |path: &PathBuf| {
+            let is_outside = |path: &PathBuf| !project.iter().any(|root| path.starts_with(root));
+            path.is_absolute()
+                && is_outside(path)
+                && path.canonicalize().is_ok_and(|real| is_outside(&real))
+        };
+        let is_program = |path: &PathBuf| {
+            path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        };
+        let directories: Vec<PathBuf> =
+            std::env::split_paths(search_path).filter(is_foreign).collect();
+        let mut places = directories.iter().map(|directory| directory.join(program));
+        let mut command = Command::new(places.find(|path| is_foreign(path) && is_program(path))?);
         // Variables such as RUBYOPT name code to load. A version manager's shim needs these two.
-        command.env_clear().env("PATH", programs.search_path());
+        command.env_clear().env("PATH", std::env::join_paths(&directories).ok()?);
         command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
         // Ruby obeys a shebang line's `-r`, even when it only checks.
         let text = &text[bom_length(text)..];

@@ -11,4 +11,3 @@ pub mod lines;
 pub mod quoting;
 pub mod revert;
 pub mod scan;
-pub mod words;

@@ -4,7 +4,6 @@
 //! says which paths `--hide` and `--protect` guard. The [`Watcher`] reports changes by inotify, a
 //! [`Stamp`] detects them by `stat`, and a [`Lease`] tells whether another process has a file open.
 //! An [`Area`] says whether a directory holds source, or files that a tool can rebuild.
-//! [`Programs`] finds a program on PATH that the project had no say in.
 //!
 //! Enforcing the policy, and reading or changing contents, are left to the mount and the engine.
 //! This crate is a part of lensfs and has no stable interface of its own.
@@ -14,7 +13,6 @@ mod confined;
 mod lease;
 mod outside;
 mod policy;
-mod programs;
 mod rebuildable;
 mod stamp;
 mod watcher;
@@ -24,7 +22,6 @@ pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
 pub use outside::{Found, MOST_LINKS};
 pub use policy::{Access, BadGlob, Denial, Guard, Policy};
-pub use programs::Programs;
 pub use rebuildable::{Area, CACHE_TAG};
 pub use stamp::Stamp;
 pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

@@ -1,6 +1,5 @@
 //! The names that a file mentions, with the imports and qualifiers that show where each comes from.
 
-use lensfs_text::words::is_word_byte;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -56,8 +55,12 @@ pub fn word(text: &[u8]) -> WordHash {
     xxh3_64(text)
 }
 
+fn is_in_word(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
+}
+
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|byte| !is_word_byte(*byte)).filter(|word| !word.is_empty())
+    text.split(|byte| !is_in_word(byte)).filter(|word| !word.is_empty())
 }
 
 /// Each word, and each of its parts: the crate `grep_searcher` may live in `searcher`.
@@ -70,10 +73,10 @@ impl Mentions {
     pub fn of(path: &Path, code: &[u8]) -> Mentions {
         const MOST_QUALIFIERS: usize = 4;
         let (mut mentions, mut at, mut before) = (Mentions::default(), 0, (0, 0));
-        for run in code.chunk_by(|a, b| is_word_byte(*a) == is_word_byte(*b)) {
+        for run in code.chunk_by(|a, b| is_in_word(a) == is_in_word(b)) {
             let start = at;
             at += run.len();
-            if !|byte| is_word_byte(*byte)(&run[0]) {
+            if !is_in_word(&run[0]) {
                 continue;
             }
             let mention = mentions.words.entry(word(run)).or_default();

@@ -5,7 +5,6 @@ use std::ops::Range;
 use tree_sitter::{Node, Tree};
 
 use crate::facts::{SyntaxError, Uses};
-use lensfs_text::words::is_word_byte;
 
 /// Every error in the tree, inner ones before those that hold them.
 pub fn errors(tree: &Tree) -> Vec<SyntaxError> {
@@ -57,7 +56,7 @@ pub fn has_even_braces(tree: &Tree) -> bool {
 }
 
 pub fn add_uses(tree: &Tree, text: &[u8], uses: &mut Uses) {
-    let is_letter = |byte: &u8| is_word_byte(*byte);
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let is_text = |node: Node<'_>| {
         let kinds = ["comment", "string", "content", "text", "heredoc", "regex"];
         node.is_named() && kinds.iter().any(|kind| node.kind().contains(kind))

@@ -1,10 +1,9 @@
 //! Elixir. The clauses of a function that stand together are one symbol.
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte, skip};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
-use lensfs_text::words::is_word_byte;
 
 const LEXICON: Lexicon = Lexicon {
     line_comments: &["#"],

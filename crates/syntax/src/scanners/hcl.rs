@@ -1,9 +1,8 @@
 //! HCL. Terraform's blocks go by the names that its expressions use: `var.region`, `aws_vpc.main`.
 
 use lensfs_text::lines::{line_end, split};
-use lensfs_text::words::is_word_byte;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte, skip};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;

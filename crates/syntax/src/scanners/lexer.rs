@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use lensfs_text::lines::line_end;
-use lensfs_text::words::is_word_byte;
 
 use crate::parsed::{Parsed, Remark};
 
@@ -84,6 +83,10 @@ pub struct Lexer<'a> {
     pub is_sound: bool,
     lexicon: &'static Lexicon,
     depth: usize,
+}
+
+pub fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 
 /// The end of the run of bytes that starts at `from`.

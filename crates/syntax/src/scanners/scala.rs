@@ -1,9 +1,8 @@
 //! Scala 2 and 3, with braces or with indentation.
 
 use lensfs_text::lines::line_start;
-use lensfs_text::words::is_word_byte;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;

@@ -3,10 +3,9 @@
 use std::sync::LazyLock;
 
 use lensfs_text::lines::line_end;
-use lensfs_text::words::is_word_byte;
 use regex::bytes::Regex;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte, skip};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;

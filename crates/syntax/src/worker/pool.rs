@@ -6,10 +6,9 @@ use parking_lot::{Condvar, Mutex};
 use rustix::process::getpriority_process;
 
 use super::process::{CHECK_EVERY, Caps, Worker};
-use crate::error::ParseError;
 use crate::facts::Facts;
 use crate::languages::Language;
-use crate::parser::{Job, Parser};
+use crate::parser::{Job, ParseError, Parser};
 
 const MOST_WORKERS: usize = 4;
 

@@ -10,9 +10,8 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use super::protocol::{Reply, Request, receive, send, send_frame};
-use crate::error::ParseError;
 use crate::languages::Language;
-use crate::parser::Job;
+use crate::parser::{Job, ParseError};
 
 /// How often a busy worker is looked at. Most parses end sooner.
 pub const CHECK_EVERY: Duration = Duration::from_millis(20);

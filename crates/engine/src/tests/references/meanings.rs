@@ -114,8 +114,6 @@ fn what_could_not_be_resolved_is_told() {
     let project = "== a.py\ndef f(): pass\n== b.py\nfrom a import f\nf()\ndef (\n";
     let receipt = Scratch::new(&files(project)).write(".@edit", &rename("a.py", "f", "g")).unwrap();
     assert!(receipt.contains("left: unchecked: what does not parse in b.py\n"), "{receipt}");
-    let told = warnings("== a.ts\nconst o: Ambient = { go() {} }\n", &rename("a.ts", "go", "run"));
-    assert!(told.contains("at a.ts:1 overrides a member of a type that was not found"), "{told}");
     let told = warnings("== a.rb\ndef f\nend\n", &moving("f", "a.rb", "b.rb"));
     assert_eq!(told, "uses_unchecked: what the moved code needs in b.rb cannot be told in ruby");
 }

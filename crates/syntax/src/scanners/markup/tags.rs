@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use lensfs_text::lines::bom_length;
-use lensfs_text::words::is_word_byte;
 use memchr::memmem;
 
 use super::Markup;
 use crate::parsed::{Parsed, Remark};
-use crate::scanners::lexer::{Blocks, Lexer, Lexicon, Literal, skip};
+use crate::scanners::lexer::{Blocks, Lexer, Lexicon, Literal, is_word_byte, skip};
 
 const SCRIPT: Lexicon = Lexicon {
     line_comments: &["//"],

@@ -3,9 +3,7 @@
 use tree_sitter::{Node, Parser};
 
 use super::builder::{Builder, NOTHING, New, UNKNOWN};
-use crate::bindings::{
-    BindingId, BindingKind, Bindings, ELEMENT, ScopeId, ScopeKind, Space, Term, TermId,
-};
+use super::{BindingId, BindingKind, Bindings, ELEMENT, ScopeId, ScopeKind, Space, Term, TermId};
 
 pub fn collect(out: Builder<'_>) -> Bindings {
     let mut parser = Parser::new();

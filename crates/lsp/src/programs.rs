@@ -7,16 +7,16 @@ use std::path::{Component, Path, PathBuf};
 /// As many as the kernel follows.
 const MOST_LINKS: usize = 40;
 
-/// Those that lie outside the project.
-pub struct Programs {
+/// All that lies outside the project.
+pub struct Outside {
     /// The source, and the mountpoint.
     project: Vec<PathBuf>,
     search_path: OsString,
 }
 
-impl Programs {
-    pub fn new(project: &[PathBuf], search_path: OsString) -> Programs {
-        Programs { project: project.into(), search_path }
+impl Outside {
+    pub fn new(project: &[PathBuf], search_path: OsString) -> Outside {
+        Outside { project: project.into(), search_path }
     }
 
     /// Whether an absolute path never enters the project, by any link. It is followed a name at a
@@ -45,11 +45,7 @@ impl Programs {
         path.is_absolute()
     }
 
-    /// PATH without the project, for a program that runs others.
-    pub fn search_path(&self) -> OsString {
-        std::env::join_paths(self.directories()).unwrap_or_default()
-    }
-
+    /// PATH without the project. A server gets this too, since it runs programs of its own.
     pub fn directories(&self) -> impl Iterator<Item = PathBuf> {
         std::env::split_paths(&self.search_path).filter(|dir| self.holds(dir))
     }
@@ -90,7 +86,7 @@ mod tests {
         let entries = ["project", "link", "bin/../project", "bin"].map(|name| home.join(name));
         let path =
             std::env::join_paths(entries.into_iter().chain(["".into(), ".".into()])).unwrap();
-        let outside = Programs::new(&[home.join("project")], path);
+        let outside = Outside::new(&[home.join("project")], path);
         assert_eq!(outside.directories().collect::<Vec<_>>(), [home.join("bin")]);
         assert_eq!(outside.find("own"), Some(home.join("bin/own")));
         assert_eq!(outside.find("/bin/sh"), Some("/bin/sh".into()));

@@ -21,7 +21,6 @@ mod hook;
 mod kernel_cache;
 mod lifecycle;
 mod path_in_call;
-mod proc_directory;
 mod process;
 mod real;
 mod rename_sources;

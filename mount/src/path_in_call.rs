@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use crate::proc_directory::{directory_of, read};
+use lensfs_tree::procfs::{directory_of, read};
 
 const LONGEST_PATH: usize = 4096;
 /// Microseconds before each try. A request can arrive before its sender sleeps, and `/proc` shows

@@ -8,9 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use lensfs_tree::procfs::{ProcessStat, descriptors, directory_of, field, read, read_file, ticks};
 use rustix::fs::{AtFlags, CWD, StatxFlags};
-
-use crate::proc_directory::{directory_of, field, read, read_file};
 
 /// What one read of `stat` gives. The methods that tell more each read another file.
 #[derive(Clone, PartialEq, Eq)]
@@ -51,10 +50,7 @@ impl Process {
     }
 
     pub fn started_after(&self, other: &Process) -> Duration {
-        Duration::from_millis(
-            self.started.saturating_sub(other.started) * 1000
-                / rustix::param::clock_ticks_per_second(),
-        )
+        ticks(self.started.saturating_sub(other.started))
     }
 
     /// Whether one is a fork of the other with no `exec` since, going by their memory layouts.
@@ -99,20 +95,9 @@ impl Process {
     }
 
     fn new(id: u32) -> Option<Process> {
-        let (name, fields) = parse_stat(&read_file(&format!("/proc/{id}/stat"))?)?;
-        // proc_pid_stat(5) counts fields from 1, and the name is the second.
-        let field = |number: usize| *fields.get(number - 3)?;
-        let image = [26, 28, 48, 50].map(|number| field(number).unwrap_or(0));
-        Some(Process {
-            id,
-            parent: field(4)? as u32,
-            group: field(5)? as u32,
-            session: field(6)? as u32,
-            has_terminal: field(7) != Some(0),
-            name,
-            started: field(22)?,
-            image: (!image.contains(&0)).then_some(image),
-        })
+        let ProcessStat { parent, group, session, has_terminal, name, started, image, .. } =
+            ProcessStat::of(id)?;
+        Some(Process { id, parent, group, session, has_terminal, name, started, image })
     }
 }
 
@@ -140,30 +125,21 @@ pub fn is_dying_of_signal(thread: u32) -> bool {
     // Reading `stat` waits for an `exec` to finish, which may be waiting for our reply to its
     // close. A thread that exits has given up its memory; one in `exec` has not.
     let exiting = read(thread, "statm").is_some_and(|m| m.starts_with(b"0 "));
-    let status = || parse_stat(&read(thread, "stat")?)?.1.pop()?;
-    exiting && status().is_some_and(|status| status & 0x7f != 0)
+    let stat = || ProcessStat::parse(&read(thread, "stat")?);
+    exiting && stat().is_some_and(|stat| stat.exit_status & 0x7f != 0)
 }
 
 /// Whether a process has a descriptor for the file with this inode number and these nanoseconds
 /// in its access time. False where `/proc` cannot say.
 pub fn holds_file(process: u32, inode: u64, access_nanos: u32) -> bool {
-    let Ok(descriptors) = std::fs::read_dir(format!("/proc/{process}/fd")) else { return false };
-    descriptors.flatten().any(|descriptor| {
+    descriptors(&format!("/proc/{process}")).any(|(_, link)| {
         // Cached attributes only: asking for fresh ones would be a request to ourselves.
         let wanted = StatxFlags::INO | StatxFlags::ATIME;
-        rustix::fs::statx(CWD, descriptor.path(), AtFlags::STATX_DONT_SYNC, wanted)
+        rustix::fs::statx(CWD, link, AtFlags::STATX_DONT_SYNC, wanted)
             .is_ok_and(|file| file.stx_ino == inode && file.stx_atime.tv_nsec == access_nanos)
     })
 }
 
 fn status_field(thread: u32, name: &str) -> Option<String> {
     field(&format!("{}/status", directory_of(thread)?), name)
-}
-
-/// The command name, which may itself hold spaces and brackets, and the fields after it. A field
-/// that is no unsigned number is `None`.
-fn parse_stat(stat: &[u8]) -> Option<(String, Vec<Option<u64>>)> {
-    let stat = String::from_utf8_lossy(stat);
-    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    Some((name.into(), fields.split_whitespace().map(|field| field.parse().ok()).collect()))
 }

@@ -49,8 +49,7 @@ fn close_range(descriptors: std::ops::Range<RawFd>) {
 
 /// This thread's, which may not be the process's.
 fn open_descriptors() -> Vec<RawFd> {
-    let entries = std::fs::read_dir("/proc/thread-self/fd").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    lensfs_tree::procfs::descriptors("/proc/thread-self").map(|(fd, _)| fd as RawFd).collect()
 }
 
 /// Makes a child get `SIGHUP` when the thread that spawned it ends.

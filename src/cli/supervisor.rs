@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
+use lensfs_tree::procfs::{ProcessStat, processes};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{
     Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, setsid, wait,
@@ -73,12 +74,7 @@ pub fn supervise() -> Result<ExitCode> {
 
 /// Not every kernel has `/proc/self/task/*/children`.
 fn children() -> impl Iterator<Item = Pid> {
-    let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    all.filter_map(|entry| {
-        let id = entry.file_name().to_str()?.parse().ok()?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        let parent: u32 =
-            String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?;
-        Pid::from_raw(id).filter(|_| parent == std::process::id())
-    })
+    let is_child =
+        |id: &u32| ProcessStat::of(*id).is_some_and(|it| it.parent == std::process::id());
+    processes().filter(is_child).filter_map(|id| Pid::from_raw(id as i32))
 }

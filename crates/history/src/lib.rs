@@ -45,11 +45,10 @@ mod transaction;
 mod undo;
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Duration;
 
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::FileType;
 
 pub use body::Body;
 pub use describe::{Counts, Described, Health, Totals, Transition};
@@ -81,12 +80,6 @@ fn is_staged(path: &Path) -> bool {
 
 /// What a directory holds, but for temporary files.
 fn list(tree: &lensfs_tree::Tree, dir: &Path) -> Result<Vec<(OsString, FileType)>> {
-    let entries =
-        lensfs_tree::read_dir(tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?.as_fd())?;
-    let is_own = |name: &OsString| name != "." && name != ".." && !is_staged(name.as_ref());
-    Ok(entries
-        .into_iter()
-        .filter(|entry| is_own(&entry.name) && !tree.is_private_in(dir, &entry.name))
-        .map(|entry| (entry.name, entry.kind))
-        .collect())
+    let entries = tree.entries(dir)?.into_iter().filter(|entry| !is_staged(entry.name.as_ref()));
+    Ok(entries.map(|entry| (entry.name, entry.kind)).collect())
 }

@@ -147,7 +147,7 @@ impl<'a> Asking<'a> {
         self.servers.running.as_ref().map_err(Clone::clone)?;
         let all = || self.servers.profiles().filter(|profile| profile.serves(language));
         if let Some(profile) =
-            all().find(|profile| self.servers.outside.find(&profile.command[0]).is_some())
+            all().find(|profile| self.servers.programs.find(&profile.command[0]).is_some())
         {
             return Ok(profile.clone());
         }

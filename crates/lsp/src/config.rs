@@ -9,7 +9,7 @@ use lensfs_syntax::Language;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::programs::Outside;
+use lensfs_tree::Programs;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 
 const KNOWN: &str = include_str!("known.toml");
@@ -87,7 +87,7 @@ impl Profile {
 
 impl Config {
     /// To be called before a mount is made, since it reads by path.
-    pub fn load(outside: &Outside) -> Result<Config> {
+    pub fn load(programs: &Programs) -> Result<Config> {
         let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let base = chosen.filter(|base| base.is_absolute());
         let Some(base) = base.or_else(|| Some(std::env::home_dir()?.join(".config"))) else {
@@ -96,7 +96,7 @@ impl Config {
         let path = base.join("lensfs/config.toml");
         match std::fs::read_to_string(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Config::parse(""),
-            _ if !outside.holds(&path) => Err(Failure::invalid(
+            _ if !programs.is_outside(&path) => Err(Failure::invalid(
                 "it lies in the project, whose files choose no command; set XDG_CONFIG_HOME",
             )),
             text => Config::parse(&text.in_file(&path)?),

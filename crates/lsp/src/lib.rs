@@ -14,7 +14,6 @@ mod documents;
 mod inbox;
 mod names;
 mod pool;
-mod programs;
 mod session;
 mod survey;
 mod text;
@@ -25,7 +24,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lensfs_syntax::Language;
-use lensfs_tree::Tree;
+use lensfs_tree::{Programs, Tree};
 
 pub use asking::Asking;
 pub use diagnostics::{Diagnosed, Diagnostic, Severity};
@@ -38,7 +37,6 @@ use lensfs_search::Query;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use pool::{Pool, ServerStatus};
-use programs::Outside;
 
 /// The longest that `refs` or a rename waits for servers. Other edits wait behind a rename.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(5);
@@ -68,7 +66,7 @@ pub struct Servers {
     tree: Arc<Tree>,
     mountpoint: Option<PathBuf>,
     supervisor: Supervisor,
-    outside: Outside,
+    programs: Programs,
     cache: Option<PathBuf>,
     /// A slip in the config leaves files unchecked, and stops nothing else.
     running: Result<(Config, Arc<Pool>)>,
@@ -85,8 +83,8 @@ impl Servers {
     ) -> Servers {
         let project: Vec<PathBuf> =
             mountpoint.iter().cloned().chain([tree.path().into()]).collect();
-        let outside = Outside::new(&project, std::env::var_os("PATH").unwrap_or_default());
-        let running = Config::load(&outside).map(|config| {
+        let programs = Programs::outside(&project);
+        let running = Config::load(&programs).map(|config| {
             let pool = Pool::new(config.max_servers, config.idle);
             (config, pool)
         });
@@ -95,7 +93,7 @@ impl Servers {
             tree,
             mountpoint,
             supervisor,
-            outside,
+            programs,
             cache,
             running,
             sessions: Sessions::default(),
@@ -151,7 +149,7 @@ impl Servers {
         let mut all = self.running.as_ref().map_err(Clone::clone)?.1.status();
         for profile in self.profiles() {
             if all.iter().all(|started| started.name != profile.name) {
-                let state = if self.outside.find(&profile.command[0]).is_some() {
+                let state = if self.programs.find(&profile.command[0]).is_some() {
                     "unused"
                 } else {
                     "missing"
@@ -183,11 +181,11 @@ impl Servers {
 
     /// `None` if it is not installed outside the project.
     fn command(&self, profile: &Profile) -> Option<Command> {
-        let program = self.outside.find(&profile.command[0])?;
+        let program = self.programs.find(&profile.command[0])?;
         // An editable install or a compile database may name the source, past the mount's guards.
         let mut command = (self.supervisor)(self.tree.path(), self.base());
         command.arg(program).args(&profile.command[1..]);
-        command.env("PATH", std::env::join_paths(self.outside.directories()).ok()?).env("PWD", "/");
+        command.env("PATH", self.programs.search_path()).env("PWD", "/");
         let cache = self.cache.clone().unwrap_or_else(std::env::temp_dir);
         for (name, value) in &profile.env {
             match value.strip_prefix("{cache}/") {

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use lensfs_tree::{Found, Tree, fd_path};
+use lensfs_tree::{Found, Programs, Tree, fd_path};
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -20,7 +20,7 @@ use lensfs_text::scan::show_line;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, Result, fail};
 use lensfs_workspace::limits::QUERY_TIME;
-use lensfs_workspace::source::{GitSettings, kind_of};
+use lensfs_workspace::source::GitSettings;
 
 const CHECK_EVERY: Duration = Duration::from_millis(20);
 /// What is past this in a line of git's is dropped.
@@ -92,18 +92,8 @@ impl Launcher {
     }
 
     pub fn at(tree: &Tree, git_dir: &Path, common_dir: &Path) -> Result<Launcher> {
-        let outside = |path: &PathBuf| {
-            tree.find_anywhere(path).ok().filter(|found| !found.path.starts_with(tree.path()))
-        };
-        let is_program = |path: &PathBuf| {
-            outside(path)
-                .is_some_and(|it| kind_of(&it.stat).is_file() && it.stat.st_mode & 0o111 != 0)
-        };
-        let search_path = std::env::var_os("PATH").unwrap_or_default();
-        let directories =
-            std::env::split_paths(&search_path).filter_map(|dir| Some(outside(&dir)?.path));
-        let directories: Vec<PathBuf> = directories.collect();
-        let Some(program) = directories.iter().map(|dir| dir.join("git")).find(is_program) else {
+        let programs = Programs::outside(&[tree.path().into()]);
+        let Some(program) = programs.find("git") else {
             fail!(NOENT, "there is no git on lensfs's PATH");
         };
         let git_dir = match git_dir.strip_prefix(common_dir) {
@@ -112,7 +102,7 @@ impl Launcher {
         };
         Ok(Launcher {
             program,
-            search_path: std::env::join_paths(directories).unwrap_or_default(),
+            search_path: programs.search_path(),
             common_dir: tree.find_anywhere(common_dir)?,
             git_dir,
         })

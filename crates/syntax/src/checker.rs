@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use lensfs_text::lines::{bom_length, line_end};
+use lensfs_tree::Programs;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -39,32 +39,15 @@ impl Language {
     /// `None` if no checker is installed, or it gave no answer in time. A program that lies under
     /// one of `project`'s directories is the project's own code, and is never run.
     pub fn check(&self, text: &[u8], project: &[PathBuf]) -> Option<Verdict> {
-        self.check_with(text, project, &std::env::var_os("PATH")?)
+        self.check_with(text, &Programs::outside(project))
     }
 
-    fn check_with(
-        &self,
-        text: &[u8],
-        project: &[PathBuf],
-        search_path: &std::ffi::OsStr,
-    ) -> Option<Verdict> {
+    fn check_with(&self, text: &[u8], programs: &Programs) -> Option<Verdict> {
         let (_, command_line, marker) = CHECKERS.iter().find(|(id, ..)| *id == self.id)?;
         let (program, arguments) = command_line.split_once(' ')?;
-        let is_foreign = |path: &PathBuf| {
-            let is_outside = |path: &PathBuf| !project.iter().any(|root| path.starts_with(root));
-            path.is_absolute()
-                && is_outside(path)
-                && path.canonicalize().is_ok_and(|real| is_outside(&real))
-        };
-        let is_program = |path: &PathBuf| {
-            path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-        };
-        let directories: Vec<PathBuf> =
-            std::env::split_paths(search_path).filter(is_foreign).collect();
-        let mut places = directories.iter().map(|directory| directory.join(program));
-        let mut command = Command::new(places.find(|path| is_foreign(path) && is_program(path))?);
+        let mut command = Command::new(programs.find(program)?);
         // Variables such as RUBYOPT name code to load. A version manager's shim needs these two.
-        command.env_clear().env("PATH", std::env::join_paths(&directories).ok()?);
+        command.env_clear().env("PATH", programs.search_path());
         command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
         // Ruby obeys a shebang line's `-r`, even when it only checks.
         let text = &text[bom_length(text)..];
@@ -146,7 +129,9 @@ mod tests {
     #[test]
     fn a_checker_in_the_project_is_not_run() {
         let directory = with_bash("exit 0");
-        let check = |project| shell().check_with(b"fi\n", project, directory.path().as_os_str());
+        let check = |project| {
+            shell().check_with(b"fi\n", &Programs::on_path(project, directory.path().into()))
+        };
         assert_eq!(check(&[]), Some(Verdict::Valid));
         assert_eq!(check(&[directory.path().into()]), None);
     }
@@ -155,7 +140,10 @@ mod tests {
     fn a_checker_that_hangs_or_fails_gives_no_verdict() {
         for script in ["/bin/sleep 600", "echo no such version; exit 1"] {
             let directory = with_bash(script);
-            assert_eq!(shell().check_with(b"fi\n", &[], directory.path().as_os_str()), None);
+            assert_eq!(
+                shell().check_with(b"fi\n", &Programs::on_path(&[], directory.path().into())),
+                None
+            );
         }
     }
 }

@@ -11,3 +11,4 @@ pub mod lines;
 pub mod quoting;
 pub mod revert;
 pub mod scan;
+pub mod words;

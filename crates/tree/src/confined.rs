@@ -119,6 +119,14 @@ impl Tree {
         }
     }
 
+    /// What a directory holds, without `.`, `..` and lensfs's own directories, in no order.
+    pub fn entries(&self, dir: &Path) -> Result<Vec<DirEntry>> {
+        let mut entries = read_dir(self.open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?.as_fd())?;
+        entries
+            .retain(|it| it.name != "." && it.name != ".." && !self.is_private_in(dir, &it.name));
+        Ok(entries)
+    }
+
     pub fn read_link(&self, path: &Path) -> Result<PathBuf> {
         let (dir, name) = self.parent(path)?;
         let target = fs::readlinkat(dir, name, Vec::new())?;

@@ -5,23 +5,33 @@
 //! [`Stamp`] detects them by `stat`, and a [`Lease`] tells whether another process has a file open.
 //! An [`Area`] says whether a directory holds source, or files that a tool can rebuild.
 //!
+//! The other crates also share its ways to follow links ([`PathWalk`]), to match globs
+//! ([`GlobList`]), to find a program that is safe to run ([`Programs`]) and to read [`procfs`].
+//!
 //! Enforcing the policy, and reading or changing contents, are left to the mount and the engine.
 //! This crate is a part of lensfs and has no stable interface of its own.
 
 mod change;
 mod confined;
+mod globs;
 mod lease;
 mod outside;
+mod path_walk;
 mod policy;
+pub mod procfs;
+mod programs;
 mod rebuildable;
 mod stamp;
 mod watcher;
 
 pub use change::{Aspect, Change, Name};
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
+pub use globs::{Glob, GlobList};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
-pub use outside::{Found, MOST_LINKS};
+pub use outside::Found;
+pub use path_walk::{PathPart, PathWalk};
 pub use policy::{Access, BadGlob, Denial, Guard, Policy};
+pub use programs::Programs;
 pub use rebuildable::{Area, CACHE_TAG};
 pub use stamp::Stamp;
 pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

@@ -1,6 +1,6 @@
 //! Resolving an absolute path, such as one in git's settings, without entering our own mount.
 
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -11,11 +11,9 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat, StatxFlags};
 use rustix::io::{Errno, Result};
 
-use crate::{Tree, fd_path};
+use crate::{PathPart, PathWalk, Tree, fd_path, procfs};
 
-/// The most symbolic links that one path may lead through, as in the kernel.
-pub const MOST_LINKS: usize = 40;
-const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+pub(crate) const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A file that has been found, and is held by an `O_PATH` descriptor.
 pub struct Found {
@@ -47,7 +45,7 @@ pub(crate) struct Devices(Mutex<FxHashMap<(u32, u32), bool>>);
 
 impl Devices {
     /// Sends the filesystem no request: the handle is `O_PATH`, and `statx` uses cached data.
-    fn is_own_mount(&self, handle: &OwnedFd) -> bool {
+    pub fn is_own_mount(&self, handle: &OwnedFd) -> bool {
         let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
         fs::statx(handle, "", flags, StatxFlags::empty()).is_ok_and(|file| {
             let device = (file.stx_dev_major, file.stx_dev_minor);
@@ -57,58 +55,49 @@ impl Devices {
 }
 
 fn is_served_by_us((major, minor): (u32, u32)) -> bool {
-    let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
-    let (device, name) = (format!("{major}:{minor}"), format!("fs:{}:", std::process::id()));
-    String::from_utf8_lossy(&table)
-        .lines()
-        .any(|mount| mount.split(' ').nth(2) == Some(&device) && mount.contains(&name))
+    let (device, name) = (format!("{major}:{minor}"), format!("lensfs:{}:", std::process::id()));
+    procfs::mount_table()
+        .unwrap_or_default()
+        .iter()
+        .any(|mount| mount.device == device && mount.source.starts_with(&name))
 }
 
 impl Tree {
     /// Follows an absolute path, and its links, a name at a time. Where it reaches the tree's own
     /// path, or any mount of the tree by this process, it goes on from the tree's descriptor.
     pub fn find_anywhere(&self, path: &Path) -> Result<Found> {
-        let mut path = path.to_owned();
-        for _ in 0..=MOST_LINKS {
-            match self.follow(&path)? {
-                Ok(found) => return Ok(found),
-                Err(through_link) => path = through_link,
-            }
-        }
-        Err(Errno::LOOP)
-    }
-
-    /// The file, or the path with its first link replaced by the target.
-    fn follow(&self, path: &Path) -> Result<std::result::Result<Found, PathBuf>> {
         let (mut reached, mut handle, rest) = self.start_of(path)?;
-        let mut pending: Vec<OsString> = rest.iter().rev().map(Into::into).collect();
-        while let Some(name) = pending.pop() {
-            if name == ".." {
+        let mut walk = PathWalk::new(rest);
+        while let Some(part) = walk.next() {
+            let restart = match part {
+                PathPart::Root => "/".into(),
                 // The kernel's `..` would land on a mount over the parent.
-                reached.pop();
-                let parent = std::mem::take(&mut reached);
-                let rest;
-                (reached, handle, rest) = self.start_of(&parent)?;
-                pending.extend(rest.iter().rev().map(Into::into));
-                continue;
-            }
-            reached.push(&name);
-            let next = (reached != self.path())
-                .then(|| fs::openat(&handle, &name, HANDLE, Mode::empty()))
-                .transpose()?;
-            let Some(next) = next.filter(|next| !self.devices.is_own_mount(next)) else {
-                (reached, handle, _) = self.start_of(self.path())?;
-                continue;
+                PathPart::Parent => reached.parent().unwrap_or(&reached).to_owned(),
+                PathPart::Name(name) if reached.join(&name) == self.path() => self.path().into(),
+                PathPart::Name(name) => {
+                    let next = fs::openat(&handle, &name, HANDLE, Mode::empty())?;
+                    if self.devices.is_own_mount(&next) {
+                        self.path().into()
+                    } else if let Ok(target) = fs::readlinkat(&next, "", Vec::new()) {
+                        let target = Path::new(OsStr::from_bytes(target.as_bytes()));
+                        let inside = target.strip_prefix(self.path()).ok();
+                        walk.follow_link(inside.unwrap_or(target))?;
+                        if inside.is_none() {
+                            continue;
+                        }
+                        self.path().into()
+                    } else {
+                        reached.push(name);
+                        handle = next;
+                        continue;
+                    }
+                }
             };
-            if let Ok(target) = fs::readlinkat(&next, "", Vec::new()) {
-                reached.pop();
-                reached.push(std::ffi::OsStr::from_bytes(target.as_bytes()));
-                reached.extend(pending.iter().rev());
-                return Ok(Err(reached));
-            }
-            handle = next;
+            let rest;
+            (reached, handle, rest) = self.start_of(&restart)?;
+            walk.prepend(rest);
         }
-        Ok(Ok(Found { path: reached, stat: fs::fstat(&handle)?, handle }))
+        Ok(Found { path: reached, stat: fs::fstat(&handle)?, handle })
     }
 
     /// The directory from which to follow a path, a handle on it, and the rest of the path.

@@ -16,7 +16,7 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::cleaner::MountCleaner;
-use super::table::{MOUNT_TABLE, MountEntry, device_name, mounts};
+use super::table::{MountEntry, device_name, mounts};
 use super::unmount::detach;
 use crate::adapter::{Adapter, LeaderFollowers, WORKERS};
 use crate::event_relay::EventRelay;
@@ -97,7 +97,8 @@ impl Mounted {
             let _ = ended.send(());
             notify();
         })?;
-        let (table, watched) = (std::fs::File::open(MOUNT_TABLE)?, entry.clone());
+        let (table, watched) =
+            (std::fs::File::open(lensfs_tree::procfs::MOUNT_TABLE)?, entry.clone());
         // A lazy unmount of a busy mount does not end the session.
         std::thread::Builder::new().name("mount-table".into()).spawn(move || {
             while is_mounted(&watched) {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-pub const MOUNT_TABLE: &str = "/proc/self/mountinfo";
+use lensfs_tree::procfs::{MountRow, mount_table};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MountEntry {
@@ -19,7 +19,7 @@ pub struct MountEntry {
 
 /// Every lensfs mount in this mount namespace, oldest first.
 pub fn mounts() -> std::io::Result<Vec<MountEntry>> {
-    Ok(std::fs::read(MOUNT_TABLE)?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+    Ok(mount_table()?.into_iter().filter_map(entry_of).collect())
 }
 
 /// The name that a mount shows as its device: `lensfs:PID:SOURCE`, in bytes that are safe in
@@ -35,22 +35,19 @@ pub(crate) fn device_name(daemon: u32, source: &Path) -> String {
     format!("lensfs:{daemon}:{}", &source[..source.len().min(3000)])
 }
 
-fn parse(line: &[u8]) -> Option<MountEntry> {
-    let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-    let text = |index: usize| std::str::from_utf8(fields.get(index)?).ok();
-    let dash = fields.iter().position(|field| field == b"-")?;
-    if !text(dash + 1)?.starts_with("fuse") || text(3)? != "/" {
+fn entry_of(row: MountRow) -> Option<MountEntry> {
+    if !row.filesystem.starts_with("fuse") || !row.is_whole {
         return None;
     }
-    let (daemon, source) = text(dash + 2)?.strip_prefix("lensfs:")?.split_once(':')?;
-    let owner = text(dash + 3)?.split(',').find_map(|option| option.strip_prefix("user_id="))?;
+    let (daemon, source) = row.source.strip_prefix("lensfs:")?.split_once(':')?;
+    let owner = row.filesystem_options.split(',').find_map(|it| it.strip_prefix("user_id="))?;
     Some(MountEntry {
-        mountpoint: unescape(fields.get(4)?, b'\\', 3, 8),
+        mountpoint: unescape(&row.mountpoint, b'\\', 3, 8),
         source: unescape(source.as_bytes(), b'%', 2, 16),
         daemon: daemon.parse().ok()?,
         owner: owner.parse().ok()?,
-        read_only: text(5)?.starts_with("ro"),
-        connection: text(2)?.split_once(':')?.1.to_owned(),
+        read_only: row.read_only,
+        connection: row.device.split_once(':')?.1.to_owned(),
     })
 }
 
@@ -76,6 +73,7 @@ mod tests {
         let line = format!(
             "40 1 0:52 / /m\\040n ro,nosuid shared:1 - fuse.lensfs {name} ro,user_id=9,group_id=9"
         );
+        let parse = |line| entry_of(MountRow::parse(line).unwrap());
         let entry = parse(line.as_bytes()).unwrap();
         assert_eq!((entry.mountpoint, entry.source), ("/m n".into(), "/a b,c%".into()));
         assert_eq!((entry.daemon, entry.owner, entry.read_only), (7, 9, true));

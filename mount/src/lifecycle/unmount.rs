@@ -12,7 +12,7 @@ use rustix::mount::UnmountFlags;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::table::{MountEntry, mounts};
-use crate::proc_directory::directory_of;
+use lensfs_tree::procfs::{descriptors, directory_of};
 
 /// How long the daemon gets to finish an edit. One that is cut off is rolled back from the journal.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -72,9 +72,9 @@ pub(crate) fn detach(mountpoint: &Path) -> io::Result<()> {
 /// A pidfd for the daemon. Process ids are reused, so the process must have `/dev/fuse` open.
 fn daemon_of(mount: &MountEntry) -> Option<OwnedFd> {
     let process = pidfd_open(Pid::from_raw(mount.daemon as i32)?, PidfdFlags::empty()).ok()?;
-    let mut descriptors = std::fs::read_dir(directory_of(mount.daemon)? + "/fd").ok()?.flatten();
+    let mut descriptors = descriptors(&directory_of(mount.daemon)?);
     let is_device = |target: std::path::PathBuf| target == Path::new("/dev/fuse");
-    descriptors.any(|fd| fd.path().read_link().is_ok_and(is_device)).then_some(process)
+    descriptors.any(|(_, link)| link.read_link().is_ok_and(is_device)).then_some(process)
 }
 
 fn has_ended(process: &OwnedFd, within: Duration) -> bool {

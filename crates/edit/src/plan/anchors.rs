@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::line_table::{LineTable, indent, is_word_byte};
+use super::line_table::{LineTable, indent};
 use super::{Subject, nearest};
 use lensfs_text::scan::show_line;
+use lensfs_text::words::is_name_byte;
 use lensfs_workspace::failure::{Result, fail};
 
 /// The lines that the last anchor may mean. Only a part of a line can mean several.
@@ -62,7 +63,7 @@ fn whole_line(table: LineTable<'_>, anchor: &[u8], range: Range<usize>) -> Optio
 fn part_of_line(table: LineTable<'_>, anchor: &[u8], range: Range<usize>) -> Option<Vec<usize>> {
     let text = anchor.trim_ascii();
     let joins = |own: Option<&u8>, other: Option<&u8>| {
-        own.is_some_and(is_word_byte) && other.is_some_and(is_word_byte)
+        own.is_some_and(is_name_byte) && other.is_some_and(is_name_byte)
     };
     let holds = |line: &[u8]| {
         line.find_iter(text).any(|at| {

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use xxhash_rust::xxh3::xxh3_64;
 
 use lensfs_text::lines::without_ending;
+use lensfs_text::words::is_name_byte;
 use lensfs_workspace::document::Document;
 
 /// Of the polynomial hash that compares a run of lines in one step.
@@ -169,12 +170,8 @@ pub fn indent(line: &[u8]) -> usize {
     line.len() - line.trim_ascii_start().len()
 }
 
-pub fn is_word_byte(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
-}
-
 /// The empty word comes first, so that every text has one.
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let words = text.split(|byte| !is_word_byte(byte)).filter(|word| !word.is_empty());
+    let words = text.split(|byte| !is_name_byte(byte)).filter(|word| !word.is_empty());
     std::iter::once(&b""[..]).chain(words)
 }

@@ -11,7 +11,7 @@ use regex::bytes::Regex;
 
 use super::Changed;
 use lensfs_lsp::{File, Servers};
-use lensfs_search::{Pattern, Query, Shape, Syntax};
+use lensfs_search::{OWN_PACKAGE_IMPORT, Pattern, Query, Shape, Syntax, import_statements};
 use lensfs_text::line_diff::changed_in;
 use lensfs_text::lines::line_start;
 use lensfs_workspace::document::Document;
@@ -23,8 +23,6 @@ use lensfs_workspace::source::{Skip, module_name};
 /// The users of what changed, and the users of what those declare with it. After those two rounds,
 /// only subtypes and re-exports are followed.
 const MOST_ROUNDS: usize = 8;
-/// An import of the directory's own module, which need not spell its name.
-const OWN_PACKAGE: &str = r#"from \.+ import|["'][./]*\.(/|/index[.\w]*)?["']"#;
 const NAMES_AT_ONCE: usize = 500;
 
 /// Keywords and built-in types, which stand beside the names that a line declares.
@@ -39,11 +37,6 @@ static TOKEN: LazyLock<Regex> =
 /// An importer calls such a thing what it likes.
 static NAMELESS_EXPORT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"export\s+default|as\s+default|export\s*=|module\.exports")
-        .expect("a constant pattern")
-});
-
-static STAR_LINE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\s*(export\s*\*.*|from .* import \*|pub .*::\*;)")
         .expect("a constant pattern")
 });
 
@@ -103,7 +96,9 @@ pub fn of(
             search(&any, true, &|_| true);
         }
         if round == 1 && !packages.is_empty() {
-            search(OWN_PACKAGE, false, &|path| packages.iter().any(|dir| path.starts_with(dir)));
+            search(OWN_PACKAGE_IMPORT, false, &|path| {
+                packages.iter().any(|dir| path.starts_with(dir))
+            });
         }
         let examine = |(): &mut (), path: &Arc<Path>| {
             let document = match query.workspace.load(path, query.budget) {
@@ -201,7 +196,7 @@ fn passed_on(
     let (text, mut passed) = (document.text(), Names::new());
     let is_named = |word: &[u8]| std::str::from_utf8(word).is_ok_and(|word| names.contains(word));
     let has_name = |text: &[u8]| WORD.find_iter(text).any(|word| is_named(word.as_bytes()));
-    if STAR_LINE.find_iter(text).any(|line| has_name(line.as_bytes())) {
+    if import_statements(text).any(|import| import.passes_on_all() && has_name(import.text)) {
         passed.extend(module_name(path).map(String::from));
     }
     let symbols = document.outline_within(query.budget)?.symbols.iter();

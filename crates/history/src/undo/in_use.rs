@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use lensfs_text::scan::show_line;
-use lensfs_tree::{Openers, Tree, is_open};
+use lensfs_tree::{Openers, Tree, is_open, procfs};
 
 use crate::error::{Error, Result};
 use crate::file::READING;
@@ -27,20 +27,14 @@ pub fn require_unused(tree: &Tree, actions: &[Action]) -> Result<()> {
         _ => None,
     };
     let open: BTreeMap<u64, &Path> = actions.iter().filter_map(open).collect();
-    let processes =
-        std::fs::read_dir("/proc").into_iter().flatten().flatten().take_while(|_| !open.is_empty());
-    for process in processes.filter(|it| it.file_name().as_bytes().iter().all(u8::is_ascii_digit)) {
-        let dir = process.path();
-        let name = std::fs::read(dir.join("comm")).unwrap_or_default();
+    for process in procfs::processes().take_while(|_| !open.is_empty()) {
+        let dir = format!("/proc/{process}");
+        let name = procfs::read_file(&format!("{dir}/comm")).unwrap_or_default();
         // A mount has the file open on behalf of others, and they are found themselves.
         if !name.starts_with(b"lensfs")
             && let Some(path) = used_by(&dir, &open)
         {
-            let program = format!(
-                "{} (process {})",
-                show_line(name.trim_end()),
-                process.file_name().display()
-            );
+            let program = format!("{} (process {process})", show_line(name.trim_end()));
             return Err(Error::InUse(program).at(path));
         }
     }
@@ -48,26 +42,23 @@ pub fn require_unused(tree: &Tree, actions: &[Action]) -> Result<()> {
 }
 
 /// Through a mount the device is another, so a file is known by its inode number and its name.
-fn used_by<'p>(process: &Path, open: &BTreeMap<u64, &'p Path>) -> Option<&'p Path> {
+fn used_by<'p>(process: &str, open: &BTreeMap<u64, &'p Path>) -> Option<&'p Path> {
     let find = |inode: &[u8], path: &Path| {
         let file = open.get(&inode.trim().to_str().ok()?.parse().ok()?)?;
         (file.file_name() == path.file_name()).then_some(*file)
     };
-    let written = |entry: std::fs::DirEntry| {
-        let target = std::fs::read_link(entry.path()).ok().filter(|it| it.is_absolute())?;
-        let info = std::fs::read(process.join("fdinfo").join(entry.file_name())).ok()?;
-        let field = |name: &[u8]| info.lines().find_map(|line| line.strip_prefix(name));
-        let flags = i32::from_str_radix(field(b"flags:")?.trim().to_str().ok()?, 8).ok()?;
+    let written = |(fd, link): (u32, PathBuf)| {
+        let target = link.read_link().ok().filter(|it| it.is_absolute())?;
+        let info = procfs::read_file(&format!("{process}/fdinfo/{fd}"))?;
+        let flags = i32::from_str_radix(&procfs::field_in(&info, "flags:")?, 8).ok()?;
         let is_positioned =
             flags & libc::O_ACCMODE != libc::O_RDONLY && flags & libc::O_APPEND == 0;
-        find(field(b"ino:").filter(|_| is_positioned)?, &target)
+        find(procfs::field_in(&info, "ino:").filter(|_| is_positioned)?.as_bytes(), &target)
     };
     let mapped = |line: &[u8]| {
         let mut fields = line.splitn_str(6, " ").skip(4);
         find(fields.next()?, Path::new(OsStr::from_bytes(fields.next()?.trim_start())))
     };
-    let mut descriptors = std::fs::read_dir(process.join("fd")).ok()?.flatten();
-    descriptors
-        .find_map(written)
-        .or_else(|| std::fs::read(process.join("maps")).ok()?.lines().find_map(mapped))
+    let maps = || procfs::read_file(&format!("{process}/maps"));
+    procfs::descriptors(process).find_map(written).or_else(|| maps()?.lines().find_map(mapped))
 }

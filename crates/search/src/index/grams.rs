@@ -20,7 +20,7 @@ static CLASSES: [u16; 256] = {
     let mut byte = 0;
     while byte < 256 {
         let value = byte as u8;
-        let in_word = value.is_ascii_alphanumeric() || value == b'_' || value >= 0x80;
+        let in_word = lensfs_text::words::is_word_byte(&value);
         classes[byte] = value.to_ascii_lowercase() as u16 | (in_word as u16) << 8;
         byte += 1;
     }

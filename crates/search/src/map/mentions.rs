@@ -1,28 +1,18 @@
 //! The names that a file mentions, with the imports and qualifiers that show where each comes from.
 
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use lensfs_text::words::is_word_byte;
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
+
+use crate::imports::{ImportStatement, import_statements};
 
 pub type WordHash = u64;
 
 const KEYWORDS: [&str; 9] =
     ["as", "const", "export", "from", "import", "let", "require", "type", "var"];
-
-static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = [
-        r#"(?:import|export)\b[\w\s,{}*$]*?\bfrom\s*['"]([^'"\n]+)['"]"#,
-        r#"(?:const|let|var)\b[\w\s,{}:$]*=\s*require\(['"]([^'"\n]+)['"]"#,
-        r"from[ ]+([\w.]+)[ ]+import[ ]*(?:\([^)]*\)|.*)",
-        r"(?:pub(?:\(\w+\))?[ ]+)?use[ ]+[\w\s:,{}*\\]+;",
-        r"(?:import|using)[ ]+[\w .,{}*]+",
-    ];
-    Regex::new(&format!(r"(?m-u)^[ \t]*(?:{})", forms.join("|"))).expect("a fixed pattern")
-});
 
 #[derive(Default)]
 pub struct Mentions {
@@ -55,12 +45,8 @@ pub fn word(text: &[u8]) -> WordHash {
     xxh3_64(text)
 }
 
-fn is_in_word(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii()
-}
-
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(|byte| !is_in_word(byte)).filter(|word| !word.is_empty())
+    text.split(|byte| !is_word_byte(byte)).filter(|word| !word.is_empty())
 }
 
 /// Each word, and each of its parts: the crate `grep_searcher` may live in `searcher`.
@@ -73,10 +59,10 @@ impl Mentions {
     pub fn of(path: &Path, code: &[u8]) -> Mentions {
         const MOST_QUALIFIERS: usize = 4;
         let (mut mentions, mut at, mut before) = (Mentions::default(), 0, (0, 0));
-        for run in code.chunk_by(|a, b| is_in_word(a) == is_in_word(b)) {
+        for run in code.chunk_by(|a, b| is_word_byte(a) == is_word_byte(b)) {
             let start = at;
             at += run.len();
-            if !is_in_word(&run[0]) {
+            if !is_word_byte(&run[0]) {
                 continue;
             }
             let mention = mentions.words.entry(word(run)).or_default();
@@ -92,11 +78,10 @@ impl Mentions {
             }
             before = (word(run), at);
         }
-        for found in IMPORT.captures_iter(code) {
-            let (whole, quoted) = (&found[0], found.get(1).or(found.get(2)));
-            let module = quoted.or(found.get(3)).map_or(whole, |module| module.as_bytes());
+        for ImportStatement { text: whole, module, is_quoted } in import_statements(code) {
+            let module = module.unwrap_or(whole);
             let origin = match module.first() {
-                Some(b'.') if quoted.is_some() => ImportSource::Path(beside(path, module)),
+                Some(b'.') if is_quoted => ImportSource::Path(beside(path, module)),
                 Some(b'.') => ImportSource::Path(beside(path, &dotted_as_path(module))),
                 _ => ImportSource::Module(module_parts(module).collect()),
             };

@@ -7,6 +7,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use lensfs_tree::procfs::{ProcessStat, read_file};
 use rustix::process::Signal;
 
 use super::protocol::{Reply, Request, receive, send, send_frame};
@@ -93,18 +94,9 @@ impl Worker {
 
     /// The time is that of the thread that parses.
     fn usage(&self) -> Option<Usage> {
-        let stat =
-            std::fs::read_to_string(format!("/proc/{0}/task/{0}/stat", self.child.id())).ok()?;
-        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        // proc_pid_stat(5) counts fields from 1, and the command's name is the second.
-        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-        let ticks = field(14)? + field(15)?;
-        Some(Usage {
-            processor_time: Duration::from_millis(
-                ticks * 1000 / rustix::param::clock_ticks_per_second(),
-            ),
-            memory_bytes: field(24)? as usize * rustix::param::page_size(),
-        })
+        let stat = read_file(&format!("/proc/{0}/task/{0}/stat", self.child.id()))?;
+        let stat = ProcessStat::parse(&stat)?;
+        Some(Usage { processor_time: stat.processor_time, memory_bytes: stat.resident_bytes })
     }
 }
 

@@ -7,17 +7,15 @@ mod rules;
 mod tests;
 
 use std::fmt::{self, Display};
-use std::os::fd::AsFd;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{FileType, OFlags, Stat};
+use rustix::fs::{FileType, Stat};
 
 pub use rules::BadGlob;
 
-use crate::{Tree, read_dir};
+use crate::{GlobList, Tree};
 use links::Links;
-use rules::GlobRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
@@ -48,8 +46,8 @@ pub struct Policy(Option<Arc<ActivePolicy>>);
 
 struct ActivePolicy {
     tree: Tree,
-    hide: GlobRules,
-    protect: GlobRules,
+    hide: GlobList,
+    protect: GlobList,
     links: Links,
 }
 
@@ -67,8 +65,8 @@ impl Policy {
         let roots = [mountpoint, tree.path()];
         let active = ActivePolicy {
             tree: tree.clone(),
-            hide: GlobRules::new(Guard::Hide, hide, tree, &roots)?,
-            protect: GlobRules::new(Guard::Protect, protect, tree, &roots)?,
+            hide: rules::compile(Guard::Hide, hide, tree, &roots)?,
+            protect: rules::compile(Guard::Protect, protect, tree, &roots)?,
             links: Links::default(),
         };
         active.find_links();
@@ -80,7 +78,11 @@ impl Policy {
     }
 
     pub fn globs(&self, guard: Guard) -> Vec<&str> {
-        self.0.iter().flat_map(|active| active.rules(guard).globs()).collect()
+        self.0
+            .iter()
+            .flat_map(|active| active.rules(guard).globs())
+            .map(|it| &*it.written)
+            .collect()
     }
 
     pub fn hides(&self, path: &Path) -> bool {
@@ -156,7 +158,7 @@ impl Policy {
 }
 
 impl ActivePolicy {
-    fn rules(&self, guard: Guard) -> &GlobRules {
+    fn rules(&self, guard: Guard) -> &GlobList {
         match guard {
             Guard::Hide => &self.hide,
             Guard::Protect => &self.protect,
@@ -168,8 +170,8 @@ impl ActivePolicy {
     }
 
     fn by_glob_of(&self, guard: Guard, path: &Path, is_dir: bool) -> Option<Denial> {
-        let rule = self.rules(guard).deciding(path, is_dir).filter(|rule| !rule.excludes)?;
-        Some(Denial { path: path.into(), guard, glob: rule.glob.clone(), alias_of: None })
+        let rule = self.rules(guard).last_covering(path, is_dir).filter(|rule| !rule.is_negated)?;
+        Some(Denial { path: path.into(), guard, glob: rule.written.clone(), alias_of: None })
     }
 
     /// By a glob, or else as the target of a guarded symbolic link unless a glob excludes it.
@@ -178,7 +180,10 @@ impl ActivePolicy {
             let links = self.symbolic_links(path);
             let through = |&guard: &Guard| {
                 let denial = links.iter().find_map(|link| self.by_glob_of(guard, link, true))?;
-                self.rules(guard).deciding(path, is_dir).is_none().then(|| denial.of_alias(path))
+                self.rules(guard)
+                    .last_covering(path, is_dir)
+                    .is_none()
+                    .then(|| denial.of_alias(path))
             };
             access.guards().iter().find_map(through)
         })
@@ -192,9 +197,7 @@ impl ActivePolicy {
     ) -> Decision {
         let mut pending = vec![dir.to_owned()];
         while let Some(dir) = pending.pop() {
-            let opened = self.tree.open(&dir, OFlags::RDONLY | OFlags::DIRECTORY);
-            let entries = opened.and_then(|fd| read_dir(fd.as_fd())).unwrap_or_default();
-            for entry in entries.iter().filter(|entry| entry.name != "." && entry.name != "..") {
+            for entry in self.tree.entries(&dir).unwrap_or_default() {
                 let path = dir.join(&entry.name);
                 visit(&path, entry.kind)?;
                 pending.extend(entry.kind.is_dir().then_some(path));

@@ -2,11 +2,10 @@
 
 use std::path::{Component, Path};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rustix::fs::FileType;
 
 use super::Guard;
-use crate::Tree;
+use crate::{Glob, GlobList, Tree};
 
 #[derive(Debug)]
 pub struct BadGlob {
@@ -15,69 +14,27 @@ pub struct BadGlob {
     pub reason: String,
 }
 
-/// The last rule that fits a path, or a directory above it, decides.
-pub struct GlobRules {
-    rules: Vec<GlobRule>,
-    matcher: GlobSet,
+/// `roots` are the absolute paths by which users know the tree.
+pub fn compile(
+    guard: Guard,
+    globs: &[String],
+    tree: &Tree,
+    roots: &[&Path],
+) -> Result<GlobList, BadGlob> {
+    let bad = |glob: &str, reason| BadGlob { guard, glob: glob.into(), reason };
+    if let Some(glob) = globs.first().filter(|glob| glob.starts_with('!')) {
+        let reason = "it excludes from nothing; put it after the glob that it narrows";
+        return Err(bad(glob, reason.into()));
+    }
+    let compile = |glob: &String| {
+        let pattern = from_root(Glob::body(glob), tree, roots).map_err(|why| bad(glob, why))?;
+        Glob::with_pattern(glob, &pattern).map_err(|error| bad(glob, error.kind().to_string()))
+    };
+    GlobList::new(globs.iter().map(compile).collect::<Result<_, _>>()?)
+        .map_err(|error| bad(&globs.join(" "), error.kind().to_string()))
 }
 
-pub struct GlobRule {
-    /// As the user wrote it.
-    pub glob: String,
-    pub excludes: bool,
-    only_directories: bool,
-}
-
-impl GlobRules {
-    /// `roots` are the absolute paths by which users know the tree.
-    pub fn new(
-        guard: Guard,
-        globs: &[String],
-        tree: &Tree,
-        roots: &[&Path],
-    ) -> Result<GlobRules, BadGlob> {
-        let (mut rules, mut matcher) = (Vec::new(), GlobSetBuilder::new());
-        let bad = |glob: &str, reason| BadGlob { guard, glob: glob.into(), reason };
-        for glob in globs {
-            let (excludes, body) = glob.strip_prefix('!').map_or((false, &**glob), |it| (true, it));
-            if excludes && rules.is_empty() {
-                let reason = "it excludes from nothing; put it after the glob that it narrows";
-                return Err(bad(glob, reason.into()));
-            }
-            let pattern = from_root(body, tree, roots).map_err(|reason| bad(glob, reason))?;
-            let compiled =
-                GlobBuilder::new(&pattern).literal_separator(true).empty_alternates(true).build();
-            matcher.add(compiled.map_err(|error| bad(glob, error.kind().to_string()))?);
-            rules.push(GlobRule {
-                glob: glob.clone(),
-                excludes,
-                only_directories: body.ends_with('/'),
-            });
-        }
-        let matcher =
-            matcher.build().map_err(|error| bad(&globs.join(" "), error.kind().to_string()))?;
-        Ok(GlobRules { rules, matcher })
-    }
-
-    pub fn globs(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().map(|rule| &*rule.glob)
-    }
-
-    pub fn deciding(&self, path: &Path, is_dir: bool) -> Option<&GlobRule> {
-        if self.rules.is_empty() {
-            return None;
-        }
-        let names = path.ancestors().take_while(|name| !name.as_os_str().is_empty());
-        let fitting = names.enumerate().flat_map(|(height, name)| {
-            let applies =
-                move |&rule: &usize| is_dir || height > 0 || !self.rules[rule].only_directories;
-            self.matcher.matches(name).into_iter().filter(applies)
-        });
-        fitting.max().map(|rule| &self.rules[rule])
-    }
-}
-
-/// Turns a glob into a pattern for whole paths from the root. A glob that can never match what its
+/// The names in a glob, without the path of the root. A glob that can never match what its
 /// writer meant is refused, since it would silently guard nothing.
 fn from_root(glob: &str, tree: &Tree, roots: &[&Path]) -> Result<String, String> {
     let last_choices = glob.strip_suffix('}').and_then(|rest| rest.rsplit('{').next());
@@ -112,6 +69,5 @@ fn from_root(glob: &str, tree: &Tree, roots: &[&Path]) -> Result<String, String>
             link.display()
         ));
     }
-    let is_anchored = glob.trim_end_matches('/').contains('/');
-    Ok(if is_anchored { pattern } else { format!("**/{pattern}") })
+    Ok(pattern)
 }

@@ -4,11 +4,10 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use lensfs_tree::{Access, Tree, read_dir};
+use lensfs_tree::{Access, Tree};
 use rustix::fs::{FileType, OFlags, Stat};
 
 use super::{FileInfo, Repository, Source, check_size, kind_of};
@@ -27,10 +26,7 @@ impl Source for Tree {
     }
 
     fn list(&self, dir: &Path) -> Result<Vec<(OsString, FileType)>> {
-        let mut entries = read_dir(self.open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?.as_fd())?;
-        entries.retain(|entry| {
-            entry.name != "." && entry.name != ".." && !self.is_private_in(dir, &entry.name)
-        });
+        let mut entries = self.entries(dir)?;
         entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(entries.into_iter().map(|entry| (entry.name, entry.kind)).collect())
     }

@@ -1,9 +1,8 @@
 //! Following a user's path without ever leaving the workspace.
 
-use std::ffi::OsString;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use lensfs_tree::MOST_LINKS;
+use lensfs_tree::{PathPart, PathWalk};
 use rustix::io::Errno;
 
 use super::Workspace;
@@ -14,25 +13,24 @@ impl Workspace {
     /// The path from the root with no `..` and no symbolic link, except at its end if not
     /// `follow_last`. It need not exist.
     pub fn resolve(&self, path: &Path, follow_last: bool) -> Result<PathBuf> {
-        let (mut resolved, mut pending, mut links) = (PathBuf::new(), Vec::new(), 0);
-        self.push_parts(path, path, &mut resolved, &mut pending)?;
-        while let Some(part) = pending.pop() {
-            if part == ".." {
-                if !resolved.pop() {
-                    return outside(path);
-                }
-                continue;
+        let mut resolved = PathBuf::new();
+        let mut walk = PathWalk::new(self.made_relative(path, path)?);
+        while let Some(part) = walk.next() {
+            match part {
+                PathPart::Name(name) => resolved.push(name),
+                PathPart::Parent if resolved.pop() => continue,
+                PathPart::Parent | PathPart::Root => return outside(path),
             }
-            resolved.push(part);
-            if pending.is_empty() && !follow_last {
+            if walk.is_at_end() && !follow_last {
                 break;
             }
             match self.source.link_target(&resolved) {
-                Ok(_) if links == MOST_LINKS => return Err(Errno::LOOP).in_file(path),
                 Ok(target) => {
-                    links += 1;
+                    walk.follow_link(self.made_relative(&target, path)?).in_file(path)?;
                     resolved.pop();
-                    self.push_parts(&target, path, &mut resolved, &mut pending)?;
+                    if target.is_absolute() {
+                        resolved.clear();
+                    }
                 }
                 Err(failure)
                     if matches!(failure.errno, Errno::INVAL | Errno::NOENT | Errno::NOTDIR) => {}
@@ -42,27 +40,16 @@ impl Workspace {
         Ok(resolved)
     }
 
-    fn push_parts(
-        &self,
-        mut parts: &Path,
-        asked: &Path,
-        resolved: &mut PathBuf,
-        pending: &mut Vec<OsString>,
-    ) -> Result<()> {
-        if parts.as_os_str().as_encoded_bytes().contains(&0) {
+    /// An absolute path becomes one from the root. A failure names the path that was `asked` for.
+    fn made_relative<'p>(&self, path: &'p Path, asked: &Path) -> Result<&'p Path> {
+        if path.as_os_str().as_encoded_bytes().contains(&0) {
             fail!(INVAL, "{}: a path cannot hold a NUL", show_path(asked));
         }
-        if parts.is_absolute() {
-            let Some(inside) = self.aliases.iter().find_map(|root| parts.strip_prefix(root).ok())
-            else {
-                return outside(asked);
-            };
-            parts = inside;
-            resolved.clear();
+        if path.is_relative() {
+            return Ok(path);
         }
-        let named = parts.components().rev().filter(|part| *part != Component::CurDir);
-        pending.extend(named.map(|part| part.as_os_str().to_owned()));
-        Ok(())
+        let inside = self.aliases.iter().find_map(|root| path.strip_prefix(root).ok());
+        inside.map_or_else(|| outside(asked), Ok)
     }
 }
 

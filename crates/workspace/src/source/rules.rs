@@ -1,11 +1,12 @@
 //! Which paths a walk leaves out: ignore files, git's excludes, and the globs of a query.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
-use ignore::overrides::{Override, OverrideBuilder};
 use lensfs_tree::Area;
+use lensfs_tree::{Glob, GlobList};
 
 use super::patterns::{Dialect, compile};
 use super::{GIT_DIR, Repository, Source, check_size};
@@ -195,27 +196,65 @@ pub enum Verdict {
 
 /// Globs as ripgrep's `-g` takes them, from the workspace root.
 #[derive(Clone, Default)]
-pub struct Globs(Option<Override>);
+pub struct Globs(Option<Arc<GlobList>>);
 
 impl Globs {
     pub fn new<'a>(globs: impl IntoIterator<Item = &'a str>) -> Result<Globs> {
-        let mut builder = OverrideBuilder::new("");
-        for glob in globs {
-            builder.add(glob.strip_prefix("./").unwrap_or(glob)).map_err(Failure::invalid)?;
+        let compile = |glob: &str| {
+            let bad =
+                |why: &dyn Display| Failure::invalid(format!("error parsing glob '{glob}': {why}"));
+            Glob::new(glob).map_err(|error| bad(error.kind()))
+        };
+        let globs = globs.into_iter().map(|glob| glob.strip_prefix("./").unwrap_or(glob));
+        let globs: Vec<Glob> =
+            globs.filter(|glob| !glob.is_empty()).map(compile).collect::<Result<_>>()?;
+        if globs.is_empty() {
+            return Ok(Globs(None));
         }
-        Ok(Globs(
-            Some(builder.build().map_err(Failure::invalid)?).filter(|globs| !globs.is_empty()),
-        ))
+        Ok(Globs(Some(Arc::new(GlobList::new(globs).map_err(Failure::invalid)?))))
     }
 
+    /// Unless all of them are negated, a file must fit one. A directory need not.
     pub fn admit(&self, path: &Path, is_dir: bool) -> bool {
-        let Some(globs) = &self.0 else { return true };
+        let Some(list) = &self.0 else { return true };
+        let negated = list.globs().iter().filter(|glob| glob.is_negated).count();
+        let is_excluded = |dir| list.last_fitting(dir, true).is_some_and(|glob| glob.is_negated);
         let mut above = path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty());
-        !globs.matched(path, is_dir).is_ignore()
-            && (globs.num_ignores() == 0 || !above.any(|dir| globs.matched(dir, true).is_ignore()))
+        let by_default = is_dir || negated == list.globs().len();
+        list.last_fitting(path, is_dir).map_or(by_default, |glob| !glob.is_negated)
+            && (negated == 0 || !above.any(is_excluded))
     }
 
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ignore::overrides::OverrideBuilder;
+
+    use super::*;
+
+    #[test]
+    fn globs_admit_what_those_of_ripgrep_do() {
+        let forms = [
+            "*.rs", "a", "a/", "/a", "a/*", "a/**", "**/b", "a/**/b", "{a,b}", "[ab].rs", "*",
+            "**", "\\a",
+        ];
+        let globs: Vec<String> =
+            forms.iter().flat_map(|it| [it.to_string(), format!("!{it}")]).collect();
+        let paths = ["a", "b", "a.rs", "a/b", "b/a", "a/c/b", "b/a/b", "b/a/c.rs"].map(Path::new);
+        for pair in globs.iter().flat_map(|one| globs.iter().map(move |other| [&**one, other])) {
+            let theirs =
+                OverrideBuilder::new("").add(pair[0]).unwrap().add(pair[1]).unwrap().build();
+            let (ours, theirs) = (Globs::new(pair).unwrap(), theirs.unwrap());
+            for (path, is_dir) in paths.iter().flat_map(|path| [(path, false), (path, true)]) {
+                let mut walked = path.ancestors().filter(|it| !it.as_os_str().is_empty());
+                let admits =
+                    walked.all(|it| !theirs.matched(it, is_dir || it != *path).is_ignore());
+                assert_eq!(ours.admit(path, is_dir), admits, "{pair:?} {path:?} {is_dir}");
+            }
+        }
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use rustix::io::Errno;
 
+use super::Spot;
 use super::resolve::Program;
-use super::{Spot, is_word_byte};
 use lensfs_search::{Pattern, Query, Shape, Syntax};
+use lensfs_text::words::is_name_byte;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::parallel::find_in_order;
@@ -47,7 +48,7 @@ pub fn spots<'a>(
 
 impl Candidates {
     pub fn with_word(program: &Program<'_>, query: Query<'_>, word: &str) -> Result<Candidates> {
-        let syntax = Syntax { word: word.bytes().any(|it| is_word_byte(&it)), ..Syntax::default() };
+        let syntax = Syntax { word: word.bytes().any(|it| is_name_byte(&it)), ..Syntax::default() };
         Ok(Candidates::matching(program, query, &Pattern::new(word.as_bytes(), syntax)?))
     }
 

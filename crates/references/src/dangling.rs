@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::Space;
+use lensfs_text::words::is_name_byte;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::{Candidates, is_code, spots};
 use super::groups::places;
 use super::resolve::{Open, Planned, Program};
 use super::sort::{sort, spot_of};
-use super::{Certainty, Spot, full_name, is_declaration, is_word_byte};
+use super::{Certainty, Spot, full_name, is_declaration};
 use lensfs_search::Query;
 use lensfs_text::scan::{counted, show_line};
 use lensfs_workspace::document::Document;
@@ -287,9 +288,9 @@ fn leading_words(line: &[u8]) -> Vec<&[u8]> {
     // As in `def self.name(` and `function M.name(`.
     let may_qualify = line.starts_with(b"def ") || line.contains_str("function ");
     let (mut words, mut depth, mut before) = (Vec::new(), 0usize, b' ');
-    for piece in line.split_inclusive(|byte| !is_word_byte(byte)) {
+    for piece in line.split_inclusive(|byte| !is_name_byte(byte)) {
         let (word, mark) = match piece.split_last() {
-            Some((mark, word)) if !is_word_byte(mark) => (word, *mark),
+            Some((mark, word)) if !is_name_byte(mark) => (word, *mark),
             _ => (piece, b' '),
         };
         let is_used = mark == b'.' || (before == b'.' && mark == b'(' && !may_qualify);

@@ -2,9 +2,9 @@
 
 use lensfs_search::{Pattern, Syntax};
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, Flow, Term};
+use lensfs_text::words::is_name_byte;
 
 use super::candidates::Candidates;
-use super::is_word_byte;
 use super::resolve::{Declaration, File, Open, Program, Value, Values};
 
 /// The groups of `namesakes` that stand in for each other. `target` is one of them.
@@ -68,7 +68,7 @@ fn files_with<'w>(
     words: impl Iterator<Item = &'w str>,
     after: &str,
 ) -> Vec<File> {
-    let words = words.filter(|it| !it.is_empty() && it.bytes().all(|byte| is_word_byte(&byte)));
+    let words = words.filter(|it| !it.is_empty() && it.bytes().all(|byte| is_name_byte(&byte)));
     let words: Vec<String> = words.map(|it| it.replace('$', r"\$")).collect();
     let text = format!("{before}({}){after}", words.join("|"));
     let pattern = Pattern::new(text.as_bytes(), Syntax { regex: true, ..Syntax::default() });

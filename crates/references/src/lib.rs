@@ -142,7 +142,3 @@ fn is_declaration(symbol: &Symbol) -> bool {
 pub fn full_name(symbol: &Symbol) -> &str {
     lensfs_workspace::outline::counted(&symbol.address).map_or(&symbol.address, |(name, _)| name)
 }
-
-fn is_word_byte(byte: &u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_$".contains(byte) || !byte.is_ascii()
-}

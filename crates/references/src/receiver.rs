@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::is_word_byte;
 use lensfs_text::scan::show_line;
+use lensfs_text::words::is_name_byte;
 
 /// The group of the uses that have no receiver.
 pub const BARE: &str = "-";
@@ -21,7 +21,7 @@ pub fn receiver(text: &[u8], comments: &[Range<usize>], name_start: usize) -> St
     let earlier = reader.accessor(start).map(|(dot, accessor)| (reader.part(dot).1, accessor));
     match earlier {
         _ if last.is_empty() => BARE.into(),
-        Some((first, accessor)) if first.bytes().last().is_some_and(|it| is_word_byte(&it)) => {
+        Some((first, accessor)) if first.bytes().last().is_some_and(|it| is_name_byte(&it)) => {
             [&first, accessor, &last].concat()
         }
         _ => last,
@@ -79,7 +79,7 @@ impl Backwards<'_> {
             }
         }
         let length =
-            self.text[..at].iter().rev().take(LONGEST_PART).take_while(|it| is_word_byte(it));
+            self.text[..at].iter().rev().take(LONGEST_PART).take_while(|it| is_name_byte(it));
         let start = at - length.count();
         let word = show_line(&self.text[start..at]);
         (start - usize::from(self.text[..start].ends_with(b"#")), word + brackets)

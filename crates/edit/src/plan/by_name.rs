@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use lensfs_syntax::{Doubt, Family, Language, SymbolKind};
+use lensfs_text::words::is_name_byte;
 use rustc_hash::FxHashSet;
 
 use super::guard::{Edited, Fault};
@@ -68,11 +69,9 @@ fn dropped_neighbour<'a>(
         !Range::is_empty(name) && splice.span.start <= name.start && name.end <= splice.span.end
     };
     let names = symbol.also_declares.iter().chain(holder).filter(is_taken);
-    let is_break =
-        |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric() && !b"_$".contains(byte);
     names
         .map(|name| &text[name.clone()])
-        .find(|name| !splice.text.split(is_break).any(|word| word == *name))
+        .find(|name| !splice.text.split(|byte| !is_name_byte(byte)).any(|word| word == *name))
 }
 
 impl Edited<'_> {

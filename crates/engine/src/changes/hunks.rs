@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::tokens::is_word_byte;
 use lensfs_text::line_diff::{Run, changed_lines};
 use lensfs_text::lines::{self, without_ending};
 use lensfs_text::scan::show;
+use lensfs_text::words::is_name_byte;
 use lensfs_workspace::document::Document;
 
 /// A lone line with a new indentation is more likely chance, such as a bracket.
@@ -76,7 +76,7 @@ impl Hunks {
             lines.flat_map(|at| line_of(document, document.text(), *at)).copied().collect()
         };
         let (old, new) = (pieces(&self.old, |it| &it.removed), pieces(&self.new, |it| &it.added));
-        let words = old.chunk_by(|one, next| is_word_byte(*one) && is_word_byte(*next));
+        let words = old.chunk_by(|one, next| is_name_byte(one) && is_name_byte(next));
         words.flat_map(|it| if it == word { by } else { it }).eq(&new)
     }
 

@@ -1,13 +1,12 @@
 //! Which symbol of the new files is which of the old: by qualified name, then by an identical body,
 //! then by a similar one. It is a pure function of the two lists.
 
+use lensfs_text::words::is_name_byte;
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
-
-use super::tokens::is_word_byte;
 
 /// The steps that all comparisons of bodies may take. After that, only names and hashes match.
 const EFFORT: usize = 50_000_000;
@@ -88,7 +87,7 @@ impl Body {
     fn of(shape: &Shape<'_>) -> Body {
         let words = |text| {
             let pieces =
-                <[u8]>::chunk_by(text, |one, next| is_word_byte(*one) && is_word_byte(*next));
+                <[u8]>::chunk_by(text, |one, next| is_name_byte(one) && is_name_byte(next));
             pieces.filter(|piece| !piece[0].is_ascii_whitespace())
         };
         let leaf = words(shape.name.as_bytes()).next_back();

@@ -2,7 +2,8 @@
 
 use bstr::ByteSlice;
 
-use crate::{Spot, is_word_byte};
+use crate::Spot;
+use lensfs_text::words::is_name_byte;
 
 /// How far back to look for the bracket or the tag around a name.
 const REACH: usize = 4000;
@@ -43,7 +44,7 @@ pub fn spelled_out(
         return None;
     }
     let outer = &text[..open];
-    let keyword = outer.trim_ascii_end().rsplit(|it| !is_word_byte(it)).next()?;
+    let keyword = outer.trim_ascii_end().rsplit(|it| !is_name_byte(it)).next()?;
     let line = &outer[outer.rfind_byteset(b"\n;>").map_or(0, |at| at + 1)..];
     let is_list = matches!(keyword, b"import" | b"export" | b"type")
         || line.trim_ascii_start().starts_with(b"import ");

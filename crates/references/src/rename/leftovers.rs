@@ -10,8 +10,9 @@ use crate::candidates::is_code;
 use crate::family::Family;
 use crate::groups::{groups, places, sample};
 use crate::receiver::{BARE, receiver};
-use crate::{Certainty, Sorted, Spot, full_name, is_word_byte};
+use crate::{Certainty, Sorted, Spot, full_name};
 use lensfs_text::scan::{counted, show_path};
+use lensfs_text::words::is_name_byte;
 
 const MOST_QUOTED: usize = 5;
 /// Each of these is another object in every class.
@@ -83,7 +84,7 @@ impl ReplacedText {
         let around = span.end.saturating_sub(length)..text.len().min(span.start + length);
         *mention.path == self.path
             && text.get(around).is_some_and(|text| text.contains_str(&self.old))
-            && !self.new.split(|byte| !is_word_byte(byte)).any(|word| *word == text[span.clone()])
+            && !self.new.split(|byte| !is_name_byte(byte)).any(|word| *word == text[span.clone()])
     }
 }
 
@@ -151,7 +152,7 @@ fn is_named_beside(declaration: &Spot, mention: &Spot) -> bool {
     let (text, start) = (mention.document.text(), mention.span.start);
     let owner = symbol.parent.and_then(|it| mention.document.outline().ok()?.symbols.get(it));
     let opens_comment =
-        symbol.span.contains(&start) && !text[symbol.span.start..start].iter().any(is_word_byte);
+        symbol.span.contains(&start) && !text[symbol.span.start..start].iter().any(is_name_byte);
     opens_comment
         || (text[..start].ends_with(b"`") && owner.is_none_or(|it| it.span.contains(&start)))
 }
@@ -181,7 +182,7 @@ pub fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool
 /// `"name"` or `"a.b.name"` in code, as reflection and mocks take.
 fn is_quoted_name(spot: &Spot) -> bool {
     let text = spot.document.text();
-    let is_path = |byte: &&u8| is_word_byte(byte) || b".:".contains(byte);
+    let is_path = |byte: &&u8| is_name_byte(byte) || b".:".contains(byte);
     let opening = text[..spot.span.start].iter().rev().find(|byte| !is_path(byte));
     matches!(opening, Some(b'"' | b'\''))
         && opening == text.get(spot.span.end)

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, Separator, Term};
+use lensfs_text::words::is_name_byte;
 
 pub use leftovers::ReplacedText;
 
@@ -25,7 +26,7 @@ use super::groups::{describe, groups, places, sample};
 use super::oracle::settle;
 use super::resolve::{Planned, Program};
 use super::sort::{declaration_at, sort};
-use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration, is_word_byte};
+use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration};
 use lensfs_search::Query;
 use lensfs_text::scan::{counted, show_line, show_path};
 use lensfs_workspace::document::Document;
@@ -166,7 +167,7 @@ impl Renaming {
         let word = own.word();
         if !is_code(document)
             || !is_declaration(symbol)
-            || !word.bytes().any(|it| is_word_byte(&it))
+            || !word.bytes().any(|it| is_name_byte(&it))
         {
             fail!(INVAL, "`rename` is for a name that code declares; use `old` for other text");
         }
@@ -348,7 +349,7 @@ fn replacement(halves: &[Use], old: &str, new: &str) -> Option<(Range<usize>, Ve
     let mut start = span.start;
     for modifier in [&b"mut "[..], b"ref "] {
         let rest = text[..start].strip_suffix(modifier);
-        start = rest.filter(|it| !it.last().is_some_and(is_word_byte)).map_or(start, <[u8]>::len);
+        start = rest.filter(|it| !it.last().is_some_and(is_name_byte)).map_or(start, <[u8]>::len);
     }
     let modifiers = text[start..span.start].to_str_lossy();
     Some((start..span.end, format!("{left}: {modifiers}{right}").into()))

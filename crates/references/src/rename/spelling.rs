@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use lensfs_syntax::bindings::{Ecosystem, ScopeId, Space, Term};
+use lensfs_text::words::is_name_byte;
 use lensfs_workspace::failure::Result;
 
 use crate::candidates::{Candidates, is_code, spots};
 use crate::resolve::{Body, Declaration, Program};
 use crate::sort::declaration_at;
-use crate::{Certainty, Sorted, Spot, Use, is_word_byte};
+use crate::{Certainty, Sorted, Spot, Use};
 
 const CALLED_BY_JAVASCRIPT: [&str; 4] = ["constructor", "toJSON", "toString", "valueOf"];
 
@@ -130,7 +131,7 @@ pub fn new_path(target: &Spot, new: &str) -> Option<PathBuf> {
 fn is_tag(spot: &Spot) -> bool {
     let (text, span) = (spot.document.text(), &spot.span);
     let before = text[..span.start].strip_suffix(b"<");
-    before.is_some_and(|it| !it.last().is_some_and(is_word_byte))
+    before.is_some_and(|it| !it.last().is_some_and(is_name_byte))
         && text.get(span.end) != Some(&b'.')
         && spot.document.language.is_some_and(|it| it.name != "typescript")
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use lensfs_text::lines::{bom_length, line_end};
+use lensfs_text::words::is_name_byte;
 use memchr::memmem;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,9 +34,7 @@ impl<'a> Token<'a> {
 }
 
 pub fn word_length(text: &[u8]) -> usize {
-    let is_letter =
-        |byte: &&u8| byte.is_ascii_alphanumeric() || b"_$".contains(byte) || !byte.is_ascii();
-    text.iter().take_while(is_letter).count()
+    text.iter().take_while(|byte| is_name_byte(byte)).count()
 }
 
 /// Comments are left out.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use tree_sitter::{Node, Tree};
 
 use crate::facts::{SyntaxError, Uses};
+use lensfs_text::words::is_word_byte;
 
 /// Every error in the tree, inner ones before those that hold them.
 pub fn errors(tree: &Tree) -> Vec<SyntaxError> {
@@ -56,7 +57,6 @@ pub fn has_even_braces(tree: &Tree) -> bool {
 }
 
 pub fn add_uses(tree: &Tree, text: &[u8], uses: &mut Uses) {
-    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
     let is_text = |node: Node<'_>| {
         let kinds = ["comment", "string", "content", "text", "heredoc", "regex"];
         node.is_named() && kinds.iter().any(|kind| node.kind().contains(kind))
@@ -86,7 +86,7 @@ pub fn add_uses(tree: &Tree, text: &[u8], uses: &mut Uses) {
         if token.kind() == "preproc_arg" {
             uses.unparsed.push(span);
         } else if !is_text(token) {
-            uses.words.extend(text[token.byte_range()].iter().any(is_letter).then_some(span));
+            uses.words.extend(text[token.byte_range()].iter().any(is_word_byte).then_some(span));
         } else if skipped.is_none() && !token.kind().contains("comment") {
             uses.mark(token.start_byte(), &text[token.byte_range()]);
         }

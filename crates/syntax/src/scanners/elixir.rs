@@ -1,9 +1,10 @@
 //! Elixir. The clauses of a function that stand together are one symbol.
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte, skip};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
+use lensfs_text::words::is_word_byte;
 
 const LEXICON: Lexicon = Lexicon {
     line_comments: &["#"],
@@ -23,8 +24,8 @@ fn literal(text: &[u8], at: usize) -> Option<Literal> {
         [b'?', b'\\', _, ..] => Some(Literal::of(3)),
         [b'?', _, ..] => Some(Literal::of(2)),
         [b':', first, ..] if text[..at].last() != Some(&b':') => {
-            let end = match is_word_byte(*first) {
-                true => skip(text, at + 1, |byte| is_word_byte(byte) || b"?!@".contains(&byte)),
+            let end = match is_word_byte(first) {
+                true => skip(text, at + 1, |byte| is_word_byte(&byte) || b"?!@".contains(&byte)),
                 false => skip(text, at + 1, |byte| b"+-*/<>=|&^~\\.!".contains(&byte)),
             };
             (end > at + 1).then(|| Literal { is_code: true, ..Literal::of(end - at) })

@@ -1,8 +1,9 @@
 //! HCL. Terraform's blocks go by the names that its expressions use: `var.region`, `aws_vpc.main`.
 
 use lensfs_text::lines::{line_end, split};
+use lensfs_text::words::is_word_byte;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte, skip};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
@@ -20,7 +21,7 @@ fn literal(text: &[u8], at: usize) -> Option<Literal> {
         return Some(Literal { hole: "${", ..Literal::string(&text[at..], b"\"")? });
     };
     let start = at + 2 + usize::from(rest.starts_with(b"-"));
-    let tag = &text[start..skip(text, start, |byte| is_word_byte(byte) || byte == b'-')];
+    let tag = &text[start..skip(text, start, |byte| is_word_byte(&byte) || byte == b'-')];
     let mut end = line_end(text, at);
     for line in split(&text[end..]) {
         if line.trim_ascii() == tag {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use lensfs_text::lines::line_end;
+use lensfs_text::words::is_word_byte;
 
 use crate::parsed::{Parsed, Remark};
 
@@ -85,10 +86,6 @@ pub struct Lexer<'a> {
     depth: usize,
 }
 
-pub fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
-}
-
 /// The end of the run of bytes that starts at `from`.
 pub fn skip(text: &[u8], from: usize, is_in: impl Fn(u8) -> bool) -> usize {
     from + text.get(from..).unwrap_or_default().iter().take_while(|byte| is_in(**byte)).count()
@@ -150,8 +147,8 @@ impl<'a> Lexer<'a> {
                     self.at += literal.hole.len();
                     self.close_hole();
                 }
-                [b'$', first, ..] if literal.hole == "${" && is_word_byte(*first) => {
-                    let word = self.at + 1..skip(text, self.at + 1, is_word_byte);
+                [b'$', first, ..] if literal.hole == "${" && is_word_byte(first) => {
+                    let word = self.at + 1..skip(text, self.at + 1, |byte| is_word_byte(&byte));
                     self.at = word.end;
                     self.parsed.add_word(word);
                 }
@@ -182,7 +179,7 @@ impl Iterator for Lexer<'_> {
             let start = skip(text, self.at, |byte| byte.is_ascii_whitespace());
             self.at = start;
             let first = *text.get(start)?;
-            let is_in_word = |byte: u8| is_word_byte(byte) || lexicon.word_marks.contains(&byte);
+            let is_in_word = |byte: u8| is_word_byte(&byte) || lexicon.word_marks.contains(&byte);
             let kind = if let Some(literal) = (lexicon.literal)(text, start) {
                 self.pass_literal(&literal);
                 Kind::Literal

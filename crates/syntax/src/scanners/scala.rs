@@ -1,8 +1,9 @@
 //! Scala 2 and 3, with braces or with indentation.
 
 use lensfs_text::lines::line_start;
+use lensfs_text::words::is_word_byte;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte};
+use super::lexer::{Blocks, Kind, Lexicon, Literal};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
@@ -30,7 +31,7 @@ fn literal(text: &[u8], at: usize) -> Option<Literal> {
         }
         rest => {
             let string = Literal::long_string(rest, b"\"")?;
-            let has_prefix = text[..at].last().is_some_and(|byte| is_word_byte(*byte));
+            let has_prefix = text[..at].last().is_some_and(is_word_byte);
             let hole = if has_prefix { "${" } else { "" };
             Some(Literal { has_escapes: string.is_one_line, hole, ..string })
         }

@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use lensfs_text::lines::line_end;
+use lensfs_text::words::is_word_byte;
 use regex::bytes::Regex;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, is_word_byte, skip};
+use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
 use super::tokens::{Run, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
@@ -57,7 +58,7 @@ static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
 
 fn standard_literal(text: &[u8], at: usize) -> Option<Literal> {
     let rest = &text[at..];
-    let follows_word = text[..at].last().is_some_and(|byte| is_word_byte(*byte));
+    let follows_word = text[..at].last().is_some_and(is_word_byte);
     match rest {
         [b'\'', ..] => Some(Literal::between(1, b"'")),
         [b'"' | b'`', ..] => Some(Literal { is_code: true, ..Literal::between(1, &rest[..1]) }),
@@ -65,7 +66,9 @@ fn standard_literal(text: &[u8], at: usize) -> Option<Literal> {
             Some(Literal { has_escapes: true, ..Literal::between(2, b"'") })
         }
         [b'$', ..] if !follows_word => {
-            let tag = rest.get(..=skip(rest, 1, is_word_byte)).filter(|tag| tag.ends_with(b"$"))?;
+            let tag = rest
+                .get(..=skip(rest, 1, |byte| is_word_byte(&byte)))
+                .filter(|tag| tag.ends_with(b"$"))?;
             Some(Literal { is_code: true, ..Literal::between(tag.len(), tag) })
         }
         // A command to psql, and the rows that follow `COPY`.

@@ -8,6 +8,7 @@ mod tests;
 
 use bstr::ByteSlice;
 use lensfs_syntax::Language;
+use lensfs_text::words::is_name_byte;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -109,10 +110,6 @@ pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>>
     }
 }
 
-pub fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$' || byte >= 0x80
-}
-
 struct Lexer<'a> {
     code: &'a [u8],
     at: usize,
@@ -145,7 +142,7 @@ impl Token<'_> {
     /// Whether a value can end with it.
     fn ends_value(self) -> bool {
         match self {
-            Token::Text([.., last]) if is_word_byte(*last) => !self.is_any(&KEYWORDS),
+            Token::Text([.., last]) if is_name_byte(last) => !self.is_any(&KEYWORDS),
             Token::Text([_, _, ..]) => !self.is_any(&["&&", "||", "**"]),
             Token::Text(text) => matches!(text, b")" | b"]" | b"}"),
             Token::Quoted(_) => true,
@@ -221,7 +218,7 @@ impl<'a> Lexer<'a> {
         }
         if self.language == "go" {
             let ends = |last: &Token<'_>| match last {
-                Token::Text([.., end]) if is_word_byte(*end) => !last.is_any(&GO_KEYWORDS),
+                Token::Text([.., end]) if is_name_byte(end) => !last.is_any(&GO_KEYWORDS),
                 _ => last.ends_value(),
             };
             if self.tokens.last().is_some_and(ends) {
@@ -231,7 +228,7 @@ impl<'a> Lexer<'a> {
         }
         let may_end = match self.language {
             "kotlin" | "swift" | "ruby" => !b".{})]?:&|".contains(&next),
-            _ => self.is_script && is_word_byte(next),
+            _ => self.is_script && is_name_byte(&next),
         };
         let Some(&last) = self.tokens.last() else { return };
         let ends_condition = self.closed.is_some_and(|bracket| {
@@ -245,7 +242,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn length(&self, rest: &[u8], starts_line: bool) -> usize {
-        let word = rest.iter().take_while(|byte| is_word_byte(**byte)).count();
+        let word = rest.iter().take_while(|byte| is_name_byte(byte)).count();
         let hashes = rest[word..].iter().take(255).take_while(|byte| **byte == b'#').count();
         let line = || rest.find_byte(b'\n').unwrap_or(rest.len());
         let past = |from: usize, end: &[u8]| {

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use lensfs_text::lines::bom_length;
+use lensfs_text::words::is_word_byte;
 use memchr::memmem;
 
 use super::Markup;
 use crate::parsed::{Parsed, Remark};
-use crate::scanners::lexer::{Blocks, Lexer, Lexicon, Literal, is_word_byte, skip};
+use crate::scanners::lexer::{Blocks, Lexer, Lexicon, Literal, skip};
 
 const SCRIPT: Lexicon = Lexicon {
     line_comments: &["//"],
@@ -156,7 +157,7 @@ impl<'a> Tags<'a> {
     fn read_tag(&mut self, is_end: bool) -> Tag {
         let (start, text) = (self.at, self.text);
         let name_start = start + 1 + usize::from(is_end);
-        self.at = skip(text, name_start, |byte| is_word_byte(byte) || b"-.:".contains(&byte));
+        self.at = skip(text, name_start, |byte| is_word_byte(&byte) || b"-.:".contains(&byte));
         let (name_span, mut attributes) = (name_start..self.at, Vec::new());
         let mut name = String::from_utf8_lossy(&text[name_span.clone()]).into_owned();
         if self.markup == Markup::Html {
@@ -180,7 +181,8 @@ impl<'a> Tags<'a> {
         self.step();
         let text = &self.text[..self.at];
         let name = skip(text, text.len().min(start + "{#snippet".len()), |byte| byte == b' ');
-        let (name_span, attributes) = (name..skip(text, name, is_word_byte), Vec::new());
+        let (name_span, attributes) =
+            (name..skip(text, name, |byte| is_word_byte(&byte)), Vec::new());
         let (name, span) = ("#snippet".into(), start..self.at);
         Tag { name, name_span, span, is_end, is_empty: false, attributes }
     }

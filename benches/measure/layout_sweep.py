@@ -110,7 +110,9 @@ def mutated(text: str, chance: random.Random) -> str:
 
 def sweep(suffix: str, home: Path) -> int:
     chance, root = random.Random(1), home / "project"
-    found = sorted(path for it in sys.argv[1:] for path in Path(it).resolve().glob(f"**/*.{suffix}"))
+    found = sorted(
+        path for it in sys.argv[1:] for path in Path(it).resolve().glob(f"**/*.{suffix}")
+    )
     sources = [path for path in found if 500 < path.stat().st_size < LARGEST]
     before = dict(zip(sources, trees(suffix, sources, home), strict=True))
     sources = [path for path in sources if before[path] != "error"]
@@ -134,7 +136,9 @@ def sweep(suffix: str, home: Path) -> int:
     same = {path for path, tree in after if tree == before[originals[path]]}
     for path in sorted(called - same):
         print(sh(f"git diff -U1 {path}", root), file=sys.stderr)
-    counts = f"{len(same)} leave the tree, {len(called)} called layout, {len(called - same)} wrongly"
+    counts = (
+        f"{len(same)} leave the tree, {len(called)} called layout, {len(called - same)} wrongly"
+    )
     print(f"{suffix}: of {CHANGES} in {len(sources)} files, {counts}", flush=True)
     return len(called - same)
 

@@ -70,7 +70,11 @@ PROJECTS = [
 
 def run(command: list[str], root: Path, stdin: str = "") -> tuple[bool, str]:
     done = subprocess.run(
-        ["timeout", "120", *command], cwd=root, input=stdin.encode(), capture_output=True, check=False
+        ["timeout", "120", *command],
+        cwd=root,
+        input=stdin.encode(),
+        capture_output=True,
+        check=False,
     )
     return done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
 
@@ -123,7 +127,9 @@ def attempt(project: Project, root: Path, request: dict[str, Any]) -> str:
     is_told = is_named(faults, receipt) or asked & places(faults)
     outcome += ", broke a named place" if is_told else ", broke another place"
     if outcome.endswith("another place"):
-        print(f"  {outcome}: {json.dumps(request)}\n{receipt[:900]}{faults[-900:]}", file=sys.stderr)
+        print(
+            f"  {outcome}: {json.dumps(request)}\n{receipt[:900]}{faults[-900:]}", file=sys.stderr
+        )
     return outcome
 
 
@@ -160,7 +166,9 @@ def main() -> None:
             sh(f"git clone -q '{clone}' {root} && git -C {root} checkout -q {project.commit}")
             counts = sweep(project, root)
         print(f"{project.name}: {json.dumps(dict(sorted(counts.items())))}", flush=True)
-        unnamed += sum(n for key, n in counts.items() if key.endswith("landed, broke another place"))
+        unnamed += sum(
+            n for key, n in counts.items() if key.endswith("landed, broke another place")
+        )
     sys.exit(unnamed > 0)
 
 

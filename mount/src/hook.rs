@@ -41,6 +41,10 @@ pub trait Hook: Send + Sync {
     /// to have its metadata changed. This may wait as `around` may.
     fn admit_writer(&self, paths: &[PathBuf], inode: (u64, u64), only_appends: bool) -> Admission;
 
+    /// Gives the name a copy of its own, in place of a file that the tree shares with another.
+    /// Without `keeps_bytes`, that is about to be emptied.
+    fn unshare(&self, path: &std::path::Path, keeps_bytes: bool) -> Result<()>;
+
     /// A thread has opened a file in a way that lets it change the file through a mapping.
     fn may_map(&self, thread: u32);
 

@@ -49,6 +49,11 @@ pub fn begin_run(command: &mut Command) -> &'static str {
     RUN.get_or_init(|| name.to_string_lossy().into())
 }
 
+/// Runs this command anew in this process, as the same run.
+pub fn start_again() -> std::io::Result<()> {
+    RUN.get().map_or(Ok(()), |name| start_again_as(name))
+}
+
 fn start_again_as(name: &str) -> std::io::Result<()> {
     // By `/proc/self/exe`, `ps` would show it as `exe`.
     let (mut again, mut words) = (Command::new(std::env::current_exe()?), std::env::args_os());

@@ -16,11 +16,21 @@ const EXAMPLES: &str = "Examples:
   lensfs diff prompt                 what has changed since the latest prompt
   lensfs undo                        take back the latest command or edit
   lensfs undo --patch since prompt   or choose hunk by hunk
+  lensfs run --fork login -- codex   give an agent its own copy of the project, at the same path
+  lensfs fork merge login            and merge its work
   lensfs cat .@help                  the files that an agent reads and edits code through
   lensfs cat .@show,brief/NAME       a declaration from anywhere, with no mount
 
 Exit status: 0 success, 1 failure or refusal, 2 bad usage. `run` gives its command's status:
 128+N for signal N, 127 if it is not found, 126 if it cannot run, 125 if lensfs itself fails.";
+
+const FORK_EXAMPLES: &str = "Examples:
+  lensfs run --fork login -- claude
+  lensfs diff --fork login
+  lensfs fork merge login --check 'npm test'
+  lensfs fork drop login
+
+Exit status: 1 also if there are conflicts, or if the check fails.";
 
 /// Undo any command of a coding agent, see what it changed, and give it search and edits as files
 #[derive(Parser)]
@@ -64,8 +74,14 @@ pub enum Command {
     },
     /// List your mounts: mountpoint, source, process id and mode, between tabs
     List,
+    /// List, merge, update or drop the private copies that `run --fork` makes
+    #[command(subcommand, after_help = FORK_EXAMPLES)]
+    Fork(ForkCommand),
     /// Erase the timeline and the cached index of a workspace
     Forget {
+        /// Erase its forks too, whatever they hold
+        #[arg(long)]
+        force: bool,
         #[arg(default_value = ".", value_hint = ValueHint::DirPath)]
         dir: PathBuf,
     },
@@ -145,10 +161,58 @@ pub struct Place {
     /// The workspace [default: the mount or git work tree around this directory, or else itself]
     #[arg(short = 'C', value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub dir: Option<PathBuf>,
+    /// Work in this fork of it; `run` makes one that is new
+    #[arg(long, value_name = "NAME", add = ArgValueCompleter::new(complete::fork))]
+    pub fork: Option<String>,
     #[command(flatten)]
     pub secrets: Secrets,
     #[command(flatten)]
     pub lsp: Lsp,
+}
+
+#[derive(Subcommand)]
+pub enum ForkCommand {
+    /// Show each fork's age, size and changes, and whether it would merge
+    List(ForkOptions),
+    /// Land a fork's changes in the project, whole or not at all, as one step
+    Merge {
+        #[command(flatten)]
+        fork: NamedFork,
+        /// Show what would be merged, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// First run this shell command on the merged result, and merge only if it passes
+        #[arg(long, value_name = "CMD")]
+        check: Option<OsString>,
+    },
+    /// Bring the project's changes into a fork; conflicts get git's markers there
+    Update(NamedFork),
+    /// Remove a fork that is not in use, and whose work is merged
+    Drop {
+        #[command(flatten)]
+        fork: NamedFork,
+        /// Remove it with all that is not merged
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct NamedFork {
+    #[arg(add = ArgValueCompleter::new(complete::fork))]
+    pub name: String,
+    #[command(flatten)]
+    pub options: ForkOptions,
+}
+
+#[derive(Args)]
+pub struct ForkOptions {
+    /// The project [default: the mount or git work tree around this directory, or else itself]
+    #[arg(short = 'C', value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub dir: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args, Default)]
@@ -188,6 +252,9 @@ pub struct Mount {
     /// By default, over SOURCE itself
     #[arg(value_hint = ValueHint::DirPath)]
     pub mountpoint: Option<PathBuf>,
+    /// Mount this fork of SOURCE, which is made if it is new
+    #[arg(long, value_name = "NAME", requires = "mountpoint")]
+    pub fork: Option<String>,
     /// Stay in the foreground, and log to standard error
     #[arg(long)]
     pub foreground: bool,
@@ -250,9 +317,9 @@ pub struct Log {
 pub struct Diff {
     #[command(flatten)]
     pub place: Place,
-    /// `start`, `prompt`, a checkpoint or before:N; or a step's id, or A-B
-    #[arg(value_name = "POINT|N|A-B", default_value = "start", add = ArgValueCompleter::new(complete::point_or_step))]
-    pub what: String,
+    /// `start`, `prompt`, a checkpoint or before:N; or a step's id, or A-B [default: start; in a fork, base]
+    #[arg(value_name = "POINT|N|A-B", add = ArgValueCompleter::new(complete::point_or_step))]
+    pub what: Option<String>,
     /// List the changed declarations in place of a patch
     #[arg(long)]
     pub symbols: bool,

@@ -19,7 +19,7 @@ use lensfs_tree::Watcher;
 use rustix::io::Errno;
 
 use super::arguments::Place;
-use super::{edit_process, mounts, parser, serve, tell};
+use super::{edit_process, mounts, parser, project, serve, tell};
 use crate::caller::caller_of;
 
 /// How a front end follows a request. Only an engine of its own can be followed.
@@ -51,7 +51,10 @@ impl Client {
     fn new(place: &Place, keeps_index: bool) -> anyhow::Result<Client> {
         let location = place.locate()?;
         let (dir, below) = (location.here.clone(), location.below().into());
-        if let Some(mount) = mounts::holding(&dir)? {
+        let open =
+            |name| anyhow::Ok(project::forks_of(project::reach(&location.root)?).require(name)?);
+        let fork = place.other_fork(&location.root).map(open).transpose()?;
+        if let Some(mount) = mounts::holding(&dir)?.filter(|_| fork.is_none()) {
             mounts::require_secrets(&mount, place.secrets.on)?;
             mounts::warn_of_no_servers(&mount, place.lsp.on);
             return Ok(Client::Mounted { dir, root: mount.mountpoint, secrets: place.secrets.on });
@@ -59,14 +62,15 @@ impl Client {
         if keeps_index {
             serve::refuse_system_root(&location.root)?;
         }
+        let (tree, storage) = serve::open_source(&location.root, fork.as_ref())?;
         let settings = Settings {
+            fork,
             secrets: place.secrets.on,
             lsp: place.lsp.supervisor(),
             watcher: keeps_index.then(Watcher::start).transpose()?,
             is_running: Some(serve::is_running),
             ..Settings::default()
         };
-        let (tree, storage) = serve::open_source(&location.root)?;
         let engine = Engine::open(Arc::new(tree), storage, parser::workers(), settings)?;
         engine.history().notices().iter().for_each(tell);
         Ok(Client::Direct(engine, below))

@@ -11,6 +11,7 @@ use clap_complete::{CompleteEnv, CompletionCandidate as Candidate, PathCompleter
 
 use super::arguments::{Arguments, Place};
 use super::client::{Client, Follower};
+use super::project;
 use super::session::{RUNS, Session, items, program, text};
 
 const VARIABLE: &str = "LENSFS_COMPLETE";
@@ -50,8 +51,9 @@ pub fn script(shell: Shell) -> Result<Vec<u8>> {
 
 /// That of the command line which is being completed.
 fn place() -> Place {
-    let dir = std::env::args_os().skip_while(|word| word != "-C").nth(1);
-    Place { dir: dir.map(Into::into), ..Place::default() }
+    let after = |flag: &str| std::env::args_os().skip_while(|word| word != flag).nth(1);
+    let fork = after("--fork").and_then(|name| name.into_string().ok());
+    Place { dir: after("-C").map(Into::into), fork, ..Place::default() }
 }
 
 /// Words, each with its help. A workspace that cannot be read offers none.
@@ -109,6 +111,15 @@ pub fn caller(typed: &OsStr) -> Vec<Candidate> {
             runs.iter().map(program).chain(named).collect();
         Ok(names.into_iter().map(|name| (name.into(), String::new())).collect())
     })
+}
+
+pub fn fork(typed: &OsStr) -> Vec<Candidate> {
+    let all = || anyhow::Ok(project::forks_of(project::reach(&place().locate()?.root)?).all()?);
+    let names = all().unwrap_or_default().into_iter().map(|fork| fork.name);
+    names
+        .filter(|name| name.as_bytes().starts_with(typed.as_encoded_bytes()))
+        .map(Candidate::new)
+        .collect()
 }
 
 /// Real paths until `.@` has been typed, and then the views or their arguments.

@@ -19,6 +19,8 @@ const WORD_TIME: Duration = Duration::from_secs(2);
 
 pub fn diff(Diff { place, what, symbols, caller, glob, display }: &Diff) -> Result<()> {
     let (session, screen) = (Session::open(place)?, Screen::new(display));
+    let usual = if session.is_in_fork() && caller.is_none() { "base" } else { "start" };
+    let what = &what.clone().unwrap_or(usual.into());
     let filters = session.caller(caller.as_deref())? + &session.globs(glob);
     let steps = match UndoRequest::parse(what.as_bytes()) {
         Ok(UndoRequest::Steps(first, last)) => Some((first, last)),

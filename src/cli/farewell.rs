@@ -1,19 +1,19 @@
 //! What `lensfs run` says as it ends: what was lost, always, and on a terminal what changed.
 
 use std::io::IsTerminal;
-use std::path::Path;
 
 use lensfs_history::{Described, History, Result, Totals, UndoOptions, UndoRequest, Unkept};
 use lensfs_text::scan::{counted, show_path};
 
+use super::arguments::Place;
 use super::tell;
 
 /// `told` are the notices that the user has had already.
-pub fn say(history: &History, run: &str, told: &[String], dir: Option<&Path>) {
+pub fn say(history: &History, run: &str, told: &[String], place: &Place) {
     history.notices().iter().filter(|notice| !told.contains(notice)).for_each(tell);
     let is_terminal = std::io::stderr().is_terminal();
     if is_terminal || history.has_lost() {
-        match lines(history, run, dir, is_terminal) {
+        match lines(history, run, place, is_terminal) {
             Ok(lines) => lines.into_iter().for_each(tell),
             Err(error) => tell(format!("the timeline cannot be read: {error}")),
         }
@@ -26,7 +26,7 @@ pub fn say(history: &History, run: &str, told: &[String], dir: Option<&Path>) {
 fn lines(
     history: &History,
     run: &str,
-    dir: Option<&Path>,
+    Place { dir, fork, .. }: &Place,
     is_terminal: bool,
 ) -> Result<Vec<String>> {
     let totals = history.totals()?;
@@ -45,7 +45,8 @@ fn lines(
     };
     let mut lines: Vec<String> = totals.steps.iter().filter_map(lost).collect();
     if is_terminal && !(totals.steps.is_empty() && totals.has_gaps) {
-        let place = dir.map(|dir| format!(" -C {}", quoted(&show_path(dir)))).unwrap_or_default();
+        let dir = dir.iter().map(|dir| format!(" -C {}", quoted(&show_path(dir))));
+        let place: String = dir.chain(fork.iter().map(|name| format!(" --fork {name}"))).collect();
         let own = if totals.others_have_steps {
             format!(" --caller {}", quoted(run))
         } else {

@@ -6,6 +6,7 @@ mod complete;
 mod diff;
 mod edit_process;
 mod farewell;
+mod fork;
 mod location;
 mod log;
 mod logging;
@@ -14,6 +15,7 @@ mod mount;
 mod mounts;
 mod parser;
 mod progress;
+mod project;
 mod run;
 mod serve;
 mod session;
@@ -91,7 +93,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Edit { place, path } => edit(&place, &path)?,
         Command::Unmount { mountpoint } => mounts::unmount(mountpoint.as_deref())?,
         Command::List => mounts::list()?,
-        Command::Forget { dir } => mounts::forget(&dir)?,
+        Command::Fork(command) => return fork::fork(&command),
+        Command::Forget { dir, force } => mounts::forget(&dir, force)?,
         Command::Mcp { place } => mcp::serve(&place)?,
         Command::Completions { shell } => print(&complete::script(shell)?)?,
         Command::Man { dir } => clap_mangen::generate_to(Arguments::command(), directory(&dir)?)?,

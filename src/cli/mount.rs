@@ -12,7 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::arguments::Mount;
-use super::{directory, mounts, serve, tell};
+use super::{directory, mounts, project, serve, tell};
 
 const READY: &[u8] = b"ready";
 
@@ -46,7 +46,9 @@ fn serve_until_stopped(arguments: &Mount) -> Result<()> {
     mounts::clear_dead(&arguments.source)?;
     mounts::clear_dead(named_mountpoint)?;
     let (source, mountpoint) = (directory(&arguments.source)?, directory(named_mountpoint)?);
-    check_places(&source, &mountpoint)?;
+    check_places(&source, &mountpoint, arguments.fork.is_some())?;
+    let enter = |name| project::enter(&project::forks_of(project::reach(&source)?), name);
+    let (fork, _in_use) = arguments.fork.as_deref().map(enter).transpose()?.unzip();
     let stands_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(&mountpoint));
     std::env::set_current_dir("/")?;
     serve::raise_file_limit();
@@ -59,6 +61,7 @@ fn serve_until_stopped(arguments: &Mount) -> Result<()> {
     };
     let plan = serve::Plan {
         source: &source,
+        fork: fork.as_ref(),
         mountpoint: &mountpoint,
         options,
         secrets: arguments.secrets.on,
@@ -84,10 +87,15 @@ fn serve_until_stopped(arguments: &Mount) -> Result<()> {
     serving.end()
 }
 
-fn check_places(source: &Path, mountpoint: &Path) -> Result<()> {
+fn check_places(source: &Path, mountpoint: &Path, is_fork: bool) -> Result<()> {
     serve::refuse_system_root(source)?;
     serve::refuse_system_root(mountpoint)?;
     let (shown_source, shown) = (show_path(source), show_path(mountpoint));
+    if is_fork && source.starts_with(mountpoint) {
+        bail!(
+            "a fork at {shown} would hide the project from everyone; choose another mountpoint, or use `lensfs run --fork`"
+        );
+    }
     if mountpoint != source && mountpoint.starts_with(source) {
         bail!(
             "{shown} is inside {shown_source}, so the mount would hold itself; choose a mountpoint outside, or give none to mount in place"
@@ -100,7 +108,7 @@ fn check_places(source: &Path, mountpoint: &Path) -> Result<()> {
             show_path(&mount.source)
         );
     }
-    if let Some(mount) = mounts::holding(source)? {
+    if let Some(mount) = mounts::holding(source)?.filter(|_| !is_fork) {
         bail!(
             "{shown_source} has views already, from the mount at {}; unmount that first",
             show_path(&mount.mountpoint)

@@ -63,6 +63,19 @@ pub fn require_guards(mount: &MountEntry, dir: &Path, wanted: &Guards) -> Result
     Ok(())
 }
 
+/// Forks are reached past the mount, which must not be a way round its limits.
+pub fn require_unguarded(mount: &MountEntry) -> Result<()> {
+    let status = status(mount)?;
+    let has = |flag: &&str| status[flag.replace('-', "_")] == true || status[flag][0].is_string();
+    if let Some(flag) = ["hide", "protect", "secrets", "read-only"].into_iter().find(has) {
+        bail!(
+            "{} is mounted with --{flag}, which forks would get round; run it outside that mount",
+            show_path(&mount.mountpoint)
+        );
+    }
+    Ok(())
+}
+
 fn status(mount: &MountEntry) -> Result<serde_json::Value> {
     Ok(serde_json::from_slice(&std::fs::read(mount.mountpoint.join(".@status,json"))?)?)
 }
@@ -107,14 +120,14 @@ pub fn list() -> Result<()> {
     print(own.map(row).collect::<String>().as_bytes())
 }
 
-pub fn forget(dir: &Path) -> Result<()> {
+pub fn forget(dir: &Path, force: bool) -> Result<()> {
     let path = real_path(dir)?;
     let source = holding(&path)?.map_or(path, |mount| mount.source);
     // Seen through a mount in place, it is another directory, and a commit would look like a crash.
     let is_plain = source.exists() && holding(&source)?.is_none();
     let tree =
         is_plain.then(|| Tree::new(&source).with_context(|| show_path(&source))).transpose()?;
-    match lensfs_engine::forget(&source, tree.map(Arc::new))? {
+    match lensfs_engine::forget(&source, tree.map(Arc::new), force)? {
         Some(notices) => notices.iter().for_each(tell),
         None => drop(directory(dir)?),
     }

@@ -5,12 +5,23 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use lensfs_engine::Progress;
+use lensfs_engine::{Progress, Request};
+use lensfs_workspace::budget::Budget;
 
 use super::client::Follower;
 
 const QUIET_FOR: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
+
+/// For work that has no limit of time.
+pub fn with_budget<T>(label: String, work: impl FnOnce(&Budget<'_>) -> T) -> T {
+    while_waiting(label, |Follower { progress, .. }| {
+        work(&Budget::for_request(
+            &Request { progress, ..Request::new(&String::new) },
+            Duration::MAX,
+        ))
+    })
+}
 
 pub fn while_waiting<T>(label: String, work: impl FnOnce(Follower<'_>) -> T) -> T {
     let progress = &Progress::default();

@@ -3,21 +3,24 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
 use lensfs_history::{Limits, ProcessId};
 use lensfs_mount::{MountOptions, Process};
+use lensfs_tree::Tree;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::arguments::{Guards, Place};
-use super::{farewell, mounts, serve, tell};
+use super::{farewell, mounts, project, serve, tell};
 use crate::caller;
 
 const GIT_DISCOVERY: &str = "GIT_DISCOVERY_ACROSS_FILESYSTEM";
+const FORK_VARIABLE: &str = "LENSFS_FORK";
 const SIGNALS: [i32; 8] = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH];
 
 pub fn run(
@@ -33,12 +36,22 @@ pub fn run(
     let location = place.locate()?;
     let (dir, guards) = (location.root.clone(), &location.guards(guards));
     serve::refuse_system_root(&dir)?;
+    let forked = place
+        .other_fork(&dir)
+        .map(|name| anyhow::Ok((name, project_with_fork(&dir, name)?)))
+        .transpose()?;
+    if let Some(name) = &place.fork {
+        command.env(FORK_VARIABLE, name);
+    }
     command.args(&words[1..]).current_dir(&location.here).env("PWD", &location.here);
     // Git would stop at the mount's edge, short of a repository above it.
-    if !dir.join(".git").exists() && std::env::var_os(GIT_DISCOVERY).is_none() {
+    if place.fork.is_none()
+        && !dir.join(".git").exists()
+        && std::env::var_os(GIT_DISCOVERY).is_none()
+    {
         command.env(GIT_DISCOVERY, "1");
     }
-    if let Some(mount) = mounts::holding(&dir)? {
+    if let Some(mount) = mounts::holding(&dir)?.filter(|_| forked.is_none()) {
         if read_only && !mount.read_only {
             bail!(
                 "this directory is in a writable lensfs mount already, so --read-only cannot hold"
@@ -56,6 +69,8 @@ pub fn run(
         return run_in_mount(command, &words[0]);
     }
     let user_namespace = lensfs_mount::enter_private_namespace().with_context(no_namespace)?;
+    let enter = |(name, project)| project::enter(&project::forks_of(project), name);
+    let (fork, _in_use) = forked.map(enter).transpose()?.unzip();
     let mut signals = SignalsInfo::<WithOrigin>::new(SIGNALS)?;
     let options =
         MountOptions { read_only, private: true, user_namespace, ..MountOptions::default() };
@@ -63,6 +78,7 @@ pub fn run(
     let serving = serve::start(
         &serve::Plan {
             source: &dir,
+            fork: fork.as_ref(),
             mountpoint: &dir,
             options,
             secrets: place.secrets.on,
@@ -104,9 +120,21 @@ pub fn run(
     let (history, told) = (serving.engine.history().clone(), serving.told.clone());
     serving.end()?;
     if history.is_recording() {
-        farewell::say(&history, name, &told, place.dir.as_deref());
+        farewell::say(&history, name, &told, place);
     }
     status
+}
+
+/// The project's real files, once it has this fork. A new one is made outside the namespace, where
+/// files have their true owners. That starts threads, which bar a namespace, so the run starts again.
+fn project_with_fork(dir: &Path, name: &str) -> Result<Tree> {
+    let tree = project::reach(dir)?;
+    let forks = project::forks_of(tree.clone());
+    if forks.find(name)?.is_none() {
+        project::enter(&forks, name)?;
+        caller::start_again().context("cannot enter the new fork")?;
+    }
+    Ok(tree)
 }
 
 fn no_namespace() -> String {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lensfs_engine::{Engine, Settings, Supervisor};
-use lensfs_history::{Limits, ProcessId, Storage};
+use lensfs_forks::Fork;
+use lensfs_history::{Limits, ProcessId, Storage, Unkept};
 use lensfs_text::scan::{show_line, show_path};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -24,6 +25,8 @@ const SHADOW_SEARCH: Duration = Duration::from_millis(100);
 
 pub struct Plan<'a> {
     pub source: &'a Path,
+    /// It is served in the place of `source`.
+    pub fork: Option<&'a Fork>,
     pub mountpoint: &'a Path,
     pub options: MountOptions,
     pub secrets: bool,
@@ -57,15 +60,23 @@ pub fn refuse_system_root(source: &Path) -> Result<()> {
 }
 
 /// A workspace's files, less lensfs's own directories if it holds them, and those directories.
-pub fn open_source(path: &Path) -> Result<(Tree, Storage)> {
-    let tree = Tree::new(path).with_context(|| show_path(path))?;
-    let storage = Storage::of(&tree);
-    Ok((tree.with_private(storage.dirs_below(tree.path())), storage))
+pub fn with_store(tree: Tree) -> (Tree, Arc<Storage>) {
+    let storage = Arc::new(Storage::of(&tree));
+    let sharing = lensfs_forks::sharing_of(&tree, storage.clone());
+    (tree.with_private(storage.dirs_below(tree.path())).with_sharing(sharing), storage)
+}
+
+/// The same for a fork, or else for the workspace at a path.
+pub fn open_source(path: &Path, fork: Option<&Fork>) -> Result<(Tree, Arc<Storage>)> {
+    Ok(match fork {
+        Some(fork) => ((*fork.tree).clone(), fork.storage()),
+        None => with_store(Tree::new(path).with_context(|| show_path(path))?),
+    })
 }
 
 /// Tells the user of anything recovered or hidden. `on_end` is called if another ends the mount.
 pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
-    let (tree, storage) = open_source(plan.source)?;
+    let (tree, storage) = open_source(plan.source, plan.fork)?;
     let policy = Policy::new(&tree, plan.mountpoint, &plan.guards.hide, &plan.guards.protect)
         .map_err(|BadGlob { guard, glob, reason }| {
             anyhow!(show_line(format!("{guard} '{glob}': {reason}").as_bytes()))
@@ -82,6 +93,7 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
         log: shown,
         lsp: plan.lsp,
         is_running: Some(is_running),
+        fork: plan.fork.cloned(),
         run: plan.run.map(Into::into),
         record: plan.record.filter(|_| !plan.options.read_only),
     };
@@ -135,6 +147,13 @@ impl Serving {
         self.engine.stop_servers();
         let ended = self.mounted.end().context("cannot unmount");
         self.engine.history().finish();
+        let spoiled = self.engine.fork().map(|fork| fork.tree.spoiled()).unwrap_or_default();
+        if !spoiled.is_empty() {
+            tell(format!(
+                "the fork could not read {}: it shared that with the project, where a program outside lensfs has changed it. Remove it in the fork, and install or build again",
+                Unkept::some(spoiled.iter().map(|path| show_path(path)))
+            ));
+        }
         ended
     }
 }

@@ -50,6 +50,13 @@ impl Session {
         }
     }
 
+    pub fn is_in_fork(&self) -> bool {
+        match &self.client {
+            Client::Mounted { root, .. } => super::project::fork_around(root).is_some(),
+            Client::Direct(engine, _) => engine.fork().is_some(),
+        }
+    }
+
     pub fn read(&self, view: impl AsRef<Path>) -> Result<Vec<u8>> {
         let view = view.as_ref();
         while_waiting("reading the timeline".into(), |follower| self.client.read(view, follower))

@@ -1,32 +1,56 @@
 //! `lensfs status`
 
 use anyhow::Result;
+use lensfs_forks::Listed;
 use lensfs_history::Unkept;
 use lensfs_text::scan::counted;
 use serde_json::Value;
 
-use super::arguments::{Display, Place};
-use super::print;
+use super::arguments::{Display, Place, Secrets};
 use super::session::{RUNS, Session, items, text};
 use super::terminal::{BLUE, BOLD, RED, Screen, YELLOW};
+use super::{fork, print, project};
 
 pub fn status(place: &Place, json: bool, display: &Display) -> Result<()> {
-    let status = gather(place)?;
+    let (status, forks) = gather(place)?;
     let screen = Screen::new(display);
-    print(if json { format!("{status}\n") } else { described(&status, &screen) }.as_bytes())
+    print(if json { format!("{status}\n") } else { described(&status, &forks, &screen) }.as_bytes())
 }
 
-fn gather(place: &Place) -> Result<Value> {
+fn gather(place: &Place) -> Result<(Value, Vec<Listed>)> {
     let mut status = Session::open(place)?.json(RUNS)?;
-    for run in status["runs"].as_array_mut().into_iter().flatten() {
-        run["fork"] = Value::Null;
+    let root = place.locate()?.root;
+    let own = place.fork.clone().or_else(|| project::fork_around(&root));
+    let mut runs = runs_in(&status, own.as_deref());
+    // From inside a fork or a guarded mount, the others cannot be seen.
+    let project = project::reach(&root).ok().filter(|_| own.is_none());
+    let forks = project.map(|tree| project::forks_of(tree).all()).transpose()?.unwrap_or_default();
+    for fork in &forks {
+        if fork.is_in_use()? {
+            let secrets = Secrets { on: place.secrets.on };
+            let place = Place {
+                dir: Some(root.clone()),
+                fork: Some(fork.name.clone()),
+                secrets,
+                ..Place::default()
+            };
+            runs.extend(runs_in(&Session::open(&place)?.json(RUNS)?, Some(&fork.name)));
+        }
     }
+    let listed = fork::listed(&forks)?;
+    (status["runs"], status["forks"]) = (runs.into(), listed.iter().map(Listed::json).collect());
     // Whether it records is a mount's to say, and each run may have its own.
     status["timeline"].as_object_mut().map(|keys| keys.shift_remove("state"));
-    Ok(status)
+    Ok((status, listed))
 }
 
-fn described(status: &Value, screen: &Screen) -> String {
+fn runs_in(status: &Value, fork: Option<&str>) -> Vec<Value> {
+    let mut runs = items(&status["runs"]).to_vec();
+    runs.iter_mut().for_each(|run| run["fork"] = fork.into());
+    runs
+}
+
+fn described(status: &Value, forks: &[Listed], screen: &Screen) -> String {
     let number = |value: &Value| value.as_u64().unwrap_or_default();
     let mut lines = vec![screen.paint(BOLD, text(&status["source"]))];
     if items(&status["runs"]).is_empty() {
@@ -47,6 +71,7 @@ fn described(status: &Value, screen: &Screen) -> String {
             steps => format!(" {}, on {files}", counted(steps, "step")),
         });
     }
+    lines.extend(forks.iter().map(|fork| format!("Fork {}", fork.text().trim_end())));
     let timeline = &status["timeline"];
     if timeline["steps"].is_number() {
         let [bytes, limit] =

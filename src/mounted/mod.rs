@@ -201,6 +201,10 @@ impl Hook for MountedEngine {
         self.engine.history().closed(paths, fd);
     }
 
+    fn unshare(&self, path: &Path, keeps_bytes: bool) -> Result<()> {
+        self.engine.history().unshare(path, keeps_bytes).map(drop).map_err(|error| error.errno())
+    }
+
     fn note_unseen(&self, sign: Sign) {
         self.commands.note_unseen(sign);
     }

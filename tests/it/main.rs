@@ -7,6 +7,7 @@ mod callers;
 mod crashes;
 mod dotenv;
 mod edit_properties;
+mod forks;
 mod git;
 mod git_patches;
 mod guards;

@@ -124,6 +124,11 @@ fn readme() {
 }
 
 #[test]
+fn forks_guide() {
+    check("docs/forks.md", "project");
+}
+
+#[test]
 fn guide() {
     check("docs/guide.md", "project");
 }

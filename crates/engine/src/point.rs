@@ -1,4 +1,4 @@
-//! Points: the moments that a name can stand for, in the timeline or in git.
+//! Points: the moments that a name can stand for, in the timeline, in git or in a fork.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use crate::state::State;
+use lensfs_forks::BaseSource;
 use lensfs_history::{Past, START};
 use lensfs_revisions::{Repo, Revision};
 use lensfs_text::scan::show_line;
@@ -17,6 +18,7 @@ use lensfs_workspace::failure::{Failure, Result};
 use lensfs_workspace::source::PastSource;
 use lensfs_workspace::source::Workspace;
 
+pub const BASE: &str = "base";
 const GIT_PREFIX: &str = "git:";
 /// Long enough for the kernel to look up the rest of a path.
 const ONE_WALK: Duration = Duration::from_millis(10);
@@ -26,6 +28,8 @@ pub enum Point {
     Now,
     Timeline(Arc<Past>),
     Git(Revision),
+    /// What a fork and its project last had in common.
+    Base(Arc<BaseSource>),
 }
 
 impl Point {
@@ -43,6 +47,9 @@ impl Point {
             && let Some(point) = state.history.point_for(&name.to_str_lossy(), caller, asker)?
         {
             return Ok(Point::Timeline(state.history.past(point)?));
+        }
+        if let Some(fork) = state.settings.fork.as_ref().filter(|_| name == BASE.as_bytes()) {
+            return Ok(Point::Base(BaseSource::of(fork)?.into()));
         }
         let revision =
             state.git.around(dir).and_then(|repo| repo.revision(in_git.unwrap_or(name), budget));
@@ -81,6 +88,7 @@ impl Point {
                 state.workspace.at(Arc::new(PastSource(past.clone(), state.tree.policy().clone())))
             }
             Point::Git(revision) => state.workspace.at(Arc::new(revision.clone())),
+            Point::Base(base) => state.workspace.at(base.clone()),
         }
     }
 
@@ -109,7 +117,7 @@ impl LastPoint {
     pub fn note(&self, path: &Path, point: &Point) {
         if let Point::Git(revision) = point {
             *self.0.lock() = Some((path.into(), Instant::now(), revision.clone()));
-        } else if let Point::Timeline(_) = point {
+        } else if !matches!(point, Point::Now) {
             // A new checkpoint may have taken the revision's name.
             *self.0.lock() = None;
         }

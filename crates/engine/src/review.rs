@@ -1,11 +1,14 @@
 //! What steps changed, as documents that can be shown and counted.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use lensfs_forks::BaseSource;
 use lensfs_history::{
     Counts, Described, Error, FileChange, History, Preview, Review, Side, UndoOptions, UndoRequest,
 };
 use rustc_hash::FxHashSet;
+use rustix::io::Errno;
 
 use crate::state::State;
 use lensfs_edit::{Change, Metadata, Version};
@@ -15,10 +18,11 @@ use lensfs_workspace::document::Documents;
 use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::limits::{MIB, PARSE_BYTES, TRANSACTION_BYTES};
 use lensfs_workspace::memory::Reservation;
-use lensfs_workspace::source::Skip;
+use lensfs_workspace::source::{Skip, Workspace};
 
 /// What a patch takes for each byte of its files: their lines, and the patch itself.
 const PATCH_WEIGHT: usize = 4;
+const TOO_LARGE: &str = "too large to show";
 
 /// What some steps did, as far as a patch can show it.
 #[derive(Default)]
@@ -83,6 +87,34 @@ impl StepChanges {
         Ok(found)
     }
 
+    /// What a fork has changed since its base.
+    pub fn since_base(
+        base: &Arc<BaseSource>,
+        admits: &dyn Fn(&Path) -> bool,
+        state: &State,
+        budget: &Budget<'_>,
+    ) -> Result<StepChanges> {
+        let sides = [state.workspace.at(base.clone()), state.workspace.clone()];
+        let (mut found, mut bytes) = (StepChanges::default(), 0);
+        for path in base.changed(budget)?.into_iter().filter(|path| admits(path)) {
+            match sides.each_ref().map(|side| version_in(side, &path)) {
+                _ if state.tree.policy().hides(&path) => {
+                    found.unshown.push((path, Skip::Hidden.reason()))
+                }
+                [Ok(old), Ok(new)] => {
+                    bytes += old.iter().chain(&new).map(|it| it.bytes().len()).sum::<usize>();
+                    check_size(bytes)?;
+                    found.changes.push(Change::new(old, new));
+                }
+                [Err(failure), _] | [_, Err(failure)] if failure.errno == Errno::FBIG => {
+                    found.unshown.push((path, TOO_LARGE));
+                }
+                [Err(failure), _] | [_, Err(failure)] => return Err(failure.in_file(&path)),
+            }
+        }
+        Ok(StepChanges { _room: budget.reserve(PATCH_WEIGHT * bytes)?, ..found })
+    }
+
     fn load(
         mut all: Vec<FileChange>,
         admits: &dyn Fn(&Path) -> bool,
@@ -107,16 +139,9 @@ impl StepChanges {
         );
         let is_large =
             |it: &mut FileChange| it.bytes() > 2 * lensfs_workspace::limits::FILE_BYTES as u64;
-        unshown
-            .extend(all.extract_if(.., is_large).map(|it| (it.path().into(), "too large to show")));
+        unshown.extend(all.extract_if(.., is_large).map(|it| (it.path().into(), TOO_LARGE)));
         let bytes = all.iter().map(FileChange::bytes).sum::<u64>() as usize;
-        if bytes > 2 * TRANSACTION_BYTES {
-            let limit = TRANSACTION_BYTES / MIB;
-            fail!(
-                FBIG,
-                "the changed files hold over {limit} MiB; ask for some with a glob, or see them in .@timeline,json and .@at"
-            );
-        }
+        check_size(bytes)?;
         let (_room, mut changes) = (budget.reserve(PATCH_WEIGHT * bytes)?, Vec::new());
         for change in all {
             match loaded(history, &change, &state.workspace.documents) {
@@ -126,6 +151,37 @@ impl StepChanges {
         }
         Ok(StepChanges { changes, unshown, remark: None, _room })
     }
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes > 2 * TRANSACTION_BYTES {
+        let limit = TRANSACTION_BYTES / MIB;
+        fail!(
+            FBIG,
+            "the changed files hold over {limit} MiB; ask for some with a glob, or see them in .@timeline,json and .@at"
+        );
+    }
+    Ok(())
+}
+
+/// `None` if no file or link is there.
+fn version_in(workspace: &Workspace, path: &Path) -> Result<Option<Version>> {
+    let (source, mut bytes) = (&workspace.source, Vec::new());
+    let (document, mode) = match source.stat(path) {
+        Ok(info) if info.kind.is_symlink() => {
+            let target = source.link_target(path)?.into_os_string().into_encoded_bytes();
+            (workspace.documents.uncached(Path::new(""), target), libc::S_IFLNK | 0o777)
+        }
+        Ok(info) if info.kind.is_file() => {
+            source.read(path, &mut bytes, &mut lensfs_workspace::source::check_size)?;
+            (workspace.documents.uncached(path, bytes), libc::S_IFREG | info.permissions)
+        }
+        Err(failure) if !matches!(failure.errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+            return Err(failure);
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(Version { path: path.into(), document, metadata: Metadata::new(mode) }))
 }
 
 /// Adds the files that only moved with a directory, which `files_of` lists.

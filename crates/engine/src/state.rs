@@ -10,7 +10,8 @@ use lensfs_tree::{Tree, Watcher};
 use crate::callers::Callers;
 use crate::stale::Reads;
 use lensfs_edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
-use lensfs_history::{History, Limits, Options, ProcessId, Storage};
+use lensfs_forks::Fork;
+use lensfs_history::{History, Limits, ProcessId, Storage};
 use lensfs_lsp::{Servers, Supervisor};
 use lensfs_references::ask_servers;
 use lensfs_revisions::Git;
@@ -22,7 +23,7 @@ use lensfs_workspace::limits::{LOCK_TIME, QUERY_TIME, VIEW_MEMORY};
 use lensfs_workspace::memory::Memory;
 use lensfs_workspace::name::Specs;
 use lensfs_workspace::redact::Redactor;
-use lensfs_workspace::source::Tracking;
+use lensfs_workspace::source::open_history;
 use lensfs_workspace::source::{Guarded, Scope, Workspace};
 
 #[derive(Default)]
@@ -39,6 +40,8 @@ pub struct Settings {
     pub run: Option<String>,
     /// With `--lsp`: how to run a language server.
     pub lsp: Option<Supervisor>,
+    /// The fork that the files are.
+    pub fork: Option<Fork>,
     /// Whether a process has not ended.
     pub is_running: Option<fn(ProcessId) -> bool>,
 }
@@ -66,13 +69,13 @@ impl State {
     /// Also rolls back an edit that a crash left.
     pub fn new(
         tree: Arc<Tree>,
-        storage: Storage,
+        storage: Arc<Storage>,
         parser: Arc<dyn Parser>,
         specs: Specs,
         settings: Settings,
     ) -> Result<State> {
-        let storage = Arc::new(storage);
         let history = open_history(&tree, storage.clone(), settings.record);
+        settings.fork.iter().for_each(|fork| fork.adopt_history(history.clone()));
         let editor = Editor { tree: tree.clone(), history: history.clone(), specs };
         let aliases = settings.mountpoint.as_deref().into_iter().chain([tree.path()]);
         let aliases: Vec<_> = aliases.map(Path::to_owned).collect();
@@ -135,15 +138,4 @@ impl State {
             checked,
         )
     }
-}
-
-/// Also rolls back an edit or an undo that a crash left.
-pub fn open_history(
-    tree: &Arc<Tree>,
-    storage: Arc<Storage>,
-    record: Option<Limits>,
-) -> Arc<History> {
-    let tracking = Tracking::new(tree.clone());
-    let tracks = Arc::new(move |path: &Path, is_dir| tracking.tracks(path, is_dir));
-    History::open(tree, storage, Options { record, tracks })
 }

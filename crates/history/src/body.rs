@@ -40,11 +40,19 @@ pub(crate) enum Source {
     Copy(Copy, u64),
     Held(FileStat, Option<Hash>),
     Live(PathBuf, FileStat),
+    /// A file of another tree, which must stay as it is.
+    Open(Arc<File>, FileStat),
 }
 
 impl Body {
     pub fn of(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Body {
         Body::whole(bytes.as_ref().len() as u64, Source::Memory(Arc::new(bytes)))
+    }
+
+    /// For a file that is too large to hold in memory.
+    pub fn of_file(file: File) -> Result<Body> {
+        let stat = FileStat::of(&file)?;
+        Ok(Body::whole(stat.size, Source::Open(file.into(), stat)))
     }
 
     pub(crate) fn whole(size: u64, source: Source) -> Body {
@@ -70,7 +78,7 @@ impl Body {
         let size = match source {
             Source::Memory(_) => self.size,
             Source::Copy(copy, _) => copy.length,
-            Source::Held(file, _) | Source::Live(_, file) => file.size,
+            Source::Held(file, _) | Source::Live(_, file) | Source::Open(_, file) => file.size,
         };
         (size == self.size).then_some(source)
     }
@@ -80,7 +88,7 @@ impl Body {
         self.pieces.iter().filter_map(|piece| match &piece.source {
             Source::Copy(copy, _) => Some(Unit::Pack(copy.pack)),
             Source::Held(file, _) => Some(Unit::Held(file.id)),
-            Source::Memory(_) | Source::Live(..) => None,
+            Source::Memory(_) | Source::Live(..) | Source::Open(..) => None,
         })
     }
 
@@ -220,7 +228,7 @@ impl<'a> Reader<'a> {
                     let target = self.tree.read_link(path).map_err(|_| Error::Raced)?;
                     take(target.into_os_string().into_vec().get(in_memory).ok_or(Error::Raced)?)?
                 }
-                Source::Live(_, stat) | Source::Held(stat, _) => {
+                Source::Live(_, stat) | Source::Held(stat, _) | Source::Open(_, stat) => {
                     let (file, _) = match last.take().filter(|(_, open)| *open == stat) {
                         Some(open) => last.insert(open),
                         None => last.insert((self.open(source)?, stat)),
@@ -254,6 +262,7 @@ impl<'a> Reader<'a> {
                     _ => Err(Error::Raced),
                 }
             }
+            Source::Open(file, _) => Ok(file.try_clone()?),
             Source::Memory(_) | Source::Copy(..) => Err(rustix::io::Errno::INVAL.into()),
         }
     }

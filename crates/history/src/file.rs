@@ -164,7 +164,7 @@ impl Hash {
         Hash(xxhash_rust::xxh3::xxh3_128(bytes))
     }
 
-    pub(crate) fn of_range(file: &File, offset: u64, length: u64) -> std::io::Result<Hash> {
+    pub fn of_range(file: &File, offset: u64, length: u64) -> std::io::Result<Hash> {
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         each_chunk(file, offset, length, |chunk| {
             hasher.update(chunk);

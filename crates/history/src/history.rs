@@ -206,9 +206,8 @@ impl History {
         erase()
     }
 
-    /// Erases all that is stored for the workspace that is or was at a path, for every process.
-    /// The files that `empties` names stay, with no bytes. False if there is no such workspace.
-    pub fn erase(path: &Path, open: Option<&History>, empties: &[&str]) -> Result<bool> {
+    /// The directories in which something is stored for the workspace that is or was at a path.
+    pub fn stores_of(path: &Path, open: Option<&History>) -> Result<Vec<PathBuf>> {
         let [state, _] = Storage::bases();
         let state = state?;
         PrivateDir::make(&state)?;
@@ -217,8 +216,15 @@ impl History {
             Some(history.store.storage().state().ok()?.shown.file_name()?.into())
         }));
         names.extend(Some(migrate::legacy_name(path)).filter(|name| state.join(name).exists()));
-        names.iter().try_for_each(|name| Storage::erase(name, empties))?;
-        Ok(!names.is_empty())
+        names.sort();
+        names.dedup();
+        Ok(names.into_iter().map(|name| state.join(name)).collect())
+    }
+
+    /// Erases what one of those holds, and its cache, for every process. Its forks stay, and so do
+    /// the files that `empties` names, with no bytes.
+    pub fn erase(store: &Path, empties: &[&str]) -> Result<()> {
+        Storage::erase(store.file_name().unwrap_or_default().as_ref(), empties)
     }
 
     /// Waits for the transaction in progress, and lets no other begin.

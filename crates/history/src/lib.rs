@@ -43,6 +43,7 @@ mod summary;
 mod testing;
 mod transaction;
 mod undo;
+mod unshare;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -62,10 +63,11 @@ pub use points::{Noted, PROMPT, Point, START};
 pub use record::{Gap, Limits, Loss, Position, ProcessId, Step, undo_label};
 pub use recorder::{Command, CommandKind};
 pub use review::{FileChange, Review, Side};
-pub use store::{LOG_NAME, PrivateDir, Storage, Usage};
+pub use store::{FORKS_DIR, LOG_NAME, PrivateDir, Storage, Usage};
 pub use summary::{FileRow, RefRow, Status, fold};
 pub use transaction::{
     Action, Admitted, Committed, Exclusive, Existing, Gate, NewFile, Patience, Transaction,
+    set_attributes,
 };
 pub use undo::{GitPlan, Plan, UndoOptions, UndoRequest, Unkept};
 

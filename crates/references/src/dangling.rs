@@ -45,11 +45,7 @@ pub fn still_used(query: Query<'_>, edit: &[Rewritten<'_>], renamed: &[String]) 
     if gone.is_empty() && exporters.is_empty() {
         return Vec::new();
     }
-    let left = edit.iter().filter_map(|file| Some((file.before?.0.to_owned(), None)));
-    let come =
-        edit.iter().filter_map(|it| it.after).map(|it| (it.0.to_owned(), Some(it.1.clone())));
-    let (old, new) =
-        (Program::new(query, Planned::new()), Program::new(query, left.chain(come).collect()));
+    let (old, new) = programs(query, edit);
     let (mut warnings, mut unchecked) = (Vec::new(), Vec::new());
     let told: Vec<String> = gone.iter().map(Spot::word).chain(renamed.iter().cloned()).collect();
     for word in exporters.iter().flat_map(|path| lost_exports(&old, &new, path)) {
@@ -109,12 +105,22 @@ fn importers(
     all.filter(|it| is_resolved(old, it) && !is_resolved(new, it)).collect()
 }
 
-fn uses_left(
+/// The uses that an edit leaves without their declaration.
+#[derive(Default)]
+struct Dangling {
+    sure: Vec<Spot>,
+    doubtful: Vec<Spot>,
+    /// The interfaces that may require it.
+    required: Vec<Spot>,
+    has_namesakes: bool,
+}
+
+fn dangling(
     old: &Program<'_>,
     new: &Program<'_>,
     edit: &[Rewritten<'_>],
     target: &Spot,
-) -> Option<String> {
+) -> Option<Dangling> {
     let word = target.word();
     old.adopt(&target.path, target.document.clone());
     let candidates = Candidates::with_word(old, old.query, &word).ok()?;
@@ -134,12 +140,51 @@ fn uses_left(
     let (sure, doubtful) =
         (left(Certainty::Sure), if has_moved { vec![] } else { left(Certainty::Doubtful) });
     let has_namesakes = sorted.uses.iter().any(|it| it.is_declaration && !it.spot.is_at(target));
+    let required = family.fitted(old).into_iter().filter_map(spot_of).filter(|_| !has_moved);
+    let required: Vec<Spot> = required.flat_map(|it| after_edit(&it, edit, &word)).collect();
+    Some(Dangling { sure, doubtful, required, has_namesakes })
+}
+
+/// Each use that an edit leaves without its declaration, with that one's name. A doubtful use counts
+/// only if nothing else has the name.
+pub fn lost_uses(query: Query<'_>, edit: &[Rewritten<'_>]) -> Vec<(String, Spot)> {
+    let (old, new) = programs(query, edit);
+    let mut lost = Vec::new();
+    for target in edit.iter().flat_map(|file| file.gone(query, &[])) {
+        let name = target.declared().map_or(target.word(), |it| full_name(it).into());
+        let Dangling { sure, doubtful, has_namesakes, .. } =
+            dangling(&old, &new, edit, &target).unwrap_or_default();
+        let uses = sure.into_iter().chain(doubtful.into_iter().filter(|_| !has_namesakes));
+        lost.extend(uses.map(|spot| (name.clone(), spot)));
+    }
+    let exporters = edit.iter().filter_map(Rewritten::changed_exporter);
+    for word in exporters.flat_map(|path| lost_exports(&old, &new, path)) {
+        lost.extend(
+            importers(&old, &new, edit, &word).into_iter().map(|spot| (word.clone(), spot)),
+        );
+    }
+    lost
+}
+
+/// Before the edit, and after it.
+fn programs<'q>(query: Query<'q>, edit: &[Rewritten<'_>]) -> (Program<'q>, Program<'q>) {
+    let left = edit.iter().filter_map(|file| Some((file.before?.0.to_owned(), None)));
+    let come =
+        edit.iter().filter_map(|it| it.after).map(|it| (it.0.to_owned(), Some(it.1.clone())));
+    (Program::new(query, Planned::new()), Program::new(query, left.chain(come).collect()))
+}
+
+fn uses_left(
+    old: &Program<'_>,
+    new: &Program<'_>,
+    edit: &[Rewritten<'_>],
+    target: &Spot,
+) -> Option<String> {
+    let Dangling { sure, doubtful, required, has_namesakes } = dangling(old, new, edit, target)?;
     let maybe = match has_namesakes && doubtful.len() > MOST_PLACES {
         true => format!("maybe in {}", counted(doubtful.len(), "doubtful place")),
         false => format!("maybe at {}", places(&doubtful, MOST_PLACES)),
     };
-    let required = family.fitted(old).into_iter().filter_map(spot_of).filter(|_| !has_moved);
-    let required: Vec<Spot> = required.flat_map(|it| after_edit(&it, edit, &word)).collect();
     let parts = [
         (&sure, format!("at {}", places(&sure, MOST_PLACES))),
         (&doubtful, maybe),

@@ -33,6 +33,7 @@ pub struct Tree {
     policy: Policy,
     /// lensfs's own directories, which the tree treats as absent.
     private: Arc<[PathBuf]>,
+    sharing: Option<Arc<dyn crate::Sharing>>,
 }
 
 pub struct DirEntry {
@@ -45,17 +46,23 @@ pub struct DirEntry {
 impl Tree {
     pub fn new(path: &Path) -> std::io::Result<Tree> {
         let path = path.canonicalize()?;
+        Tree::opened(&path, &path)
+    }
+
+    /// For a root that is reached another `way` than by its path, which a mount may hide.
+    pub fn opened(way: &Path, path: &Path) -> std::io::Result<Tree> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let root = fs::open(&path, flags, Mode::empty())?;
+        let root = fs::open(way, flags, Mode::empty())?;
         // Probed once here, since `EPERM` from a later open could also mean a forbidden file.
         let has_openat2 = open_at_once(root.as_fd(), b".", flags).is_ok();
         Ok(Tree {
             root: root.into(),
-            path,
+            path: path.into(),
             has_openat2,
             devices: Arc::default(),
             policy: Policy::default(),
             private: Arc::default(),
+            sharing: None,
         })
     }
 
@@ -66,6 +73,20 @@ impl Tree {
     /// Hides lensfs's own directories, if they lie inside the tree. Nothing in them can be opened.
     pub fn with_private(&self, dirs: Vec<PathBuf>) -> Tree {
         Tree { private: dirs.into(), ..self.clone() }
+    }
+
+    pub fn with_sharing(&self, sharing: Option<Arc<dyn crate::Sharing>>) -> Tree {
+        Tree { sharing, ..self.clone() }
+    }
+
+    /// `None` if the file is this tree's own.
+    pub fn shared(&self, file: BorrowedFd<'_>) -> Option<crate::Shared> {
+        self.sharing.as_ref()?.shared(file)
+    }
+
+    /// The shared files that an open has failed on, with `EIO`, since they were changed outside.
+    pub fn spoiled(&self) -> Vec<PathBuf> {
+        self.sharing.as_ref().map(|it| it.spoiled()).unwrap_or_default()
     }
 
     pub fn private(&self) -> &[PathBuf] {
@@ -96,9 +117,16 @@ impl Tree {
         if self.private.iter().any(|private| path.starts_with(private)) {
             return Err(Errno::NOENT);
         }
-        let path = if path.as_os_str().is_empty() { b"." } else { path.as_os_str().as_bytes() };
+        let name = if path.as_os_str().is_empty() { b"." } else { path.as_os_str().as_bytes() };
         let open = if self.has_openat2 { open_at_once } else { open_by_steps };
-        crate::outwait_lease(|| open(self.root(), path, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW))
+        let file = crate::outwait_lease(|| {
+            open(self.root(), name, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW)
+        })?;
+        let reads = !flags.intersects(OFlags::PATH | OFlags::DIRECTORY | OFlags::WRONLY);
+        match &self.sharing {
+            Some(sharing) if reads && !sharing.may_read(file.as_fd(), path) => Err(Errno::IO),
+            _ => Ok(file),
+        }
     }
 
     /// A handle for `*at` calls in a directory.

@@ -21,6 +21,7 @@ mod policy;
 pub mod procfs;
 mod programs;
 mod rebuildable;
+mod sharing;
 mod stamp;
 mod watcher;
 
@@ -33,5 +34,6 @@ pub use path_walk::{PathPart, PathWalk};
 pub use policy::{Access, BadGlob, Denial, Guard, Policy};
 pub use programs::Programs;
 pub use rebuildable::{Area, CACHE_TAG};
+pub use sharing::{Shared, Sharing};
 pub use stamp::Stamp;
 pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};

@@ -16,7 +16,7 @@ use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
 use super::locate::{Located, birth_of, reopen};
-use super::opening::Opened;
+use super::opening::{Intent, Opened};
 use super::{Creator, Real};
 use crate::attributes::Entry;
 use crate::hook::{Admission, Aspect, Writer};
@@ -68,6 +68,16 @@ impl Real {
         // Even an open for reading may truncate.
         if flags.contains(OFlags::TRUNC) {
             self.permit_open(id, &located, Access::Change, pid)?;
+        }
+        let intent = if flags.contains(OFlags::TRUNC) { Intent::Empty } else { Intent::Change };
+        if flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
+            && self.unshare(&located, intent)?
+        {
+            return Err(self.retry_with_copy(
+                (id, &located.path),
+                source_flags(flags) | (flags & OFlags::APPEND),
+                pid,
+            ));
         }
         let Located { fd, mut stat, path } = located;
         if flags.contains(OFlags::TRUNC) {

@@ -92,11 +92,18 @@ impl Real {
         writer: impl Into<Writer>,
         apply: impl FnMut() -> Result<T>,
     ) -> Result<T> {
+        // A file is copied when it is opened for a change, which one that has lost its name cannot be.
+        let is_forbidden = |how| how != lensfs_tree::Shared::Object || aspect == Aspect::Attributes;
+        if !matches!(aspect, Aspect::Content { .. })
+            && self.tree.shared(fd).is_some_and(is_forbidden)
+        {
+            return Err(Errno::BUSY);
+        }
         self.change(Change::Node { aspect, paths: &self.paths_of(id), fd }, writer, apply)
     }
 
     pub(super) fn paths_of(&self, id: u64) -> Vec<PathBuf> {
         let nodes = self.nodes.lock();
-        (0..MOST_NAMES).map_while(|nth| nodes.path(id, nth)).collect()
+        (0..MOST_NAMES).filter_map(|nth| nodes.path(id, nth)).collect()
     }
 }

@@ -48,8 +48,10 @@ impl Real {
     /// Opens a node by one of its names. `ESTALE` has the kernel look the name up again.
     pub(super) fn locate(&self, id: u64, flags: OFlags) -> Result<Located> {
         let _paths_hold = self.renames.read();
-        for nth in 0.. {
-            let Some(path) = self.nodes.lock().path(id, nth) else { break };
+        let count = self.nodes.lock().get(id).map_or(0, |node| node.names.len());
+        for nth in 0..count.max(1) {
+            // A name in a directory that is gone leads nowhere, and another still may.
+            let Some(path) = self.nodes.lock().path(id, nth) else { continue };
             match self.tree.open(&path, flags) {
                 Ok(fd) => {
                     let stat = fs::fstat(&fd)?;

@@ -15,6 +15,7 @@ use rustix::io::{Errno, Result};
 
 use super::Real;
 use super::locate::{birth_of, reopen};
+use super::opening::Intent;
 use crate::attributes::{Attributes, Changes, time};
 use crate::hook::{Aspect, Writer};
 
@@ -66,8 +67,14 @@ impl Real {
         let writer =
             handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
         self.watcher.note_own_change();
-        let is_by_name = changes.size.is_some() && handle.is_none();
-        let stat = self.with_node_to_change((id, thread), is_by_name, |fd| {
+        let intent = match changes {
+            Changes { size: Some(_), .. } if handle.is_none() => Intent::Truncate,
+            Changes { mtime: Some(_), size: None, mode: None, uid: None, gid: None, .. } => {
+                Intent::SetTime
+            }
+            _ => Intent::Change,
+        };
+        let stat = self.with_node_to_change((id, thread), intent, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {
                 let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
                 self.change_node(Aspect::Attributes, (id, fd), thread, || {
@@ -185,7 +192,7 @@ impl Real {
         thread: u32,
         apply: impl Fn(BorrowedFd<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.with_node_to_change((id, thread), false, |fd| {
+        self.with_node_to_change((id, thread), Intent::Change, |fd| {
             self.change_node(Aspect::Attributes, (id, fd), thread, || apply(fd))
         })
     }

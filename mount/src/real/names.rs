@@ -8,6 +8,7 @@ use lensfs_tree::fd_path;
 use rustix::fs::{self, AtFlags, CWD, FileType, RenameFlags, Stat};
 use rustix::io::Result;
 
+use super::opening::Intent;
 use super::pins::examine;
 use super::{Creator, Real};
 use crate::attributes::Entry;
@@ -49,7 +50,7 @@ impl Real {
     pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
         let dir = self.directory(parent)?;
         let path = self.path(parent)?.join(name);
-        self.with_node_to_change((id, thread), false, |fd| {
+        self.with_node_to_change((id, thread), Intent::Change, |fd| {
             self.permit(thread, |policy| policy.check_new(&path, FileType::RegularFile))?;
             let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
             let change = Change::Link {

@@ -5,12 +5,12 @@
 
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fuser::FileType;
-use lensfs_tree::{Access, outwait_lease};
+use lensfs_tree::{Access, Shared, outwait_lease};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use rustix::fs::{self, OFlags};
@@ -30,6 +30,16 @@ const LOOKUP_TIME: Duration = Duration::from_secs(30);
 
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::PATH);
 
+/// What is about to be done to a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Empty,
+    SetTime,
+    /// By its name, which `truncate` does and `ftruncate` does not.
+    Truncate,
+    Change,
+}
+
 pub struct Opened {
     pub located: Located,
     pub admission: Option<Admission>,
@@ -44,6 +54,8 @@ struct Retry {
     /// The node that was stale, and the names by which the thread may have come to it.
     stale: Option<u64>,
     names: Vec<Arc<OsStr>>,
+    /// The stale node was shared with another tree, and this path has a copy in its place.
+    copy: Option<PathBuf>,
     found: Option<(u64, Opened)>,
     since: Instant,
 }
@@ -72,10 +84,44 @@ impl Real {
         self.permit_open(id, &opened.located, access, thread).map(|()| opened)
     }
 
+    /// For a file that is about to be changed. True if it was shared with another tree, so that its
+    /// name now has a copy, which is another node.
+    pub(super) fn unshare(
+        &self,
+        Located { fd, path, .. }: &Located,
+        intent: Intent,
+    ) -> Result<bool> {
+        match self.tree.shared(fd.as_fd()) {
+            None => Ok(false),
+            Some(Shared::Object) if intent == Intent::SetTime => Ok(false),
+            Some(_) if path.as_os_str().is_empty() => Err(Errno::BUSY),
+            Some(_) => self.hook.unshare(path, intent != Intent::Empty).map(|()| true),
+        }
+    }
+
+    /// Has the kernel look the name up again, and find the copy.
+    pub(super) fn retry_with_copy(
+        &self,
+        (id, path): (u64, &Path),
+        flags: OFlags,
+        thread: u32,
+    ) -> Errno {
+        let names = Vec::from_iter(path.file_name().map(Arc::from));
+        let (stale, copy, since) = (Some(id), Some(path.into()), Instant::now());
+        self.await_retry(thread, Retry { flags, stale, names, copy, found: None, since });
+        Errno::STALE
+    }
+
     fn open_unchecked(&self, id: u64, flags: OFlags, thread: u32) -> Result<Opened> {
         let retry = self.retries.take(thread).filter(|retry| retry.flags == flags);
         let is_second_try = retry.as_ref().is_some_and(|retry| retry.stale == Some(id));
         let is_retry = retry.is_some();
+        // The C library's `lchmod` goes through `/proc/self/fd`, which is not looked up again.
+        let copy = retry.as_ref().and_then(|retry| retry.copy.clone());
+        if let Some(path) = copy.filter(|_| is_second_try && flags == OFlags::PATH) {
+            let (admission, fd) = (self.admit(id, flags), self.tree.open(&path, flags)?);
+            return Ok(Opened { located: Located { stat: fs::fstat(&fd)?, fd, path }, admission });
+        }
         if let Some((_, opened)) = retry.and_then(|retry| retry.found).filter(|found| found.0 == id)
         {
             return Ok(opened);
@@ -109,7 +155,10 @@ impl Real {
         stale: Option<u64>,
         names: Vec<Arc<OsStr>>,
     ) -> Errno {
-        self.await_retry(thread, Retry { flags, stale, names, found: None, since: Instant::now() });
+        self.await_retry(
+            thread,
+            Retry { flags, stale, names, copy: None, found: None, since: Instant::now() },
+        );
         Errno::STALE
     }
 
@@ -150,24 +199,37 @@ impl Real {
     }
 
     /// As `with_node`, for a change of metadata, which an edit must not leave behind on the old
-    /// file. Unless it `is_by_name`, it may come through any descriptor.
+    /// file. Unless it is a truncation by name, it may come through any descriptor.
     pub(super) fn with_node_to_change<T>(
         &self,
         (id, thread): (u64, u32),
-        is_by_name: bool,
+        intent: Intent,
         action: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
     ) -> Result<T> {
         let open = self.nodes.lock().get(id).and_then(|node| {
             node.in_use = true;
             node.open.iter().max_by_key(|file| file.writable).cloned()
         });
-        let is_nameless = || !is_by_name && self.locate(id, OFlags::PATH).is_err();
+        let is_open = open.is_some();
+        let is_nameless = || intent != Intent::Truncate && self.locate(id, OFlags::PATH).is_err();
         match open.filter(|file| file.writable || is_nameless()) {
             Some(file) => {
                 drop(self.retries.take(thread));
                 action(file.fd.as_fd())
             }
-            None => action(self.open_node(id, OFlags::PATH, thread)?.located.fd.as_fd()),
+            None => {
+                let opened = self.open_node(id, OFlags::PATH, thread)?;
+                match self.unshare(&opened.located, intent)? {
+                    false => action(opened.located.fd.as_fd()),
+                    // A call on a descriptor is never tried again.
+                    true if is_open => {
+                        action(self.tree.open(&opened.located.path, OFlags::PATH)?.as_fd())
+                    }
+                    true => {
+                        Err(self.retry_with_copy((id, &opened.located.path), OFlags::PATH, thread))
+                    }
+                }
+            }
         }
     }
 

@@ -33,6 +33,7 @@ pub fn differences(
         Listing::walked(&*state.tree, &Scope { dir: dir.into(), ..Scope::default() }, budget);
     lensfs_revisions::check_progress(0, budget)?;
     let mut ignored = Ignored { source: &*state.tree, rules: BTreeMap::new() };
+    let mut touched = Vec::new();
     for point in [old, new] {
         match point {
             Point::Now => {}
@@ -40,15 +41,13 @@ pub fn differences(
                 let found = revision.live_differences(&state.git, dir, budget)?.into_iter();
                 paths.extend(found.map(|difference| (difference.path, false)));
             }
-            Point::Timeline(past) => {
-                for path in
-                    past.touched(&live.files, None)?.into_iter().filter(|it| it.starts_with(dir))
-                {
-                    let is_ignored = ignored.holds(&path, dir);
-                    paths.entry(path).or_insert(is_ignored);
-                }
-            }
+            Point::Timeline(past) => touched.extend(past.touched(&live.files, None)?),
+            Point::Base(base) => touched.extend(base.changed(budget)?),
         }
+    }
+    for path in touched.into_iter().filter(|it| it.starts_with(dir)) {
+        let is_ignored = ignored.holds(&path, dir);
+        paths.entry(path).or_insert(is_ignored);
     }
     let revision = old.revision().or(new.revision());
     let is_in_submodule = |path: &Path| {

@@ -54,14 +54,18 @@ impl Engine {
     /// Also rolls back an edit that a crash left.
     pub fn open(
         tree: Arc<Tree>,
-        storage: Storage,
+        storage: impl Into<Arc<Storage>>,
         parser: Arc<dyn Parser>,
         settings: Settings,
     ) -> Result<Engine> {
         Ok(Engine {
             last_point: Arc::default(),
-            state: Arc::new(State::new(tree, storage, parser, SPECS, settings)?),
+            state: Arc::new(State::new(tree, storage.into(), parser, SPECS, settings)?),
         })
+    }
+
+    pub fn fork(&self) -> Option<&lensfs_forks::Fork> {
+        self.state.settings.fork.as_ref()
     }
 
     /// What the last name of a path is, in a real directory.

@@ -242,7 +242,8 @@ impl Engine {
         match target {
             Target::Menu => {
                 let link = |spec: &Spec| (spec.name.into(), Node::Link(name.sibling(spec)));
-                Ok(SPECS.of(name.subject).map(link).collect())
+                let is_here = |spec: &&Spec| spec.name != "merge" || self.fork().is_some();
+                Ok(SPECS.of(name.subject).filter(is_here).map(link).collect())
             }
             Target::Arguments(spec) => {
                 let view = views::parse(spec, &name.options)?;

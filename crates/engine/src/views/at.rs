@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::view::Asked;
 use super::{Context, Output, View};
-use crate::point::Point;
+use crate::point::{BASE, Point};
 use crate::state::State;
 use lensfs_history::{PROMPT, START};
 use lensfs_workspace::budget::Budget;
@@ -42,6 +42,9 @@ impl View for AtView {
                 context.budget,
             )? {
                 Point::Timeline(past) => json!({ "time": past.point.time_ns / 1_000_000_000 }),
+                Point::Base(base) => {
+                    json!({ "time": base.time.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs() })
+                }
                 point => {
                     let id = point.revision().and_then(|revision| revision.id());
                     json!({ "commit": id.map(|id| id.to_string()) })
@@ -83,6 +86,9 @@ pub fn point_names(context: &Context<'_>) -> Result<Vec<String>> {
         {
             names.push(name.into());
         }
+    }
+    if context.state.settings.fork.is_some() && !names.iter().any(|it| it == BASE) {
+        names.push(BASE.into());
     }
     if let Ok(repo) = context.state.git.around(context.path) {
         let head = repo.head(context.budget)?.id().map(|_| "HEAD".to_owned());

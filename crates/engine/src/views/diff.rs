@@ -9,6 +9,7 @@ use super::past::patches::PastEdit;
 use super::past::steps::require_caller;
 use super::{Context, Output, View};
 use crate::hunks;
+use crate::point::{BASE, Point};
 use crate::review::StepChanges;
 use lensfs_history::{Error, UndoOptions, UndoRequest};
 use lensfs_workspace::failure::{Result, fail};
@@ -82,6 +83,15 @@ impl View for DiffView {
             return Ok(Found::Hunks(
                 files.iter().map(|it| it.json(context.workspace.secrets)).collect(),
             ));
+        } else if self.since.as_deref() == Some(BASE)
+            && state.settings.fork.is_some()
+            && let Point::Base(base) =
+                Point::named((None, context.caller), BASE.as_bytes(), context.path, state, budget)?
+        {
+            if only_caller.is_some() {
+                fail!(INVAL, "the base does not know who changed what; count from `start` instead");
+            }
+            (None, StepChanges::since_base(&base, &admits, state, budget)?)
         } else if let Some(point) = &self.since {
             let request = UndoRequest::Since(point.clone());
             (None, StepChanges::standing((&request, &options), &admits, state, budget)?)

@@ -39,6 +39,7 @@ mod lines;
 mod log;
 mod ls;
 mod map;
+mod merge;
 mod outline;
 mod refs;
 mod search;
@@ -101,6 +102,7 @@ views! {
     checkpoint::CheckpointView,
     at::AtView,
     changes::ChangesView,
+    merge::MergeView,
     error::ErrorView,
     status::StatusView,
 }

@@ -67,6 +67,10 @@ impl Refs {
         self.values.get(key)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Value)> {
+        self.values.iter()
+    }
+
     /// Sorted by key.
     pub fn changes_to(&self, later: &Refs) -> Vec<RefChange> {
         let changed = self.values.iter().filter(|(key, value)| later.get(key) != Some(value));

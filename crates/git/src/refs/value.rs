@@ -39,6 +39,14 @@ impl PartialEq for Peeled {
 }
 
 impl Value {
+    /// A ref to the object with this hex id.
+    pub fn direct(id: &str) -> Option<Value> {
+        Some(Value(RefContent::Direct {
+            id: crate::bytes::id_from_hex(id.as_bytes())?,
+            peeled: Peeled(None),
+        }))
+    }
+
     /// The hex id that a direct ref names, or the new id of a log entry. Zeros name no object.
     pub fn object(&self) -> Option<String> {
         match &self.0 {

@@ -17,6 +17,8 @@ use crate::error::{At, Error, Result};
 
 /// Of the daemon's messages, which are no part of the history.
 pub const LOG_NAME: &str = "log";
+/// Forks hold work that exists nowhere else, so erasing a history leaves them.
+pub const FORKS_DIR: &str = "forks";
 const LONGEST_LOG: u64 = 1 << 20;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -105,7 +107,7 @@ impl Storage {
                 let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
                 match () {
                     // A running mount may have begun a new history already.
-                    () if name == super::DIRECTORY => Ok(()),
+                    () if name == super::DIRECTORY || name == FORKS_DIR => Ok(()),
                     () if empties.iter().any(|kept| name == *kept) => File::create(&path).map(drop),
                     () if path.is_dir() => std::fs::remove_dir_all(&path),
                     () => std::fs::remove_file(&path),

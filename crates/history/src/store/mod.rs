@@ -18,7 +18,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use collect::Usage;
-pub use directories::{LOG_NAME, PrivateDir, Storage};
+pub use directories::{FORKS_DIR, LOG_NAME, PrivateDir, Storage};
 pub use identity::stores_last_seen_at;
 pub(crate) use kept::{Rank, Unit};
 pub(crate) use log::{Ending, Log};

@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 use lensfs_tree::{Stamp, Tree};
 use rustix::io::Errno;
 
+pub use files::set_attributes;
 pub use gate::{Admitted, Exclusive, Gate};
 pub use lock::Patience;
 pub(crate) use lock::{Guard, SourceLock};

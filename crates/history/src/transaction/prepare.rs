@@ -99,6 +99,15 @@ impl<'a> Preparation<'a> {
 
     fn plan_moves(&mut self) -> Result<()> {
         let (site, actions) = (self.site, &self.transaction.actions);
+        let mut has_unshared = false;
+        for action in actions {
+            if let Action::Update { file, .. } | Action::Link(file, _) = action {
+                has_unshared |= site.unshare(&file.path, true).at(&file.path)?;
+            }
+        }
+        if has_unshared {
+            return Err(Error::Raced);
+        }
         for path in self.slots.own_dirs() {
             let (dir, name) = site.tree.parent(&path)?;
             despite_mode(dir.as_fd(), || rustix::fs::mkdirat(&dir, name, Mode::RWXU)).at(&path)?;
@@ -493,6 +502,7 @@ impl<'a> Preparation<'a> {
             || (body.size() <= LARGE_BYTES && (self.site.rebuildable)(path, false).is_none());
         match body.only_source() {
             Some(Source::Copy(copy, _)) => Ok(Content::Copied(*copy)),
+            Some(Source::Open(..)) => Ok(Content::Unneeded),
             _ if body.size() == 0 || !is_wanted => Ok(Content::Unneeded),
             _ => {
                 let bytes = self.reader.bytes(body)?;

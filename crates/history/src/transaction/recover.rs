@@ -76,6 +76,8 @@ pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> 
                 dispose(site, &journal, (slot, old), is_deferred(slot)).at(path)?
         {
             let refuge = rename_to_recovered(site, slot, (id, index))?;
+            // Without this, it only looks like a change from outside.
+            let _ = log_recovered(site, &refuge, id);
             let reason = reason.replace("{}", &show_path(path));
             notes.push(format!(
                 "kept: another program {reason}; its version is now {}",
@@ -91,6 +93,25 @@ pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> 
         trash.is_some_and(|dir| site.store.put_in_trash(site.tree.root(), &dir).is_err());
     clear_slots(site, &journal, is_stuck)?;
     Journal::remove(site.store).map(|()| notes)
+}
+
+/// As a step of nobody's, which the edit's undo leaves alone and `since` takes back.
+fn log_recovered(site: Site<'_>, path: &Path, edit: u64) -> Result<()> {
+    let mut log = site.store.lock_log()?;
+    let (id, file) = (log.next_step(), site.stat(path)?.ok_or(Errno::NOENT)?);
+    let command = Some(format!("(kept for another program by edit {edit})"));
+    let step = Step {
+        id,
+        started_ns: crate::file::now_ns(),
+        caller: "lensfs".into(),
+        command,
+        ..Step::default()
+    };
+    let seen =
+        Event::Observe { path: Some(path.into()), file, content: crate::record::Content::Unneeded };
+    let events =
+        [Event::Step(step.into()), Event::Create { path: path.into(), mode: file.mode }, seen];
+    log.append(&events.map(|event| crate::record::Record::new(id, event)))
 }
 
 /// Gives why it must stay, if it must, with `{}` for its name.

@@ -32,8 +32,9 @@ pub fn stage(
 ) -> Result<Staged> {
     let ((dir, name), NewFile { attributes, body, device }) = (site.tree.parent(slot)?, new);
     if let Some(Source::Held(file, hash)) = body.only_source() {
-        let (held, _) = reader.open_held(file, *hash)?;
-        if fs::linkat(CWD, held, &dir, name, AtFlags::empty()).is_ok() {
+        let (held, open) = reader.open_held(file, *hash)?;
+        let is_own = open.is_none_or(|it| site.tree.shared(it.as_fd()).is_none());
+        if is_own && fs::linkat(CWD, held, &dir, name, AtFlags::empty()).is_ok() {
             let file = FileStat::at(&dir, name)?;
             let is_finished = (file.mode, file.owner, Some(file.modified_ns))
                 == (attributes.mode, attributes.owner, attributes.modified_ns)

@@ -29,7 +29,7 @@ pub use listing::{Listed, ListedTree};
 pub use live::read_file;
 pub use past::PastSource;
 pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules, Verdict};
-pub use tracking::Tracking;
+pub use tracking::{Tracking, open_history};
 pub use walk::{Listing, Scope, Seen, Skip, Visitor, Walk, area_in};
 pub use workspace::{Loaded, Workspace};
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lensfs_history::{History, Limits, Options, Storage};
 use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
@@ -12,6 +13,17 @@ pub struct Tracking {
     tree: Arc<Tree>,
     /// The repository that was asked last, with the top of its work tree.
     last: Mutex<Option<(PathBuf, Repository)>>,
+}
+
+/// Also rolls back an edit or an undo that a crash left.
+pub fn open_history(
+    tree: &Arc<Tree>,
+    storage: Arc<Storage>,
+    record: Option<Limits>,
+) -> Arc<History> {
+    let tracking = Tracking::new(tree.clone());
+    let tracks = Arc::new(move |path: &Path, is_dir| tracking.tracks(path, is_dir));
+    History::open(tree, storage, Options { record, tracks })
 }
 
 impl Tracking {

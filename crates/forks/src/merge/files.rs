@@ -1,0 +1,328 @@
+//! Pairing the three versions of each file, and deciding what becomes of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use lensfs_text::scan::show_path;
+use lensfs_workspace::failure::Result;
+
+use super::lines::Texts;
+use super::renames::{self, Renames};
+use super::{Conflict, Content, LAST_MARKER, Merge, Outcome, Reason, Sides, unions};
+use crate::base::KEPT_BYTES;
+use crate::snapshot::{Entry, Files, below};
+
+type Version<'a> = (&'a Path, &'a Entry);
+
+fn file<'f>(files: &'f Files, path: &Path) -> Option<Version<'f>> {
+    files
+        .get_key_value(path)
+        .filter(|(_, entry)| !entry.is_dir())
+        .map(|(path, entry)| (&**path, entry))
+}
+
+fn is_unchanged((path, entry): Version<'_>, now: Option<Version<'_>>) -> bool {
+    now.is_some_and(|now| now.0 == path && now.1.is_like(entry))
+}
+
+/// The side's value that differs from the base's. `None` if both differ, and not alike.
+fn changed<T: PartialEq>(base: Option<T>, from: T, into: T) -> Option<T> {
+    if from == into || base.as_ref() == Some(&into) {
+        Some(from)
+    } else {
+        (base == Some(from)).then_some(into)
+    }
+}
+
+impl Merge {
+    pub(super) fn pair_files(&mut self, sides: Sides<'_>) -> Result<()> {
+        let (base, from, into) = (&sides.base.files, &sides.from.files, &sides.into.files);
+        let has_changed = |side: &Files, path: &Path| {
+            !file(base, path).is_some_and(|old| is_unchanged(old, file(side, path)))
+        };
+        let moved_from = renames::find(sides, sides.from, |path| has_changed(into, path))?;
+        let moved_into = renames::find(sides, sides.into, |path| has_changed(from, path))?;
+        for old in base.keys().filter_map(|path| file(base, path)) {
+            let now =
+                |side, moved: &Renames<'_>| file(side, moved.get(old.0).copied().unwrap_or(old.0));
+            self.pair(sides, Some(old), [now(from, &moved_from), now(into, &moved_into)])?;
+        }
+        let arrived: BTreeSet<&Path> =
+            moved_from.values().chain(moved_into.values()).copied().collect();
+        let is_new = |path: &&PathBuf| file(base, path).is_none();
+        for path in from.keys().chain(into.keys()).filter(is_new).collect::<BTreeSet<_>>() {
+            let added = |side, moved: &Renames<'_>| {
+                file(side, path)
+                    .filter(|_| !arrived.contains(&**path) || !moved.values().any(|it| it == path))
+            };
+            self.pair(sides, None, [added(from, &moved_from), added(into, &moved_into)])?;
+        }
+        self.find_clashes(sides);
+        self.find_moved_directories(sides, [&moved_from, &moved_into]);
+        Ok(())
+    }
+
+    fn pair(
+        &mut self,
+        sides: Sides<'_>,
+        old: Option<Version<'_>>,
+        [from, into]: [Option<Version<'_>>; 2],
+    ) -> Result<()> {
+        let is_as_it_was = |side| old.map_or(Option::is_none(&side), |old| is_unchanged(old, side));
+        let taking = |own: Option<Version<'_>>, other: Option<Version<'_>>| {
+            let content = |(path, entry): Version<'_>| match own {
+                Some((_, own)) if own.hash == entry.hash && own.kind() == entry.kind() => {
+                    Content::Own
+                }
+                _ => Content::Theirs(path.into()),
+            };
+            Outcome {
+                old_path: own.map(|it| it.0.into()),
+                new: other.map(|it| (it.0.into(), it.1.mode, content(it))),
+            }
+        };
+        if !sides.is_update
+            && !is_as_it_was(from)
+            && let Some(from) = from
+        {
+            self.find_markers(sides, from)?;
+        }
+        match (from, into) {
+            (None, None) => {}
+            (Some(from), into) if is_unchanged(from, into) => {}
+            _ if is_as_it_was(from) => self.mirrored.push(taking(from, into)),
+            _ if is_as_it_was(into) => self.outcomes.push(taking(into, from)),
+            (Some(from), Some(into)) => self.both(sides, old, from, into)?,
+            (Some((path, _)), None) | (None, Some((path, _))) => {
+                let [changer, remover] = if from.is_some() {
+                    sides.names()
+                } else {
+                    [sides.names()[1], sides.names()[0]]
+                };
+                self.refuse(
+                    path,
+                    None,
+                    Reason::Removed,
+                    format!("{remover} has removed it, and {changer} has changed it"),
+                );
+                // As in git, the changed version is there to be looked at.
+                self.outcomes.extend(from.map(|_| taking(None, from)));
+            }
+        }
+        Ok(())
+    }
+
+    fn find_markers(&mut self, sides: Sides<'_>, (path, entry): Version<'_>) -> Result<()> {
+        let is_marker = |line: &[u8]| line == LAST_MARKER.as_bytes() || line == b"<<<<<<< the fork";
+        if entry.size <= KEPT_BYTES && sides.from.read(path)?.lines().any(is_marker) {
+            self.refuse(path, None, Reason::Overlap, "it still has the markers of an update");
+        }
+        Ok(())
+    }
+
+    fn both(
+        &mut self,
+        sides: Sides<'_>,
+        old: Option<Version<'_>>,
+        from: Version<'_>,
+        into: Version<'_>,
+    ) -> Result<()> {
+        let Some(path) = changed(old.map(|it| it.0), from.0, into.0) else {
+            self.refuse(
+                into.0,
+                None,
+                Reason::Overlap,
+                format!("{} has moved it to {}", sides.names()[0], show_path(from.0)),
+            );
+            return Ok(());
+        };
+        // Two new files differ in more than the umask only if one can be run.
+        let is_alike = old.is_none() && (from.1.mode ^ into.1.mode) & (libc::S_IFMT | 0o100) == 0;
+        let mode = if is_alike {
+            Some(from.1.mode & into.1.mode)
+        } else {
+            changed(old.map(|it| it.1.mode), from.1.mode, into.1.mode)
+        };
+        let Some(mode) = mode.filter(|_| from.1.kind() == into.1.kind()) else {
+            self.refuse(into.0, None, Reason::Overlap, "both have changed its type or its mode");
+            return Ok(());
+        };
+        let [own, mirrored] = match changed(old.map(|it| it.1.hash), from.1.hash, into.1.hash) {
+            Some(_) if from.1.hash == into.1.hash => [Content::Own, Content::Own],
+            Some(hash) if hash == from.1.hash => [Content::Theirs(from.0.into()), Content::Own],
+            Some(_) => [Content::Own, Content::Theirs(into.0.into())],
+            None => match self.text(sides, path, old, [from, into])? {
+                Some(merged) => [merged.clone(), merged],
+                None => return Ok(()),
+            },
+        };
+        let outcome = |(old_path, entry): Version<'_>, content| {
+            let is_nothing =
+                matches!(content, Content::Own) && (old_path, entry.mode) == (path, mode);
+            (!is_nothing).then(|| Outcome {
+                old_path: Some(old_path.into()),
+                new: Some((path.into(), mode, content)),
+            })
+        };
+        self.outcomes.extend(outcome(into, own));
+        self.mirrored.extend(outcome(from, mirrored));
+        Ok(())
+    }
+
+    /// `None` if it cannot be merged by lines.
+    fn text(
+        &mut self,
+        sides: Sides<'_>,
+        path: &Path,
+        old: Option<Version<'_>>,
+        [from, into]: [Version<'_>; 2],
+    ) -> Result<Option<Content>> {
+        let base =
+            old.map_or(Ok(Some(Vec::new())), |(path, entry)| sides.base_bytes.read(path, entry))?;
+        let is_small = [from, into]
+            .iter()
+            .all(|(_, entry)| entry.kind().is_file() && entry.size <= KEPT_BYTES);
+        let all = match base.filter(|_| is_small) {
+            Some(base) => Some([base, sides.into.read(into.0)?, sides.from.read(from.0)?]),
+            None => None,
+        };
+        let Some([base, own, other]) =
+            all.filter(|all| all.iter().all(|text| !text[..text.len().min(8000)].contains(&0)))
+        else {
+            self.refuse(
+                path,
+                None,
+                Reason::Binary,
+                "both have changed it, and it cannot be merged by lines",
+            );
+            return Ok(None);
+        };
+        // Two additions to a text with no final newline have both changed its last line.
+        let last = base.lines().next_back().unwrap_or_default();
+        let adds_to_end = |text: &Vec<u8>| {
+            !last.is_empty()
+                && text.lines().next_back() != Some(last)
+                && text.lines().any(|it| it == last)
+        };
+        let is_open = !base.ends_with(b"\n") && adds_to_end(&own) && adds_to_end(&other);
+        let ending: &[u8] = if own.contains_str("\r\n") { b"\r\n" } else { b"\n" };
+        let base = if is_open { [&base, ending].concat() } else { base };
+        let documents = [own, other].map(|bytes| sides.documents.uncached(path, bytes));
+        let (texts, documents) = (
+            Texts::new(&base, documents.each_ref().map(|it| &it.bytes[..])),
+            documents.each_ref().map(|it| &**it),
+        );
+        let (regions, count) = (texts.regions(), self.conflicts.len());
+        let (mut merged, mut done) = (Vec::new(), 0);
+        for (index, region) in regions.iter().enumerate() {
+            let room =
+                done..regions.get(index + 1).map_or(texts.base.len(), |next| next.base.start);
+            let settled = texts.settled(region).map(|lines| (region.base.clone(), lines.concat()));
+            let united = || {
+                unions::union(&texts, region, room, documents)
+                    .map(|(line, both)| (line..line, both))
+            };
+            let Some((replaced, text)) = settled.or_else(united) else {
+                merged.extend(
+                    texts.base[std::mem::replace(&mut done, region.base.end)..region.base.start]
+                        .concat(),
+                );
+                texts.marked(region, &mut merged);
+                let lines =
+                    region.sides[0].start..region.sides[0].end.min(documents[0].lines().count());
+                let outline = documents[0].outline().ok().filter(|_| lines.start <= lines.end);
+                let symbol = outline.and_then(|it| {
+                    Some(it.enclosing(&documents[0].span_of_lines(&lines))?.address.clone())
+                });
+                let detail = format!("both have changed it at line {}", lines.start + 1);
+                self.conflicts.push(Conflict {
+                    path: path.into(),
+                    symbol,
+                    reason: Reason::Overlap,
+                    detail,
+                    has_markers: true,
+                });
+                continue;
+            };
+            merged.extend(
+                texts.base[std::mem::replace(&mut done, replaced.end)..replaced.start].concat(),
+            );
+            merged.extend(text);
+        }
+        merged.extend(texts.base[done..].concat());
+        let merged = sides.documents.uncached(path, merged);
+        if self.conflicts.len() == count {
+            self.find_breaks(path, documents, &merged)?;
+        }
+        Ok(Some(Content::Merged(merged)))
+    }
+
+    /// A file cannot arrive where another stays, nor below one, nor in the place of a directory.
+    fn find_clashes(&mut self, sides: Sides<'_>) {
+        let leaves =
+            |it: &Outcome| it.old_path.clone().filter(|old| old != it.path() || it.new.is_none());
+        let leaving: BTreeSet<PathBuf> = self.outcomes.iter().filter_map(leaves).collect();
+        let stays = |path: &Path| {
+            let is_file = sides
+                .into
+                .tree
+                .lstat(path)
+                .is_ok_and(|it| it.st_mode & libc::S_IFMT != libc::S_IFDIR);
+            is_file && !leaving.contains(path)
+        };
+        let holds_files = |dir: &Path| {
+            below(&sides.into.files, dir)
+                .any(|(path, entry)| !entry.is_dir() && !leaving.contains(path))
+        };
+        let mut arrivals = BTreeSet::new();
+        let is_blocked = |outcome: &mut Outcome| {
+            let (path, arrives) = (
+                outcome.path(),
+                outcome.new.is_some() && outcome.old_path.as_deref() != Some(outcome.path()),
+            );
+            arrives
+                && (path.ancestors().any(stays)
+                    || holds_files(path)
+                    || !arrivals.insert(path.to_owned()))
+        };
+        for outcome in self.outcomes.extract_if(.., is_blocked).collect::<Vec<_>>() {
+            self.refuse(
+                outcome.path(),
+                None,
+                Reason::Overlap,
+                format!("{} has something else in its way", sides.names()[1]),
+            );
+        }
+    }
+
+    /// A new file in a directory that the other side has moved away would be left behind.
+    fn find_moved_directories(&mut self, sides: Sides<'_>, moved: [&Renames<'_>; 2]) {
+        let files = [&sides.from.files, &sides.into.files];
+        for (mover, adder) in [(0, 1), (1, 0)] {
+            let dirs = moved[mover].iter().filter_map(|(old, new)| old.parent().zip(new.parent()));
+            let gone: BTreeMap<&Path, &Path> =
+                dirs.filter(|(old, _)| !files[mover].contains_key(*old)).collect();
+            for (old, new) in gone {
+                let is_new = |(path, entry): &(&PathBuf, &Entry)| {
+                    let has_followed = || {
+                        path.file_name()
+                            .is_some_and(|name| files[mover].contains_key(&new.join(name)))
+                    };
+                    !entry.is_dir()
+                        && path.parent() == Some(old)
+                        && !sides.base.files.contains_key(*path)
+                        && !has_followed()
+                };
+                for (path, _) in below(files[adder], old).filter(is_new) {
+                    let detail = format!(
+                        "{} has moved its directory to {}",
+                        sides.names()[mover],
+                        show_path(new)
+                    );
+                    self.refuse(path, None, Reason::Removed, detail);
+                }
+            }
+        }
+    }
+}

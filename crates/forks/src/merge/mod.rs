@@ -1,0 +1,157 @@
+//! A three-way merge of one side's changes into the other. Nothing here changes a file.
+//!
+//! `files` pairs the versions of each file, across `renames`. `lines` merges texts as git does, and
+//! `unions` adds the one rule that git lacks. `breaks` looks for a program that no longer holds
+//! together. `actions` and `git` turn the outcome into a transaction.
+
+mod actions;
+mod breaks;
+mod files;
+pub mod git;
+mod lines;
+mod renames;
+mod unions;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lensfs_workspace::document::{Document, Documents};
+use lensfs_workspace::failure::Result;
+use minicbor::{Decode, Encode};
+
+use crate::base::{Base, BaseBytes};
+use crate::snapshot::Snapshot;
+
+/// The last line of a conflict's markers in a fork.
+pub const LAST_MARKER: &str = ">>>>>>> the project";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Reason {
+    #[n(0)]
+    Overlap,
+    #[n(1)]
+    Removed,
+    #[n(2)]
+    Binary,
+    #[n(3)]
+    Syntax,
+    #[n(4)]
+    Duplicate,
+    #[n(5)]
+    StillUsed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Conflict {
+    pub path: PathBuf,
+    pub symbol: Option<String>,
+    pub reason: Reason,
+    /// In words, for a person.
+    pub detail: String,
+    /// An update shows it by markers in the file.
+    pub has_markers: bool,
+}
+
+/// What a file is to hold.
+#[derive(Clone)]
+pub enum Content {
+    /// What it holds already.
+    Own,
+    /// What the other side has at this path.
+    Theirs(PathBuf),
+    Merged(Arc<Document>),
+}
+
+/// What becomes of one file of the side that is merged into. At least one path is there.
+#[derive(Clone)]
+pub struct Outcome {
+    pub old_path: Option<PathBuf>,
+    /// With its mode.
+    pub new: Option<(PathBuf, u32, Content)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    pub base: &'a Base,
+    pub base_bytes: &'a BaseBytes,
+    pub from: &'a Snapshot,
+    pub into: &'a Snapshot,
+    /// The changes go from the project into the fork.
+    pub is_update: bool,
+    pub documents: &'a Arc<Documents>,
+}
+
+#[derive(Default)]
+pub struct Merge {
+    pub outcomes: Vec<Outcome>,
+    pub conflicts: Vec<Conflict>,
+    pub notes: Vec<String>,
+    /// What the merge makes of each file that `into` has changed, as `from` would see it.
+    mirrored: Vec<Outcome>,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        ["overlap", "removed", "binary", "syntax", "duplicate", "still_used"][self as usize]
+    }
+}
+
+impl Outcome {
+    pub fn path(&self) -> &Path {
+        self.new
+            .as_ref()
+            .map(|(path, ..)| path)
+            .or(self.old_path.as_ref())
+            .map_or(Path::new(""), |it| it)
+    }
+
+    pub fn status(&self) -> lensfs_history::Status {
+        use lensfs_history::Status;
+        match (&self.old_path, &self.new) {
+            (None, _) => Status::Created,
+            (_, None) => Status::Removed,
+            (Some(old), Some((new, ..))) if old != new => Status::Moved,
+            _ => Status::Changed,
+        }
+    }
+}
+
+impl Sides<'_> {
+    /// The names of `from` and `into`, for messages.
+    fn names(&self) -> [&'static str; 2] {
+        if self.is_update { ["the project", "the fork"] } else { ["the fork", "the project"] }
+    }
+}
+
+impl Merge {
+    pub fn of(sides: Sides<'_>) -> Result<Merge> {
+        let mut merge = Merge::default();
+        merge.pair_files(sides)?;
+        if merge.conflicts.is_empty() {
+            merge.find_lost_declarations(sides)?;
+        }
+        merge.outcomes.sort_by(|one, other| one.path().cmp(other.path()));
+        merge.conflicts.sort();
+        merge.conflicts.dedup_by(|one, other| {
+            (&one.path, &one.symbol, one.reason) == (&other.path, &other.symbol, other.reason)
+        });
+        Ok(merge)
+    }
+
+    pub fn refuse(
+        &mut self,
+        path: &Path,
+        symbol: Option<String>,
+        reason: Reason,
+        detail: impl Into<String>,
+    ) {
+        self.conflicts.push(Conflict {
+            path: path.into(),
+            symbol,
+            reason,
+            detail: detail.into(),
+            has_markers: false,
+        });
+    }
+}

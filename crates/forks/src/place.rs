@@ -1,0 +1,91 @@
+//! What kind of files a directory holds, as copying and merging must both see it.
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+
+use lensfs_history::STAGING_PREFIX;
+use lensfs_tree::{Area, CACHE_TAG, Tree};
+use lensfs_workspace::failure::{InFile, Result};
+use lensfs_workspace::source::Tracking;
+use rustix::fs::{FileType, OFlags};
+
+/// What makes a directory a virtual environment. They are of no use without its packages.
+const OF_ENVIRONMENT: [&str; 3] = ["pyvenv.cfg", "lib64", CACHE_TAG];
+
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    pub area: Area,
+    has_tracked_files: bool,
+}
+
+/// An open directory.
+pub struct Listing {
+    pub handle: OwnedFd,
+    pub entries: Vec<(OsString, FileType)>,
+}
+
+impl Listing {
+    pub fn of(tree: &Tree, dir: &Path) -> Result<Listing> {
+        let handle = tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY).in_file(dir)?;
+        let is_own = |name: &OsString| {
+            let is_staged = name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes());
+            name != "." && name != ".." && !is_staged && !tree.is_private_in(dir, name)
+        };
+        let entries = lensfs_tree::read_dir(handle.as_fd()).in_file(dir)?.into_iter();
+        let entries = entries.filter(|it| is_own(&it.name)).map(|it| (it.name, it.kind)).collect();
+        Ok(Listing { handle, entries })
+    }
+
+    pub fn has(&self, wanted: &str) -> bool {
+        self.entries.iter().any(|(name, _)| name == wanted)
+    }
+
+    pub fn is_git_dir(&self) -> bool {
+        self.has("HEAD") && (self.has("commondir") || (self.has("objects") && self.has("refs")))
+    }
+}
+
+impl Place {
+    /// The place of what lies in `dir`, which itself lies in `self`.
+    pub fn enter(
+        self,
+        (tree, tracking): (&Tree, &Tracking),
+        dir: &Path,
+        listing: &Listing,
+    ) -> Place {
+        let read_tag = || {
+            let tag = tree.open(&dir.join(CACHE_TAG), OFlags::RDONLY | OFlags::NONBLOCK).ok()?;
+            let mut start = Vec::new();
+            std::fs::File::from(tag).take(64).read_to_end(&mut start).ok().map(|_| start)
+        };
+        let area = match dir.file_name() {
+            Some(name) => self.area.enter(name, |name| listing.has(name), read_tag),
+            None => Area::of_root(|name| listing.has(name)),
+        };
+        let may_track = self.has_tracked_files || !self.area.is_rebuildable();
+        Place {
+            area,
+            has_tracked_files: area.is_rebuildable() && may_track && tracking.tracks(dir, true),
+        }
+    }
+
+    /// Whether all files in it and below it are rebuildable, but for checkouts of their own.
+    pub fn is_all_rebuildable(self) -> bool {
+        self.area.is_rebuildable() && !self.has_tracked_files
+    }
+
+    pub fn is_rebuildable(self, tracking: &Tracking, file: &Path) -> bool {
+        match self.area {
+            Area::Environment => {
+                let is_own_ignore = file.ends_with(".gitignore") && file.iter().count() > 1;
+                (is_own_ignore || OF_ENVIRONMENT.iter().any(|name| file.ends_with(name)))
+                    && !tracking.tracks(file, false)
+            }
+            area => {
+                area.is_rebuildable() && !(self.has_tracked_files && tracking.tracks(file, false))
+            }
+        }
+    }
+}

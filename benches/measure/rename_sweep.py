@@ -3,8 +3,7 @@ or tests. It fails if an edit lands at the first request and breaks a place that
 
 usage: rename_sweep.py CLONE...
 
-Each is a clone of one of PROJECTS, under its name. It needs tsc, rustc, go, javac, and a python3
-with pytest, attrs, boltons, face and pyyaml.
+Each is a clone of one of PROJECTS, under its name. It needs tsc, rustc, go and javac.
 """
 
 import json
@@ -35,10 +34,10 @@ class Project:
 
 PROJECTS = [
     Project(
-        "glom",
-        "c225e2a",
-        "glom/*.py",
-        "python3 -B -m pytest -qx --tb=short -p no:cacheprovider -o addopts= glom/test",
+        "tomli",
+        "920e20b",
+        "[st]*/**/*.py",
+        "PYTHONPATH=src python3 -B -m unittest -f",
         has_moves=True,
     ),
     Project(
@@ -57,7 +56,7 @@ PROJECTS = [
         " for test in version version_req identifier; do"
         " $check --test --extern semver=../out/libsemver.rmeta tests/test_$test.rs; done",
     ),
-    Project("mux", "db9d1d0", "*.go", "go vet -framepointer ."),
+    Project("mux", "db9d1d0", "*[!t].go", "go build ."),
     Project(
         "minimal-json",
         "c091e69",
@@ -85,7 +84,7 @@ def edit(root: Path, request: dict[str, Any]) -> tuple[bool, str]:
 
 def places(text: str) -> set[tuple[str, int]]:
     """By the file's name alone, since compilers start their paths in different places."""
-    found = PLACE.findall(text)
+    found = PLACE.findall(text.replace('", line ', ":"))
     return {(Path(path).name, int(line)) for path, lines in found for line in lines.split(",")}
 
 
@@ -106,8 +105,11 @@ def quoted(refusal: str) -> set[tuple[str, int]]:
 
 
 def receivers(refusal: str) -> list[str]:
-    groups = refusal.split("by receiver:\n")[1].split("Send it again")[0]
-    return re.findall(r"(?:^|, (?=\S+ \d+(?:,|$)))(\S+) \d+(?= \S+:\d+:|,|$)", groups, re.MULTILINE)
+    rows = refusal.split("by receiver:\n")[1].split("Send it again")[0].splitlines()
+    heads = [row for row in rows if not row.startswith(" ")]
+    # The last row may list the groups that have no samples.
+    lists = [row.split(", ") if re.fullmatch(r"(\S+ \w+(, |$))+", row) else [row] for row in heads]
+    return [head.split()[0] for row in lists for head in row if re.match(r"\S+ \d+( |$)", head)]
 
 
 def attempt(project: Project, root: Path, request: dict[str, Any]) -> str:
@@ -121,6 +123,7 @@ def attempt(project: Project, root: Path, request: dict[str, Any]) -> str:
         print(f"  refused {json.dumps(request)}: {receipt.splitlines()[0][:200]}", file=sys.stderr)
         return "refused" if outcome == "landed" else "asked, then refused"
     is_sound, faults = run(["bash", "-ec", project.judge], root)
+    print(f"  {outcome}, sound: {is_sound}: {request['symbol']}", file=sys.stderr)
     sh("git checkout -q . && git clean -qfd", root)
     if is_sound:
         return outcome

@@ -23,6 +23,9 @@ use crate::store::{Fork, InUse};
 /// For when a program changes a file between its being read and the commit.
 const ATTEMPTS: usize = 8;
 
+/// Tools write these among dependencies as they run, which installs nothing.
+const TOOL_CACHES: [&str; 5] = ["__pycache__", ".cache", ".tmp", ".vite", ".vite-temp"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     /// From the fork into the project.
@@ -305,7 +308,10 @@ impl Merger<'_> {
         let earlier = inputs.record.landings.iter().rfind(|it| it.is_update == inputs.is_update);
         let since_ns = earlier.map_or(inputs.record.created_ns, |it| it.token as i64);
         let has_changed = |dir: &&PathBuf| {
-            let is_inside = |path: &Path| path.starts_with(dir);
+            let is_inside = |path: &Path| {
+                path.starts_with(dir)
+                    && !path.iter().any(|name| TOOL_CACHES.iter().any(|it| name == *it))
+            };
             let latest = history.rows(
                 &Filter { paths: Paths::Fitting(&is_inside), ..Filter::default() },
                 1,

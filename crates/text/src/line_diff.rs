@@ -13,31 +13,13 @@ pub fn changed_lines<'a>(
     old: impl Iterator<Item = &'a [u8]>,
     new: impl Iterator<Item = &'a [u8]>,
 ) -> Vec<Run> {
-    diff(old, new, true)
-}
-
-/// By the histogram algorithm, with each run as far down as it can lie, as git has it in a merge.
-pub fn changed_lines_as_in_merges(old: &[&[u8]], new: &[&[u8]]) -> Vec<Run> {
-    diff(old.iter().copied(), new.iter().copied(), false)
-}
-
-fn diff<'a>(
-    old: impl Iterator<Item = &'a [u8]>,
-    new: impl Iterator<Item = &'a [u8]>,
-    is_for_reading: bool,
-) -> Vec<Run> {
     let mut input = InternedInput::default();
     let (old, new): (Vec<&[u8]>, Vec<&[u8]>) = (old.collect(), new.collect());
     input.reserve(old.len() as u32, new.len() as u32);
     input.update_before(old.into_iter());
     input.update_after(new.into_iter());
-    let mut diff =
-        Diff::compute(if is_for_reading { Algorithm::Myers } else { Algorithm::Histogram }, &input);
-    if is_for_reading {
-        diff.postprocess_lines(&input)
-    } else {
-        diff.postprocess_no_heuristic(&input)
-    }
+    let mut diff = Diff::compute(Algorithm::Myers, &input);
+    diff.postprocess_lines(&input);
     let wide = |lines: Range<u32>| lines.start as usize..lines.end as usize;
     diff.hunks().map(|hunk| (wide(hunk.before), wide(hunk.after))).collect()
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use lensfs_text::line_diff::{Run, changed_lines_as_in_merges};
+use lensfs_text::line_diff::Run;
+
+use super::histogram::changed_runs;
 
 pub type Lines<'a> = Vec<&'a [u8]>;
 
@@ -25,7 +27,7 @@ impl<'a> Texts<'a> {
     }
 
     pub fn regions(&self) -> Vec<Region> {
-        let runs = self.sides.each_ref().map(|side| changed_lines_as_in_merges(&self.base, side));
+        let runs = self.sides.each_ref().map(|side| changed_runs(&self.base, side));
         let mut all: Vec<(usize, &Run)> =
             (0..2).flat_map(|side| runs[side].iter().map(move |run| (side, run))).collect();
         all.sort_by_key(|(_, (old, _))| (old.start, old.end));

@@ -8,6 +8,7 @@ mod actions;
 mod breaks;
 mod files;
 pub mod git;
+mod histogram;
 mod lines;
 mod renames;
 mod unions;

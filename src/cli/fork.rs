@@ -59,7 +59,7 @@ fn merge(named: &NamedFork, dry_run: bool, check: Option<&OsStr>) -> Result<Exit
     };
     let trial = with_merger(&fork, "trying out", |it| it.try_out())?;
     let has_passed = trial.report.has_conflicts() || passes(check, &trial.scratch.name, options)?;
-    let (report, fingerprint) = trial.end();
+    let (report, tried) = trial.end();
     if !has_passed {
         tell("not merged: the check has failed on the merged result");
         if options.json {
@@ -70,10 +70,7 @@ fn merge(named: &NamedFork, dry_run: bool, check: Option<&OsStr>) -> Result<Exit
     if dry_run || report.has_conflicts() {
         return answer(&report, options);
     }
-    answer(
-        &with_merger(&fork, "merging", |it| it.land(Direction::Merge, Some(fingerprint)))?,
-        options,
-    )
+    answer(&with_merger(&fork, "merging", |it| it.land(Direction::Merge, Some(&tried)))?, options)
 }
 
 /// Runs a shell command in a fork, from where the user stands.

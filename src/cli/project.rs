@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use lensfs_forks::{Fork, Forks, InUse};
+use lensfs_history::Unkept;
 use lensfs_mount::MountEntry;
 use lensfs_text::scan::show_path;
 use lensfs_tree::Tree;
 
 use super::arguments::Place;
 use super::progress::with_budget;
-use super::{mounts, serve};
+use super::{mounts, serve, tell};
 
 /// The name of the fork that a real path is mounted from.
 pub fn fork_around(path: &Path) -> Option<String> {
@@ -66,5 +67,11 @@ pub fn forks_of(project: Tree) -> Forks {
 
 /// Makes it if it is new.
 pub fn enter(forks: &Forks, name: &str) -> Result<(Fork, InUse)> {
-    Ok(with_budget(format!("making the fork {name}"), |budget| forks.enter(name, budget))?)
+    let (fork, in_use) =
+        with_budget(format!("making the fork {name}"), |budget| forks.enter(name, budget))?;
+    if !in_use.left_out.is_empty() {
+        let paths = Unkept::some(in_use.left_out.iter().map(|path| show_path(path)));
+        tell(format!("the fork lacks what belongs to another user, and cannot be read: {paths}"));
+    }
+    Ok((fork, in_use))
 }

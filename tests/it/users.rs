@@ -29,6 +29,22 @@ fn a_plain_user_runs_mounts_and_edits() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_plain_user_forks_and_merges_beside_files_of_others() {
+    let script = r#"mkdir state cache source/node_modules; echo x > source/node_modules/x; chown -R 65534:65534 source state cache
+        mkdir -m 700 source/volume; cd source
+        nobody lensfs run --fork one -- sh -c 'id -u; echo b >> f; echo y >> node_modules/x' 2>&1
+        nobody lensfs fork merge one --check 'grep -q b f' > /dev/null; cat f node_modules/x; stat -c %a volume
+        nobody lensfs run -- lensfs fork list 2>&1 | grep -o 'in a terminal outside'
+        nobody bash -ec 'trap "cd /; lensfs unmount $SOURCE" EXIT; lensfs mount . 2> /dev/null; cd $PWD
+            lensfs run --fork one -- cat node_modules/x; lensfs fork drop one'"#;
+    assert_eq!(
+        with_nobody(&Project::new().with("f", "a\n"), script),
+        "lensfs: the fork lacks what belongs to another user, and cannot be read: volume\n65534\na\nb\nx\n700\nin a terminal outside\nx\ny\n"
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
 fn other_users_get_real_files_by_their_own_rights_and_no_views() {
     let script = "chmod 1777 source; chmod 600 source/private; lensfs mount --allow-other source m; trap 'cd /; lensfs unmount $SOURCE/../m' EXIT; cd m
         cat private.@lines/1; nobody touch own; stat -c %u:%g $SOURCE/own

@@ -3,32 +3,39 @@
 //! It is pinned in the fork's own directory. The project's timeline could not serve, since that
 //! misses changes from outside and drops what is old.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use lensfs_history::{Hash, StoredPath};
 use lensfs_workspace::failure::{Failure, InFile, Result};
 use minicbor::{Decode, Encode};
 use rustix::io::Errno;
 
-use crate::git_dir::GitState;
+use crate::git_dir::{GitState, Repositories};
+use crate::landing::{Fate, FormerFile, Landing};
 use crate::snapshot::{Entry, Files, Snapshot};
 use crate::store::Fork;
 
 /// A larger file is not merged by lines, so its hash is enough.
 pub const KEPT_BYTES: u64 = 16 << 20;
+const BASE_NAME: &str = "base";
 const BYTES_NAME: &str = "base-bytes";
 
 pub struct Base {
     pub files: Files,
-    pub git: GitState,
+    pub repositories: Repositories,
+    /// The merges and updates that have made it, oldest first, with what of each still stands.
+    pub landings: Vec<Landing>,
 }
 
 #[derive(Encode, Decode)]
-struct Stored(#[n(0)] Vec<(StoredPath, Entry)>, #[n(1)] GitState);
+struct Stored(
+    #[n(0)] Vec<(StoredPath, Entry)>,
+    #[n(1)] Vec<(StoredPath, GitState)>,
+    #[n(2)] Vec<Landing>,
+);
 
 /// The bytes of all of a fork's bases, end to end.
 pub struct BaseBytes {
@@ -53,10 +60,18 @@ impl BaseBytes {
         Ok(self.length - bytes.len() as u64)
     }
 
+    /// For bytes that belong to no file of the base.
+    pub fn keep(&mut self, bytes: &[u8]) -> Result<Entry> {
+        Ok(Entry {
+            offset: Some(self.add(bytes)?),
+            ..Entry::new(0, bytes.len() as u64, Hash::of(bytes))
+        })
+    }
+
     /// `None` if they were too many to keep.
     pub fn read(&self, path: &Path, entry: &Entry) -> Result<Option<Vec<u8>>> {
         let Some(offset) = entry.offset else { return Ok(None) };
-        let mut bytes = vec![0; entry.size.min(KEPT_BYTES) as usize];
+        let mut bytes = vec![0; entry.size.min(self.length) as usize];
         match self.file.get_ref().read_exact_at(&mut bytes, offset) {
             Ok(()) if Hash::of(&bytes) == entry.hash => Ok(Some(bytes)),
             _ => Err(Failure::new(Errno::BADMSG, "the fork's copy of its base is damaged"))
@@ -66,40 +81,59 @@ impl BaseBytes {
 }
 
 impl Base {
-    /// The first has the token 0.
-    pub fn load(fork: &Fork, token: u64) -> Result<Base> {
-        let Stored(files, git) = fork.load(&name(token))?;
-        Ok(Base { files: files.into_iter().map(|(path, entry)| (path.0, entry)).collect(), git })
+    /// Without what has never landed, or has been undone.
+    pub fn load(fork: &Fork) -> Result<Base> {
+        let (latest, Stored(files, repositories, landings)) =
+            (fork.record()?.latest, fork.load(BASE_NAME)?);
+        let mut base = Base {
+            files: files.into_iter().map(|(path, entry)| (path.0, entry)).collect(),
+            repositories: repositories.into_iter().map(|(dir, state)| (dir.0, state)).collect(),
+            landings: Vec::new(),
+        };
+        for mut landing in landings.into_iter().rev() {
+            let is_update = landing.is_update;
+            landing.landed =
+                landing.landed.or(latest.filter(|it| it.0 == landing.token).map(|it| it.1));
+            let fate = landing.fate(|| fork.history_of(is_update))?;
+            let target = if is_update { &fork.tree } else { &fork.forks.project };
+            for FormerFile { path, in_base, .. } in
+                landing.files.extract_if(.., |it| fate.takes_back_file(it, target))
+            {
+                set(&mut base.files, &path, in_base);
+            }
+            let undone = landing
+                .repositories
+                .extract_if(.., |(dir, former)| fate.takes_back_repository(dir, former, target));
+            base.repositories.extend(undone.map(|(dir, former)| (dir.0, former)));
+            if !matches!(fate, Fate::Stands(_)) || landing.position.is_none() {
+                (landing.position, landing.files, landing.repositories) =
+                    (None, Vec::new(), Vec::new());
+            }
+            let is_needed = landing.position.is_some()
+                || !landing.unsettled.is_empty()
+                || !base.landings.iter().any(|later| later.is_update == is_update);
+            if is_needed && !matches!(fate, Fate::Fell) {
+                base.landings.insert(0, landing);
+            }
+        }
+        Ok(base)
     }
 
-    pub fn save(self, fork: &Fork, token: u64, mut bytes: BaseBytes) -> Result<()> {
+    pub fn save(self, fork: &Fork, mut bytes: BaseBytes) -> Result<()> {
         bytes.file.flush()?;
         bytes.file.get_ref().sync_all()?;
         let files = self.files.into_iter().map(|(path, entry)| (StoredPath(path), entry));
-        fork.save(&name(token), Stored(files.collect(), self.git))
+        let repositories =
+            self.repositories.into_iter().map(|(dir, state)| (StoredPath(dir), state));
+        fork.save(BASE_NAME, Stored(files.collect(), repositories.collect(), self.landings))
     }
 
-    pub fn remove(fork: &Fork, token: u64) {
-        // If it stays, it only takes room.
-        let _ = std::fs::remove_file(fork.path(&name(token)));
-    }
-
-    /// The files that differ between this and a side.
-    pub fn changed<'a>(&'a self, side: &'a Snapshot) -> impl Iterator<Item = &'a Path> {
-        let both = [&self.files, &side.files];
-        let paths: BTreeSet<&Path> = both.iter().flat_map(|it| it.keys()).map(|it| &**it).collect();
-        paths.into_iter().filter(move |path| {
-            let [old, new] =
-                both.map(|it| it.get(*path).filter(|it| !it.is_dir()).map(|it| (it.mode, it.hash)));
-            old != new
-        })
-    }
-
-    /// The base once all of `from` has been brought into the other side.
+    /// The base once `from` has been brought into the other side, but for the `held` paths.
     pub fn next(
         &self,
         [from, into]: [&Snapshot; 2],
-        git: GitState,
+        (held, repositories): (&[PathBuf], Repositories),
+        mut landing: Landing,
         bytes: &mut BaseBytes,
     ) -> Result<Base> {
         let mut files = from.files.clone();
@@ -112,10 +146,26 @@ impl Base {
             entry.stamps[1] =
                 into.files.get(path).filter(|it| it.is_like(entry)).and_then(|it| it.stamps[0]);
         }
-        Ok(Base { files, git })
+        held.iter().for_each(|path| set(&mut files, path, self.files.get(path).cloned()));
+        let brief = |files: &Files, path: &Path| files.get(path).map(|it| (it.mode, it.hash));
+        for path in
+            self.files.keys().chain(files.keys().filter(|path| !self.files.contains_key(*path)))
+        {
+            if brief(&self.files, path) != brief(&files, path) {
+                let (in_base, in_target) =
+                    (self.files.get(path).cloned(), brief(&into.files, path));
+                landing.files.push(FormerFile { path: path.into(), in_base, in_target });
+            }
+        }
+        for (dir, state) in &repositories {
+            let former = self.repositories.get(dir).cloned().unwrap_or_default();
+            landing.repositories.extend((former != *state).then(|| (dir.into(), former)));
+        }
+        Ok(Base { files, repositories, landings: [self.landings.clone(), vec![landing]].concat() })
     }
 }
 
-fn name(token: u64) -> String {
-    format!("base-{token:x}")
+fn set(files: &mut Files, path: &Path, entry: Option<Entry>) {
+    files.remove(path);
+    files.extend(entry.map(|entry| (path.into(), entry)));
 }

@@ -13,8 +13,8 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use crate::base::{Base, BaseBytes, KEPT_BYTES};
-use crate::landing::retrying;
-use crate::snapshot::{Entry, Snapshot, below};
+use crate::merger::retrying;
+use crate::snapshot::{Entry, Reach, Snapshot, below, differing};
 use crate::store::Fork;
 
 /// It lacks git's own files, and those that can be made again.
@@ -28,17 +28,16 @@ pub struct BaseSource {
 
 impl BaseSource {
     pub fn of(fork: &Fork) -> Result<BaseSource> {
-        let record = fork.standing_record()?;
-        let time =
-            UNIX_EPOCH + Duration::from_nanos(record.base_token().max(record.created_ns as u64));
-        let (base, bytes) = (Base::load(fork, record.base_token())?, BaseBytes::open(fork)?);
+        let (base, bytes) = (Base::load(fork)?, BaseBytes::open(fork)?);
+        let nanos = base.landings.last().map_or(fork.record()?.created_ns as u64, |it| it.token);
+        let time = UNIX_EPOCH + Duration::from_nanos(nanos);
         Ok(BaseSource { fork: fork.clone(), base, bytes, time })
     }
 
     /// The files that the fork has changed since.
     pub fn changed(&self, budget: &Budget<'_>) -> Result<Vec<PathBuf>> {
-        let now = retrying(|| Snapshot::of(&self.fork.tree, &self.base.files, false, budget))?;
-        Ok(self.base.changed(&now).map(Path::to_owned).collect())
+        let now = retrying(|| Snapshot::of(&self.fork.tree, &self.base.files, Reach::Own, budget))?;
+        Ok(differing([&self.base.files, &now.files]).map(Path::to_owned).collect())
     }
 
     fn entry(&self, path: &Path) -> Result<&Entry> {

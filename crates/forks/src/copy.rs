@@ -16,14 +16,14 @@ use lensfs_history::{Attributes, Hash, read_xattrs};
 use lensfs_tree::{Area, Stamp, Tree};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
-use lensfs_workspace::source::Tracking;
+use lensfs_workspace::source::{GIT_DIR, Tracking};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Statx};
 use rustix::io::Errno;
 
 use crate::base::{Base, BaseBytes, KEPT_BYTES};
-use crate::git_dir::{self, GitState};
+use crate::git_dir::{self, GitState, Repositories};
 use crate::place::{Listing, Place};
 use crate::sharing::{self, Row, nanos, statx};
 use crate::snapshot::{self, Entry, Files};
@@ -69,9 +69,11 @@ struct Copier<'a> {
     bytes: Mutex<BaseBytes>,
     /// The directories that do not let their owner in, which get their modes last.
     locked: Mutex<Vec<(PathBuf, Mode)>>,
+    left_out: Mutex<Vec<PathBuf>>,
 }
 
-pub fn fill(fork: &Fork, budget: &Budget<'_>) -> Result<()> {
+/// Gives the paths that it has left out.
+pub fn fill(fork: &Fork, budget: &Budget<'_>) -> Result<Vec<PathBuf>> {
     let (from, to) = (&fork.forks.project, &fork.tree);
     git_dir::require_own(from)?;
     // No edit or undo is half made in the copy.
@@ -94,11 +96,17 @@ pub fn fill(fork: &Fork, budget: &Budget<'_>) -> Result<()> {
         files: Mutex::default(),
         bytes: BaseBytes::open(fork)?.into(),
         locked: Mutex::default(),
+        left_out: Mutex::default(),
     };
     let repositories = copier.all()?;
     std::fs::write(fork.path(sharing::TABLE_NAME), sharing::table(copier.shared.into_inner()))?;
-    let git = GitState::read(to, from.path(), &repositories)?;
-    Base { files: copier.files.into_inner(), git }.save(fork, 0, copier.bytes.into_inner())
+    let (mut bytes, mut states) = (copier.bytes.into_inner(), Repositories::new());
+    for repository in git_dir::repositories(to, &repositories)? {
+        states.insert(repository.files.dir.clone(), GitState::of(&repository, &mut bytes)?);
+    }
+    Base { files: copier.files.into_inner(), repositories: states, landings: Vec::new() }
+        .save(fork, bytes)?;
+    Ok(copier.left_out.into_inner())
 }
 
 impl Copier<'_> {
@@ -158,19 +166,31 @@ impl Copier<'_> {
             queue.busy -= 1;
             match outcome {
                 Ok(inner) => queue.dirs.extend(inner),
-                // It has been removed since its parent was listed.
-                Err(failure) if failure.errno == Errno::NOENT => {}
+                Err(failure) if self.may_lack(&dir, within, &failure) => {}
                 Err(failure) => queue.failure = Some(failure),
             }
             self.queued.notify_all();
         }
     }
 
+    /// True of what has been removed since it was listed, and of another user's files that this one may
+    /// not read in the project either, such as a container's database.
+    fn may_lack(&self, path: &Path, within: Within, failure: &Failure) -> bool {
+        let is_foreign = failure.errno == Errno::ACCESS
+            && matches!(within, Within::Work(_))
+            && self
+                .from
+                .lstat(path)
+                .is_ok_and(|it| it.st_uid != rustix::process::geteuid().as_raw());
+        self.left_out.lock().extend(is_foreign.then(|| path.into()));
+        is_foreign || failure.errno == Errno::NOENT
+    }
+
     /// Fills the copy of a directory, and gives the directories in it.
     fn directory(&self, dir: &Path, within: Within) -> Result<Vec<(PathBuf, Within)>> {
         let listing = Listing::of(self.from, dir)?;
         let within = match within {
-            Within::Work(_) if listing.is_git_dir() => {
+            Within::Work(_) if listing.is_repository(&self.tracking, dir) => {
                 self.git_dirs.lock().push(dir.into());
                 return Ok(Vec::new());
             }
@@ -197,7 +217,7 @@ impl Copier<'_> {
             } else if !is_lock {
                 match self.entry([listing.handle.as_fd(), copy.as_fd()], &path, within) {
                     Ok(row) => shared.extend(row),
-                    Err(failure) if failure.errno == Errno::NOENT => {}
+                    Err(failure) if self.may_lack(&path, within, &failure) => {}
                     Err(failure) => return Err(failure.in_file(&path)),
                 }
             }
@@ -230,7 +250,7 @@ impl Copier<'_> {
             Within::Work(place) if place.is_rebuildable(&self.tracking, path) => {
                 (false, place.area == Area::Dependencies || found.stx_size > SMALL_CACHE_BYTES)
             }
-            Within::Work(_) => (true, false),
+            Within::Work(_) => (name != GIT_DIR, false),
             Within::GitDir => (false, false),
             Within::Objects => (false, !name.as_encoded_bytes().starts_with(b"tmp_")),
         };

@@ -12,33 +12,38 @@ use bstr::ByteSlice;
 use lensfs_git::index::Index;
 use lensfs_git::refs::{Key, Refs};
 use lensfs_git::{GitDir, Unreadable};
-use lensfs_history::{Hash, StoredPath};
+use lensfs_history::Hash;
 use lensfs_tree::{Stamp, Tree};
-use lensfs_workspace::failure::{Failure, InFile, Result, fail};
+use lensfs_workspace::failure::{Failure, Result, fail};
 use lensfs_workspace::source::{GIT_DIR, Tracking};
 use minicbor::{Decode, Encode};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
+use crate::base::BaseBytes;
 use crate::place::Listing;
+use crate::snapshot::Entry;
 
 pub const STASH: &str = "refs/stash";
 
-/// What the base knows of git.
-#[derive(Clone, Default, Encode, Decode)]
+/// By git directory.
+pub type Repositories = BTreeMap<PathBuf, GitState>;
+
+/// What the base knows of one repository.
+#[derive(Clone, Default, PartialEq, Encode, Decode)]
 pub struct GitState {
     /// The commit that both sides were on.
     #[n(0)]
     pub head: Option<String>,
-    /// The index that both had, as one whole file.
-    #[cbor(n(1), with = "minicbor::bytes")]
-    pub index: Vec<u8>,
-    /// The fork's refs and stashes that need not go to the project, with their values.
+    /// The branch that the fork began on.
+    #[n(1)]
+    pub branch: String,
+    /// The index that both had, as one whole file among the base's bytes.
     #[n(2)]
-    pub refs: BTreeMap<String, String>,
-    /// The same for the other repositories in the tree, which are not merged, by git directory.
+    pub index: Option<Entry>,
+    /// The fork's refs and stashes that need not go to the project, with their values.
     #[n(3)]
-    pub others: Vec<(StoredPath, BTreeMap<String, String>)>,
+    pub refs: BTreeMap<String, String>,
     /// The refs that merges and updates have made, with the values that they gave them.
     #[n(4)]
     pub delivered: BTreeMap<String, String>,
@@ -57,9 +62,9 @@ pub struct Repository<'a> {
 }
 
 /// An index that is only in memory.
-pub struct IndexBytes<'a>(pub &'a [u8]);
+struct IndexBytes<'a>(pub &'a [u8]);
 
-fn read(tree: &Tree, path: &Path) -> Option<Vec<u8>> {
+pub fn read(tree: &Tree, path: &Path) -> Option<Vec<u8>> {
     let (file, mut bytes) = (tree.open(path, OFlags::RDONLY | OFlags::NONBLOCK).ok()?, Vec::new());
     std::fs::File::from(file).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
@@ -90,7 +95,7 @@ impl GitDir for IndexBytes<'_> {
 
 /// Where the root's `.git` leads, from the root. `Err` has a path outside. `home` is the path at
 /// which programs see the tree.
-fn main_dir(tree: &Tree, home: &Path) -> std::result::Result<PathBuf, PathBuf> {
+pub fn main_dir(tree: &Tree, home: &Path) -> std::result::Result<PathBuf, PathBuf> {
     let link = read(tree, GIT_DIR.as_ref()).and_then(|text| {
         Some(Path::new(OsStr::from_bytes(text.strip_prefix(b"gitdir:")?.trim())).to_owned())
     });
@@ -136,17 +141,14 @@ pub fn fingerprint(tree: &Tree, dir: &Path) -> Vec<(PathBuf, Option<Stamp>)> {
     while let Some(dir) = pending.pop() {
         for (name, kind) in Listing::of(tree, &dir).map(|it| it.entries).unwrap_or_default() {
             let path = dir.join(&name);
-            // Linking to a pack changes its stamp, and its name says all.
-            let is_object =
-                path.parent().and_then(Path::parent).is_some_and(|it| it.ends_with("objects"));
+            // Making a link to a file changes its ctime.
+            let stamp =
+                || tree.lstat(&path).ok().map(|it| Stamp { changed_ns: 0, ..Stamp::of(&it) });
             match kind.is_dir() {
                 true if dir.ends_with("objects") && name.len() == 2 => {}
                 true => pending.push(path),
                 false if name.as_bytes().ends_with(b".lock") => {}
-                false => all.push((
-                    path.clone(),
-                    tree.lstat(&path).ok().filter(|_| !is_object).map(|it| Stamp::of(&it)),
-                )),
+                false => all.push((path.clone(), stamp())),
             }
         }
     }
@@ -160,15 +162,7 @@ fn unreadable(dir: &Path) -> Failure {
 }
 
 impl<'a> Repository<'a> {
-    /// The repository of the root, if it has one with refs of its own.
-    pub fn main(tree: &'a Tree, home: &Path) -> Result<Option<Repository<'a>>> {
-        let is_whole = |dir: &PathBuf| {
-            Listing::of(tree, dir).is_ok_and(|it| it.is_git_dir() && !it.has("commondir"))
-        };
-        main_dir(tree, home).ok().filter(is_whole).map(|dir| Repository::at(tree, dir)).transpose()
-    }
-
-    fn at(tree: &'a Tree, dir: PathBuf) -> Result<Repository<'a>> {
+    pub fn at(tree: &'a Tree, dir: PathBuf) -> Result<Repository<'a>> {
         let files = LiveGitDir { tree, dir, seen: RefCell::default() };
         Ok(Repository { refs: Refs::read(&files).map_err(|_| unreadable(&files.dir))?, files })
     }
@@ -228,26 +222,21 @@ impl<'a> Repository<'a> {
 }
 
 impl GitState {
-    pub fn read(tree: &Tree, home: &Path, git_dirs: &[PathBuf]) -> Result<GitState> {
-        let main = Repository::main(tree, home)?;
-        let others = other_repositories(tree, git_dirs, main.as_ref().map(|it| &*it.files.dir))?;
-        let Some(main) = main else { return Ok(GitState { others, ..GitState::default() }) };
-        Ok(GitState {
-            head: main.head(),
-            index: main.index_bytes()?,
-            refs: main.work(),
-            others,
-            delivered: BTreeMap::new(),
-        })
+    pub fn of(repository: &Repository<'_>, bytes: &mut BaseBytes) -> Result<GitState> {
+        let (head, branch, refs) = (repository.head(), repository.branch(), repository.work());
+        let index = Some(bytes.keep(&repository.index_bytes()?)?);
+        Ok(GitState { head, branch, index, refs, delivered: BTreeMap::new() })
+    }
+
+    pub fn index(&self, bytes: &BaseBytes) -> Result<Index> {
+        let path = Path::new("index");
+        let file = self.index.as_ref().map(|entry| bytes.read(path, entry)).transpose()?;
+        Index::read(&IndexBytes(&file.flatten().unwrap_or_default())).map_err(|_| unreadable(path))
     }
 }
 
-/// Those besides `main`, with the submodules in any of them.
-pub fn other_repositories(
-    tree: &Tree,
-    git_dirs: &[PathBuf],
-    main: Option<&Path>,
-) -> Result<Vec<(StoredPath, BTreeMap<String, String>)>> {
+/// Those in these git directories, with their submodules and linked worktrees.
+pub fn repositories<'a>(tree: &'a Tree, git_dirs: &[PathBuf]) -> Result<Vec<Repository<'a>>> {
     let (mut found, mut pending) = (Vec::new(), git_dirs.to_vec());
     while let Some(dir) = pending.pop() {
         let Ok(listing) = Listing::of(tree, &dir) else { continue };
@@ -255,12 +244,7 @@ pub fn other_repositories(
             |name: &OsString| !listing.is_git_dir() || name == "modules" || name == "worktrees";
         let inner = listing.entries.iter().filter(|(name, kind)| kind.is_dir() && leads_on(name));
         pending.extend(inner.map(|(name, _)| dir.join(name)));
-        if listing.is_git_dir() && Some(&*dir) != main {
-            found.push((
-                StoredPath(dir.clone()),
-                Repository::at(tree, dir.clone()).in_file(&dir)?.work(),
-            ));
-        }
+        found.extend(listing.is_git_dir().then(|| Repository::at(tree, dir)).transpose()?);
     }
     Ok(found)
 }

@@ -1,346 +1,142 @@
-//! Merging, updating, listing and dropping a fork.
+//! What each merge or update has changed in the base, and whether that still holds.
+//!
+//! The base moves on before a transaction lands. Where that never happens, or is undone, it must
+//! move back. Otherwise the fork's work would count as merged, and `drop` would lose it.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use lensfs_history::{Filter, Paths, Step, StoredPath, Transaction};
-use lensfs_text::scan::{counted, show_path};
-use lensfs_workspace::budget::Budget;
-use lensfs_workspace::document::Documents;
-use lensfs_workspace::failure::{Result, fail};
-use lensfs_workspace::source::{Listing, Scope};
-use rustix::io::Errno;
+use lensfs_history::{Filter, Hash, History, Position, StoredPath};
+use lensfs_tree::Tree;
+use lensfs_workspace::failure::Result;
+use minicbor::{Decode, Encode};
+use rustix::fs::OFlags;
 
-use crate::base::{Base, BaseBytes};
-use crate::merge::git::GitMerge;
-use crate::merge::{Merge, Sides};
-use crate::now_ns;
-use crate::record::{Landing, Record};
-use crate::report::{Listed, Report};
-use crate::snapshot::Snapshot;
-use crate::store::{Fork, InUse};
+use crate::git_dir::{GitState, Repository};
+use crate::merge::Reason;
+use crate::snapshot::{Entry, hash_of};
 
-/// For when a program changes a file between its being read and the commit.
-const ATTEMPTS: usize = 8;
-
-/// Tools write these among dependencies as they run, which installs nothing.
-const TOOL_CACHES: [&str; 5] = ["__pycache__", ".cache", ".tmp", ".vite", ".vite-temp"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    /// From the fork into the project.
-    Merge,
-    Update,
+#[derive(Clone, Encode, Decode)]
+pub struct Landing {
+    /// The time at which it was planned. It also marks its step.
+    #[n(0)]
+    pub token: u64,
+    #[n(1)]
+    pub is_update: bool,
+    /// Where the log ended before its step. `None` if no undo can reach it.
+    #[n(2)]
+    pub position: Option<Position>,
+    #[n(3)]
+    pub landed: Option<Landed>,
+    /// An update's conflicts that have no markers: path, symbol and reason.
+    #[n(4)]
+    pub unsettled: Vec<(StoredPath, Option<String>, Reason)>,
+    #[n(5)]
+    pub files: Vec<FormerFile>,
+    /// What the base knew of each repository before.
+    #[n(6)]
+    pub repositories: Vec<(StoredPath, GitState)>,
 }
 
-pub struct Merger<'a> {
-    pub fork: &'a Fork,
-    pub documents: Arc<Documents>,
-    pub caller: &'a str,
-    pub budget: &'a Budget<'a>,
+#[derive(Clone, Copy, Encode, Decode)]
+pub struct Landed {
+    #[n(0)]
+    pub step: u64,
+    #[n(1)]
+    pub ended_ns: i64,
 }
 
-/// A merge that has landed in a scratch fork, to be checked there. If it is never ended, the next
-/// command on forks removes that.
-pub struct Trial {
-    pub scratch: Fork,
-    in_use: InUse,
-    pub report: Report,
-    fingerprint: u128,
+/// A path before a landing.
+#[derive(Clone, Encode, Decode)]
+pub struct FormerFile {
+    #[n(0)]
+    pub path: StoredPath,
+    #[n(1)]
+    pub in_base: Option<Entry>,
+    /// The mode and hash on the side that was merged into.
+    #[n(2)]
+    pub in_target: Option<(u32, Hash)>,
 }
 
-impl Trial {
-    /// Removes the scratch fork. The number is for [`Merger::land`].
-    pub fn end(self) -> (Report, u128) {
-        drop(self.in_use);
-        let _ = self.scratch.remove();
-        (self.report, self.fingerprint)
-    }
+pub enum Fate {
+    /// It stands, but for what undos have restored at or below these paths.
+    Stands(Vec<PathBuf>),
+    Fell,
+    /// It has landed, and the timeline no longer has its step.
+    Forgotten,
 }
 
-/// All that a merge or an update reads.
-struct Inputs {
-    /// Only with the landings that still stand.
-    record: Record,
-    base: Base,
-    base_bytes: BaseBytes,
-    from: Snapshot,
-    into: Snapshot,
-    is_update: bool,
-}
-
-pub(crate) fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    for nth in 1..ATTEMPTS {
-        match attempt() {
-            Err(failure) if failure.errno == Errno::STALE => {
-                std::thread::sleep(std::time::Duration::from_millis(10 * nth as u64))
-            }
-            outcome => return outcome,
-        }
-    }
-    attempt()
-}
-
-impl Merger<'_> {
-    /// What it would do.
-    pub fn plan(&self, direction: Direction) -> Result<Report> {
-        retrying(|| {
-            let inputs = self.inputs(direction, None, false)?;
-            let (merge, git) = self.merge(&inputs)?;
-            Ok(self.report(&inputs, merge, git))
-        })
-    }
-
-    /// Lands it, unless it is a merge with conflicts. With `checked`, only if both sides are still
-    /// as they were for [`Merger::try_out`].
-    pub fn land(&self, direction: Direction, checked: Option<u128>) -> Result<Report> {
-        let _turn = self.fork.take_turn()?;
-        let history = self.fork.history_of(direction == Direction::Update);
-        retrying(|| {
-            let locked = history.lock(&|| self.budget.patience())?;
-            let mut inputs = self.inputs(direction, None, false)?;
-            if checked.is_some_and(|then| then != inputs.fingerprint()) {
-                fail!(
-                    BUSY,
-                    "the project or the fork changed during the check, so nothing was merged; run it again"
-                );
-            }
-            let (merge, git) = self.merge(&inputs)?;
-            if !inputs.is_update && !merge.conflicts.is_empty() {
-                return Ok(self.report(&inputs, merge, git));
-            }
-            let dependencies = self.changed_dependencies(&inputs);
-            let (token, transaction) = (now_ns() as u64, self.transaction(&inputs, &merge, &git)?);
-            let transaction = Transaction {
-                step: Step { process: Some((0, token)), ..transaction.step },
-                ..transaction
-            };
-            let position = (!transaction.actions.is_empty()).then(|| history.now());
-            self.prepare_base(&mut inputs, (&merge, &git), token, position)?;
-            let committed = position
-                .map(|_| {
-                    locked.commit(&transaction, &history.gate().exclusive(transaction.paths()))
-                })
-                .transpose()?;
-            if let Some(last) = inputs.record.landings.last_mut() {
-                last.landed = Some((committed.as_ref().map_or(0, |it| it.id), now_ns()));
-                // Without this, the step is found by its token.
-                let _ = self.fork.set_record(&inputs.record);
-            }
-            let mut report =
-                Report { has_landed: true, dependencies, ..self.report(&inputs, merge, git) };
-            report.step = committed.as_ref().map(|it| it.id);
-            report.notes.extend(committed.into_iter().flat_map(|it| it.warnings));
-            Ok(report)
-        })
-    }
-
-    /// Makes a scratch fork of the project, and merges into that if there is no conflict.
-    pub fn try_out(&self) -> Result<Trial> {
-        let name = format!("check-{}-{}", std::process::id(), now_ns() % 1_000_000);
-        let (scratch, in_use) = self.fork.forks.create(&name, true, self.budget)?;
-        let (report, fingerprint) = retrying(|| {
-            let inputs = self.inputs(Direction::Merge, Some(&scratch), false)?;
-            let (merge, git) = self.merge(&inputs)?;
-            if merge.conflicts.is_empty() {
-                let (history, transaction) =
-                    (scratch.history_of(true), self.transaction(&inputs, &merge, &git)?);
-                let locked = history.lock(&|| self.budget.patience())?;
-                locked.commit(&transaction, &history.gate().exclusive(transaction.paths()))?;
-            }
-            Ok((self.report(&inputs, merge, git), inputs.fingerprint()))
-        })?;
-        Ok(Trial { scratch, in_use, report, fingerprint })
-    }
-
-    pub fn listed(&self) -> Result<Listed> {
-        retrying(|| {
-            let inputs = self.inputs(Direction::Merge, None, false)?;
-            Ok(Listed {
-                name: self.fork.name.clone(),
-                created_ns: inputs.record.created_ns,
-                is_in_use: self.fork.is_in_use()?,
-                files: inputs.base.changed(&inputs.from).count(),
-                bytes: own_bytes(self.fork),
-                conflicts: self.merge(&inputs)?.0.conflicts.len(),
-            })
-        })
-    }
-
-    /// Unless `force` is given, it is refused if the fork holds anything that the project lacks.
-    pub fn drop_fork(&self, force: bool) -> Result<()> {
-        let (_turn, claim) = (self.fork.take_turn()?, self.fork.claim()?);
-        if !force {
-            let inputs = self.inputs(Direction::Merge, None, true)?;
-            let (merge, git) = self.merge(&inputs)?;
-            let files = merge.outcomes.len().max(merge.conflicts.len());
-            let held = [
-                (files > 0).then(|| format!("changes to {}", counted(files, "file"))),
-                git.brings_commits.then(|| "commits".into()),
-                git.left_behind.first().map(|dir| format!("commits in {}", show_path(dir))),
-            ];
-            if let Some(held) =
-                held.into_iter().flatten().reduce(|all, more| format!("{all} and {more}"))
-            {
-                fail!(
-                    NOTEMPTY,
-                    "fork {} holds {held} that are not merged; merge it, or give --force to lose them",
-                    self.fork.name
-                );
-            }
-        }
-        self.fork.remove_claimed(claim)
-    }
-
-    /// `scratch` stands in for the project.
-    fn inputs(
-        &self,
-        direction: Direction,
-        scratch: Option<&Fork>,
-        is_thorough: bool,
-    ) -> Result<Inputs> {
-        let record = self.fork.standing_record()?;
-        let base = Base::load(self.fork, record.base_token())?;
-        let project = scratch.map_or(&self.fork.forks.project, |it| &it.tree);
-        let own = Snapshot::of(&self.fork.tree, &base.files, is_thorough, self.budget)?;
-        let project = Snapshot::of(project, &base.files, false, self.budget)?;
-        let is_update = direction == Direction::Update;
-        let (from, into) = if is_update { (project, own) } else { (own, project) };
-        Ok(Inputs { record, base, base_bytes: BaseBytes::open(self.fork)?, from, into, is_update })
-    }
-
-    fn sides<'s>(&'s self, inputs: &'s Inputs) -> Sides<'s> {
-        let Inputs { base, base_bytes, from, into, is_update, .. } = inputs;
-        Sides { base, base_bytes, from, into, is_update: *is_update, documents: &self.documents }
-    }
-
-    fn merge(&self, inputs: &Inputs) -> Result<(Merge, GitMerge)> {
-        let sides = self.sides(inputs);
-        let mut merge = Merge::of(sides)?;
-        for landing in inputs.record.landings.iter().filter(|_| !inputs.is_update) {
-            let ended_ns = landing.landed.map_or(i64::MAX, |(_, time_ns)| time_ns);
-            let is_untouched = |path: &Path| {
-                self.fork
-                    .tree
-                    .lstat(path)
-                    .is_ok_and(|now| lensfs_tree::Stamp::of(&now).changed_ns <= ended_ns)
-            };
-            for (path, symbol, reason) in
-                landing.unsettled.iter().filter(|(path, ..)| is_untouched(path))
-            {
-                let detail = "it is left from an update; mend or remove it in the fork, or touch it there to keep it as it is";
-                merge.refuse(path, symbol.clone(), *reason, detail);
-            }
-        }
-        let source = if inputs.is_update { "project" } else { &self.fork.name };
-        Ok((merge, GitMerge::of(sides, self.fork.forks.project.path(), source)?))
-    }
-
-    fn transaction(&self, inputs: &Inputs, merge: &Merge, git: &GitMerge) -> Result<Transaction> {
-        let actions = [merge.actions(self.sides(inputs))?, git.actions.clone()].concat();
-        git.copy_objects([&inputs.from.tree, &inputs.into.tree])?;
-        let command = format!(
-            "lensfs fork {} {}",
-            if inputs.is_update { "update" } else { "merge" },
-            self.fork.name
-        );
-        let step = Step { caller: self.caller.into(), command: Some(command), ..Step::default() };
-        Ok(Transaction { step, actions, force: false })
-    }
-
-    /// Writes down the next base, which counts once the step with this token has landed.
-    fn prepare_base(
-        &self,
-        inputs: &mut Inputs,
-        (merge, git): (&Merge, &GitMerge),
-        token: u64,
-        position: Option<lensfs_history::Position>,
-    ) -> Result<()> {
-        let mut bytes = BaseBytes::open(self.fork)?;
-        let next = inputs.base.next([&inputs.from, &inputs.into], git.next.clone(), &mut bytes)?;
-        next.save(self.fork, token, bytes)?;
-        let unmarked = merge.conflicts.iter().filter(|it| !it.has_markers);
-        let unsettled =
-            unmarked.map(|it| (StoredPath::from(&it.path), it.symbol.clone(), it.reason)).collect();
-        let fallen = self.fork.record()?.landings.split_off(inputs.record.landings.len());
-        inputs.record.landings.push(Landing {
-            token,
-            is_update: inputs.is_update,
-            position,
-            landed: None,
-            unsettled,
-        });
-        self.fork.set_record(&inputs.record)?;
-        fallen.iter().for_each(|landing| Base::remove(self.fork, landing.token));
-        Ok(())
-    }
-
-    fn report(&self, inputs: &Inputs, merge: Merge, git: GitMerge) -> Report {
-        let walked = (!merge.outcomes.is_empty())
-            .then(|| Listing::walked(&*inputs.from.tree, &Scope::default(), self.budget).files);
-        let walked: rustc_hash::FxHashSet<&Path> =
-            walked.iter().flatten().map(|path| &**path).collect();
-        let is_ignored = |path: &Path| {
-            inputs.from.files.get(path).is_some_and(|it| it.kind().is_file())
-                && !walked.contains(path)
-        };
-        let files = merge
-            .outcomes
-            .iter()
-            .map(|it| (it.path().to_owned(), it.status(), is_ignored(it.path())))
-            .collect();
-        Report {
-            fork: self.fork.name.clone(),
-            is_update: inputs.is_update,
-            has_landed: false,
-            step: None,
-            files,
-            conflicts: merge.conflicts,
-            notes: merge.notes.into_iter().chain(git.notes).collect(),
-            dependencies: self.changed_dependencies(inputs),
-            branch: git.branch,
-        }
-    }
-
-    /// The timeline tells, so that they need not be searched.
-    fn changed_dependencies(&self, inputs: &Inputs) -> Vec<PathBuf> {
-        let history = self.fork.history_of(!inputs.is_update);
-        let earlier = inputs.record.landings.iter().rfind(|it| it.is_update == inputs.is_update);
-        let since_ns = earlier.map_or(inputs.record.created_ns, |it| it.token as i64);
-        let has_changed = |dir: &&PathBuf| {
-            let is_inside = |path: &Path| {
-                path.starts_with(dir)
-                    && !path.iter().any(|name| TOOL_CACHES.iter().any(|it| name == *it))
-            };
-            let latest = history.rows(
-                &Filter { paths: Paths::Fitting(&is_inside), ..Filter::default() },
-                1,
+impl Landing {
+    /// `history` is that of the side which was merged into.
+    pub fn fate(&mut self, history: impl FnOnce() -> std::sync::Arc<History>) -> Result<Fate> {
+        let Some(since) = self.position else { return Ok(Fate::Stands(Vec::new())) };
+        let history = history();
+        let later = |edits_only| -> Result<_> {
+            let (rows, _) = history.rows(
+                &Filter { since, edits_only, ..Filter::default() },
+                usize::MAX,
                 false,
-            );
-            let step = latest.ok().and_then(|(rows, _)| history.step(*rows.first()?.first()?).ok());
-            step.is_some_and(|step| step.started_ns > since_ns)
-                || inputs.into.tree.lstat(dir).is_err()
+            )?;
+            Ok(history.describe(&rows.concat())?)
         };
-        inputs.from.dependencies.iter().filter(has_changed).cloned().collect()
+        let candidates = match self.landed {
+            Some(landed) => history.describe(&[landed.step]).unwrap_or_default(),
+            None => later(false)?,
+        };
+        let Some(own) = candidates.iter().find(|it| it.step.process == Some((0, self.token)))
+        else {
+            return Ok(if self.landed.is_some() { Fate::Forgotten } else { Fate::Fell });
+        };
+        self.landed.get_or_insert(Landed { step: own.step.id, ended_ns: crate::now_ns() });
+        if own.is_undone {
+            return Ok(Fate::Fell);
+        }
+        let mut restored = Vec::new();
+        for undo in later(true)?.into_iter().filter(|it| !it.is_undone) {
+            if undo.step.undoes.is_some_and(|(first, last)| (first..=last).contains(&own.step.id)) {
+                restored.extend(
+                    undo.files
+                        .into_iter()
+                        .flat_map(|row| [Some(row.path), row.from])
+                        .flatten()
+                        .map(|it| it.0),
+                );
+                restored.extend(undo.refs.into_iter().map(|row| row.repository.0));
+            }
+        }
+        Ok(Fate::Stands(restored))
     }
 }
 
-impl Inputs {
-    fn fingerprint(&self) -> u128 {
-        self.from.fingerprint() ^ self.into.fingerprint().rotate_left(1)
+impl Fate {
+    /// Where the timeline cannot tell, a file that is as it was before counts as undone.
+    pub fn takes_back_file(&self, file: &FormerFile, target: &Tree) -> bool {
+        self.takes_back(&file.path, || state_of(target, &file.path) == file.in_target)
     }
-}
 
-/// What dropping the fork would free, but for blocks that its filesystem shares between clones.
-fn own_bytes(fork: &Fork) -> u64 {
-    use std::os::unix::fs::MetadataExt;
-    let (mut bytes, mut pending) = (0, vec![fork.path("")]);
-    while let Some(dir) = pending.pop() {
-        for entry in std::fs::read_dir(dir).into_iter().flatten().flatten() {
-            let Ok(found) = entry.metadata() else { continue };
-            bytes += if found.is_dir() || found.nlink() == 1 { found.blocks() * 512 } else { 0 };
-            pending.extend(found.is_dir().then(|| entry.path()));
+    pub fn takes_back_repository(&self, dir: &Path, former: &GitState, target: &Tree) -> bool {
+        self.takes_back(dir, || {
+            Repository::at(target, dir.into()).is_ok_and(|it| it.head() == former.head)
+        })
+    }
+
+    fn takes_back(&self, path: &Path, is_as_before: impl FnOnce() -> bool) -> bool {
+        match self {
+            Fate::Stands(restored) => restored.iter().any(|top| path.starts_with(top)),
+            Fate::Fell => true,
+            Fate::Forgotten => is_as_before(),
         }
     }
-    bytes
+}
+
+/// As an [`Entry`] has it.
+fn state_of(tree: &Tree, path: &Path) -> Option<(u32, Hash)> {
+    let found = tree.lstat(path).ok()?;
+    let hash = match found.st_mode & libc::S_IFMT {
+        libc::S_IFLNK => Hash::of(tree.read_link(path).ok()?.as_os_str().as_encoded_bytes()),
+        libc::S_IFREG => {
+            hash_of(&tree.open(path, OFlags::RDONLY).ok()?.into(), found.st_size as u64, 0).ok()?.0
+        }
+        _ => Hash(0),
+    };
+    Some((found.st_mode, hash))
 }

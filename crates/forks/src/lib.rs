@@ -3,13 +3,13 @@
 //! A [`Fork`] is a real directory in the project's store, which an ordinary mount serves. It has a
 //! history of its own. Its *base* is the state that it and the project last had in common.
 //!
-//! - `store` has the forks of one project on disk, and `record` what has been merged of each.
+//! - `store` has the forks of one project on disk, with their locks, and `record` their format.
 //! - `copy` makes one. Files that can be made again are *shared* with the project by hard links, and
 //!   `sharing` knows which those are, so that no change reaches the other side.
 //! - `snapshot` lists the files that a merge looks at, and `base` keeps such a list with its bytes.
-//!   Views read it through `base_source`.
+//!   `landing` moves that back after an undo, and views read it through `base_source`.
 //! - `merge` works out what one side's changes make of the other. It lands as one transaction.
-//! - `landing` has the commands on top of that, and `report` their receipts.
+//! - `merger` has the commands on top of that, and `report` their receipts.
 //!
 //! Mounting a fork and running a command in it are left to the binary.
 //!
@@ -21,6 +21,7 @@ mod copy;
 mod git_dir;
 mod landing;
 mod merge;
+mod merger;
 mod place;
 mod record;
 mod report;
@@ -29,7 +30,7 @@ mod snapshot;
 mod store;
 
 pub use base_source::BaseSource;
-pub use landing::{Direction, Merger, Trial};
+pub use merger::{Direction, Merger, Trial};
 pub use report::{Listed, Report};
 pub use sharing::sharing_of;
 pub use store::{Fork, Forks, InUse, erase, stored_in};

@@ -42,6 +42,11 @@ impl Listing {
         self.entries.iter().any(|(name, _)| name == wanted)
     }
 
+    /// One that git tracks is a test's fixture, and is merged as files.
+    pub fn is_repository(&self, tracking: &Tracking, dir: &Path) -> bool {
+        self.is_git_dir() && !tracking.tracks(dir, true)
+    }
+
     pub fn is_git_dir(&self) -> bool {
         self.has("HEAD") && (self.has("commondir") || (self.has("objects") && self.has("refs")))
     }

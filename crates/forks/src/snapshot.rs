@@ -13,7 +13,7 @@ use lensfs_history::Hash;
 use lensfs_tree::{Area, Stamp, Tree};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, InFile, Result};
-use lensfs_workspace::source::Tracking;
+use lensfs_workspace::source::{GIT_DIR, Tracking};
 use minicbor::{Decode, Encode};
 use rustix::fs::{FileType, OFlags, Statx};
 use rustix::io::Errno;
@@ -24,7 +24,7 @@ use crate::sharing::{nanos, statx};
 pub type Files = BTreeMap<PathBuf, Entry>;
 
 /// A file, a link or a directory.
-#[derive(Clone, Encode, Decode)]
+#[derive(Clone, PartialEq, Encode, Decode)]
 pub struct Entry {
     #[n(0)]
     pub mode: u32,
@@ -47,6 +47,16 @@ pub struct Snapshot {
     pub git_dirs: Vec<PathBuf>,
     /// The outermost directories of dependencies.
     pub dependencies: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// For a project. What this user may not read counts as unchanged.
+    Readable,
+    /// For a fork.
+    Own,
+    /// Dependencies are searched for new checkouts too, which takes time in proportion to them.
+    Everything,
 }
 
 impl Entry {
@@ -115,12 +125,11 @@ pub fn below<'f, T>(
 }
 
 impl Snapshot {
-    /// What is in `base` counts wherever it lies now. Only with `is_thorough` are dependencies
-    /// searched for new checkouts, since that takes time in proportion to them.
+    /// What is in `base` counts wherever it lies now.
     pub fn of(
         tree: &Arc<Tree>,
         base: &Files,
-        is_thorough: bool,
+        reach: Reach,
         budget: &Budget<'_>,
     ) -> Result<Snapshot> {
         let (tracking, started) = (Tracking::new(tree.clone()), SystemTime::now());
@@ -131,15 +140,22 @@ impl Snapshot {
             dependencies: Vec::new(),
         };
         let mut pending = vec![(PathBuf::new(), Place::default())];
+        let is_out_of_reach =
+            |failure: &Failure| failure.errno == Errno::ACCESS && reach == Reach::Readable;
         while let Some((dir, outer)) = pending.pop() {
             let listing = match Listing::of(tree, &dir) {
                 Err(failure) if matches!(failure.errno, Errno::NOENT | Errno::NOTDIR) => {
                     return Err(raced().in_file(&dir));
                 }
+                Err(failure) if is_out_of_reach(&failure) => {
+                    let known = base.get_key_value(&dir).into_iter().chain(below(base, &dir));
+                    all.files.extend(known.map(|(path, entry)| (path.clone(), entry.clone())));
+                    continue;
+                }
                 listing => listing?,
             };
             // What is left of a repository that has been damaged is still none of the merge's business.
-            if listing.is_git_dir() || dir.ends_with(".git") {
+            if listing.is_repository(&tracking, &dir) || dir.ends_with(GIT_DIR) {
                 all.git_dirs.push(dir);
                 continue;
             }
@@ -151,25 +167,48 @@ impl Snapshot {
             if !place.is_all_rebuildable() || base.contains_key(&dir) {
                 let mode = statx(&listing.handle, "".as_ref())?.stx_mode.into();
                 all.files.insert(dir.clone(), Entry::directory(mode, listing.entries.len()));
-            } else if !is_thorough && below(base, &dir).next().is_none() {
+            } else if reach != Reach::Everything && below(base, &dir).next().is_none() {
                 continue;
             }
             for (name, kind) in &listing.entries {
                 let path = dir.join(name);
                 if kind.is_dir() {
                     pending.push((path, place));
-                } else if base.contains_key(&path) || !place.is_rebuildable(&tracking, &path) {
+                } else if name != GIT_DIR
+                    && (base.contains_key(&path) || !place.is_rebuildable(&tracking, &path))
+                {
                     let entry = match statx(&listing.handle, name) {
                         Err(Errno::NOENT) => Err(raced()),
                         found => all.entry(&path, &found?, base.get(&path), started),
                     };
-                    let entry = entry.in_file(&path)?;
+                    let entry = match entry {
+                        Err(failure) if is_out_of_reach(&failure) => base.get(&path).cloned(),
+                        entry => entry.in_file(&path)?,
+                    };
                     all.files.extend(entry.map(|entry| (path, entry)));
                 }
             }
             budget.report(all.files.len(), all.files.len().max(base.len()));
         }
         Ok(all)
+    }
+
+    /// Takes in the files at which the other side has new ones, such as a dependency that git now
+    /// tracks there.
+    pub fn take_in(&mut self, other: &Snapshot, base: &Files) -> Result<()> {
+        for (path, _) in
+            other.files.iter().filter(|(path, it)| !it.is_dir() && !base.contains_key(*path))
+        {
+            if !self.files.contains_key(path)
+                && let Ok(file) = self.tree.open(path, OFlags::PATH)
+            {
+                let entry = self
+                    .entry(path, &statx(file, "".as_ref())?, None, SystemTime::now())
+                    .in_file(path)?;
+                self.files.extend(entry.map(|entry| (path.clone(), entry)));
+            }
+        }
+        Ok(())
     }
 
     fn entry(
@@ -224,21 +263,15 @@ impl Snapshot {
         };
         bytes.filter(|bytes| Hash::of(bytes) == entry.hash).ok_or_else(|| raced().in_file(path))
     }
+}
 
-    /// Equal for two trees with the same files.
-    pub fn fingerprint(&self) -> u128 {
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        for (path, entry) in self.files.iter().filter(|(_, entry)| !entry.is_dir()) {
-            hasher.update(
-                &[
-                    path.as_os_str().as_encoded_bytes(),
-                    &[0],
-                    &entry.mode.to_le_bytes(),
-                    &entry.hash.0.to_le_bytes(),
-                ]
-                .concat(),
-            );
-        }
-        hasher.digest128()
-    }
+/// The files that differ between two lists.
+pub fn differing<'a>(both: [&'a Files; 2]) -> impl Iterator<Item = &'a Path> {
+    let paths: std::collections::BTreeSet<&Path> =
+        both.iter().flat_map(|it| it.keys()).map(|it| &**it).collect();
+    paths.into_iter().filter(move |path| {
+        let [old, new] =
+            both.map(|it| it.get(*path).filter(|it| !it.is_dir()).map(|it| (it.mode, it.hash)));
+        old != new
+    })
 }

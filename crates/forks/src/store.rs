@@ -43,6 +43,8 @@ pub struct Fork {
 /// While this lives, the fork cannot be dropped.
 pub struct InUse {
     _lock: File,
+    /// If it has just been made: the files of other users that could not be read.
+    pub left_out: Vec<PathBuf>,
 }
 
 /// It must serve as a directory's name, and as a part of a branch's.
@@ -188,7 +190,7 @@ impl Forks {
             // It may have been dropped during the wait.
             if self.path(name)?.exists() {
                 fork.record()?;
-                return Ok((fork, InUse { _lock: lock }));
+                return Ok((fork, InUse { _lock: lock, left_out: Vec::new() }));
             }
         }
     }
@@ -207,13 +209,13 @@ impl Forks {
             let lock = lock_file(unfinished.join(LOCK_NAME))?;
             lock.lock_shared()?;
             let fork = self.fork_in(name, File::open(&unfinished)?)?;
-            copy::fill(&fork, budget)?;
-            fork.set_record(&Record { created_ns: now_ns(), is_scratch, landings: Vec::new() })?;
+            let left_out = copy::fill(&fork, budget)?;
+            fork.set_record(&Record { created_ns: now_ns(), is_scratch, latest: None })?;
             // A file that a power cut had emptied would later be merged as a change.
             rustix::fs::syncfs(&*fork.dir)?;
             std::fs::rename(&unfinished, self.path(name)?)?;
             // It is opened again, now that it is known what it shares.
-            Ok((self.fork_in(name, fork.dir.try_clone()?)?, InUse { _lock: lock }))
+            Ok((self.fork_in(name, fork.dir.try_clone()?)?, InUse { _lock: lock, left_out }))
         };
         make().inspect_err(|_| drop(remove_all(&unfinished)))
     }

@@ -145,23 +145,26 @@ fn dangling(
     Some(Dangling { sure, doubtful, required, has_namesakes })
 }
 
-/// Each use that an edit leaves without its declaration, with that one's name. A doubtful use counts
-/// only if nothing else has the name.
-pub fn lost_uses(query: Query<'_>, edit: &[Rewritten<'_>]) -> Vec<(String, Spot)> {
+/// The uses that an edit leaves without one declaration.
+pub struct LostUses {
+    pub name: String,
+    pub spots: Vec<Spot>,
+}
+
+/// Doubtful uses come apart from sure ones, and only if nothing else has the name.
+pub fn lost_uses(query: Query<'_>, edit: &[Rewritten<'_>]) -> Vec<LostUses> {
     let (old, new) = programs(query, edit);
     let mut lost = Vec::new();
     for target in edit.iter().flat_map(|file| file.gone(query, &[])) {
         let name = target.declared().map_or(target.word(), |it| full_name(it).into());
-        let Dangling { sure, doubtful, has_namesakes, .. } =
-            dangling(&old, &new, edit, &target).unwrap_or_default();
-        let uses = sure.into_iter().chain(doubtful.into_iter().filter(|_| !has_namesakes));
-        lost.extend(uses.map(|spot| (name.clone(), spot)));
+        let found = dangling(&old, &new, edit, &target).unwrap_or_default();
+        let groups =
+            std::iter::once(found.sure).chain((!found.has_namesakes).then_some(found.doubtful));
+        lost.extend(groups.map(|spots| LostUses { name: name.clone(), spots }));
     }
     let exporters = edit.iter().filter_map(Rewritten::changed_exporter);
-    for word in exporters.flat_map(|path| lost_exports(&old, &new, path)) {
-        lost.extend(
-            importers(&old, &new, edit, &word).into_iter().map(|spot| (word.clone(), spot)),
-        );
+    for name in exporters.flat_map(|path| lost_exports(&old, &new, path)) {
+        lost.push(LostUses { spots: importers(&old, &new, edit, &name), name });
     }
     lost
 }

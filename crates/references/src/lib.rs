@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use lensfs_syntax::bindings::Shorthand;
 
-pub use dangling::{Rewritten, lost_uses, still_used};
+pub use dangling::{LostUses, Rewritten, lost_uses, still_used};
 pub use groups::{describe, groups, places};
 pub use moves::{Consequences, Move, Moves};
 pub use oracle::{Oracle, ask_servers};

@@ -24,6 +24,16 @@ pub struct Attributes {
     pub filter: Option<String>,
     /// Its lines are not for reading.
     pub is_generated: bool,
+    pub merge: MergeDriver,
+}
+
+/// Of those that are built into git. A program that a repository names is never run.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum MergeDriver {
+    #[default]
+    Text,
+    Union,
+    Binary,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,7 +96,7 @@ impl<'a> Words<'a> {
                 |line: &&&Line| matches!(&line.subject, Subject::Macro(name) if name == word);
             match macros.iter().rfind(is_it) {
                 Some(line) if depth < MACRO_DEPTH => self.add(&line.words, macros, depth + 1),
-                _ if word == b"binary" => self.0.extend([&b"-text"[..], b"-diff"]),
+                _ if word == b"binary" => self.0.extend([&b"-text"[..], b"-diff", b"-merge"]),
                 _ => {}
             }
         }
@@ -122,6 +132,11 @@ impl<'a> Words<'a> {
                 _ => checkout.writes_crlf,
             },
             filter: named("filter").or(named("working-tree-encoding")).map(show_line),
+            merge: match self.value("merge") {
+                Some(b"union") => MergeDriver::Union,
+                Some(b"false" | b"binary") => MergeDriver::Binary,
+                _ => MergeDriver::Text,
+            },
             is_generated: named("linguist-generated").is_some()
                 || self.value("diff") == Some(b"false"),
         }

@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 
+mod ask;
 mod attributes;
 mod blame;
 mod log;
@@ -23,7 +24,8 @@ use lensfs_tree::{Stamp, Tree};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-pub use attributes::Attributes;
+pub use ask::ask;
+pub use attributes::{Attributes, MergeDriver};
 pub use log::{Commit, History};
 pub use objects::{Id, LINK, SUBMODULE, canonical_mode};
 pub use revision::{Difference, Revision, Version, check_progress};

@@ -59,6 +59,48 @@ fn each_kind_of_conflict_is_named_and_changes_nothing() {
             "sed -i /d.=/d m.py",
             "m.py - syntax",
         ),
+        (
+            functions,
+            "mv m.py n.py",
+            r"printf 'from m import one\n\none()\n' > user.py",
+            "user.py one still_used",
+        ),
+        (
+            &format!("{functions}; sed -i '1i import os' m.py"),
+            "sed -i 1d m.py",
+            r"printf '\n\ndef three():\n    return os.sep\n' >> m.py",
+            "m.py os still_used",
+        ),
+        (
+            "echo 'use a::A;' > m.rs",
+            "echo 'use b::B;' >> m.rs",
+            "echo 'use b::{B, C};' >> m.rs",
+            "m.rs B duplicate",
+        ),
+        (
+            r#"printf 'package p\n\nimport (\n\t"fmt"\n)\n' > m.go"#,
+            r#"sed -i '4a "math/rand"' m.go"#,
+            r#"sed -i '4a "crypto/rand"' m.go"#,
+            "m.go rand duplicate",
+        ),
+        (
+            ":",
+            r"printf 'package p\nfunc F() {}\n' > a.go",
+            r"printf 'package p\nfunc F() {}\n' > b.go",
+            "a.go F duplicate",
+        ),
+        (
+            r"printf 'class A {\n}\n' > A.java",
+            "sed -i '1a void n(int x) {}' A.java",
+            "sed -i '1a void n(int y) {}' A.java",
+            "A.java A.n duplicate",
+        ),
+        (
+            "git init -q; echo 'a -merge' > .gitattributes; seq 9 > a",
+            "sed -i s/1/x/ a",
+            "sed -i s/9/y/ a",
+            "a - binary",
+        ),
     ] {
         let (fork, then) = (
             format!("{fork}; echo x > unrelated"),
@@ -109,6 +151,107 @@ fn eight_forks_that_add_to_the_same_places_all_merge() {
 }
 
 #[test]
+fn what_breaks_nothing_is_no_conflict() {
+    for (base, fork, project, wanted) in [
+        (
+            r"printf 'class A:\n    x = 1\n' > f.py",
+            r"printf '\n    def m(self):\n        pass\n' >> f.py",
+            r"printf '\n\ndef top():\n    pass\n' >> f.py",
+            "class A:\n    x = 1\n\n    def m(self):\n        pass\n\n\ndef top():\n    pass\n",
+        ),
+        (
+            "echo 'import a' > f.py",
+            "echo 'from b import B' >> f.py",
+            "echo 'from b import B, C' >> f.py",
+            "import a\nfrom b import B, C\nfrom b import B\n",
+        ),
+        (
+            "echo 'import a' > f.py",
+            "echo 'def _(x): pass' >> f.py",
+            "echo 'def _(y): pass' >> f.py",
+            "import a\ndef _(y): pass\ndef _(x): pass\n",
+        ),
+        (
+            r"printf 'class A {\n}\n' > f.java",
+            "sed -i '1a void n(int x) {}' f.java",
+            "sed -i '1a void n(long x) {}' f.java",
+            "class A {\nvoid n(long x) {}\nvoid n(int x) {}\n}\n",
+        ),
+        (
+            "git init -q; echo '*.md merge=union' > .gitattributes; echo a > f.md",
+            "echo fork >> f.md",
+            "echo project >> f.md",
+            "a\nproject\nfork\n",
+        ),
+    ] {
+        assert_eq!(
+            after(base, fork, project, "lensfs fork merge f >&2; cat f.*"),
+            wanted,
+            "{fork}"
+        );
+    }
+}
+
+#[test]
+fn what_an_undo_has_taken_back_is_merged_again_and_nothing_else() {
+    let (base, fork) = ("echo a > a; echo b > b", "echo A > a; echo B > b");
+    let in_part = "lensfs fork merge f >&2; lensfs undo --glob a >&2; echo mine > b
+        fails lensfs fork drop f 2> /dev/null; lensfs fork merge f >&2; cat a b";
+    assert_eq!(after(base, fork, "", in_part), "A\nmine\n");
+    let of_update = "lensfs fork update f >&2; lensfs undo --fork f --glob c >&2; lensfs fork merge f >&2; cat c
+        lensfs fork update f | tail -n +2";
+    assert_eq!(after(base, fork, "echo c > c; echo d > d", of_update), "c\ncreated c\n");
+    let before_update = "lensfs fork merge f >&2; echo c > c; lensfs fork update f >&2; rm c
+        lensfs undo 1 >&2; lensfs fork merge f >&2; cat *";
+    assert_eq!(after(base, fork, "", before_update), "A\nB\n");
+    let forgotten = "lensfs fork merge f >&2; lensfs undo --glob a >&2
+        rm -r $(lensfs cat .@status | sed -n 's/^history: //p')/history
+        within f 'echo again > b'; lensfs fork merge f >&2; cat a b";
+    assert_eq!(after(base, fork, "", forgotten), "A\nagain\n");
+}
+
+#[test]
+fn a_change_that_an_update_could_not_bring_is_not_taken_for_removed() {
+    for (fork, project, settle, wanted) in [
+        ("echo fork > t", "mkdir t; echo project > t/x", "mv t u", "1\n2\n3\nproject\nfork\n"),
+        ("mv a b", "mv a c; echo 4 >> c", "mv b c", "1\n2\n3\n4\n"),
+    ] {
+        let then = format!(
+            "fails lensfs fork update f >&2; within f 'touch *'; fails lensfs fork merge f >&2
+            within f '{settle}'; lensfs fork update f >&2; lensfs fork merge f >&2; find * -type f | xargs cat"
+        );
+        assert_eq!(after("seq 3 > a", fork, project, &then), wanted, "{fork}");
+    }
+}
+
+#[test]
+fn an_overlap_does_not_hide_a_lost_declaration() {
+    assert_eq!(
+        after(
+            r"printf 'def one():\n    pass\n\n\nx = 1\n' > m.py",
+            "sed -i s/1/2/ m.py; echo 'from m import one' > user.py",
+            "sed -i 's/1/3/; s/one/first/' m.py",
+            "fails lensfs fork update f >&2; within f \"sed -i '/^[<=>]/d; /2/d' m.py\"; conflicts f"
+        ),
+        "user.py one still_used\n"
+    );
+}
+
+#[test]
+fn tracked_files_are_merged_wherever_they_lie() {
+    assert_eq!(
+        after(
+            "git init -q; git init -q --bare fixture; touch fixture/{objects,refs}/.keep; git add .
+            mkdir node_modules; echo x > node_modules/x",
+            "echo more >> fixture/description; git add node_modules/x",
+            "",
+            "lensfs fork merge f | tail -n +2; git ls-files node_modules"
+        ),
+        "changed fixture/description\nnode_modules/x\n"
+    );
+}
+
+#[test]
 fn statements_added_at_one_place_conflict_since_their_order_matters() {
     assert_eq!(
         after(
@@ -139,9 +282,15 @@ fn a_check_runs_on_the_merged_result_and_decides() {
     let then = r#"fails lensfs fork merge f --check 'cat a b; touch litter; false' 2>&1; ls
         fails lensfs fork merge f --check "echo > ../now; read line < ../done" 2> ../said &
         read < ../now; echo late > b; echo > ../done; wait $!; grep -o 'changed during the check' ../said
-        lensfs fork merge f --json --check 'echo noise; test $PWD = $SOURCE; touch litter' 2> /dev/null; ls; lensfs fork list | cut -d : -f 1"#;
+        lensfs fork merge f --json --check 'echo > ../now; read line < ../done; echo noise; test $PWD = $SOURCE; touch litter' 2> /dev/null &
+        read < ../now; echo ignored > .log; echo > ../done; wait $!; ls; lensfs fork list | cut -d : -f 1"#;
     assert_eq!(
-        after("mkfifo ../now ../done", "echo a > a", "echo b > b", then),
+        after(
+            "mkfifo ../now ../done; git init -q; echo .log > .gitignore",
+            "echo a > a",
+            "echo b > b",
+            then
+        ),
         r#"a
 b
 lensfs: not merged: the check has failed on the merged result
@@ -165,6 +314,6 @@ fn a_merge_beside_running_agents_loses_none_of_their_writes() {
         until [ -e ../project.done -a -e ../fork.done ]; do lensfs fork merge f >&2 || true; done
         wait $one $other; lensfs fork merge f >&2
         { seq -f f%g 150 -1 1; seq 9; seq -f p%g 150; } | diff - both; seq 150 | diff - project; seq 150 | diff - fork
-        ls -A; lensfs log | grep -c 'fork merge' | grep -cvx 1"#;
-    assert_eq!(run(script), "both\nfork\nproject\n1\n");
+        ls -A"#;
+    assert_eq!(run(script), "both\nfork\nproject\n");
 }

@@ -53,6 +53,7 @@ fn add_file(
     let body = match content {
         Content::Own => None,
         Content::Merged(document) => Some(Body::of(document.bytes.clone())),
+        Content::Marked(bytes, _) => Some(Body::of(bytes.to_vec())),
         Content::Theirs(path) => {
             Some(match sides.from.files.get(path).filter(|it| it.size > KEPT_BYTES) {
                 Some(large) => {

@@ -1,32 +1,31 @@
-//! What a merge by lines would break, though each side is sound by itself.
+//! What a merge by lines would break within one file, though each side is sound by itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use lensfs_references::{Rewritten, lost_uses};
-use lensfs_search::Query;
 use lensfs_syntax::SymbolKind;
-use lensfs_text::line_diff::changed_in;
-use lensfs_text::scan::show_path;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::outline::counted;
-use lensfs_workspace::source::{Guarded, Scope, Workspace};
+use regex::bytes::Regex;
 
-use super::{Content, Merge, Outcome, Reason, Sides};
-use crate::base::KEPT_BYTES;
-use crate::snapshot::Snapshot;
+use super::imports::imports;
+use super::{CHECK_TIME, Merge, Reason};
 
-const CHECK_TIME: Duration = Duration::from_secs(120);
-/// There a function's name may be declared again with other parameters.
-const OVERLOADING: [&str; 7] = ["java", "kotlin", "scala", "swift", "csharp", "cpp", "elixir"];
+/// A name, with what tells its overloads apart.
+pub type Signature<'a> = (&'a str, Vec<u8>);
 
-/// How often each name is declared, with what tells overloads apart.
-fn declarations(document: &Document) -> BTreeMap<(&str, &[u8]), usize> {
+/// The name of a parameter, after its type or before it.
+static NAME_LAST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\s*\b\w+\s*(,|$)|\s").expect("a constant pattern"));
+static NAME_FIRST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\w+\s*(:)|\s").expect("a constant pattern"));
+
+/// How often each name is declared. Two tests of one title break nothing, and count only `with_tests`.
+pub fn declarations(document: &Document, with_tests: bool) -> BTreeMap<Signature<'_>, usize> {
     use SymbolKind::*;
     let (mut counts, Ok(outline), Some(language)) =
         (BTreeMap::new(), document.outline(), document.language)
@@ -45,41 +44,63 @@ fn declarations(document: &Document) -> BTreeMap<(&str, &[u8]), usize> {
                 | Element
                 | Rule
                 | Item
-                | Test
                 | Decl
                 | Alter
                 | Package
         ) || symbol.kind.is_cell()
-            || (language.id == "go" && ["init", "_"].contains(&&*symbol.name));
+            || (symbol.kind == Test && !with_tests)
+            || &*symbol.name == "_"
+            || (language.id == "go" && &*symbol.name == "init");
         if !may_repeat && (language.is_code() || symbol.kind == Key) {
             let name = counted(&symbol.address).map_or(&*symbol.address, |(name, _)| name);
             let rest = document
                 .text()
                 .get(symbol.name_span.end..symbol.declaration.end)
                 .unwrap_or_default();
-            let is_overloaded = symbol.kind == Fn && OVERLOADING.contains(&language.id);
             let parameters =
-                if is_overloaded { rest.split_str(")").next().unwrap_or_default() } else { b"" };
-            *counts.entry((name, parameters)).or_default() += 1;
+                rest.split_str(")").next().filter(|_| symbol.kind == Fn).unwrap_or_default();
+            let types = match language.id {
+                "java" | "csharp" => NAME_LAST.replace_all(parameters, b"$1").into_owned(),
+                "kotlin" | "scala" => NAME_FIRST.replace_all(parameters, b"$1").into_owned(),
+                "swift" | "cpp" | "elixir" => parameters.into(),
+                _ => Vec::new(),
+            };
+            *counts.entry((name, types)).or_default() += 1;
         }
     }
     counts
 }
 
+/// Whether code has the word, other than as the name of a member.
+fn mentions(document: &Document, word: &str, budget: &Budget<'_>) -> bool {
+    let (text, Ok(uses)) = (document.text(), document.uses_within(budget)) else { return false };
+    text.find_iter(word)
+        .any(|at| uses.contains(&(at..at + word.len())) && !text[..at].ends_with(b"."))
+}
+
 impl Merge {
     /// For a file that both sides have changed.
-    pub(super) fn find_breaks(
+    pub(super) fn check_file(
         &mut self,
         path: &Path,
         sides: [&Document; 2],
         merged: &Document,
+        (has_conflicts, is_united): (bool, bool),
     ) -> Result<()> {
-        let (before, budget) = (sides.map(declarations), Budget::of(CHECK_TIME));
-        let count = self.conflicts.len();
-        for (key, now) in declarations(merged) {
-            let most = before.iter().map(|side| side.get(&key).copied().unwrap_or(0)).max();
+        let (count, budget) = (self.conflicts.len(), &Budget::of(CHECK_TIME));
+        let [own, other, now] = [sides[0], sides[1], merged].map(|document| {
+            let (mut counts, mut seen) = (declarations(document, is_united), BTreeSet::new());
+            let imported = imports(document, budget);
+            for import in imported.iter().filter(|it| it.is_plain) {
+                let is_repeated =
+                    import.origin.is_some_and(|origin| !seen.insert((import.name, origin)));
+                *counts.entry((import.name, Vec::new())).or_default() += usize::from(!is_repeated);
+            }
+            (counts, imported.iter().map(|it| it.name).collect::<BTreeSet<_>>())
+        });
+        for (key, times) in &now.0 {
             // Where a side has it twice already, that is how the name is used, as under `#[cfg]`.
-            if now > 1 && most == Some(1) {
+            if *times > 1 && own.0.get(key).max(other.0.get(key)) == Some(&1) {
                 self.refuse(
                     path,
                     Some(key.0.into()),
@@ -88,9 +109,20 @@ impl Merge {
                 );
             }
         }
-        if self.conflicts.len() == count
-            && sides[0].is_broken_by(merged, &budget)?
-            && sides[1].is_broken_by(merged, &budget)?
+        for (imported, remover) in [(&own.1, sides[1]), (&other.1, sides[0])] {
+            for name in imported.difference(&now.1) {
+                // If the side without the import has the name too, that comes from elsewhere.
+                if mentions(merged, name, budget) && !mentions(remover, name, budget) {
+                    let detail =
+                        "one side has removed its import, and the other has a new use of it";
+                    self.refuse(path, Some((*name).into()), Reason::StillUsed, detail);
+                }
+            }
+        }
+        let is_sound = !has_conflicts && self.conflicts.len() == count;
+        if is_sound
+            && sides[0].is_broken_by(merged, budget)?
+            && sides[1].is_broken_by(merged, budget)?
         {
             self.refuse(
                 path,
@@ -101,89 +133,4 @@ impl Merge {
         }
         Ok(())
     }
-
-    /// Each side is asked which of its uses would lose their declarations. Only its new uses count.
-    pub(super) fn find_lost_declarations(&mut self, sides: Sides<'_>) -> Result<()> {
-        if self.outcomes.is_empty() || self.mirrored.is_empty() {
-            return Ok(());
-        }
-        let [from, into] = sides.names();
-        let views = [
-            (self.outcomes.clone(), [sides.into, sides.from], [into, from]),
-            (self.mirrored.clone(), [sides.from, sides.into], [from, into]),
-        ];
-        for (outcomes, [own, other], [user, remover]) in views {
-            let versions = outcomes
-                .iter()
-                .map(|it| versions(sides, it, [own, other]))
-                .collect::<Result<Vec<_>>>()?;
-            let text = |it: &Option<Arc<Document>>| {
-                it.as_ref().map_or(Vec::new(), |it| it.text().to_vec())
-            };
-            let runs: Vec<_> =
-                versions.iter().map(|[old, new]| changed_in(&text(old), &text(new))).collect();
-            let edit: Vec<Rewritten<'_>> = (outcomes.iter().zip(&versions).zip(&runs))
-                .filter(|((_, both), _)| both.iter().any(Option::is_some))
-                .map(|((outcome, [old, new]), runs)| Rewritten {
-                    before: outcome.old_path.as_deref().zip(old.as_ref()),
-                    after: new.as_ref().map(|new| (outcome.path(), new)),
-                    runs,
-                })
-                .collect();
-            let source = Guarded::live(own.tree.clone());
-            let workspace = Workspace {
-                source,
-                documents: sides.documents.clone(),
-                secrets: false,
-                aliases: Vec::new(),
-            };
-            let (scope, budget) = (Scope::default(), Budget::of(CHECK_TIME));
-            for (name, spot) in lost_uses(
-                Query { workspace: &workspace, finder: None, scope: &scope, budget: &budget },
-                &edit,
-            ) {
-                let line = spot.document.text().lines().nth(spot.line() - 1).unwrap_or_default();
-                let count = |text: &[u8]| text.lines().filter(|it| *it == line).count();
-                let theirs = other
-                    .files
-                    .contains_key(&*spot.path)
-                    .then(|| other.read(&spot.path))
-                    .transpose()?;
-                if count(spot.document.text()) > count(&theirs.unwrap_or_default()) {
-                    let place = format!("{}:{}", show_path(&spot.path), spot.line());
-                    let detail = format!(
-                        "{remover} has removed or renamed it, and {user} has a new use at {place}"
-                    );
-                    self.refuse(&spot.path, Some(name), Reason::StillUsed, detail);
-                }
-            }
-            if budget.is_spent() {
-                self.notes.push("uses_unchecked: there was no time to look for all uses of removed declarations".into());
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A file of code before and after an outcome. Other files have neither.
-fn versions(
-    sides: Sides<'_>,
-    outcome: &Outcome,
-    [own, other]: [&Snapshot; 2],
-) -> Result<[Option<Arc<Document>>; 2]> {
-    let read = |side: &Snapshot, path: &Path| {
-        let is_code = lensfs_syntax::Language::by_name(path).is_some_and(|it| it.is_code());
-        let is_text =
-            side.files.get(path).is_some_and(|it| it.kind().is_file() && it.size <= KEPT_BYTES);
-        (is_code && is_text).then(|| Ok(sides.documents.get(path, side.read(path)?))).transpose()
-    };
-    let old: Result<_> = outcome.old_path.as_ref().map_or(Ok(None), |path| read(own, path));
-    let old = old?;
-    let new = match outcome.new.as_ref().map(|(.., content)| content) {
-        Some(Content::Own) => old.clone(),
-        Some(Content::Theirs(path)) => read(other, path)?,
-        Some(Content::Merged(merged)) => old.as_ref().map(|_| merged.clone()),
-        None => None,
-    };
-    Ok([old, new])
 }

@@ -7,13 +7,12 @@ use bstr::ByteSlice;
 use lensfs_text::scan::show_path;
 use lensfs_workspace::failure::Result;
 
-use super::lines::Texts;
 use super::renames::{self, Renames};
-use super::{Conflict, Content, LAST_MARKER, Merge, Outcome, Reason, Sides, unions};
+use super::{Content, LAST_MARKER, Merge, Outcome, Reason, Sides};
 use crate::base::KEPT_BYTES;
 use crate::snapshot::{Entry, Files, below};
 
-type Version<'a> = (&'a Path, &'a Entry);
+pub type Version<'a> = (&'a Path, &'a Entry);
 
 fn file<'f>(files: &'f Files, path: &Path) -> Option<Version<'f>> {
     files
@@ -113,6 +112,17 @@ impl Merge {
         Ok(())
     }
 
+    /// For a conflict that stays until one side has changed.
+    fn hold<'p>(
+        &mut self,
+        path: &'p Path,
+        others: impl IntoIterator<Item = &'p Path>,
+        detail: String,
+    ) {
+        self.refuse(path, None, Reason::Overlap, detail);
+        self.held.extend(others.into_iter().chain([path]).map(Path::to_owned));
+    }
+
     fn find_markers(&mut self, sides: Sides<'_>, (path, entry): Version<'_>) -> Result<()> {
         let is_marker = |line: &[u8]| line == LAST_MARKER.as_bytes() || line == b"<<<<<<< the fork";
         if entry.size <= KEPT_BYTES && sides.from.read(path)?.lines().any(is_marker) {
@@ -129,12 +139,12 @@ impl Merge {
         into: Version<'_>,
     ) -> Result<()> {
         let Some(path) = changed(old.map(|it| it.0), from.0, into.0) else {
-            self.refuse(
-                into.0,
-                None,
-                Reason::Overlap,
-                format!("{} has moved it to {}", sides.names()[0], show_path(from.0)),
+            let detail = format!(
+                "{} has moved it to {}; give it one name on both sides",
+                sides.names()[0],
+                show_path(from.0)
             );
+            self.hold(into.0, old.iter().map(|it| it.0).chain([from.0]), detail);
             return Ok(());
         };
         // Two new files differ in more than the umask only if one can be run.
@@ -145,7 +155,11 @@ impl Merge {
             changed(old.map(|it| it.1.mode), from.1.mode, into.1.mode)
         };
         let Some(mode) = mode.filter(|_| from.1.kind() == into.1.kind()) else {
-            self.refuse(into.0, None, Reason::Overlap, "both have changed its type or its mode");
+            self.hold(
+                into.0,
+                old.iter().map(|it| it.0).chain([from.0]),
+                "both have changed its type or its mode; make those agree".into(),
+            );
             return Ok(());
         };
         let [own, mirrored] = match changed(old.map(|it| it.1.hash), from.1.hash, into.1.hash) {
@@ -153,7 +167,7 @@ impl Merge {
             Some(hash) if hash == from.1.hash => [Content::Theirs(from.0.into()), Content::Own],
             Some(_) => [Content::Own, Content::Theirs(into.0.into())],
             None => match self.text(sides, path, old, [from, into])? {
-                Some(merged) => [merged.clone(), merged],
+                Some(merged) => merged,
                 None => return Ok(()),
             },
         };
@@ -168,94 +182,6 @@ impl Merge {
         self.outcomes.extend(outcome(into, own));
         self.mirrored.extend(outcome(from, mirrored));
         Ok(())
-    }
-
-    /// `None` if it cannot be merged by lines.
-    fn text(
-        &mut self,
-        sides: Sides<'_>,
-        path: &Path,
-        old: Option<Version<'_>>,
-        [from, into]: [Version<'_>; 2],
-    ) -> Result<Option<Content>> {
-        let base =
-            old.map_or(Ok(Some(Vec::new())), |(path, entry)| sides.base_bytes.read(path, entry))?;
-        let is_small = [from, into]
-            .iter()
-            .all(|(_, entry)| entry.kind().is_file() && entry.size <= KEPT_BYTES);
-        let all = match base.filter(|_| is_small) {
-            Some(base) => Some([base, sides.into.read(into.0)?, sides.from.read(from.0)?]),
-            None => None,
-        };
-        let Some([base, own, other]) =
-            all.filter(|all| all.iter().all(|text| !text[..text.len().min(8000)].contains(&0)))
-        else {
-            self.refuse(
-                path,
-                None,
-                Reason::Binary,
-                "both have changed it, and it cannot be merged by lines",
-            );
-            return Ok(None);
-        };
-        // Two additions to a text with no final newline have both changed its last line.
-        let last = base.lines().next_back().unwrap_or_default();
-        let adds_to_end = |text: &Vec<u8>| {
-            !last.is_empty()
-                && text.lines().next_back() != Some(last)
-                && text.lines().any(|it| it == last)
-        };
-        let is_open = !base.ends_with(b"\n") && adds_to_end(&own) && adds_to_end(&other);
-        let ending: &[u8] = if own.contains_str("\r\n") { b"\r\n" } else { b"\n" };
-        let base = if is_open { [&base, ending].concat() } else { base };
-        let documents = [own, other].map(|bytes| sides.documents.uncached(path, bytes));
-        let (texts, documents) = (
-            Texts::new(&base, documents.each_ref().map(|it| &it.bytes[..])),
-            documents.each_ref().map(|it| &**it),
-        );
-        let (regions, count) = (texts.regions(), self.conflicts.len());
-        let (mut merged, mut done) = (Vec::new(), 0);
-        for (index, region) in regions.iter().enumerate() {
-            let room =
-                done..regions.get(index + 1).map_or(texts.base.len(), |next| next.base.start);
-            let settled = texts.settled(region).map(|lines| (region.base.clone(), lines.concat()));
-            let united = || {
-                unions::union(&texts, region, room, documents)
-                    .map(|(line, both)| (line..line, both))
-            };
-            let Some((replaced, text)) = settled.or_else(united) else {
-                merged.extend(
-                    texts.base[std::mem::replace(&mut done, region.base.end)..region.base.start]
-                        .concat(),
-                );
-                texts.marked(region, &mut merged);
-                let lines =
-                    region.sides[0].start..region.sides[0].end.min(documents[0].lines().count());
-                let outline = documents[0].outline().ok().filter(|_| lines.start <= lines.end);
-                let symbol = outline.and_then(|it| {
-                    Some(it.enclosing(&documents[0].span_of_lines(&lines))?.address.clone())
-                });
-                let detail = format!("both have changed it at line {}", lines.start + 1);
-                self.conflicts.push(Conflict {
-                    path: path.into(),
-                    symbol,
-                    reason: Reason::Overlap,
-                    detail,
-                    has_markers: true,
-                });
-                continue;
-            };
-            merged.extend(
-                texts.base[std::mem::replace(&mut done, replaced.end)..replaced.start].concat(),
-            );
-            merged.extend(text);
-        }
-        merged.extend(texts.base[done..].concat());
-        let merged = sides.documents.uncached(path, merged);
-        if self.conflicts.len() == count {
-            self.find_breaks(path, documents, &merged)?;
-        }
-        Ok(Some(Content::Merged(merged)))
     }
 
     /// A file cannot arrive where another stays, nor below one, nor in the place of a directory.
@@ -287,12 +213,8 @@ impl Merge {
                     || !arrivals.insert(path.to_owned()))
         };
         for outcome in self.outcomes.extract_if(.., is_blocked).collect::<Vec<_>>() {
-            self.refuse(
-                outcome.path(),
-                None,
-                Reason::Overlap,
-                format!("{} has something else in its way", sides.names()[1]),
-            );
+            let detail = format!("{} has something else in its way; move that", sides.names()[1]);
+            self.hold(outcome.path(), outcome.old_path.as_deref(), detail);
         }
     }
 

@@ -1,22 +1,23 @@
 //! Bringing one side's commits and staged changes to the other, so that no commit is lost.
+//!
+//! Each repository that both sides have is merged by itself, submodules too.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use lensfs_git::index::Index;
+use bstr::ByteSlice;
 use lensfs_git::refs::{Key, Value};
 use lensfs_history::{Action, Attributes, Body, NewFile};
 use lensfs_text::scan::{show_line, show_path};
-use lensfs_tree::{Tree, fd_path};
-use lensfs_workspace::failure::{InFile, Result, fail};
-use rustix::fs::OFlags;
+use lensfs_workspace::budget::Budget;
+use lensfs_workspace::failure::{Result, fail};
 
-use super::Sides;
 use super::actions::existing;
-use crate::git_dir::{GitState, IndexBytes, Repository, STASH, other_repositories};
-use crate::place::Listing;
+use super::{CHECK_TIME, Sides};
+use crate::base::BaseBytes;
+use crate::git_dir::{self, GitState, Repositories, Repository, STASH};
 
 /// Any of these shows that git is in the middle of something.
 const UNFINISHED: [&str; 5] =
@@ -25,197 +26,255 @@ const UNFINISHED: [&str; 5] =
 #[derive(Default)]
 pub struct GitMerge {
     pub actions: Vec<Action>,
-    /// What the next base is to know.
-    pub next: GitState,
+    next: Repositories,
+    /// The indexes that both sides will then have in common.
+    next_indexes: Vec<(PathBuf, Vec<u8>)>,
     /// The branch that the commits have arrived as, if the current one could not follow.
     pub branch: Option<String>,
     pub notes: Vec<String>,
     /// Some ref would move.
     pub brings_commits: bool,
-    /// The fork's other repositories that hold commits of their own.
+    /// The repositories with commits that cannot be brought, since the other side lacks them.
     pub left_behind: Vec<PathBuf>,
-    /// The two git directories, if objects must go from one to the other.
-    objects: Option<[PathBuf; 2]>,
+    /// The repositories whose objects must go to the other side.
+    pub changed: Vec<PathBuf>,
+}
+
+/// The merge of one repository.
+struct Pair<'a> {
+    from: &'a Repository<'a>,
+    into: &'a Repository<'a>,
+    base: &'a GitState,
+    /// That of the side which the changes come from.
+    name: &'a str,
+    is_update: bool,
+    next: GitState,
+    /// The refs to set, with their commits.
+    wanted: BTreeMap<String, String>,
+    notes: Vec<String>,
 }
 
 impl GitMerge {
     /// `home` is the project's path, and `name` that of the side which the changes come from.
     pub fn of(sides: Sides<'_>, home: &Path, name: &str) -> Result<GitMerge> {
-        let mut merge = GitMerge { next: sides.base.git.clone(), ..GitMerge::default() };
-        let both = Repository::main(&sides.from.tree, home)?
-            .zip(Repository::main(&sides.into.tree, home)?);
-        if !sides.is_update {
-            merge.find_left_behind(sides, both.as_ref().map(|(from, _)| &*from.files.dir))?;
-        }
-        let Some((from, into)) = both else { return Ok(merge) };
-        let (mut wanted, mut writes) = (BTreeMap::new(), Vec::new());
-        let (base, head) = (&sides.base.git, from.head());
-        // A side that has gone over to an older branch is not followed there.
-        let is_own_line = from.branch() == into.branch()
-            || head == base.head
-            || (!sides.is_update
-                && !base.refs.contains_key(&from.branch())
-                && from.branch() != "HEAD");
-        let is_at_rest = |side: &Repository<'_>| !UNFINISHED.iter().any(|name| side.has(name));
-        if (into.head() == base.head || into.head() == head)
-            && is_own_line
-            && is_at_rest(&into)
-            && is_at_rest(&from)
-        {
-            if let Some(id) = head.clone().filter(|_| head != into.head()) {
-                merge.notes.push(format!(
-                    "git: {} is now at {}",
-                    short(&into.branch()),
-                    &id[..id.len().min(8)]
-                ));
-                merge.next.refs.extend(sides.is_update.then(|| (into.branch(), id.clone())));
-                wanted.insert(into.branch(), id);
-            }
-            let (theirs, own) = (from.index()?, into.index()?);
-            if let Ok(old) = Index::read(&IndexBytes(&base.index))
-                && !old.same_entries(&theirs)
-                && !own.same_entries(&theirs)
-            {
-                let Ok(bytes) = own.take_back(&theirs, &old, true) else {
-                    fail!(
-                        INVAL,
-                        "the fork's repository has another kind of hash than the project's"
-                    );
-                };
-                writes.push((PathBuf::from("index"), Some(bytes)));
-            }
-            (merge.next.head, merge.next.index) =
-                (head.clone().or(base.head.clone()), from.index_bytes()?);
-        } else if let Some(id) = head.clone().filter(|_| head != base.head && head != into.head()) {
-            let branch = merge.deliver(&into, format!("refs/heads/lensfs/{name}"), id, &mut wanted);
-            merge.branch = branch.map(|branch| short(&branch).into());
-        }
-        if !sides.is_update {
-            let (work, known) = (from.work(), into.work());
-            let is_new = |(full, id): &(&String, &String)| {
-                let is_current = **full == from.branch()
-                    && (from.branch() == into.branch() || merge.branch.is_some());
-                base.refs.get(*full) != Some(id)
-                    && known.get(*full) != Some(id)
-                    && *full != "HEAD"
-                    && !is_current
-            };
-            for (full, id) in work.iter().filter(is_new).collect::<Vec<_>>() {
-                let arrived = merge.deliver(&into, prefixed(full, name), id.clone(), &mut wanted);
-                merge.notes.extend(
-                    arrived.map(|arrived| {
-                        format!("git: {} arrives as {}", short(full), short(&arrived))
-                    }),
-                );
-            }
-            merge.next.refs = work;
-        }
-        merge.brings_commits = !wanted.is_empty();
-        // The other side's own value may also say what an annotated tag leads to.
-        let value = |id: &String| {
-            let mut theirs = from.refs.iter().filter(|(key, _)| matches!(key, Key::Ref(_)));
-            let same = theirs.find(|(_, value)| value.object().as_ref() == Some(id));
-            same.map(|(_, value)| value.clone()).or_else(|| Value::direct(id))
-        };
-        let keyed = wanted.iter().map(|(name, id)| (Key::Ref(name.as_str().into()), value(id)));
-        match into.refs.writes(&keyed.collect()) {
-            Ok(of_refs) => writes.extend(of_refs),
-            Err(name) => {
-                fail!(EXIST, "the ref {} is in the way of the commits; rename it", show_line(&name))
+        let mut merge = GitMerge { next: sides.base.repositories.clone(), ..GitMerge::default() };
+        let (main, unknown) = (git_dir::main_dir(&sides.from.tree, home).ok(), GitState::default());
+        let others = git_dir::repositories(&sides.into.tree, &sides.into.git_dirs)?;
+        for from in &git_dir::repositories(&sides.from.tree, &sides.from.git_dirs)? {
+            let dir = &from.files.dir;
+            let base = sides.base.repositories.get(dir).unwrap_or(&unknown);
+            match others.iter().find(|it| it.files.dir == *dir) {
+                Some(into) if !from.has("commondir") => {
+                    let (next, wanted, notes) = (base.clone(), BTreeMap::new(), Vec::new());
+                    let pair = Pair {
+                        from,
+                        into,
+                        base,
+                        name,
+                        is_update: sides.is_update,
+                        next,
+                        wanted,
+                        notes,
+                    };
+                    merge.add(pair, sides.base_bytes, main.as_ref() == Some(dir))?;
+                }
+                into => {
+                    let theirs = into.map(Repository::work).unwrap_or_default();
+                    let known: BTreeSet<&String> =
+                        base.refs.values().chain(theirs.values()).collect();
+                    if from.work().values().any(|id| !known.contains(id)) {
+                        let (shown, side) = (show_path(dir), sides.names()[0]);
+                        merge.notes.push(format!(
+                            "left_behind: the commits in {shown} are not merged, and stay in {side}"
+                        ));
+                        merge.left_behind.push(dir.clone());
+                    }
+                }
             }
         }
-        merge.objects =
-            (!writes.is_empty()).then(|| [from.files.dir.clone(), into.files.dir.clone()]);
-        merge.actions = actions(&into, writes)?;
         Ok(merge)
+    }
+
+    fn add(&mut self, mut pair: Pair<'_>, bytes: &BaseBytes, is_main: bool) -> Result<()> {
+        let (Pair { from, into, base, .. }, mut writes) = (&pair, Vec::new());
+        let (from, into, base, dir) = (*from, *into, *base, from.files.dir.clone());
+        let (old, theirs, own) = (base.index(bytes)?, from.index()?, into.index()?);
+        let is_restaged = !old.same_entries(&theirs);
+        // It is refused if it would overwrite what the other side has staged.
+        let index = (is_restaged && !own.same_entries(&theirs))
+            .then(|| own.take_back(&theirs, &old, false));
+        let mut branch = None;
+        if index.as_ref().is_none_or(|it| it.is_ok()) && pair.follow() {
+            writes.extend(
+                index.and_then(|it| it.ok()).map(|bytes| (PathBuf::from("index"), Some(bytes))),
+            );
+            self.next_indexes.extend(
+                is_restaged.then(|| from.index_bytes()).transpose()?.map(|it| (dir.clone(), it)),
+            );
+        } else if let Some(id) =
+            from.head().filter(|_| ![&base.head, &into.head()].contains(&&from.head()))
+        {
+            branch = Some(pair.deliver(format!("refs/heads/lensfs/{}", pair.name), id));
+        }
+        if !pair.is_update {
+            pair.bring_other_refs(branch.is_some());
+        }
+        let place = if is_main { String::new() } else { format!("in {}, ", show_path(&dir)) };
+        match branch.flatten().map(|full| short(&full).to_owned()) {
+            Some(branch) if is_main => self.branch = Some(branch),
+            branch => {
+                pair.notes.extend(branch.map(|it| format!("the commits arrive as the branch {it}")))
+            }
+        }
+        self.notes.extend(pair.notes.iter().map(|note| format!("git: {place}{note}")));
+        self.brings_commits |= !pair.wanted.is_empty();
+        writes.extend(pair.writes()?);
+        self.changed.extend((!writes.is_empty()).then(|| dir.clone()));
+        self.actions.extend(actions(into, writes)?);
+        self.next.insert(dir, pair.next);
+        Ok(())
+    }
+
+    /// What the next base is to know.
+    pub fn next(&self, bytes: &mut BaseBytes) -> Result<Repositories> {
+        let mut next = self.next.clone();
+        for (dir, index) in &self.next_indexes {
+            next.entry(dir.clone()).or_default().index = Some(bytes.keep(index)?);
+        }
+        Ok(next)
+    }
+}
+
+/// A file whose staged version is in the fork's index, and nowhere else.
+pub fn only_staged(sides: Sides<'_>, home: &Path) -> Result<Option<String>> {
+    let (tree, Ok(dir)) = (&sides.from.tree, git_dir::main_dir(&sides.from.tree, home)) else {
+        return Ok(None);
+    };
+    let [own, theirs] =
+        [tree, &sides.into.tree].map(|tree| Repository::at(tree, dir.clone())?.index());
+    let base =
+        sides.base.repositories.get(&dir).cloned().unwrap_or_default().index(sides.base_bytes)?;
+    let (own, theirs) = (own?, theirs?);
+    let staged = own.only_staged([&base, &theirs], |path| {
+        sides.from.read(OsStr::from_bytes(path).as_ref()).ok()
+    });
+    let list =
+        || lensfs_revisions::ask(tree, &dir, &["ls-tree", "-r", "HEAD"], &Budget::of(CHECK_TIME));
+    let rows = if staged.is_empty() { Vec::new() } else { list().unwrap_or_default() };
+    let committed: BTreeSet<&[u8]> = rows.iter().filter_map(|row| row.fields().nth(2)).collect();
+    Ok(staged
+        .iter()
+        .find(|(_, id)| !committed.contains(id.as_bytes()))
+        .map(|(path, _)| show_line(path)))
+}
+
+impl Pair<'_> {
+    /// Moves the current branch to the other side's commit. False if it may not.
+    fn follow(&mut self) -> bool {
+        let Pair { from, into, base, .. } = *self;
+        let (head, own) = (from.head(), into.head());
+        let is_at_rest = |side: &Repository<'_>| !UNFINISHED.iter().any(|name| side.has(name));
+        if !is_at_rest(from) || !is_at_rest(into) || (own != base.head && own != head) {
+            return false;
+        }
+        if let Some(id) = head.clone().filter(|_| head != own) {
+            let is_same_branch = [&into.branch(), &base.branch].contains(&&from.branch());
+            let is_new_branch = !self.is_update && !base.refs.contains_key(&from.branch());
+            let common = |own: &String| {
+                let words = ["merge-base", own, &id];
+                lensfs_revisions::ask(
+                    from.files.tree,
+                    &from.files.dir,
+                    &words,
+                    &Budget::of(CHECK_TIME),
+                )
+                .ok()?
+                .pop()
+            };
+            match own.map(|own| (common(&own), own)) {
+                // A side that has gone over to an older branch is not followed there.
+                _ if !is_same_branch && !is_new_branch => return false,
+                None => {}
+                Some((Some(common), own)) if common == own.as_bytes() => {}
+                // It has amended or rebased. After an update, the project's reflog has the old commit.
+                Some((Some(_), own)) if is_same_branch => {
+                    let name = format!("refs/heads/lensfs/{}-replaced", self.name);
+                    let kept = (!self.is_update).then(|| self.deliver(name, own)).flatten();
+                    self.notes.extend(kept.map(|it| {
+                        format!("the commits that were rewritten stay as {}", short(&it))
+                    }));
+                }
+                Some(_) => return false,
+            }
+            self.notes.push(format!(
+                "{} is now at {}",
+                short(&into.branch()),
+                &id[..id.len().min(8)]
+            ));
+            self.next.refs.extend(self.is_update.then(|| (into.branch(), id.clone())));
+            self.wanted.insert(into.branch(), id);
+        }
+        self.next.head = head.or(base.head.clone());
+        true
+    }
+
+    fn bring_other_refs(&mut self, has_delivered_head: bool) {
+        let Pair { from, into, base, .. } = *self;
+        let (work, known) = (from.work(), into.work());
+        let has_head =
+            has_delivered_head || from.branch() == into.branch() || from.branch() == base.branch;
+        let is_new = |(full, id): &(&String, &String)| {
+            let is_known = [&base.refs, &base.delivered, &known]
+                .iter()
+                .any(|refs| refs.get(*full) == Some(id));
+            !is_known && *full != "HEAD" && !(has_head && **full == from.branch())
+        };
+        for (full, id) in work.iter().filter(is_new) {
+            let arrived = self.deliver(prefixed(full, self.name), id.clone());
+            self.notes.extend(
+                arrived.map(|arrived| format!("{} arrives as {}", short(full), short(&arrived))),
+            );
+        }
+        self.next.refs = work;
     }
 
     /// Gives the ref's name, unless an earlier merge has brought that commit already. A ref that
     /// somebody else has made or moved stays as it is.
-    fn deliver(
-        &mut self,
-        into: &Repository<'_>,
-        name: String,
-        id: String,
-        wanted: &mut BTreeMap<String, String>,
-    ) -> Option<String> {
-        let numbered =
+    fn deliver(&mut self, name: String, id: String) -> Option<String> {
+        let mut numbered =
             (1..).map(|nth| if nth == 1 { name.clone() } else { format!("{name}-{nth}") });
-        let mut free = numbered.filter(|name| {
-            let (now, last) = (into.value(name), self.next.delivered.get(name));
-            let is_ours = now.is_none() || (now.as_ref() == last && *name != into.branch());
-            !wanted.contains_key(name)
-                && (is_ours || last == Some(&id) || now.as_ref() == Some(&id))
-        });
-        let name = free.next()?;
+        let name = numbered.find(|name| {
+            let (now, last) = (self.into.value(name), self.next.delivered.get(name));
+            let may_move =
+                now.as_ref() == last && *name != self.into.branch() && !name.contains("-replaced");
+            !self.wanted.contains_key(name)
+                && (now.is_none() || may_move || last == Some(&id) || now.as_ref() == Some(&id))
+        })?;
         let is_new = self.next.delivered.insert(name.clone(), id.clone()).as_ref() != Some(&id);
-        is_new.then(|| wanted.insert(name.clone(), id)).map(|_| name)
+        is_new.then(|| self.wanted.insert(name.clone(), id)).map(|_| name)
     }
 
-    fn find_left_behind(&mut self, sides: Sides<'_>, main: Option<&Path>) -> Result<()> {
-        let own = other_repositories(&sides.from.tree, &sides.from.git_dirs, main)?;
-        let theirs = other_repositories(&sides.into.tree, &sides.into.git_dirs, main)?;
-        for (dir, refs) in own {
-            let known =
-                sides.base.git.others.iter().chain(&theirs).filter(|(other, _)| *other == dir);
-            let commits: BTreeSet<&String> = known.flat_map(|(_, refs)| refs.values()).collect();
-            if refs.values().any(|id| !commits.contains(id)) {
-                self.notes.push(format!(
-                    "left_behind: the commits in {} are not merged, and stay in the fork",
-                    show_path(&dir)
-                ));
-                self.left_behind.push(dir.0);
+    fn writes(&self) -> Result<Vec<(PathBuf, Option<Vec<u8>>)>> {
+        // The other side's own value may also say what an annotated tag leads to.
+        let value = |id: &String| {
+            let mut theirs = self.from.refs.iter().filter(|(key, _)| matches!(key, Key::Ref(_)));
+            let same = theirs.find(|(_, value)| value.object().as_ref() == Some(id));
+            same.map(|(_, value)| value.clone()).or_else(|| Value::direct(id))
+        };
+        let lengths: BTreeSet<usize> =
+            self.wanted.values().chain(&self.into.head()).map(String::len).collect();
+        if lengths.len() > 1 {
+            fail!(INVAL, "the fork's repository has another kind of hash than the project's");
+        }
+        let keyed =
+            self.wanted.iter().map(|(name, id)| (Key::Ref(name.as_str().into()), value(id)));
+        match self.into.refs.writes(&keyed.collect()) {
+            Ok(writes) => Ok(writes.into_iter().collect()),
+            Err(name) => {
+                fail!(EXIST, "the ref {} is in the way of the commits; rename it", show_line(&name))
             }
         }
-        Ok(())
     }
-
-    /// Copies the objects that `into` lacks. They do no harm if the merge then fails.
-    pub fn copy_objects(&self, [from, into]: [&Tree; 2]) -> Result<()> {
-        let Some([from_dir, into_dir]) = &self.objects else { return Ok(()) };
-        let (mut pending, mut has_copied) =
-            (vec![PathBuf::from("objects"), "lfs/objects".into()], false);
-        while let Some(dir) = pending.pop() {
-            let Ok(Listing { mut entries, .. }) = Listing::of(from, &from_dir.join(&dir)) else {
-                continue;
-            };
-            let known =
-                Listing::of(into, &into_dir.join(&dir)).map(|it| it.entries).unwrap_or_default();
-            let known: BTreeSet<_> = known.into_iter().map(|(name, _)| name).collect();
-            // Git finds a pack by its index, so that comes last.
-            entries.sort_by_key(|(name, _)| name.as_encoded_bytes().ends_with(b".idx"));
-            for (name, kind) in entries {
-                let text = name.to_string_lossy();
-                let is_derived = ["tmp_", "multi-pack", "info", "incoming"]
-                    .iter()
-                    .any(|it| text.starts_with(it))
-                    || [".lock", ".keep", ".bitmap"].iter().any(|it| text.ends_with(it));
-                if kind.is_dir() && !is_derived {
-                    pending.push(dir.join(name));
-                } else if kind.is_file() && !is_derived && !known.contains(&name) {
-                    let path = dir.join(name);
-                    let copied = from
-                        .open(&from_dir.join(&path), OFlags::RDONLY)
-                        .map_err(|_| crate::snapshot::raced());
-                    copy_object(copied?.into(), &fd_path(into.root()).join(into_dir).join(&path))
-                        .in_file(&path)?;
-                    has_copied = true;
-                }
-            }
-        }
-        Ok(if has_copied { rustix::fs::syncfs(into.root()) } else { Ok(()) }?)
-    }
-}
-
-fn copy_object(mut source: File, path: &Path) -> std::io::Result<()> {
-    // Git itself clears away files with such names.
-    let unfinished = path.with_file_name(format!("tmp_obj_lensfs{}", crate::now_ns()));
-    path.parent().map(std::fs::create_dir_all).transpose()?;
-    let mut copy = File::options().write(true).create_new(true).mode(0o444).open(&unfinished)?;
-    let copied = std::io::copy(&mut source, &mut copy).and_then(|_| copy.sync_data());
-    copied
-        .and_then(|()| std::fs::rename(&unfinished, path))
-        .inspect_err(|_| drop(std::fs::remove_file(&unfinished)))
 }
 
 fn short(name: &str) -> &str {

@@ -62,8 +62,9 @@ impl<'a> Texts<'a> {
         if one == base || one == other { Some(other) } else { (other == base).then_some(one) }
     }
 
-    /// Both versions of a region between git's markers, with the lines that they share outside.
-    pub fn marked(&self, region: &Region, out: &mut Vec<u8>) {
+    /// Both versions of a region, with the lines that they start and end with only once.
+    pub fn both(&self, region: &Region, with_markers: bool) -> Vec<u8> {
+        let mut out = Vec::new();
         let (one, other) = (self.of(0, region), self.of(1, region));
         let above = one.iter().zip(other).take_while(|(a, b)| a == b).count();
         let pairs = one[above..].iter().rev().zip(other[above..].iter().rev());
@@ -78,12 +79,15 @@ impl<'a> Texts<'a> {
             if out.last().is_some_and(|byte| *byte != b'\n') {
                 out.extend(ending.as_bytes());
             }
-            out.extend([marker, ending].concat().as_bytes());
+            if with_markers {
+                out.extend([marker, ending].concat().as_bytes());
+            }
         };
         add(&one[..above], "<<<<<<< the fork");
         add(&one[above..one.len() - below], "=======");
         add(&other[above..other.len() - below], super::LAST_MARKER);
         out.extend(one[one.len() - below..].concat());
+        out
     }
 }
 

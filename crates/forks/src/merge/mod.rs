@@ -1,17 +1,21 @@
 //! A three-way merge of one side's changes into the other. Nothing here changes a file.
 //!
-//! `files` pairs the versions of each file, across `renames`. `lines` merges texts as git does, and
-//! `unions` adds the one rule that git lacks. `breaks` looks for a program that no longer holds
-//! together. `actions` and `git` turn the outcome into a transaction.
+//! `files` pairs the versions of each file, across `renames`. `text` merges them by `lines` as git
+//! does, and `unions` adds the one rule that git lacks. `breaks` and `uses` look for a program that no
+//! longer holds together. `actions` and `git` turn the outcome into a transaction.
 
 mod actions;
 mod breaks;
 mod files;
 pub mod git;
 mod histogram;
+mod imports;
 mod lines;
+pub mod objects;
 mod renames;
+mod text;
 mod unions;
+mod uses;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +27,7 @@ use minicbor::{Decode, Encode};
 use crate::base::{Base, BaseBytes};
 use crate::snapshot::Snapshot;
 
+const CHECK_TIME: std::time::Duration = std::time::Duration::from_secs(120);
 /// The last line of a conflict's markers in a fork.
 pub const LAST_MARKER: &str = ">>>>>>> the project";
 
@@ -62,6 +67,8 @@ pub enum Content {
     /// What the other side has at this path.
     Theirs(PathBuf),
     Merged(Arc<Document>),
+    /// With conflicts between markers, and the same with the other side's lines in their place.
+    Marked(Arc<[u8]>, Arc<Document>),
 }
 
 /// What becomes of one file of the side that is merged into. At least one path is there.
@@ -81,6 +88,8 @@ pub struct Sides<'a> {
     /// The changes go from the project into the fork.
     pub is_update: bool,
     pub documents: &'a Arc<Documents>,
+    /// That of `into`.
+    pub git: &'a lensfs_revisions::Git,
 }
 
 #[derive(Default)]
@@ -88,6 +97,8 @@ pub struct Merge {
     pub outcomes: Vec<Outcome>,
     pub conflicts: Vec<Conflict>,
     pub notes: Vec<String>,
+    /// The paths whose change cannot arrive at all, so that an update leaves their base as it is.
+    pub held: Vec<PathBuf>,
     /// What the merge makes of each file that `into` has changed, as `from` would see it.
     mirrored: Vec<Outcome>,
 }
@@ -129,9 +140,7 @@ impl Merge {
     pub fn of(sides: Sides<'_>) -> Result<Merge> {
         let mut merge = Merge::default();
         merge.pair_files(sides)?;
-        if merge.conflicts.is_empty() {
-            merge.find_lost_declarations(sides)?;
-        }
+        merge.check_across_files(sides)?;
         merge.outcomes.sort_by(|one, other| one.path().cmp(other.path()));
         merge.conflicts.sort();
         merge.conflicts.dedup_by(|one, other| {

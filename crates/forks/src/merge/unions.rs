@@ -1,30 +1,12 @@
 //! Keeping both, where two sides have only added declarations or imports at one place.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use lensfs_workspace::document::Document;
-use regex::bytes::Regex;
 
+use super::imports::end_of_import;
 use super::lines::{Region, Texts};
-
-static IMPORT: LazyLock<Regex> = LazyLock::new(|| {
-    let starts = [
-        r"(import|using|require|require_relative|include)\b",
-        r"from\s+\S+\s+import\b",
-        r"(pub(\(\w+\))?\s+)?(use|extern crate)\s",
-        r"#\s*(include|import)\b",
-        r"export\s+(type\s+)?(\*|\{)",
-        r"(const|let|var|local)\s[^=]+=\s*require\b",
-    ];
-    Regex::new(&format!(r"^\s*({})", starts.join("|"))).expect("a constant pattern")
-});
-/// One name or path in an import that has a line for each.
-static IMPORTED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^\s*(([\w.]+\s+)?"[^"]+"|(type\s+)?[\w:$]+(\s+as\s+[\w$]+)?,)\s*((//|#).*)?\s*$"#)
-        .expect("a constant pattern")
-});
 
 /// What one side has added: each declaration or import, with the blank lines and comments before it.
 /// Blank lines at the end are the last item.
@@ -74,13 +56,14 @@ pub fn union(
                 start.saturating_add_signed(by)..end.saturating_add_signed(by),
             )
         };
-        let text = |side: usize, item: &Range<usize>| texts.sides[side][item.clone()].concat();
-        let first: Vec<Vec<u8>> = added(0)?.iter().map(|item| text(0, item)).collect();
+        let text = |side: usize| {
+            Some(added(side)?.into_iter().map(|item| texts.sides[side][item].concat()).collect())
+        };
+        let [first, second] = in_order([text(0)?, text(1)?])?;
         let is_new = |item: &Vec<u8>| {
             item.trim().is_empty() || !first.iter().any(|it| it.trim() == item.trim())
         };
-        let second: Vec<Vec<u8>> =
-            added(1)?.iter().map(|item| text(1, item)).filter(is_new).collect();
+        let second: Vec<Vec<u8>> = second.into_iter().filter(is_new).collect();
         let mut both = first.concat();
         if !both.ends_with(b"\n") {
             both.extend(if both.contains_str("\r\n") { "\r\n" } else { "\n" }.as_bytes());
@@ -88,6 +71,22 @@ pub fn union(
         both.extend(second.concat());
         Some((region.base.start.saturating_add_signed(by), both))
     })
+}
+
+/// Where indentation gives a declaration its parent, a method cannot follow a function: it would
+/// become a part of that.
+fn in_order([one, other]: [Vec<Vec<u8>>; 2]) -> Option<[Vec<Vec<u8>>; 2]> {
+    let indents = |items: &[Vec<u8>]| -> Vec<usize> {
+        let first_lines =
+            items.iter().filter_map(|item| item.lines().find(|line| !line.trim().is_empty()));
+        first_lines.map(|line| line.len() - line.trim_start().len()).collect()
+    };
+    let may_follow =
+        |first, second| indents(first).into_iter().min() >= indents(second).first().copied();
+    match (may_follow(&one, &other), may_follow(&other, &one)) {
+        (true, _) => Some([one, other]),
+        (_, is_possible) => is_possible.then_some([other, one]),
+    }
 }
 
 /// `None` if these lines hold anything else.
@@ -122,26 +121,4 @@ fn items(document: &Document, lines: &[&[u8]], added: Range<usize>) -> Option<It
     }
     (!items.is_empty())
         .then(|| [items, Vec::from_iter((start < added.end).then_some(start..added.end))].concat())
-}
-
-/// The line after the import that starts at this one, or after this one if it lies in an import.
-fn end_of_import(lines: &[&[u8]], first: usize) -> Option<usize> {
-    let opens = |line: &[u8]| {
-        line.iter()
-            .map(|byte| isize::from(b"({".contains(byte)) - isize::from(b")}".contains(byte)))
-            .sum::<isize>()
-    };
-    if !IMPORT.is_match(lines[first]) {
-        let above = lines[..first]
-            .iter()
-            .rfind(|line| !IMPORTED.is_match(line) && !line.trim().is_empty())?;
-        return (IMPORTED.is_match(lines[first]) && IMPORT.is_match(above) && opens(above) > 0)
-            .then_some(first + 1);
-    }
-    let mut depth = 0;
-    let closes = |line: &&[u8]| {
-        depth += opens(line);
-        depth == 0 && !line.trim_end().ends_with(b"\\")
-    };
-    lines[first..].iter().position(closes).map(|count| first + count + 1)
 }

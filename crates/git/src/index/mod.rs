@@ -67,6 +67,33 @@ impl Index {
         self.blobs().difference(&other.blobs()).map(|id| hex(id)).collect()
     }
 
+    /// The paths and hex ids of the blobs that no other index has, and that differ from their files.
+    pub fn only_staged(
+        &self,
+        others: [&Index; 2],
+        read: impl Fn(&[u8]) -> Option<Vec<u8>>,
+    ) -> Vec<(&[u8], String)> {
+        let (hash_bytes, known) =
+            (self.format.map_or(0, |format| format.hash_bytes), others.map(Index::blobs));
+        let id_of = |bytes: Vec<u8>| {
+            write::checksum(
+                &[format!("blob {}\0", bytes.len()).as_bytes(), &bytes].concat(),
+                hash_bytes,
+            )
+        };
+        let is_kept = |path, id: &[u8]| {
+            known.iter().any(|blobs| blobs.contains(id))
+                || id == id_of(Vec::new())
+                || read(path).is_some_and(|file| id == id_of(file))
+        };
+        let blobs = self
+            .entries
+            .iter()
+            .filter(|it| it.is_blob())
+            .map(|it| (&it.path[..], &it.id[..hash_bytes]));
+        blobs.filter(|(path, id)| !is_kept(path, id)).map(|(path, id)| (path, hex(id))).collect()
+    }
+
     fn blobs(&self) -> BTreeSet<&[u8]> {
         let hash_bytes = self.format.map_or(0, |format| format.hash_bytes);
         self.entries.iter().filter(|it| it.is_blob()).map(|it| &it.id[..hash_bytes]).collect()

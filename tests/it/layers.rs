@@ -1,4 +1,4 @@
-//! The engine's shape, which the compiler does not check.
+//! The crates' shape, which the compiler does not check.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -6,10 +6,16 @@ use std::path::Path;
 use crate::support::{REPOSITORY, contents};
 
 #[test]
-fn no_modules_of_the_engine_import_each_other_in_a_circle() {
+fn no_modules_import_each_other_in_a_circle() {
+    has_no_circle("crates/engine/src", ["views", "state"]);
+    has_no_circle("crates/syntax/src", ["parser", "languages"]);
+}
+
+/// `user` imports `used`, which shows that imports are found.
+fn has_no_circle(dir: &str, [user, used]: [&str; 2]) {
     let import = regex::bytes::Regex::new(r"\bcrate::([a-z_]+)::").unwrap();
     let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for (path, (_, text)) in contents(&Path::new(REPOSITORY).join("crates/engine/src")) {
+    for (path, (_, text)) in contents(&Path::new(REPOSITORY).join(dir)) {
         let module = Path::new(path.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
         let used = import
             .captures_iter(&text)
@@ -17,9 +23,9 @@ fn no_modules_of_the_engine_import_each_other_in_a_circle() {
         imports
             .entry(module.into())
             .or_default()
-            .extend(used.filter(|used| used != module && used != "testing"));
+            .extend(used.filter(|used| used != module && !used.starts_with("test")));
     }
-    assert!(imports["views"].contains("state"));
+    assert!(imports[user].contains(used));
     while let Some((leaf, _)) =
         imports.iter().find(|(_, used)| !used.iter().any(|used| imports.contains_key(used)))
     {

@@ -78,8 +78,10 @@ impl Family {
                 && (holder.scope().kind == ScopeKind::Trait
                     || !program.overridden(member).is_empty());
             for base in outside.iter().filter(|_| !is_declared_here) {
-                let Value::Foreign(base) = base else { continue };
-                family.foreign_bases.push(base.name.to_string());
+                family.foreign_bases.extend(match base {
+                    Value::Foreign(base) => Some(base.name.to_string()),
+                    _ => (!is_rust).then(|| "a type that was not found".into()),
+                });
             }
         }
         family.foreign_bases.sort();

@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::bindings::Bindings;
 
 pub(crate) const LONGEST_SIGNATURE: usize = 200;
+pub(crate) const DEEPEST_MEMBER: usize = 64;
+/// Of more than this in one file, the shallowest are kept.
+pub const MOST_MEMBERS: usize = 100_000;
 
 /// How much to find out. Each level includes those before it, and costs more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use lensfs_text::lines::{bom_length, line_end};
 use regex::bytes::Regex;
 
+use crate::bindings::Ecosystem;
 use crate::exact::{Dialect, Exact};
 use crate::facts::Detail;
 use crate::grammar::{Grammar, blind_spots};
@@ -252,9 +253,20 @@ impl Language {
         self.id.ends_with("/lock")
     }
 
-    /// Whether its symbols' spans lie inside JSON strings. See [`crate::notebook`].
+    /// Whether its symbols' spans lie inside JSON strings. See the module `notebook`.
     pub fn is_notebook(&self) -> bool {
         matches!(self.reader, Reader::Notebook)
+    }
+
+    /// `None` for a language that has no [`Bindings`].
+    pub fn ecosystem(&self) -> Option<Ecosystem> {
+        match self.name {
+            "javascript" | "typescript" | "tsx" => Some(Ecosystem::EcmaScript),
+            "go" => Some(Ecosystem::Go),
+            "python" => Some(Ecosystem::Python),
+            "rust" => Some(Ecosystem::Rust),
+            _ => None,
+        }
     }
 
     /// Does now the slow set-up that the first outline would.

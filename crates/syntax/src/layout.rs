@@ -1,5 +1,6 @@
 //! A text as indented lines, for what must be judged where a parse has failed.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use lensfs_text::lines::{bom_length, split};
@@ -31,4 +32,15 @@ pub fn code_lines(text: &[u8]) -> Vec<Line> {
 /// Keeps only the line breaks.
 pub fn blank(text: &mut [u8]) {
     text.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+}
+
+/// Has a letter for each byte that is not UTF-8, so that every offset stays the same.
+pub fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+    std::str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
+        let letter = |byte: &u8| char::from(b'g' + byte % 7);
+        let chunks = bytes.utf8_chunks();
+        chunks
+            .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(letter)))
+            .collect()
+    })
 }

@@ -2,10 +2,18 @@
 //!
 //! A grammar's C scanner can abort or spin where no timeout reaches, and a recursive parser can
 //! overflow the stack. So lensfs parses in [`Workers`], processes that can be capped, killed and
-//! started again. This crate is a part of lensfs and has no stable interface of its own.
+//! started again.
+//!
+//! Each module uses only those before it: `bindings` and `facts` are the results; `exact`, `grammar` and
+//! `scanners` read a text into `parsed`; `languages` picks the reader; `symbols` and `collectors` make
+//! the results; `parser` runs all that, and `worker` runs it apart.
+//!
+//! This crate is a part of lensfs and has no stable interface of its own.
 
 pub mod bindings;
 mod checker;
+mod collectors;
+mod error;
 mod exact;
 mod facts;
 mod grammar;
@@ -21,10 +29,11 @@ mod tests;
 mod worker;
 
 pub use checker::Verdict;
+pub use error::ParseError;
 pub use facts::{
-    Detail, Doubt, Facts, Gap, Symbol, SymbolKind, SyntaxError, Uses, Validity, shorten,
+    Detail, Doubt, Facts, Gap, MOST_MEMBERS, Symbol, SymbolKind, SyntaxError, Uses, Validity,
+    shorten,
 };
 pub use languages::{Family, Language};
-pub use parser::{InProcess, Job, ParseError, Parser};
-pub use symbols::MOST_MEMBERS;
+pub use parser::{InProcess, Job, Parser};
 pub use worker::{Caps, Workers, serve};

@@ -3,13 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use lensfs_text::lines::{line_end, line_start};
-
-use crate::bindings::{self, Bindings};
-use crate::facts::{Detail, Facts, Gap, SymbolKind, Uses, Validity};
-use crate::languages::Language;
-use crate::parser::Job;
-use crate::symbols::symbols;
+use crate::facts::{SymbolKind, Uses, Validity};
 
 /// Its lists may be in any order.
 #[derive(Default)]
@@ -149,51 +143,7 @@ impl Parsed {
         self.uses.shape.iter_mut().for_each(|(at, _)| *at = map(*at as usize) as u32);
     }
 
-    pub fn into_facts(mut self, Job { language, text, detail }: Job<'_>) -> Facts {
-        for error in self.validity.errors.iter_mut().chain(&mut self.validity.broken_rule) {
-            error.span = error.span.start.min(text.len())..error.span.end.min(text.len());
-        }
-        if detail < Detail::Symbols {
-            return Facts { validity: self.validity, ..Facts::default() };
-        }
-        self.put_in_order(text);
-        let found = symbols(&self, language, text);
-        let gap = self.gap(language, text).or(found.gap);
-        Facts {
-            gap,
-            validity: self.validity,
-            comments: self.comments,
-            docstrings: self.docstrings,
-            uses: if detail >= Detail::Uses { self.uses } else { Uses::default() },
-            bindings: match detail {
-                Detail::Bindings => bindings::collect(language, text),
-                _ => Bindings::default(),
-            },
-            ..found
-        }
-    }
-
-    /// The first place where symbols may be missing.
-    fn gap(&self, language: &Language, text: &[u8]) -> Option<Gap> {
-        // A grammar's error may span the whole file, and its first is the innermost.
-        if let Some(error) = self.validity.errors.first() {
-            let from = line_start(text, error.span.start);
-            let tab = memchr::memmem::find(&text[from..], b"\n\t").map(|at| from + at + 1);
-            let tab = (text.get(from) == Some(&b'\t')).then_some(from).or(tab);
-            let is_near = |at: &usize| *at <= line_end(text, error.span.end.min(text.len()));
-            return Some(match tab.filter(|at| language.name == "yaml" && is_near(at)) {
-                Some(at) => Gap { at, cause: "YAML cannot be indented with a tab".into() },
-                None => Gap { at: error.span.start, cause: error.message.clone() },
-            });
-        }
-        let lost = self.lost.iter().map(|it| (it.start, "what starts here could not be read"));
-        let doubted = self.declarations.iter().filter(|it| it.is_in_doubt);
-        let doubted = doubted.map(|it| (it.name.start, "the end of this could only be guessed"));
-        let (at, cause) = lost.chain(doubted).min()?;
-        Some(Gap { at: at.min(text.len()), cause: cause.into() })
-    }
-
-    fn put_in_order(&mut self, text: &[u8]) {
+    pub fn put_in_order(&mut self, text: &[u8]) {
         for span in self.comments.iter_mut().chain(self.remarks.iter_mut().map(|(span, _)| span)) {
             span.end = span.start + text[span.clone()].trim_ascii_end().len();
         }

@@ -1,10 +1,9 @@
-//! What is asked of a parser, and how it can fail.
-
-use std::fmt;
+//! What is asked of a parser, and the one that answers in this process.
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+use crate::collectors::collect;
+use crate::error::ParseError;
 use crate::facts::{Detail, Facts};
 use crate::grammar::RecentTrees;
 use crate::languages::{Language, Reader};
@@ -14,44 +13,6 @@ pub struct Job<'a> {
     pub language: &'static Language,
     pub text: &'a [u8],
     pub detail: Detail,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ParseError {
-    TooDeep,
-    TooSlow {
-        seconds: u64,
-    },
-    TooHungry {
-        mebibytes: usize,
-    },
-    Crashed,
-    /// The caller gave up waiting.
-    Abandoned,
-    /// No worker could be started, or something else ended it.
-    Unavailable(String),
-}
-
-impl ParseError {
-    /// Whether the same text would fail again. Only such a failure may be cached.
-    pub fn is_lasting(&self) -> bool {
-        !matches!(self, ParseError::Abandoned | ParseError::Unavailable(_))
-    }
-}
-
-impl fmt::Display for ParseError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            ParseError::TooDeep => write!(out, "it is nested too deeply to parse"),
-            ParseError::TooSlow { seconds } => write!(out, "parsing took over {seconds} s"),
-            ParseError::TooHungry { mebibytes } => {
-                write!(out, "parsing took over {mebibytes} MiB of memory")
-            }
-            ParseError::Crashed => write!(out, "the parser crashed on it"),
-            ParseError::Abandoned => write!(out, "the machine is too busy to parse it in time"),
-            ParseError::Unavailable(why) => write!(out, "no parser is running ({why})"),
-        }
-    }
 }
 
 pub trait Parser: Send + Sync {
@@ -73,9 +34,13 @@ impl Parser for InProcess {
             Reader::Grammar(grammar) => grammar.parse(job.text, job.detail, &mut self.0.lock())?,
             Reader::Scanner(scan) => scan(job.text, job.detail),
             Reader::Markup(markup) => markup.scan(job.text, job.detail),
-            Reader::Notebook => return Ok(crate::notebook::facts(job)),
+            Reader::Notebook => return Ok(crate::notebook::facts(job.text, job.detail)),
         };
-        Ok(parsed.into_facts(job))
+        let mut facts = crate::symbols::facts(parsed, job.language, job.text, job.detail);
+        if job.detail == Detail::Bindings {
+            facts.bindings = collect(job.language, job.text);
+        }
+        Ok(facts)
     }
 }
 

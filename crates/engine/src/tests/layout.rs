@@ -20,6 +20,7 @@ fn only_space_that_leaves_the_tree_alone_is_layout() {
         ("a.jsx", "x = <p><b/> <i/></p>", "x = <p><b/>\n<i/></p>", false),
         ("a.tsx", "x = <p>a, b</p>", "x = <p>a,b</p>", false),
         ("a.jsx", "x = <p a='1'><b/>c d</p>", "x = <p a='1'>\n  <b />\n  c d\n</p>", true),
+        ("a.tsx", "x = <>a</>", "x = <>a< />", false),
         ("a.js", "a\n++b", "a++\nb", false),
         ("a.js", "if (a) /b c/.exec(d)", "if (a) /b  c/.exec(d)", false),
         ("a.ts", "function f(a:B){return a}", "function f(a: B) {\n  return a;\n}", true),

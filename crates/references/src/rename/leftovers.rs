@@ -11,6 +11,7 @@ use crate::family::Family;
 use crate::groups::{groups, places, sample};
 use crate::receiver::{BARE, receiver};
 use crate::{Certainty, Sorted, Spot, full_name};
+use lensfs_syntax::SymbolKind;
 use lensfs_text::scan::{counted, show_path};
 use lensfs_text::words::is_name_byte;
 
@@ -52,8 +53,18 @@ fn unchecked(sorted: &Sorted) -> Vec<String> {
     let broken = listed(sorted.partial.iter().map(|it| show_path(it)).collect());
     let scopes =
         (!languages.is_empty()).then(|| format!("unchecked: scopes and types in {languages}"));
+    // A Go type fits an interface without naming it.
+    let is_exported_method = |spot: &Spot| {
+        spot.document.language.is_some_and(|it| it.name == "go")
+            && spot.word().starts_with(char::is_uppercase)
+            && spot
+                .declared()
+                .is_some_and(|it| it.kind == SymbolKind::Fn && full_name(it).contains('.'))
+    };
+    let may_fit = sorted.with(Certainty::Sure).any(|it| is_exported_method(&it.spot));
     scopes
         .into_iter()
+        .chain(may_fit.then(|| "unchecked: interfaces outside the workspace".into()))
         .chain((!broken.is_empty()).then(|| format!("unchecked: what does not parse in {broken}")))
         .collect()
 }
@@ -165,8 +176,20 @@ pub fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool
     warnings.extend(sorted.unasked.iter().map(|cause| format!("unasked: {cause}")));
     if !family.foreign_bases.is_empty() {
         warnings.push(format!(
-            "outside_base: if {name} overrides a member of {}, it no longer does",
+            "outside_base: if {name} at {} overrides a member of {}, it no longer does",
+            places(
+                sorted.with(Certainty::Sure).filter(|it| it.is_declaration).map(|it| &it.spot),
+                MOST_QUOTED
+            ),
             family.foreign_bases.join(" or ")
+        ));
+    }
+    let overriding =
+        sorted.with(Certainty::Sure).map(|it| &it.spot).filter(|it| is_marked_override(it));
+    let overriding = places(overriding, MOST_LISTED);
+    if !overriding.is_empty() {
+        warnings.push(format!(
+            "outside_base: what is overridden at {overriding} must have the new name too"
         ));
     }
     let mut quoted: Vec<&Spot> = sorted.mentions.iter().filter(|it| is_quoted_name(it)).collect();
@@ -177,6 +200,18 @@ pub fn warnings(sorted: &Sorted, family: &Family, name: &str, mask_secrets: bool
         warnings.push(format!("named_in_string: these were left, and may look it up:{lines}"));
     }
     warnings
+}
+
+/// In a language with no bindings, where the overridden member cannot be found.
+fn is_marked_override(spot: &Spot) -> bool {
+    let is_unresolved = spot.document.language.is_some_and(|it| it.ecosystem().is_none());
+    spot.declared().filter(|_| is_unresolved).is_some_and(|symbol| {
+        let (text, end) = (spot.document.text(), symbol.signature_span().end);
+        text[symbol.span.start..symbol.declaration.start].contains_str("@Override")
+            || text[symbol.declaration.start..end]
+                .split(|it| !is_name_byte(it))
+                .any(|it| it.eq_ignore_ascii_case(b"override"))
+    })
 }
 
 /// `"name"` or `"a.b.name"` in code, as reflection and mocks take.

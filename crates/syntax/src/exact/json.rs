@@ -5,10 +5,9 @@ use std::ops::Range;
 use lensfs_text::lines::{line_end, split};
 use serde::de::IgnoredAny;
 
-use crate::facts::{Detail, SymbolKind, SyntaxError};
+use crate::facts::{DEEPEST_MEMBER, Detail, MOST_MEMBERS, SymbolKind, SyntaxError};
 use crate::layout::blank;
 use crate::parsed::{Declaration, Parsed, Remark};
-use crate::symbols::{DEEPEST_MEMBER, MOST_MEMBERS};
 
 /// Keys that lie deeper, or in an array, are members.
 const LISTED_LEVELS: usize = 2;

@@ -6,13 +6,12 @@ mod python;
 mod rust;
 mod toml;
 
-use std::borrow::Cow;
-
 use lensfs_text::lines::bom_length;
 
 pub use ecmascript::Dialect;
 
 use crate::facts::Detail;
+use crate::layout::as_text;
 use crate::parsed::Parsed;
 
 #[derive(Clone, Copy)]
@@ -40,15 +39,4 @@ impl Exact {
         }
         parsed
     }
-}
-
-/// Has a letter for each byte that is not UTF-8, so that every offset stays the same.
-pub(crate) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
-    std::str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
-        let letter = |byte: &u8| char::from(b'g' + byte % 7);
-        let chunks = bytes.utf8_chunks();
-        chunks
-            .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(letter)))
-            .collect()
-    })
 }

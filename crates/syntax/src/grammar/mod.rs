@@ -22,9 +22,9 @@ use tree_sitter::{Language, Parser, Query, Tree};
 
 pub use recent::RecentTrees;
 
+use crate::error::ParseError;
 use crate::facts::{Detail, SyntaxError};
 use crate::parsed::Parsed;
-use crate::parser::ParseError;
 use blind_spots::{BlindSpots, Patterns, Rewrite, When};
 use conditionals::Conditionals;
 use scanner_guard::Guarded;

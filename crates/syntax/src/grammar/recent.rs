@@ -6,7 +6,7 @@ use lensfs_text::lines::{common_ends, count_newlines};
 use tree_sitter::{InputEdit, Point, Tree};
 
 use super::Grammar;
-use crate::parser::ParseError;
+use crate::error::ParseError;
 
 /// A tree takes about 30 times the memory of its text.
 const RECENT_BYTES: usize = 2 << 20;

@@ -11,7 +11,6 @@ pub use text::{decode, each_byte, encode};
 use crate::exact::{Exact, json};
 use crate::facts::{Detail, Facts, Gap, Symbol, SymbolKind, SyntaxError, Validity};
 use crate::languages::Language;
-use crate::parser::Job;
 
 #[derive(Default)]
 struct Cell {
@@ -31,7 +30,7 @@ struct Notebook {
     is_foreign: bool,
 }
 
-pub(crate) fn facts(Job { text, detail, .. }: Job<'_>) -> Facts {
+pub(crate) fn facts(text: &[u8], detail: Detail) -> Facts {
     let mut validity = Exact::Json { is_strict: true }.parse(text, Detail::Validity).validity;
     let gap = |validity: &Validity| {
         let error = validity.errors.first().or(validity.broken_rule.as_ref())?;
@@ -161,8 +160,8 @@ impl Source {
             return;
         };
         let code: Vec<u8> = split(&self.text).flat_map(without_magic).collect();
-        let job = Job { language, text: &code, detail: Detail::Symbols };
-        let inner = Exact::Python.parse(&code, job.detail).into_facts(job);
+        let parsed = Exact::Python.parse(&code, Detail::Symbols);
+        let inner = crate::symbols::facts(parsed, language, &code, Detail::Symbols);
         let first = facts.symbols.len();
         facts.gap = facts.gap.take().or(inner.gap.map(|gap| Gap {
             at: self.places.get(gap.at).map_or(self.end, |it| it.0 as usize),

@@ -1,10 +1,6 @@
 //! Gives each member its holder. Members never hold symbols, so they change no outline.
 
-use crate::facts::{Symbol, SymbolKind};
-
-pub const DEEPEST_MEMBER: usize = 64;
-/// Of more than this in one file, the shallowest are kept.
-pub const MOST_MEMBERS: usize = 100_000;
+use crate::facts::{DEEPEST_MEMBER, MOST_MEMBERS, Symbol, SymbolKind};
 
 const CONSTRUCTORS: [&str; 3] = ["__init__", "constructor", "__construct"];
 

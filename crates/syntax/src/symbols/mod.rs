@@ -9,17 +9,58 @@ mod spans;
 
 use std::cmp::Reverse;
 
-pub use members::{DEEPEST_MEMBER, MOST_MEMBERS};
+use lensfs_text::lines::{line_end, line_start};
 
-use crate::facts::{Doubt, Facts, Gap, Symbol, SymbolKind};
+use crate::facts::{Detail, Doubt, Facts, Gap, Symbol, SymbolKind, Uses};
 use crate::languages::{Family, Language};
 use crate::parsed::{Declaration, Parsed};
 
 /// Deeper symbols are left out, which bounds the length of a name.
 const DEEPEST: usize = 16;
 
+/// All but the bindings.
+pub fn facts(mut parsed: Parsed, language: &Language, text: &[u8], detail: Detail) -> Facts {
+    for error in parsed.validity.errors.iter_mut().chain(&mut parsed.validity.broken_rule) {
+        error.span = error.span.start.min(text.len())..error.span.end.min(text.len());
+    }
+    if detail < Detail::Symbols {
+        return Facts { validity: parsed.validity, ..Facts::default() };
+    }
+    parsed.put_in_order(text);
+    let found = symbols(&parsed, language, text);
+    let gap = gap(&parsed, language, text).or(found.gap);
+    Facts {
+        gap,
+        validity: parsed.validity,
+        comments: parsed.comments,
+        docstrings: parsed.docstrings,
+        uses: if detail >= Detail::Uses { parsed.uses } else { Uses::default() },
+        ..found
+    }
+}
+
+/// The first place where symbols may be missing.
+fn gap(parsed: &Parsed, language: &Language, text: &[u8]) -> Option<Gap> {
+    // A grammar's error may span the whole file, and its first is the innermost.
+    if let Some(error) = parsed.validity.errors.first() {
+        let from = line_start(text, error.span.start);
+        let tab = memchr::memmem::find(&text[from..], b"\n\t").map(|at| from + at + 1);
+        let tab = (text.get(from) == Some(&b'\t')).then_some(from).or(tab);
+        let is_near = |at: &usize| *at <= line_end(text, error.span.end.min(text.len()));
+        return Some(match tab.filter(|at| language.name == "yaml" && is_near(at)) {
+            Some(at) => Gap { at, cause: "YAML cannot be indented with a tab".into() },
+            None => Gap { at: error.span.start, cause: error.message.clone() },
+        });
+    }
+    let lost = parsed.lost.iter().map(|it| (it.start, "what starts here could not be read"));
+    let doubted = parsed.declarations.iter().filter(|it| it.is_in_doubt);
+    let doubted = doubted.map(|it| (it.name.start, "the end of this could only be guessed"));
+    let (at, cause) = lost.chain(doubted).min()?;
+    Some(Gap { at: at.min(text.len()), cause: cause.into() })
+}
+
 /// The symbols and the members. They are partial if a symbol was too deep to keep.
-pub fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
+fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
     // An outline has no row for the key `""`, but paths go through it.
     let is_unlisted = |found: &Declaration| {
         found.is_member

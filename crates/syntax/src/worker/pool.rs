@@ -6,9 +6,10 @@ use parking_lot::{Condvar, Mutex};
 use rustix::process::getpriority_process;
 
 use super::process::{CHECK_EVERY, Caps, Worker};
+use crate::error::ParseError;
 use crate::facts::Facts;
 use crate::languages::Language;
-use crate::parser::{Job, ParseError, Parser};
+use crate::parser::{Job, Parser};
 
 const MOST_WORKERS: usize = 4;
 

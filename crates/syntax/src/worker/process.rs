@@ -11,8 +11,9 @@ use lensfs_tree::procfs::{ProcessStat, read_file};
 use rustix::process::Signal;
 
 use super::protocol::{Reply, Request, receive, send, send_frame};
+use crate::error::ParseError;
 use crate::languages::Language;
-use crate::parser::{Job, ParseError};
+use crate::parser::Job;
 
 /// How often a busy worker is looked at. Most parses end sooner.
 pub const CHECK_EVERY: Duration = Duration::from_millis(20);

@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::error::ParseError;
 use crate::facts::{Detail, Facts};
-use crate::parser::ParseError;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {

@@ -114,6 +114,17 @@ fn what_could_not_be_resolved_is_told() {
     let project = "== a.py\ndef f(): pass\n== b.py\nfrom a import f\nf()\ndef (\n";
     let receipt = Scratch::new(&files(project)).write(".@edit", &rename("a.py", "f", "g")).unwrap();
     assert!(receipt.contains("left: unchecked: what does not parse in b.py\n"), "{receipt}");
+    let told = warnings("== a.ts\nconst o: Ambient = { go() {} }\n", &rename("a.ts", "go", "run"));
+    assert!(told.contains("at a.ts:1 overrides a member of a type that was not found"), "{told}");
+    let told = warnings(
+        "== A.java\nclass A {\n  @Override\n  void go() {}\n}\n",
+        &rename("A.java", "go", "run"),
+    );
+    assert_eq!(told, "outside_base: what is overridden at A.java:3 must have the new name too");
+    let project = "== a.go\npackage a\ntype T struct{}\nfunc (T) Close() {}\n";
+    let receipt =
+        check(project, &rename("a.go", "T.Close", "End"), &project.replace("Close", "End"));
+    assert!(receipt.contains("left: unchecked: interfaces outside the workspace\n"), "{receipt}");
     let told = warnings("== a.rb\ndef f\nend\n", &moving("f", "a.rb", "b.rb"));
     assert_eq!(told, "uses_unchecked: what the moved code needs in b.rb cannot be told in ruby");
 }

@@ -16,7 +16,7 @@ use oxc_semantic::ScopeFlags;
 use oxc_span::{GetSpan, SourceType};
 
 use super::builder::{Builder, NOTHING, New, UNKNOWN};
-use super::{BindingKind, Bindings, ScopeId, ScopeKind, Separator, Space, Term, TermId};
+use crate::bindings::{BindingKind, Bindings, ScopeId, ScopeKind, Separator, Space, Term, TermId};
 
 pub fn collect(mut out: Builder<'_>, language: &str) -> Bindings {
     let source_type = match language {

@@ -8,7 +8,7 @@ use ra_ap_parser::SyntaxKind::*;
 use ra_ap_parser::{Edition, TopEntryPoint};
 
 use super::builder::{Builder, New, UNKNOWN};
-use super::{BindingKind, Bindings, ScopeId, ScopeKind, Separator, Space, Term, TermId};
+use crate::bindings::{BindingKind, Bindings, ScopeId, ScopeKind, Separator, Space, Term, TermId};
 use tree::Node;
 
 pub fn collect(out: Builder<'_>) -> Bindings {

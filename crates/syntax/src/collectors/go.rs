@@ -3,7 +3,9 @@
 use tree_sitter::{Node, Parser};
 
 use super::builder::{Builder, NOTHING, New, UNKNOWN};
-use super::{BindingId, BindingKind, Bindings, ELEMENT, ScopeId, ScopeKind, Space, Term, TermId};
+use crate::bindings::{
+    BindingId, BindingKind, Bindings, ELEMENT, ScopeId, ScopeKind, Space, Term, TermId,
+};
 
 pub fn collect(out: Builder<'_>) -> Bindings {
     let mut parser = Parser::new();

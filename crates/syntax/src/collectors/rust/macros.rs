@@ -9,8 +9,8 @@ use regex::Regex;
 
 use super::Collector;
 use super::tree::{self, Node};
-use crate::bindings::builder::UNKNOWN;
 use crate::bindings::{Space, TermId};
+use crate::collectors::builder::UNKNOWN;
 
 /// Each level parses its text again.
 const DEEPEST_MACRO: usize = 8;

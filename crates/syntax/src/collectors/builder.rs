@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{
+use crate::bindings::{
     Binding, BindingId, BindingKind, Bindings, Flow, Mention, Scope, ScopeId, ScopeKind, Separator,
     Shorthand, Space, Term, TermId, Word,
 };

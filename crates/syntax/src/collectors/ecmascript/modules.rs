@@ -5,8 +5,8 @@ use oxc_ast_visit::{Visit, walk};
 use oxc_semantic::ScopeFlags;
 
 use super::{Collector, span};
-use crate::bindings::builder::{New, UNKNOWN};
 use crate::bindings::{BindingKind, ScopeId, Separator, Space, TermId};
+use crate::collectors::builder::{New, UNKNOWN};
 
 /// `require("a")`, `require("a").b` or `await import("a")`.
 pub fn is_import(value: &Expression<'_>) -> bool {

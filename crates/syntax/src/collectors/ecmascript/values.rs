@@ -4,8 +4,8 @@ use oxc_ast::ast::*;
 use oxc_ast_visit::{Visit, walk};
 
 use super::{Collector, span};
-use crate::bindings::builder::{NOTHING, New, UNKNOWN};
 use crate::bindings::{ScopeKind, Separator, Space, Term, TermId};
+use crate::collectors::builder::{NOTHING, New, UNKNOWN};
 
 impl<'a> Collector<'_> {
     pub(super) fn value(&mut self, expression: &Expression<'a>) -> TermId {

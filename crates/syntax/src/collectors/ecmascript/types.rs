@@ -4,8 +4,8 @@ use oxc_ast::ast::*;
 use oxc_ast_visit::{Visit, walk};
 
 use super::{Collector, Signature, span};
-use crate::bindings::builder::{NOTHING, New, UNKNOWN};
 use crate::bindings::{BindingKind, ScopeId, ScopeKind, Space, Term, TermId};
+use crate::collectors::builder::{NOTHING, New, UNKNOWN};
 
 impl<'a> Collector<'_> {
     /// A value of the annotation's type, if there is one.

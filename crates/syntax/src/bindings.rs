@@ -3,23 +3,10 @@
 //! A [`Mention`] is a name in the text, and its [`Term`] says how to find what it means: look it up
 //! in a [`Scope`], or take it from the value of another term. Terms are only recorded here. Most of
 //! them lead to other files, so the engine evaluates them.
-//!
-//! A collector may pass over what it does not understand. A name with no mention stays in doubt.
-
-mod builder;
-mod ecmascript;
-mod go;
-mod python;
-mod rust;
 
 use std::ops::{BitOr, Index, Range};
 
-use lensfs_text::lines::bom_length;
 use serde::{Deserialize, Serialize};
-
-use crate::exact::as_text;
-use crate::languages::Language;
-use builder::Builder;
 
 /// The member that stands for what indexing a value gives.
 pub const ELEMENT: &str = "[]";
@@ -33,37 +20,12 @@ pub enum Ecosystem {
     Rust,
 }
 
-impl Language {
-    /// `None` for a language that has no [`Bindings`].
-    pub fn ecosystem(&self) -> Option<Ecosystem> {
-        match self.name {
-            "javascript" | "typescript" | "tsx" => Some(Ecosystem::EcmaScript),
-            "go" => Some(Ecosystem::Go),
-            "python" => Some(Ecosystem::Python),
-            "rust" => Some(Ecosystem::Rust),
-            _ => None,
-        }
-    }
-}
-
-pub(crate) fn collect(language: &Language, bytes: &[u8]) -> Bindings {
-    let Some(ecosystem) = language.ecosystem() else { return Bindings::default() };
-    let text = as_text(&bytes[bom_length(bytes)..]);
-    let builder = Builder::new(&text, bom_length(bytes));
-    match ecosystem {
-        Ecosystem::EcmaScript => ecmascript::collect(builder, language.id),
-        Ecosystem::Go => go::collect(builder),
-        Ecosystem::Python => python::collect(builder),
-        Ecosystem::Rust => rust::collect(builder),
-    }
-}
-
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bindings {
-    words: Vec<String>,
-    scopes: Vec<Scope>,
-    bindings: Vec<Binding>,
-    terms: Vec<Term>,
+    pub(crate) words: Vec<String>,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) bindings: Vec<Binding>,
+    pub(crate) terms: Vec<Term>,
     /// By position.
     pub mentions: Vec<Mention>,
     pub flows: Vec<Flow>,
@@ -77,7 +39,7 @@ macro_rules! ids {
     ($($id:ident $table:ident $row:ty;)*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize)]
-        pub struct $id(u32);
+        pub struct $id(pub(crate) u32);
 
         impl Index<$id> for Bindings {
             type Output = $row;
@@ -268,8 +230,8 @@ pub enum Flow {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mention {
-    start: u32,
-    end: u32,
+    pub(crate) start: u32,
+    pub(crate) end: u32,
     pub term: TermId,
     pub shorthand: Option<Shorthand>,
 }

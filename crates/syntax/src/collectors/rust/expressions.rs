@@ -4,8 +4,8 @@ use ra_ap_parser::SyntaxKind::*;
 
 use super::Collector;
 use super::tree::Node;
-use crate::bindings::builder::{New, UNKNOWN};
 use crate::bindings::{BindingKind, ScopeKind, Separator, Space, Term, TermId};
+use crate::collectors::builder::{New, UNKNOWN};
 
 impl Collector<'_> {
     pub(super) fn value(&mut self, node: &Node) -> TermId {

@@ -23,17 +23,22 @@ struct Shape {
 }
 
 const SHORTEST_GENERATED: usize = 20;
-/// How far a value is followed past the part that a pattern found.
+/// How far a value is followed past the part that a pattern found, to judge it.
 const LONGEST_TAIL: usize = 512;
+const LONGEST_KEY: usize = 200;
 const WORD_START: &str = r"(?:\b|\\[nrt])";
 const ASSIGNMENT: &str = concat!(
     // With a type, as in `: str = "` or `: &'static str = "`.
     r#"(?:: ?(?:&(?:'static )?)?[\w.\[\]<>?]+(?: \| \w+)? = ["'`]"#,
-    r#"|(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:\\?["'`])?)"#,
+    r#"|(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:"""|'''|\\?["'`])?)"#,
 );
 
 const fn issued(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
     Shape { kind: Kind::ApiKey(issuer), cues, pattern, is_secret: |_| true, has_any_marks: false }
+}
+
+const fn header(cues: &'static str, pattern: &'static str) -> Shape {
+    Shape { has_any_marks: true, ..random("HTTP", cues, pattern) }
 }
 
 const fn random(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
@@ -83,8 +88,8 @@ const SHAPES: &[Shape] = &[
         is_secret: is_real_password,
         has_any_marks: false,
     },
-    random("HTTP", "bearer |basic ", r"‹(?:Bearer|Basic) ([\w+/.~-]{20,}=*)"),
-    random("HTTP", "authorization", r"(?i)authorization≔(?:bearer|basic|token) ([\w+/.~-]{20,}=*)"),
+    header("bearer |basic ", r"‹(?:Bearer|Basic) ([\w+/.~-]{20,}=*)"),
+    header("authorization", r"(?i)authorization≔(?:bearer|basic|token) ([\w+/.~-]{20,}=*)"),
     random("Docker", "\"auth\"", r#""auth": *"([0-9A-Za-z+/]{16,}=*)""#),
     Shape {
         kind: Kind::ApiKey("randomly generated"),
@@ -154,10 +159,10 @@ pub fn credentials(text: &[u8]) -> Vec<Finding> {
             let mut span = value.range();
             let mut is_found = is_secret(&text[span.clone()]);
             if shape.has_any_marks {
-                let (end, is_quoted) = end_of_value(text, &span);
+                let (end, is_quoted) = end_of_value(text, &span, false);
                 let whole = &text[span.start..end];
                 is_found |= end > span.end && is_literal(whole, is_quoted) && is_secret(whole);
-                span.end = end;
+                span.end = if is_found { end_of_value(text, &span, true).0 } else { end };
             }
             // What is no secret may hold the name of one.
             at = if is_found || !shape.has_any_marks { span.end } else { span.start };
@@ -167,36 +172,51 @@ pub fn credentials(text: &[u8]) -> Vec<Finding> {
     found
 }
 
-/// Where the value ends that starts with `head`, and whether a quote ends it.
-fn end_of_value(text: &[u8], head: &Range<usize>) -> (usize, bool) {
-    let rest = &text[head.end..text.len().min(head.end + LONGEST_TAIL)];
-    let line = &rest[..rest.find_byteset(b"\r\n").unwrap_or(rest.len())];
+/// Where the value ends that starts with `head`, and whether a quote ends it. Of a known secret, too
+/// much is better taken than too little.
+fn end_of_value(text: &[u8], head: &Range<usize>, is_secret: bool) -> (usize, bool) {
+    let rest = &text[head.end..];
+    let line = if is_secret { rest } else { &rest[..rest.len().min(LONGEST_TAIL)] };
     let quote = match &text[..head.start] {
+        [.., b'"', b'"', b'"'] | [.., b'\'', b'\'', b'\''] => &text[head.start - 3..head.start],
         [.., b'\\', b'"' | b'\''] => &text[head.start - 2..head.start],
         [.., b'"' | b'\'' | b'`'] => &text[head.start - 1..head.start],
         _ => &[],
     };
     let mut at = 0;
-    while !quote.is_empty() && at < line.len() {
-        if line[at..].starts_with(quote) {
+    while !quote.is_empty() && line.get(at).is_some_and(|it| !b"\r\n".contains(it)) {
+        // YAML and SQL write a quote twice.
+        let is_doubled = quote == b"'" && line[at..].starts_with(b"''");
+        if line[at..].starts_with(quote) && !is_doubled {
             return (head.end + at, true);
         }
-        at += if line[at] == b'\\' { 2 } else { 1 };
+        at += if line[at] == b'\\' || is_doubled { 2 } else { 1 };
     }
+    // A setting that has a line to itself, as in YAML or `.env`, takes all of it but a comment.
+    let before = &text[head.start.saturating_sub(LONGEST_KEY)..head.start];
+    let key = before.rfind_byte(b'\n').map_or(before, |at| &before[at + 1..]).trim_ascii_start();
+    let is_alone = key.strip_suffix(b": ").or(key.strip_suffix(b"=")).is_some_and(|name| {
+        name.iter().all(|it| it.is_ascii_alphanumeric() || b"_.-".contains(it))
+    });
+    let (is_alone, is_yaml) = (is_alone && is_secret, is_alone && is_secret && key.ends_with(b" "));
     // In a URL or a connection string, the next setting follows with no space.
     let starts_setting = |rest: &[u8]| {
         let name = rest.iter().take_while(|it| it.is_ascii_alphabetic() || **it == b'_').count();
         name > 0 && rest.get(name) == Some(&b'=')
     };
     let ends = |at: &usize| match &line[*at..] {
+        [b'\r' | b'\n', ..] | [b' ', b'#', ..] | [] => true,
+        [b' ', ..] => !is_yaml && !line[..*at].ends_with(b"\\"),
+        [b'\t', ..] => true,
+        _ if is_alone => false,
         [b'&' | b';', rest @ ..] => starts_setting(rest),
         [b'\\', b'n' | b'r' | b'"' | b'\'', ..] | [b'<', b'/', ..] => true,
         [b'"' | b'\'' | b'`', rest @ ..] => !rest.first().is_some_and(u8::is_ascii_alphanumeric),
-        [byte, ..] => byte.is_ascii_whitespace(),
-        [] => true,
+        _ => false,
     };
-    let word = &line[..(0..line.len()).find(ends).unwrap_or(line.len())];
-    (head.end + word.trim_end_with(|it| ",;)]}".contains(it)).len(), false)
+    let word = line[..(0..line.len()).find(ends).unwrap_or(line.len())].trim_ascii_end();
+    let closers = if is_alone { ",;" } else { ",;)]}" };
+    (head.end + word.trim_end_with(|it| closers.contains(it)).len(), false)
 }
 
 /// Whether a value with punctuation is neither prose, code nor a template.
@@ -264,6 +284,12 @@ mod tests {
             ("f(token=§)", format!("{}@{}", mixed(24), mixed(9)), "api-key"),
             ("Server=a;Password=§;User=b", format!("{};{}", mixed(24), "1!x"), "api-key"),
             ("jdbc:mysql://db/x?password=§&a=1", format!("{}(x,7y", mixed(9)), "password"),
+            ("password: § # note", format!("{} {}", mixed(22), mixed(9)), "api-key"),
+            ("password: '§'", format!("{}''{}", mixed(22), mixed(9)), "api-key"),
+            (r#"password = """§""""#, format!("{}\"{}", mixed(22), mixed(9)), "api-key"),
+            ("PASSWORD=§", format!("{}\\ a\"!b\"&c={})", mixed(22), mixed(9)), "api-key"),
+            ("password = '§'", format!("{}!{}", mixed(22), mixed(600)), "api-key"),
+            ("-H 'Authorization: Bearer §'", format!("{}|{}", mixed(24), mixed(20)), "api-key"),
             ("redis://:§@cache", "p@ss!w0rd#9".into(), "password"),
             ("amqp://${USER}:§@[::1]", "%40abc%2Fdef".into(), "password"),
         ] {

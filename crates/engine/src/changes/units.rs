@@ -9,7 +9,9 @@ use rustc_hash::FxHashSet;
 
 use super::hunks::line_of;
 use super::tokens::tokens;
+use lensfs_text::lines::line_start;
 use lensfs_text::scan::show;
+use lensfs_text::words::is_name_byte;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::limits::PARSE_TIME;
@@ -148,6 +150,45 @@ impl<'a> Text<'a> {
         (code, words)
     }
 
+    /// Each comment in those spans that a tool obeys, exactly and with what it applies to.
+    fn directives(self, spans: &[Range<usize>]) -> Vec<(&'a [u8], Vec<u8>)> {
+        let (text, lines) = (self.document.text(), self.document.lines());
+        let comments = self.outline.map_or(&[][..], |outline| &outline.comments);
+        let language = self.document.language.map_or("", |it| it.name);
+        // The comments above it are C.
+        let cgo = (language == "go").then(|| text.find("import \"C\"")).flatten().unwrap_or(0);
+        let mut found = Vec::new();
+        for span in spans {
+            let after = &comments[comments.partition_point(|comment| comment.end <= span.start)..];
+            for comment in after.iter().take_while(|comment| comment.start < span.end) {
+                let own = &text[comment.clone()];
+                if is_remark(own) && comment.start >= cgo {
+                    continue;
+                }
+                let (before, rest) =
+                    (&text[line_start(text, comment.start)..comment.start], &text[comment.end..]);
+                let is_alone = before.trim_ascii().is_empty();
+                let subject =
+                    if is_alone { rest.lines().nth(1).unwrap_or_default() } else { before };
+                let subject = match own.starts_with(b"#!") || own.contains_str("coding") {
+                    // These count only in the first lines, and the kernel does not drop a `\r`.
+                    true => vec![
+                        lines.line_at(comment.start).min(3) as u8,
+                        u8::from(own.starts_with(b"#!") && rest.starts_with(b"\r")),
+                    ],
+                    // Its first word tells which statement follows.
+                    false if language == "go" => subject.fields().next().unwrap_or_default().into(),
+                    false => subject.iter().copied().filter(is_name_byte).collect(),
+                };
+                found.push((own, subject));
+            }
+            let has_returns = language == "shell" && text[span.clone()].contains_str("\r\n");
+            found.extend(has_returns.then(|| (&b"\r"[..], Vec::new())));
+        }
+        found.dedup();
+        found
+    }
+
     /// Equal tokens may still make another tree, or none. What cannot be parsed now proves nothing.
     fn parses_like(
         self,
@@ -177,6 +218,7 @@ impl<'a> Text<'a> {
             (self.split(spans), new.split(new_spans));
         let language = |text: Text<'_>| text.outline.and(text.document.language);
         if tokens(&old_code, language(self)) != tokens(&new_code, language(new))
+            || self.directives(spans) != new.directives(new_spans)
             || !self.parses_like(spans, new, new_spans)
         {
             Extent::Code

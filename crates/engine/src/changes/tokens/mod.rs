@@ -30,9 +30,9 @@ const KEYWORDS: [&str; 16] = [
 ];
 
 /// Two marks in a row that some language reads as one operator, or as the start of one.
-const JOINED: [&str; 28] = [
-    "</", "==", "!=", "<=", ">=", "=>", "->", "<-", "::", "..", "<<", ">>", "+=", "-=", "*=", "/=",
-    "%=", "&=", "|=", "^=", ":=", "??", "?.", "//", "/*", "&^", "~=", "!!",
+const JOINED: [&str; 29] = [
+    ".=", "</", "==", "!=", "<=", ">=", "=>", "->", "<-", "::", "..", "<<", ">>", "+=", "-=", "*=",
+    "/=", "%=", "&=", "|=", "^=", ":=", "??", "?.", "//", "/*", "&^", "~=", "!!",
 ];
 const GO_KEYWORDS: [&str; 21] = [
     "case",
@@ -85,17 +85,30 @@ const LEXED: [&str; 20] = [
 /// `code` has no comments in it.
 pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>> {
     let has_any = |marks: &[&str]| marks.iter().any(|mark| code.contains_str(mark));
-    let lines = |keeps_blank: bool| {
-        let lines = code.lines().map(|line| line.trim_ascii_end());
-        lines.filter(|line| keeps_blank || !line.is_empty()).map(Token::Text).collect()
-    };
     let has_block_scalar = || {
         code.lines().filter_map(|line| line.fields().last()).any(|last| b"|>".contains(&last[0]))
     };
+    // Space at the end of a line may be within a string.
+    let may_span_lines = || {
+        let is_open =
+            |line: &[u8]| ["\"", "'", "`"].iter().any(|it| line.find_iter(it).count() % 2 == 1);
+        has_any(&["<<", "[[", "[=", "$$", "\\ ", "<pre"]) || code.lines().any(is_open)
+    };
+    let exact = || code.lines().map(Token::Text).collect();
+    let lines = |keeps_blank: bool| {
+        if keeps_blank && may_span_lines() {
+            return exact();
+        }
+        let lines = code.lines().map(|line| line.trim_ascii_end());
+        lines.filter(|line| keeps_blank || !line.is_empty()).map(Token::Text).collect()
+    };
     // These hold strings that only their parser can find the end of.
     match language.map_or("", |language| language.name) {
-        "" | "make" => code.lines().map(Token::Text).collect(),
-        "yaml" => lines(has_block_scalar()),
+        "" | "make" => exact(),
+        "yaml" if has_block_scalar() => exact(),
+        "yaml" => lines(false),
+        // Two spaces at the end of a line break it.
+        "markdown" if has_any(&["  \n", "  \r\n"]) => exact(),
         "shell" => lines(has_any(&["<<"])),
         "ruby" if has_any(&["<<", "%", "/", "`", "#{"]) => lines(has_any(&["<<"])),
         "php" if has_any(&["<<<", "?>"]) => lines(true),
@@ -173,6 +186,13 @@ impl<'a> Lexer<'a> {
             let rest = &self.code[self.at..];
             if self.at > end && would_join(last, rest[0], indent.is_some()) {
                 self.tokens.push(Token::Gap);
+            }
+            // In Swift, space on one side only makes an operator a prefix or a suffix.
+            if self.language == "swift" && self.tokens.last().is_some_and(|it| it.ends_value()) {
+                let marks = rest.iter().take_while(|it| b"+-*/%&|^~=".contains(it)).count();
+                let is_spaced = rest.get(marks).is_none_or(u8::is_ascii_whitespace);
+                self.tokens
+                    .extend((marks > 0 && is_spaced != (self.at > end)).then_some(Token::Gap));
             }
             if let Some(width) = indent {
                 self.start_line(width, rest[0]);

@@ -48,7 +48,8 @@ pub fn warnings(
     for Moved { from, to, name, .. } in
         plan.moves.iter().filter(|it| seen.insert((&it.from, &it.to)))
     {
-        let Consequences { missing, relative, conflict, unchecked } = moves.consequences(from, to);
+        let Consequences { missing, relative, conflict, warnings: more, unchecked } =
+            moves.consequences(from, to);
         let is_forced =
             plan.moves.iter().any(|it| (&it.from, &it.to) == (from, to) && it.is_forced);
         let (path, list) =
@@ -73,6 +74,7 @@ pub fn warnings(
                 list(relative)
             ));
         }
+        warnings.extend(more);
         if let Some(why) =
             unchecked.map(|it| format!("in {it}")).or(budget.cut().map(|_| "in time".into()))
         {

@@ -13,7 +13,7 @@ use super::Certainty;
 use super::candidates::Candidates;
 use super::flows;
 use super::receiver::UNNAMED;
-use super::resolve::{Body, Declaration, File, Meaning, Open, Program, Value};
+use super::resolve::{Body, Declaration, File, Meaning, Open, Program, Value, is_in};
 use lensfs_search::{Pattern, Syntax};
 
 /// The lines that declare a type with several supertypes, which may join their members.
@@ -33,6 +33,13 @@ pub struct Family {
     /// A type from outside may have it: by a trait, or as a supertype.
     reaches_outside: bool,
 }
+
+/// Types that no base from outside is built on, and objects that only hold functions.
+const SEALED: &str = "JSON Math Object Reflect String Symbol bytes str";
+
+/// What makes an attribute of any keyword, or passes keywords on.
+const KEYWORDS_TO_FIELDS: &str = "AsyncMock MagicMock Mock Namespace NonCallableMock SimpleNamespace \
+    create_autospec dict multiple object partial patch";
 
 /// The declarations that must have one name, by each of them.
 type Ties = FxHashMap<Declaration, Vec<Declaration>>;
@@ -160,10 +167,18 @@ impl Family {
                     && file.ecosystem == Ecosystem::Rust
                     && binding.kind == BindingKind::Item
             }
-            Term::Key { .. } => is_unproven && binding.kind == BindingKind::Variable,
+            Term::Key { .. } => {
+                // A library takes as keywords the fields that a class lists, not those set on `self`.
+                let is_apart = binding.visible_from == u32::MAX
+                    && !meaning.foreign_owners.is_empty()
+                    && !meaning.foreign_owners.iter().any(|it| is_in(KEYWORDS_TO_FIELDS, it));
+                is_unproven && binding.kind == BindingKind::Variable && !is_apart
+            }
             _ => {
                 let may_have_it = |name: &Rc<str>| {
-                    self.reaches_outside || self.owners.iter().any(|own| **own == **name)
+                    let mut known = self.owners.iter().chain(&self.foreign_bases);
+                    (self.reaches_outside && !(is_dynamic(file) && is_in(SEALED, name)))
+                        || known.any(|own| **own == **name)
                 };
                 is_unproven || meaning.foreign_owners.iter().any(may_have_it)
             }
@@ -171,7 +186,7 @@ impl Family {
     }
 }
 
-fn is_dynamic(file: &File) -> bool {
+pub fn is_dynamic(file: &File) -> bool {
     matches!(file.ecosystem, Ecosystem::EcmaScript | Ecosystem::Python)
 }
 
@@ -317,6 +332,15 @@ impl Relatives<'_> {
             return is_fixture(one).then_some(Certainty::Doubtful);
         }
         if !one.is_member() || !other.is_member() {
+            // Interfaces and namespaces of one name merge.
+            let may_merge = |it: &Declaration| {
+                it.binding().kind == BindingKind::Item
+                    && it.file.document.language.is_some_and(|it| it.name != "javascript")
+                    && it.is_shared_by_scripts()
+            };
+            if may_merge(one) && may_merge(other) {
+                return Some(Certainty::Doubtful);
+            }
             // A record may be keyed by the names of an enum.
             let kinds = (one.holder().scope().kind, other.holder().scope().kind);
             return (kinds == (ScopeKind::Namespace, ScopeKind::Literal))

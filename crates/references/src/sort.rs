@@ -47,6 +47,9 @@ pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) ->
         }
         for spot in spots(path, document, &word).take_while(|_| !budget.is_spent()) {
             let terms = file.as_ref().map_or(&[][..], |it| it.bindings.mentions_at(&spot.span));
+            if terms.is_empty() && words.is_some_and(|it| it.is_keyword(&spot.span)) {
+                continue;
+            }
             // Svelte reads a store by its name with a `$` before it.
             let is_store = document.language.is_some_and(|it| it.name == "svelte")
                 && document.text()[..spot.span.start].ends_with(b"$");

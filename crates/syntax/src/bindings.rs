@@ -226,6 +226,10 @@ pub enum Flow {
     Store { place: TermId, value: TermId },
     /// `{ ...value }`, which copies each member under its name.
     Spread(TermId),
+    /// An argument of a Python call, by its keyword or else its position.
+    Pass { callee: TermId, keyword: Option<Word>, position: u32, value: TermId },
+    /// `a = …`, where the name is declared elsewhere.
+    Assign(TermId),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -90,6 +90,8 @@ impl SyntaxError {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Uses {
     pub(crate) words: Vec<(u32, u32)>,
+    /// Where those of the words start that an exact parser takes for keywords, and not for names.
+    pub(crate) keywords: Vec<u32>,
     /// Code that the parser keeps as one token, such as the body of a C macro.
     pub(crate) unparsed: Vec<(u32, u32)>,
     /// A hash for where each node of the tree starts and ends, and for each literal text.
@@ -105,6 +107,10 @@ impl Uses {
     pub fn shape_of(&self, span: &Range<usize>) -> impl Iterator<Item = u32> {
         let place = |at: usize| self.shape.partition_point(|mark| (mark.0 as usize) < at);
         self.shape[place(span.start)..place(span.end)].iter().map(|mark| mark.1)
+    }
+
+    pub fn is_keyword(&self, span: &Range<usize>) -> bool {
+        self.keywords.binary_search(&(span.start as u32)).is_ok()
     }
 
     pub fn contains(&self, span: &Range<usize>) -> bool {

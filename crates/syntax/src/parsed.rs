@@ -122,6 +122,7 @@ impl Parsed {
         self.remarks.append(&mut part.remarks);
         self.uses.words.append(&mut part.uses.words);
         self.uses.unparsed.append(&mut part.uses.unparsed);
+        self.uses.keywords.append(&mut part.uses.keywords);
         self.uses.shape.append(&mut part.uses.shape);
     }
 
@@ -140,7 +141,8 @@ impl Parsed {
         for (start, end) in self.uses.words.iter_mut().chain(&mut self.uses.unparsed) {
             (*start, *end) = (map(*start as usize) as u32, map(*end as usize) as u32);
         }
-        self.uses.shape.iter_mut().for_each(|(at, _)| *at = map(*at as usize) as u32);
+        let marks = self.uses.shape.iter_mut().map(|(at, _)| at);
+        marks.chain(&mut self.uses.keywords).for_each(|at| *at = map(*at as usize) as u32);
     }
 
     pub fn put_in_order(&mut self, text: &[u8]) {
@@ -158,6 +160,7 @@ impl Parsed {
         self.conditionals.sort_by_key(|(at, _)| *at);
         self.uses.words.sort_unstable();
         self.uses.words.dedup();
+        self.uses.keywords.sort_unstable();
         self.uses.shape.sort_by_key(|(at, _)| *at);
         self.uses.unparsed.sort_unstable_by_key(|&(start, end)| (start, Reverse(end)));
         self.uses.unparsed.dedup_by(|later, earlier| later.1 <= earlier.1);

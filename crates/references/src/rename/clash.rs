@@ -1,8 +1,8 @@
 //! Whether a new name would change what any name means.
 
-use lensfs_syntax::bindings::{BindingKind, Ecosystem, Space, Term, TermId};
+use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeId, Space, Term, TermId};
 
-use crate::candidates::spots;
+use crate::candidates::{Candidates, spots};
 use crate::family::Family;
 use crate::resolve::{Body, Declaration, File, Meaning, Program, Value};
 use crate::sort::spot_of;
@@ -20,7 +20,9 @@ pub fn find(
     let clashes = Clashes { program, family, old: &target.word(), new };
     let clash = renamed()
         .find_map(|it| clashes.declared_beside(it).or_else(|| clashes.hiding(it)))
-        .or_else(|| existing.iter().find(|it| clashes.is_disturbed(it)).cloned());
+        .or_else(|| existing.iter().find(|it| clashes.is_disturbed(it)).cloned())
+        .or_else(|| existing.first().and_then(|_| clashes.inherited_beside()))
+        .or_else(|| clashes.is_submodule().then(|| target.clone()));
     clash.map(|spot| (spot, "clashes with a name that is there already"))
 }
 
@@ -39,6 +41,35 @@ impl Clashes<'_> {
         let other =
             renamed.document.outline().ok()?.named(&name).find(|it| it.depth == symbol.depth)?;
         Some(Spot::naming(&renamed.path, &renamed.document, other))
+    }
+
+    /// A member with the new name, of a type that has the target from another of its bases.
+    fn inherited_beside(&self) -> Option<Spot> {
+        let program = self.program;
+        self.family.sure.iter().filter(|it| it.is_member()).find_map(|own| {
+            let (owner, space) = (program.owner(&own.holder())?, own.binding().space);
+            let files = Candidates::with_word(program, program.query, owner.name()?).ok()?.files;
+            files.iter().filter_map(|it| program.file(&it.0)).find_map(|file| {
+                let bodies = file.bindings.scope_ids().map(|id| file.body(id));
+                let heirs = bodies.filter(|it| !it.scope().bases.is_empty());
+                heirs
+                    .filter_map(|it| program.owner(&it))
+                    .filter(|it| program.members(it, self.old, space).declarations.contains(own))
+                    .find_map(|it| first_spot(&program.members(&it, self.new, space)))
+            })
+        })
+    }
+
+    /// Importing a Python package's module replaces whatever the package has under that name.
+    fn is_submodule(&self) -> bool {
+        self.family.sure.iter().any(|it| {
+            let module = it.file.dir().join(self.new);
+            it.file.path.ends_with("__init__.py")
+                && it.binding().scope == ScopeId::FILE
+                && [module.with_extension("py"), module.join("__init__.py")]
+                    .iter()
+                    .any(|path| self.program.document(path).is_some())
+        })
     }
 
     /// What the new name already means where a renamed one stands.
@@ -82,10 +113,14 @@ impl Clashes<'_> {
     /// Whether a name that is spelled like the new one would come to mean, or override, the target.
     fn is_disturbed(&self, existing: &Spot) -> bool {
         let Some(file) = self.program.file(&existing.path) else { return false };
-        file.bindings
-            .mentions_at(&existing.span)
-            .iter()
-            .any(|it| self.reaches_target(&file, &file.bindings[it.term]))
+        let mentions = file.bindings.mentions_at(&existing.span);
+        let is_replaced = || {
+            let starred = self.program.starred_over(&file, self.old, self.new);
+            !file.body(ScopeId::FILE).named(self.new, Space::ANY).is_empty()
+                && starred.iter().any(|it| self.family.sure.contains(it))
+        };
+        mentions.iter().any(|it| self.reaches_target(&file, &file.bindings[it.term]))
+            || (!mentions.is_empty() && is_replaced())
     }
 
     fn reaches_target(&self, file: &File, term: &Term) -> bool {

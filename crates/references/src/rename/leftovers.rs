@@ -11,7 +11,6 @@ use crate::family::Family;
 use crate::groups::{groups, places, sample};
 use crate::receiver::{BARE, receiver};
 use crate::{Certainty, Sorted, Spot, full_name};
-use lensfs_syntax::SymbolKind;
 use lensfs_text::scan::{counted, show_path};
 use lensfs_text::words::is_name_byte;
 
@@ -19,7 +18,7 @@ const MOST_QUOTED: usize = 5;
 /// Each of these is another object in every class.
 const OWN: [&str; 5] = ["self", "this", "cls", "Self", "super()"];
 
-pub fn notes(sorted: &Sorted, mask_secrets: bool) -> Vec<String> {
+pub fn notes(sorted: &Sorted, unchecked: &[String], mask_secrets: bool) -> Vec<String> {
     let mut parts = Vec::new();
     let anothers = sorted.anothers();
     parts.extend((anothers > 0).then(|| format!("{anothers} another's")));
@@ -39,34 +38,9 @@ pub fn notes(sorted: &Sorted, mask_secrets: bool) -> Vec<String> {
     }
     let unread = sorted.skipped.iter().filter(|(_, skip)| skip.is_cut()).count();
     parts.extend((unread > 0).then(|| format!("any in {}", counted(unread, "skipped file"))));
-    parts.extend(unchecked(sorted));
+    parts.extend(unchecked.iter().map(|it| format!("unchecked: {it}")));
     let left = if parts.is_empty() { "nothing".into() } else { parts.join("; ") };
     std::iter::once(format!("left: {left}")).chain(likely_text(sorted, mask_secrets)).collect()
-}
-
-/// What could not be resolved, and so was matched by its spelling alone.
-fn unchecked(sorted: &Sorted) -> Vec<String> {
-    let languages = sorted.with(Certainty::Sure).filter_map(|it| it.spot.document.language);
-    let languages: BTreeSet<&str> =
-        languages.filter(|it| it.ecosystem().is_none()).map(|it| it.name).collect();
-    let languages = listed(languages.into_iter().map(String::from).collect());
-    let broken = listed(sorted.partial.iter().map(|it| show_path(it)).collect());
-    let scopes =
-        (!languages.is_empty()).then(|| format!("unchecked: scopes and types in {languages}"));
-    // A Go type fits an interface without naming it.
-    let is_exported_method = |spot: &Spot| {
-        spot.document.language.is_some_and(|it| it.name == "go")
-            && spot.word().starts_with(char::is_uppercase)
-            && spot
-                .declared()
-                .is_some_and(|it| it.kind == SymbolKind::Fn && full_name(it).contains('.'))
-    };
-    let may_fit = sorted.with(Certainty::Sure).any(|it| is_exported_method(&it.spot));
-    scopes
-        .into_iter()
-        .chain(may_fit.then(|| "unchecked: interfaces outside the workspace".into()))
-        .chain((!broken.is_empty()).then(|| format!("unchecked: what does not parse in {broken}")))
-        .collect()
 }
 
 /// The comments and strings that a reader would take for the name.

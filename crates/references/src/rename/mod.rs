@@ -2,13 +2,14 @@
 //!
 //! The rule is that no name may come to mean something else. `recheck` holds a plan to that by
 //! resolving again. `clash` and `spelling` know what resolving cannot see: names from outside the
-//! workspace, and spellings that a language acts on. Where there are no bindings, the receipt says so.
+//! workspace, and spellings that a language acts on. `unchecked` names what none of them can see.
 
 mod clash;
 mod components;
 mod leftovers;
 mod recheck;
 mod spelling;
+mod unchecked;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -98,8 +99,22 @@ impl Renaming {
         if let Some(base) = family.foreign_bases.first().filter(|_| is_rust && !force) {
             fail!(INVAL, "`{name}` implements `{base}`, which is declared outside the workspace");
         }
-        let taken = self.take(&mut sorted, &name, query.workspace.secrets)?;
         let new = self.new_word();
+        let refuse = |fault: Option<(Spot, &str)>| -> Result<()> {
+            let Some((spot, why)) = fault else { return Ok(()) };
+            fail!(
+                EXIST,
+                "`{new}` {why}:\n{}:{}:{}\nChoose another name, or give force.",
+                show_path(&spot.path),
+                spot.line(),
+                sample(&spot, query.workspace.secrets)
+            );
+        };
+        // What no answer could save is not asked about.
+        if !force && has_doubts {
+            refuse(spelling::fault(&program, &sorted, &targets[0], new))?;
+        }
+        let taken = self.take(&mut sorted, &name, query.workspace.secrets)?;
         let files = replacements(&program, &sorted, &targets[0], new)?;
         let namesakes = Candidates::with_word(&program, query, new)?.files;
         let existing: Vec<Spot> =
@@ -118,25 +133,23 @@ impl Renaming {
         };
         let fault = (!force).then(fault).flatten();
         check_time(query)?;
-        if let Some((spot, why)) = fault {
-            fail!(
-                EXIST,
-                "`{new}` {why}:\n{}:{}:{}\nChoose another name, or give force.",
-                show_path(&spot.path),
-                spot.line(),
-                sample(&spot, query.workspace.secrets)
-            );
-        }
+        refuse(fault)?;
         let count = files.values().map(|(_, spans)| spans.len()).sum();
         let mut notes = vec![self.summary(&sorted, &name, (count, taken))];
-        notes.extend(leftovers::notes(&sorted, query.workspace.secrets));
-        let mut warnings = leftovers::warnings(&sorted, &family, &name, query.workspace.secrets);
-        let is_unresolved = |it: &&Spot| {
-            files.contains_key(&it.path)
-                && program.file(&it.path).is_none()
-                && it.document.uses_within(query.budget).is_ok_and(|words| words.contains(&it.span))
+        let rename = unchecked::Rename {
+            program: &program,
+            family: &family,
+            sorted: &sorted,
+            target: &targets[0],
+            new,
         };
-        let rivals = places(existing.iter().filter(is_unresolved), MOST_LISTED);
+        notes.extend(leftovers::notes(
+            &sorted,
+            &rename.unchecked(taken > 0),
+            query.workspace.secrets,
+        ));
+        let mut warnings = leftovers::warnings(&sorted, &family, &name, query.workspace.secrets);
+        let rivals = places(existing.iter().filter(|it| rename.may_be_rival(it)), MOST_LISTED);
         warnings.extend((!rivals.is_empty()).then(|| {
             format!(
                 "name_in_use: `{new}` was in use already, and one may now hide the other: {rivals}"

@@ -2,17 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
-use lensfs_syntax::bindings::{Ecosystem, ScopeId, Space, Term};
+use bstr::ByteSlice;
+use lensfs_syntax::SymbolKind;
+use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeId, Space, Term};
 use lensfs_text::words::is_name_byte;
 use lensfs_workspace::failure::Result;
+use lensfs_workspace::outline::Symbol;
+use regex::bytes::Regex;
 
 use crate::candidates::{Candidates, is_code, spots};
-use crate::resolve::{Body, Declaration, Program};
+use crate::resolve::{Program, is_in};
 use crate::sort::declaration_at;
 use crate::{Certainty, Sorted, Spot, Use};
 
 const CALLED_BY_JAVASCRIPT: [&str; 4] = ["constructor", "toJSON", "toString", "valueOf"];
+/// The methods that Go's standard library looks for, and that have hardly another purpose.
+const CALLED_BY_GO: &str = "Error GoString Less MarshalBinary MarshalJSON MarshalText MarshalXML \
+    RoundTrip ServeHTTP String UnmarshalBinary UnmarshalJSON UnmarshalText UnmarshalXML Unwrap WriteHeader";
+const CALLED_BY_JAVA: &str = "readObject readResolve serialVersionUID writeObject writeReplace";
+const CALLED: &str = "would change what the language itself calls";
 
 /// Where the new name would change what code does though it clashes with none, and why.
 pub fn fault(
@@ -21,17 +31,28 @@ pub fn fault(
     target: &Spot,
     new: &str,
 ) -> Option<(Spot, &'static str)> {
-    let (declared, old) = (declaration_at(program, target)?, target.word());
+    let old = target.word();
+    let Some(declared) = declaration_at(program, target) else {
+        let is_java = target.document.language?.name == "java";
+        let is_main = old.eq_ignore_ascii_case("main") && target.declared()?.kind == SymbolKind::Fn;
+        return (is_main || (is_java && is_in(CALLED_BY_JAVA, &old)))
+            .then(|| (target.clone(), CALLED));
+    };
     let (ecosystem, is_member) = (declared.file.ecosystem, declared.is_member());
     let is_top = declared.holder().id == ScopeId::FILE;
+    let is_method = matches!(declared.binding().kind, BindingKind::Function { .. });
     let is_special = |word: &str| match ecosystem {
         Ecosystem::Python => word.starts_with("__") && word.ends_with("__") && is_member,
         Ecosystem::EcmaScript => CALLED_BY_JAVASCRIPT.contains(&word) && is_member,
+        Ecosystem::Go if is_member => is_method && is_in(CALLED_BY_GO, word),
         Ecosystem::Go => matches!(word, "init" | "main") && is_top,
         Ecosystem::Rust => word == "main" && is_top,
     };
-    if is_special(&old) || (is_special(new) && ecosystem == Ecosystem::Go) {
-        return Some((target.clone(), "would change what the language itself calls"));
+    if is_special(&old) || (is_special(new) && ecosystem == Ecosystem::Go && !is_member) {
+        return Some((target.clone(), CALLED));
+    }
+    if ecosystem == Ecosystem::Rust && !is_member && is_linked_by_name(target) {
+        return Some((target.clone(), "would change the name that the linker goes by"));
     }
     let is_lowered = old.starts_with(char::is_uppercase) && !new.starts_with(char::is_uppercase);
     let gains = |prefix: &str| new.starts_with(prefix) && !old.starts_with(prefix);
@@ -59,8 +80,11 @@ pub fn fault(
                 "would be private to its class, and is used outside",
             )
         }
-        Ecosystem::Python if is_top && gains("_") => {
-            find(&|it| comes_by_star(program, it), "would be left out by `import *`")
+        Ecosystem::Python if !is_member => {
+            let is_mangled = |it: &Spot| is_private(new) && !is_private(&old) && is_in_class(it);
+            let is_left_out = |it: &Spot| is_top && gains("_") && comes_by_star(program, it);
+            find(&is_mangled, "would be mangled within a class")
+                .or_else(|| find(&is_left_out, "would be left out by `import *`"))
         }
         _ => None,
     }
@@ -75,22 +99,14 @@ pub fn other_forms(
     let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
     for Use { spot, is_declaration, .. } in sorted.with(Certainty::Sure) {
         let (old, language) = (spot.word(), spot.document.language.map(|it| it.name));
-        let is_private = |word: &str| word.starts_with("__") && !word.ends_with("__");
-        // Python stores a class's `__name` as `_Class__name`.
-        if language == Some("python") && is_private(&old) {
-            let holder =
-                declaration_at(program, spot).filter(Declaration::is_member).map(|it| it.holder());
-            let Some(class) = holder.as_ref().and_then(Body::name) else { continue };
-            let prefix = format!("_{}", class.trim_start_matches('_'));
-            let mangled = format!("{prefix}{old}");
-            let new = if is_private(new) { prefix + new } else { new.into() };
-            if seen.insert(mangled.clone()) {
-                let files = Candidates::with_word(program, program.query, &mangled)?.files;
-                let all = files
-                    .iter()
-                    .filter(|it| is_code(&it.1))
-                    .flat_map(|(path, it)| spots(path, it, &mangled));
-                found.extend(all.map(|it| (it, new.clone())));
+        if language == Some("python") {
+            for (mangled, new) in mangled(program, spot, new) {
+                if seen.insert(mangled.clone()) {
+                    let files = Candidates::with_word(program, program.query, &mangled)?.files;
+                    let all = files.iter().filter(|it| is_code(&it.1));
+                    let all = all.flat_map(|(path, it)| spots(path, it, &mangled));
+                    found.extend(all.map(|it| (it, new.clone())));
+                }
             }
         // Vue takes `<user-card>` for `<UserCard>`.
         } else if language == Some("vue")
@@ -117,6 +133,52 @@ pub fn other_forms(
         }
     }
     Ok(found)
+}
+
+fn is_private(word: &str) -> bool {
+    word.starts_with("__") && !word.ends_with("__")
+}
+
+/// Python stores a class's `__name` as `_Class__name`. Gives each such form that changes with the
+/// member or the class that is declared at a spot, and what it becomes.
+fn mangled(program: &Program<'_>, spot: &Spot, new: &str) -> Vec<(String, String)> {
+    let stored = |class: &str, word: &str| match is_private(word) {
+        true => format!("_{}{word}", class.trim_start_matches('_')),
+        false => word.into(),
+    };
+    let Some(own) = declaration_at(program, spot) else { return Vec::new() };
+    let (holder, mut found) = (own.holder(), Vec::new());
+    if let Some(class) = holder.name().filter(|_| own.is_member() && is_private(own.word())) {
+        found.push((stored(class, own.word()), stored(class, new)));
+    }
+    if let Term::Body(class) = own.file.bindings[own.binding().value] {
+        let members = own.file.bindings[class].bindings.iter().map(|id| own.file.declaration(*id));
+        let private = members.filter(|it| is_private(it.word()));
+        found.extend(private.map(|it| (stored(own.word(), it.word()), stored(new, it.word()))));
+    }
+    found
+}
+
+fn is_in_class(spot: &Spot) -> bool {
+    let holds = |it: &Symbol| {
+        it.kind == SymbolKind::Class
+            && it.span.contains(&spot.span.start)
+            && it.name_span != spot.span
+    };
+    spot.document.outline().is_ok_and(|outline| outline.symbols.iter().any(holds))
+}
+
+/// Whether a Rust item is in an `extern` block or is `no_mangle`, with no other name for the linker.
+fn is_linked_by_name(spot: &Spot) -> bool {
+    static OPEN_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m-u)^\s*(unsafe\s+)?extern\s*("[\w-]+"\s*)?\{[^{}]*\z"#)
+            .expect("a constant pattern")
+    });
+    let (before, start) =
+        (&spot.document.text()[..spot.span.start], spot.declared().map(|it| it.span.start));
+    let head = before.get(start.unwrap_or(before.len())..).unwrap_or_default();
+    (head.contains_str("no_mangle") || OPEN_BLOCK.is_match(before))
+        && !["link_name", "export_name"].iter().any(|it| head.contains_str(it))
 }
 
 /// In Java, a file has the name of the type that it is for.

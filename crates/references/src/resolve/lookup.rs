@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use bstr::ByteSlice;
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeId, ScopeKind, Space, Term, TermId};
 
 use super::foreign::Foreign;
@@ -14,7 +15,7 @@ pub struct Meaning {
     pub declarations: Vec<Declaration>,
     /// The values of what has no declaration in the workspace, such as a module.
     pub others: Vec<Value>,
-    /// The types from outside whose member it may be.
+    /// The types from outside whose member it may be, or the functions whose keyword it is.
     pub foreign_owners: Vec<Rc<str>>,
     pub open: Open,
     pub is_guess: bool,
@@ -207,6 +208,17 @@ impl Program<'_> {
         }
     }
 
+    /// What a Python `import *` gives for `word`, unless the file binds `own` after it.
+    pub fn starred_over(&self, file: &File, word: &str, own: &str) -> Vec<Declaration> {
+        let (top, star) = (file.body(ScopeId::FILE), file.document.text().rfind("import *"));
+        let is_earlier = |it: &Declaration| Some(it.binding().start.unwrap_or(0) as usize) < star;
+        if file.ecosystem != Ecosystem::Python || !top.named(own, Space::ANY).iter().all(is_earlier)
+        {
+            return Vec::new();
+        }
+        self.in_globs(&top, word, Space::ANY, &mut Vec::new()).declarations
+    }
+
     /// What is missing is a guess, if one of the modules is not known.
     fn in_globs(&self, body: &Body, word: &str, space: Space, seen: &mut Vec<Body>) -> Meaning {
         let mut found = Meaning::default();
@@ -326,6 +338,12 @@ impl Program<'_> {
             };
             found.add(one.or_open(if is_python { Open::Member } else { Open::Anything }));
         }
+        let foreign =
+            |it: &Value| if let Value::Foreign(it) = it { Some(it.name.clone()) } else { None };
+        let callees: Option<Vec<_>> = of.all.iter().map(foreign).collect();
+        found
+            .foreign_owners
+            .extend(callees.into_iter().flatten().filter(|_| is_python && !of.is_guess));
         found
     }
 }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::{
-    Binding, BindingId, Bindings, Ecosystem, Scope, ScopeId, Space, TermId,
+    Binding, BindingId, BindingKind, Bindings, Ecosystem, Scope, ScopeId, Space, TermId,
 };
 use rustc_hash::FxHashMap;
 
@@ -52,8 +52,8 @@ pub struct Program<'a> {
     extensions: Memo<Body, Rc<[Body]>>,
     /// The imports that are being followed.
     following: RefCell<Vec<Declaration>>,
-    /// The fields with no annotation that evaluation has gone through.
-    pub untyped_fields: RefCell<BTreeSet<String>>,
+    /// The members and module variables with no annotation that evaluation has gone through.
+    pub untyped: RefCell<BTreeSet<String>>,
     depth: Cell<usize>,
 }
 
@@ -108,6 +108,16 @@ impl File {
         self.path.parent().unwrap_or(Path::new(""))
     }
 
+    /// JavaScript with no import or export, whose names all such files may share.
+    pub fn is_script(&self) -> bool {
+        let (bindings, exports) = (&self.bindings, &self.bindings[self.bindings.exports]);
+        self.ecosystem == Ecosystem::EcmaScript
+            && exports.bindings.is_empty()
+            && exports.globs.is_empty()
+            && !self.document.text().contains_str("export {}")
+            && bindings.binding_ids().all(|id| bindings[id].kind != BindingKind::Import)
+    }
+
     pub fn body(&self, id: ScopeId) -> Body {
         Body { file: self.clone(), id }
     }
@@ -128,6 +138,10 @@ impl Declaration {
 
     pub fn holder(&self) -> Body {
         self.file.body(self.binding().scope)
+    }
+
+    pub fn is_shared_by_scripts(&self) -> bool {
+        self.binding().scope == ScopeId::FILE && self.file.is_script()
     }
 
     pub fn is_member(&self) -> bool {
@@ -166,7 +180,7 @@ impl<'a> Program<'a> {
             own_members: Memo::default(),
             extensions: Memo::default(),
             following: RefCell::default(),
-            untyped_fields: RefCell::default(),
+            untyped: RefCell::default(),
             depth: Cell::new(0),
         }
     }
@@ -247,6 +261,6 @@ fn has_extension(path: &Path, extension: &str) -> bool {
 }
 
 /// Whether it is one of the words in the list.
-fn is_in(list: &str, word: &str) -> bool {
+pub fn is_in(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)
 }

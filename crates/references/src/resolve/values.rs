@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use lensfs_syntax::bindings::{BindingKind, ELEMENT, Ecosystem, Space, Term, TermId};
+use lensfs_syntax::bindings::{BindingKind, ELEMENT, Ecosystem, ScopeId, Space, Term, TermId};
 
 use super::foreign::Foreign;
 use super::{Body, Declaration, File, Meaning, Open, Program};
@@ -180,8 +180,11 @@ impl Program<'_> {
         let declared = |it: &Declaration| {
             let is_python = it.file.ecosystem == Ecosystem::Python;
             let is_overruled = !is_typed(&it) && holders.contains(&it.holder());
-            if it.is_member() && !is_typed(&it) && it.binding().kind == BindingKind::Variable {
-                self.untyped_fields.borrow_mut().insert(it.word().into());
+            let is_variable = !is_typed(&it) && it.binding().kind == BindingKind::Variable;
+            let is_inferred = matches!(it.file.bindings[it.binding().value], Term::Guess(_));
+            let is_global = is_python && it.binding().scope == ScopeId::FILE;
+            if (it.is_member() && (is_variable || is_inferred)) || (is_global && is_variable) {
+                self.untyped.borrow_mut().insert(it.word().into());
             }
             let values = match it.binding().kind {
                 _ if is_overruled && (!is_python || it.is_member()) => return Values::default(),

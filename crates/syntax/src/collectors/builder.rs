@@ -227,6 +227,7 @@ impl<'a> Builder<'a> {
     pub fn assign(&mut self, span: Range<usize>, value: TermId) {
         let name = self.name(span, Space::VALUE);
         self.assignments.push((name, value));
+        self.found.flows.push(Flow::Assign(name));
     }
 
     /// Gives another value to a member.
@@ -236,6 +237,13 @@ impl<'a> Builder<'a> {
 
     pub fn spread(&mut self, value: TermId) {
         self.found.flows.extend((value != UNKNOWN).then_some(Flow::Spread(value)));
+    }
+
+    pub fn pass(&mut self, callee: TermId, keyword: Option<&str>, position: usize, value: TermId) {
+        if callee != UNKNOWN && value != UNKNOWN {
+            let (keyword, position) = (keyword.map(|it| self.word(it)), position as u32);
+            self.found.flows.push(Flow::Pass { callee, keyword, position, value });
+        }
     }
 
     pub fn finish(mut self, has_errors: bool) -> Bindings {

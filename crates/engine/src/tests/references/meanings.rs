@@ -188,3 +188,281 @@ fn a_go_type_that_loses_a_method_names_the_interface_that_it_fitted() {
     let told = warnings(project, r#"{"file":"a.go","symbol":"T.Go","op":"delete"}"#);
     assert_eq!(told, "still_used: T.Go, maybe for the interface at a.go:2");
 }
+
+const DUCKS: &str = "== a.py\nclass A:\n    def go(s): pass\nclass B:\n    def go(s): pass\n";
+
+/// The `left:` line of a rename's receipt.
+fn left(project: &str, request: &str) -> String {
+    let receipt = Scratch::new(&files(project)).write(".@edit,brief", request).unwrap();
+    receipt.lines().find_map(|it| it.strip_prefix("left: ")).unwrap().into()
+}
+
+#[test]
+fn a_stand_in_is_followed_through_subclasses_modules_and_calls() {
+    let request = rename("a.py", "A.go", "start");
+    for code in [
+        "class P:\n    def __init__(self): self.o = A()\n    def f(self): self.o.go()\nclass Q(P):\n    def __init__(self): self.o = B()\n",
+        "class P:\n    def make(self): return A()\n    def f(self): self.make().go()\nclass Q(P):\n    def make(self): return B()\n",
+        "out = A()\ndef f(): out.go()\n== b.py\nimport a\na.out = a.B()\n",
+        "def f(n, o: A): o.go()\nf(1, B())\n",
+        "class P:\n    def __init__(self, o: A): o.go()\nP(o=B())\n",
+    ] {
+        refused(&[DUCKS, code].concat(), &request, "receiver:\nB 1 a.py:4:");
+    }
+    assert_eq!(
+        left(&[DUCKS, "def f(a: A, b): a.go()\nf(A(), B())\n"].concat(), &request),
+        "1 another's"
+    );
+    assert_eq!(
+        left(&[DUCKS, "def f(o): o.go()\n"].concat(), &with_via(request, r#""o""#)),
+        "1 another's; unchecked: whether what via took also reaches a.py:4"
+    );
+}
+
+#[test]
+fn every_way_to_copy_fields_counts_as_a_spread() {
+    let types = "== a.ts\nexport interface A { id: 1; a: 1 }\nexport interface B { id: 1; b: 1 }\n";
+    for code in ["(x: A): B => Object.assign({ b: 1 }, x)", "({ a, ...rest }: A) => rest"] {
+        refused(&[types, code, "\n"].concat(), &rename("a.ts", "A.id", "key"), "B 1 a.ts:2:");
+    }
+    let classes = "== a.py\nclass A:\n    x: int\nclass B:\n    x: int\n";
+    for code in ["B(**asdict(A()))", "B(**A().__dict__)", "B(**A().model_dump())"] {
+        refused(&[classes, code, "\n"].concat(), &rename("a.py", "A.x", "y"), "B 1 a.py:4:");
+    }
+}
+
+#[test]
+fn a_class_takes_its_mangled_names_with_it() {
+    let project = "== a.py\nclass A:\n    __x = 1\nA._A__x\n";
+    check(project, &rename("a.py", "A", "C"), &project.replace('A', "C"));
+}
+
+#[test]
+fn a_new_name_that_acts_at_a_distance_is_refused() {
+    for (project, symbol, to, why) in [
+        (
+            "== a.py\ndef f(): pass\nclass A:\n    def g(s): f()\n",
+            "f",
+            "__f",
+            "mangled within a class:\na.py:3:",
+        ),
+        ("== p/__init__.py\ndef f(): pass\n== p/sub.py\n", "f", "sub", "clashes"),
+        (
+            "== a.py\ndef f(): pass\n== c.py\nfrom b import g\nfrom a import *\n",
+            "f",
+            "g",
+            "c.py:1:",
+        ),
+        (
+            "== a.py\nclass A:\n    x = 1\nclass B:\n    y = 2\nclass C(A, B): pass\n",
+            "A.x",
+            "y",
+            "a.py:4:",
+        ),
+        (
+            "== a.go\npackage a\ntype A struct{ x int }\ntype B struct{ y int }\ntype C struct{ A; B }\n",
+            "A.x",
+            "y",
+            "a.go:3:",
+        ),
+        (
+            "== a.go\npackage a\ntype T int\nfunc (T) String() string\n",
+            "T.String",
+            "Text",
+            "itself calls",
+        ),
+        ("== A.java\nclass A { static void main(String[] a) {} }\n", "main", "run", "itself calls"),
+        ("== a.rs\nextern \"C\" {\n    fn abs(x: i32);\n}\n", "abs", "mine", "linker"),
+        (
+            "== a.py\nclass A:\n    def __len__(s): pass\nx.__len__()\n",
+            "__len__",
+            "size",
+            "itself calls",
+        ),
+        ("== a.rs\n#[no_mangle]\nfn f() {}\n", "f", "g", "linker"),
+        ("== a.ts\ninterface A { a: 1 }\n== b.ts\ninterface A { b: 1 }\n", "A", "C", "b.ts:1:"),
+    ] {
+        refused(project, &rename(files(project)[0].0, symbol, to), why);
+    }
+    let later = "== a.py\ndef f(): pass\n== c.py\nfrom a import *\nfrom b import g\n";
+    assert_eq!(left(later, &rename("a.py", "f", "g")), "nothing");
+}
+
+#[test]
+fn what_may_go_by_the_name_unseen_is_told() {
+    for (project, symbol, told) in [
+        (
+            "== a.py\ndef cmd_go(): pass\nglobals()['cmd_' + n]\n",
+            "cmd_go",
+            "names put together at a.py:2",
+        ),
+        (
+            "== a.py\ndef go_hook(): pass\ngetattr(m, f'{n}_hook')\n",
+            "go_hook",
+            "names put together at a.py:2",
+        ),
+        (
+            "== a.js\nclass A { onOpen() {} f(n) { this[`on${n}`]() } }\n",
+            "onOpen",
+            "names put together at a.js:1",
+        ),
+        (
+            "== a.rs\nfn get_a() {}\npaste! { [<get_ $n>]() }\n",
+            "get_a",
+            "names put together at a.rs:2",
+        ),
+        ("== a.py\nclass A:\n    def write(s): pass\n", "write", "callers outside the workspace"),
+        ("== a.js\nconst n = 1\nwith (o) { f(n) }\n", "n", "the scope of `with` at a.js:2"),
+        ("== a.js\nclass A { then() {} }\n", "then", "callers outside the workspace"),
+        (
+            "== a.js\nconst traps = { get() {} }\nnew Proxy({}, traps)\n",
+            "get",
+            "readers outside the workspace",
+        ),
+        (
+            "== a.py\n@click.command()\ndef sync(): pass\n",
+            "sync",
+            "what `command` makes of the name",
+        ),
+        (
+            "== a.rs\n#[derive(\n  Debug,\n  serde::Serialize,\n)]\nstruct A { x: u8 }\n",
+            "A.x",
+            "what `Serialize` makes of the name",
+        ),
+        (
+            "== a.go\npackage a\nimport \"encoding/json\"\ntype T struct{ N int }\n",
+            "T.N",
+            "encoders, which go by a field's name",
+        ),
+    ] {
+        assert_eq!(
+            left(project, &rename(files(project)[0].0, symbol, "Other")),
+            format!("unchecked: {told}")
+        );
+    }
+    for (project, symbol) in [
+        ("== a.py\ndef cmd_go(): pass\nx = 'cmd_', 'my_cmd_' + n\n", "cmd_go"),
+        ("== a.py\n@functools.cache\ndef f(): pass\n", "f"),
+        ("== a.rs\n#[derive(Clone, Debug)]\nstruct A { x: u8 }\n", "A.x"),
+    ] {
+        assert_eq!(left(project, &rename(files(project)[0].0, symbol, "other")), "nothing");
+    }
+    for (project, symbol, to, place) in [
+        (
+            "== a.rs\nstruct A;\nimpl A { fn dup(&self) {} }\nfn f() { |a| a.clone(); }\n",
+            "A.dup",
+            "clone",
+            "a.rs:3",
+        ),
+        ("== a.rs\ntrait T { fn a(&self); }\ntrait U { fn b(&self); }\n", "T.a", "b", "a.rs:2"),
+        ("== a.js\nfunction f() {}\n== b.js\nfunction g() {}\n", "f", "g", "b.js:1"),
+    ] {
+        let told = warnings(project, &rename(files(project)[0].0, symbol, to));
+        assert!(told.starts_with("name_in_use: ") && told.ends_with(place), "{told}");
+    }
+}
+
+#[test]
+fn a_keyword_or_a_function_of_the_language_is_no_doubtful_use() {
+    for (project, symbol, rest) in [
+        ("== a.js\nclass A { delete() {} }\nnew A().delete(); delete x.y\n", "delete", "nothing"),
+        ("== a.js\nclass A { get() {} get size() {} }\nnew A().get()\n", "get", "nothing"),
+        (
+            "== a.js\nclass A extends Map { keys() {} }\nnew A().keys(); Object.keys(x)\n",
+            "keys",
+            "1 another's",
+        ),
+        ("== a.py\ndef match(): pass\nmatch match():\n    case _: pass\n", "match", "nothing"),
+    ] {
+        let request = rename(files(project)[0].0, symbol, "other");
+        assert_eq!(left(project, &request), rest);
+        let receipt = Scratch::new(&files(project)).write(".@edit,brief", &request).unwrap();
+        assert!(receipt.contains(" in 2 places\n"), "{receipt}");
+    }
+    let class = "== a.py\nimport re, mock\nclass A:\n    def __init__(self): self.flags = 1\n";
+    let request = rename("a.py", "A.flags", "bits");
+    assert_eq!(left(&[class, "re.compile(p, flags=1)\n"].concat(), &request), "1 another's");
+    refused(&[class, "mock.Mock(flags=1)\n"].concat(), &request, "- 1 a.py:4:");
+    refused(
+        "== a.js\nclass A { delete() {} }\nx.delete()\n",
+        &rename("a.js", "delete", "drop"),
+        "x 1 a.js:2:",
+    );
+}
+
+#[test]
+fn a_move_that_parts_a_variable_from_its_writer_is_refused() {
+    let counter = "== a.py\nn = 0\ndef bump():\n    global n\n    n += 1\ndef get(): return n\n";
+    for symbol in ["get", "n"] {
+        refused(counter, &moving(symbol, "a.py", "b.py"), "`n` is assigned at a.py:4");
+    }
+    let all = ["n", "bump", "get"].map(|it| moving(it, "a.py", "b.py")).concat();
+    assert_eq!(warnings(counter, &all), "");
+    let counter = "== a.js\nexport let n = 0\nfunction bump() { n++ }\nfunction get() { n }\n== b.js\nimport { n } from './a'\n";
+    refused(counter, &moving("bump", "a.js", "b.js"), "`n` is assigned at a.js:2");
+    assert_eq!(warnings(counter, &moving("get", "a.js", "b.js")), "");
+    let starred = "== a.py\ndef f(): pass\n== b.py\n== c.py\nfrom x import f\nfrom b import *\n";
+    refused(starred, &moving("f", "a.py", "b.py"), "`f` mean it in c.py");
+}
+
+#[test]
+fn what_moved_code_had_from_its_place_is_told() {
+    for (project, to, told) in [
+        (
+            "== a.py\ndef f(): pass\nx = f()\n",
+            "a.py",
+            "changed_meaning: it is now declared after it is needed at a.py:1",
+        ),
+        (
+            "== a.js\nconst f = () => {}\nf()\n",
+            "a.js",
+            "changed_meaning: it is now declared after it is needed at a.js:1",
+        ),
+        ("== a.js\nfunction f() {}\nf()\n", "a.js", ""),
+        (
+            "== a.py\ndef f(): pass\n== t.py\npatch('p.a.f')\n",
+            "b.py",
+            "named_in_string: these look for it in a.py: t.py:1",
+        ),
+        (
+            "== a.py\nimport xml.dom\ndef f(): xml.dom\n== b.py\nimport xml\n",
+            "b.py",
+            "needs_import: b.py lacks xml.dom",
+        ),
+        (
+            "== a.ts\nexport class C {}\nfunction f() { new C() }\n== b.ts\nimport type { C } from './a'\n",
+            "b.ts",
+            "needs_import: b.ts lacks C (as a value)",
+        ),
+        (
+            "== a.js\nfunction f() { import('./x') }\n",
+            "d/b.js",
+            "changed_meaning: in d/b.js, these depend on the file: import",
+        ),
+        ("== a.js\nfunction f() { import('./x') }\n", "b.js", ""),
+        ("== lib.rs\nfn f() {}\n", "b.rs", "needs_import: no `mod` declares b.rs"),
+        (
+            "== lib.rs\nfn f() { 1.flush() }\nmod b;\n",
+            "b.rs",
+            "uses_unchecked: privacy and the traits in scope, for the code moved to b.rs",
+        ),
+        (
+            "== a.go\npackage a\nfunc f() {}\n",
+            "b_test.go",
+            "changed_meaning: b_test.go is built under other conditions than a.go",
+        ),
+        (
+            "== a.go\npackage a\nimport \"os\"\nfunc f() { os.Exit(1) }\n== b.go\npackage a\nimport \"os\"\n",
+            "b.go",
+            "unused_import: a.go must drop os",
+        ),
+    ] {
+        assert_eq!(warnings(project, &moving("f", files(project)[0].0, to)), told);
+    }
+}
+
+#[test]
+fn each_target_of_an_unpacking_has_a_name() {
+    let project = "== a.py\na, (b, *more) = make()\nprint(more)\n";
+    check(project, &rename("a.py", "more", "rest"), &project.replace("more", "rest"));
+}

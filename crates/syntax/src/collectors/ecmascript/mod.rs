@@ -172,6 +172,7 @@ impl<'a> Collector<'_> {
                     self.out.pair(Separator::Colon);
                 }
                 // The rest has the members that were not taken.
+                it.rest.iter().for_each(|_| self.out.spread(part(new.value).value));
                 it.rest.iter().for_each(|rest| self.pattern(&rest.argument, part(UNKNOWN)));
             }
             BindingPattern::ArrayPattern(it) => {

@@ -113,7 +113,16 @@ impl<'a> Collector<'_> {
         let is_mock = self.is_mock
             || matches!(call.callee_name(), Some("mock" | "doMock" | "unstable_mockModule"));
         let outer = std::mem::replace(&mut self.is_mock, is_mock);
-        self.visit_arguments(&call.arguments);
+        let copies = self.out.text.get(span(&call.callee)) == Some("Object.assign");
+        for argument in &call.arguments {
+            match argument.as_expression().filter(|_| copies) {
+                Some(source) => {
+                    let source = self.value(source);
+                    self.out.spread(source);
+                }
+                None => self.visit_argument(argument),
+            }
+        }
         self.is_mock = outer;
         self.out.wrap(Term::Call, callee)
     }

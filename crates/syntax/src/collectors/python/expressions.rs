@@ -127,15 +127,35 @@ impl Collector<'_> {
                     let cast = self.annotated(argument);
                     result = self.out.wrap(Term::Guess, cast);
                 }
-                _ => drop(self.plain_value(argument)),
+                ("asdict" | "vars", 0, _) => {
+                    let source = self.plain_value(argument);
+                    self.out.spread(source);
+                }
+                _ => {
+                    let value = self.plain_value(argument);
+                    self.out.pass(callee, None, index, value);
+                }
             }
         }
         for keyword in &call.arguments.keywords {
             keyword.arg.iter().for_each(|name| self.out.key(callee, span(name)));
-            match (last_word(&call.func), keyword.arg.as_ref().map(|name| name.as_str())) {
+            let name = keyword.arg.as_ref().map(|name| name.as_str());
+            let value = match (last_word(&call.func), name) {
                 ("TypeVar", Some("bound")) => self.annotated(&keyword.value),
                 _ => self.plain_value(&keyword.value),
             };
+            let found = &self.out.found;
+            let called = if let Term::Call(inner) = found[value] { inner } else { value };
+            match (name, &found[called]) {
+                (Some(_), _) => self.out.pass(callee, name, 0, value),
+                // As in `**a.__dict__` and `**a._asdict()`.
+                (None, &Term::Member { of, word, .. })
+                    if found[word].contains("dict") || found[word].contains("dump") =>
+                {
+                    self.out.spread(of)
+                }
+                (None, _) => {}
+            }
         }
         match (&*call.func, self.class) {
             (Expr::Name(name), Some(class)) if name.id.as_str() == "super" => {

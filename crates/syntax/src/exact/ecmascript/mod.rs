@@ -89,10 +89,18 @@ fn parse_as(source_type: SourceType, text: &str, detail: Detail) -> (Parsed, boo
             found.statement.end = own_end(found.statement.end, &parsed.comments, text);
         }
     }
-    if detail >= Detail::Uses {
-        shape::mark(&result.program, &mut parsed.uses);
-    }
+    let names = if detail >= Detail::Uses {
+        shape::mark(&result.program, &mut parsed.uses)
+    } else {
+        vec![]
+    };
     for token in &result.tokens {
+        if token.kind().is_any_keyword()
+            && parsed.validity.errors.is_empty()
+            && names.binary_search(&(token.start() as usize)).is_err()
+        {
+            parsed.uses.keywords.push(token.start());
+        }
         let is_private = token.kind() == Kind::PrivateIdentifier;
         if is_private || token.kind().is_identifier_name() {
             parsed.add_word(token.start() as usize + usize::from(is_private)..token.end() as usize);

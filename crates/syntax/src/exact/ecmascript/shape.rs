@@ -7,13 +7,26 @@ use oxc_ast_visit::Visit;
 use super::span;
 use crate::facts::Uses;
 
-pub fn mark(program: &Program<'_>, uses: &mut Uses) {
-    Marker { text: program.source_text, uses }.visit_program(program);
+/// Gives where each name starts, in order.
+pub fn mark(program: &Program<'_>, uses: &mut Uses) -> Vec<usize> {
+    let mut marker = Marker { text: program.source_text, uses, names: Vec::new() };
+    marker.visit_program(program);
+    marker.names.sort_unstable();
+    marker.names
 }
 
 struct Marker<'a> {
     text: &'a str,
     uses: &'a mut Uses,
+    names: Vec<usize>,
+}
+
+fn is_name(node: AstKind<'_>) -> bool {
+    use AstKind::*;
+    matches!(
+        node,
+        IdentifierName(_) | IdentifierReference(_) | BindingIdentifier(_) | JSXIdentifier(_)
+    )
 }
 
 fn counts(node: AstKind<'_>) -> bool {
@@ -24,6 +37,7 @@ fn counts(node: AstKind<'_>) -> bool {
 impl<'a> Visit<'a> for Marker<'_> {
     fn enter_node(&mut self, node: AstKind<'a>) {
         let (start, text) = (span(&node).start, self.text.get(span(&node)).unwrap_or_default());
+        self.names.extend(is_name(node).then_some(start));
         match node {
             AstKind::JSXText(_) => {
                 Some(rendered(text)).filter(|it| !it.is_empty()).into_iter().for_each(|it| {

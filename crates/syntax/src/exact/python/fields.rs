@@ -48,11 +48,7 @@ impl<'a> StatementVisitor<'a> for Fields<'a> {
             Stmt::FunctionDef(_) | Stmt::ClassDef(_) => return,
             _ => return walk_stmt(self, statement),
         };
-        let targets = targets.iter().flat_map(|target| match target {
-            Expr::Tuple(it) => &it.elts[..],
-            Expr::List(it) => &it.elts[..],
-            one => std::slice::from_ref(one),
-        });
+        let targets = targets.iter().flat_map(unpacked);
         let is_self = |owner: &Expr| owner.as_name_expr().is_some_and(|it| it.id == "self");
         let names: Vec<_> = targets
             .filter_map(|target| match target {
@@ -67,5 +63,15 @@ impl<'a> StatementVisitor<'a> for Fields<'a> {
         for (_, name) in names.into_iter().filter(|(name, _)| self.seen.insert(name)) {
             self.found.push(Declaration::new(self.kind, span(statement), name).beside(&spans));
         }
+    }
+}
+
+/// The single targets in one such as `a, (b, *c)`.
+fn unpacked(target: &Expr) -> Vec<&Expr> {
+    match target {
+        Expr::Tuple(it) => it.elts.iter().flat_map(unpacked).collect(),
+        Expr::List(it) => it.elts.iter().flat_map(unpacked).collect(),
+        Expr::Starred(it) => unpacked(&it.value),
+        one => vec![one],
     }
 }

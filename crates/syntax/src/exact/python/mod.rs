@@ -39,6 +39,9 @@ pub fn parse(text: &str, detail: Detail) -> Parsed {
         match token.kind() {
             TokenKind::Comment => parsed.add_comment(span(token), Remark::Comment),
             kind if detail >= Detail::Uses && (kind == TokenKind::Name || kind.is_keyword()) => {
+                if kind.is_keyword() && module.errors().is_empty() {
+                    parsed.uses.keywords.push(span(token).start as u32);
+                }
                 parsed.add_word(span(token))
             }
             TokenKind::String | TokenKind::FStringMiddle | TokenKind::TStringMiddle

@@ -1,11 +1,16 @@
 //! What the names of moved code, and those of its new file, mean before the move and after it.
 
+mod surroundings;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
 use lensfs_search::Query;
-use lensfs_syntax::bindings::{BindingKind, Ecosystem, Mention, ScopeId, Space, Term, TermId};
+use lensfs_syntax::SymbolKind;
+use lensfs_syntax::bindings::{
+    BindingKind, Ecosystem, Flow, Mention, ScopeId, Space, Term, TermId,
+};
 use lensfs_text::scan::{show_line, show_path};
 
 use super::Rewritten;
@@ -29,6 +34,8 @@ pub struct Consequences {
     pub relative: Vec<String>,
     /// How a name would come to mean something else.
     pub conflict: Option<String>,
+    /// What else may break, each with its tag.
+    pub warnings: Vec<String>,
     /// The language, if it has no bindings.
     pub unchecked: Option<&'static str>,
 }
@@ -64,7 +71,7 @@ impl<'a> Moves<'a> {
         };
         let is_moved = |at: usize| self.destination(from, at) == Some(to);
         let (bindings, there) = (&source.bindings, self.old.file(to));
-        let mut conflicts = Vec::new();
+        let mut conflicts = Vec::from_iter(self.parted_variable(&source, to));
         for mention in bindings.mentions.iter().filter(|it| is_moved(it.span().start) && from != to)
         {
             if let Term::Declaration(id) = bindings[mention.term] {
@@ -75,13 +82,6 @@ impl<'a> Moves<'a> {
                 found
                     .relative
                     .extend((is_elsewhere && spelled.starts_with('.')).then(|| own.word().into()));
-                conflicts.extend(self.is_left_behind(&own).then(|| {
-                    format!(
-                        "it assigns the global `{}`, which stays in {}",
-                        own.word(),
-                        show_path(from)
-                    )
-                }));
             }
             let Some((word, space)) = top_name(&source, mention) else { continue };
             let was = self.origin(&self.old, &source, word, space);
@@ -89,6 +89,8 @@ impl<'a> Moves<'a> {
             let had = there.as_ref().map(|it| self.origin(&self.old, it, word, space));
             if is.is_empty() && !was.is_empty() {
                 found.missing.push(word.into());
+            } else if let Some(part) = surroundings::half_imported(&source, mention, &destination) {
+                found.missing.push(part);
             } else if is.is_empty()
                 && source.ecosystem == Ecosystem::Python
                 && PER_MODULE.contains(&word)
@@ -120,15 +122,28 @@ impl<'a> Moves<'a> {
                     .push(format!("`{word}` at {}:{line} would come to mean it", show_path(to)));
             }
         }
+        let top = bindings[ScopeId::FILE].bindings.iter().map(|id| source.declaration(*id));
+        let mut arriving: Vec<Declaration> =
+            top.filter(|it| it.binding().start.is_some_and(|at| is_moved(at as usize))).collect();
+        arriving.dedup_by(|a, b| a.word() == b.word());
+        let spans = self.all.iter().filter(|it| (it.from, it.to) == (from, to));
+        let route = surroundings::Route {
+            moves: self,
+            source: &source,
+            destination: &destination,
+            spans: spans.map(|it| it.span.clone()).collect(),
+            arriving,
+        };
+        conflicts.extend(route.starred_over());
+        found.relative.extend(route.relative());
+        found.warnings = route.warnings();
         let is_lazy = |file: &File| {
             file.body(ScopeId::FILE)
                 .named("annotations", Space::ANY)
                 .iter()
                 .any(|it| spelling(file, it.binding().value).starts_with("__future__"))
         };
-        let spans = self.all.iter().filter(|it| (it.from, it.to) == (from, to));
-        let mut texts = spans.map(|it| &source.document.text()[it.span.clone()]);
-        if is_lazy(&source) && !is_lazy(&destination) && texts.any(has_annotation) {
+        if is_lazy(&source) && !is_lazy(&destination) && route.texts().any(has_annotation) {
             found.missing.push("annotations (of __future__)".into());
         }
         for names in [&mut found.missing, &mut found.relative] {
@@ -142,27 +157,54 @@ impl<'a> Moves<'a> {
         self.all.iter().find(|it| it.from == path && it.span.contains(&at)).map(|it| it.to)
     }
 
-    /// Whether a `global` statement makes it a variable of the module, where other code has it too.
-    fn is_left_behind(&self, variable: &Declaration) -> bool {
-        let (file, bindings) = (&variable.file, &variable.file.bindings);
-        let at = variable.binding().start.unwrap_or(0) as usize;
-        let is_inside = file.document.outline().is_ok_and(|outline| {
-            outline.enclosing(&(at..at)).is_some_and(|it| {
-                it.name_span.start != at && it.kind != lensfs_syntax::SymbolKind::Const
-            })
-        });
-        let stays = |mention: &&Mention| {
-            file.document.text()[mention.span()] == *variable.word().as_bytes()
-                && self.destination(&file.path, mention.span().start)
-                    != self.destination(&file.path, at)
+    /// A module's variable that code assigns, and that the move would leave in two files. Python's
+    /// import copies a value, and JavaScript's cannot be assigned.
+    fn parted_variable(&self, file: &File, to: &Path) -> Option<String> {
+        let (bindings, top) = (&file.bindings, file.body(ScopeId::FILE));
+        let home = |at: usize| self.destination(&file.path, at).unwrap_or(&file.path);
+        let are_parted =
+            |a: usize, b: usize| home(a) != home(b) && [home(a), home(b)].contains(&to);
+        let start = |it: &Declaration| it.binding().start.map(|at| at as usize);
+        let why = |word: &str, at: usize| {
+            let (path, line) = (show_path(&file.path), file.document.lines().line_at(at));
+            format!("the global `{word}` is assigned at {path}:{line}, and would be in two files")
         };
-        file.ecosystem == Ecosystem::Python
-            && variable.binding().scope == ScopeId::FILE
-            && is_inside
-            && bindings.mentions.iter().filter(stays).any(|mention| {
-                let meant = self.old.meaning(file, mention.term).declarations;
-                meant.iter().any(|it| it.holder() == variable.holder())
-            })
+        let outline = file.document.outline().ok()?;
+        match file.ecosystem {
+            Ecosystem::Python => {
+                let is_in_function = |at: &usize| {
+                    let around = outline.enclosing(&(*at..*at));
+                    around
+                        .is_some_and(|it| it.name_span.start != *at && it.kind != SymbolKind::Const)
+                };
+                top.scope().bindings.iter().map(|id| file.declaration(*id)).find_map(|own| {
+                    let at = start(&own).filter(is_in_function)?;
+                    let is_parted = |it: &Mention| {
+                        file.document.text()[it.span()] == *own.word().as_bytes()
+                            && are_parted(at, it.span().start)
+                            && self
+                                .old
+                                .meaning(file, it.term)
+                                .declarations
+                                .iter()
+                                .any(|it| it.holder() == top)
+                    };
+                    bindings.mentions.iter().any(is_parted).then(|| why(own.word(), at))
+                })
+            }
+            Ecosystem::EcmaScript => bindings.flows.iter().find_map(|flow| {
+                let Flow::Assign(name) = *flow else { return None };
+                let Term::Name { at, .. } = bindings[name] else { return None };
+                let own = self
+                    .old
+                    .meaning(file, name)
+                    .declarations
+                    .pop()
+                    .filter(|it| it.holder() == top)?;
+                are_parted(at as usize, start(&own)?).then(|| why(own.word(), at as usize))
+            }),
+            Ecosystem::Go | Ecosystem::Rust => None,
+        }
     }
 
     /// Of a name at the top of a file, in the old program or the new.

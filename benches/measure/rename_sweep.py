@@ -1,5 +1,5 @@
 """Renames declarations picked at random, and moves functions, each judged by the project's compiler
-or tests. It fails if an edit lands at the first request and breaks a place that its receipt omits.
+or tests. It fails if an edit breaks only places that lensfs has not named.
 
 usage: rename_sweep.py CLONE...
 
@@ -20,6 +20,7 @@ from common import scratch, sh
 
 RENAMES, MOVES = 100, 30
 NO_DECLARATIONS = {"impl", "test"}
+ASKS, UNNAMED = "doubtful ones, by receiver", "broke another place"
 PLACE = re.compile(r"([\w./-]+\.(?:py|ts|rs|go|java))[:(](\d+(?:,\d+)*)")
 
 
@@ -56,7 +57,16 @@ PROJECTS = [
         " for test in version version_req identifier; do"
         " $check --test --extern semver=../out/libsemver.rmeta tests/test_$test.rs; done",
     ),
-    Project("mux", "db9d1d0", "*[!t].go", "go build ."),
+    Project(
+        "mux",
+        "db9d1d0",
+        "*.go",
+        "[ -e ../imports ] || { go list -export -deps -test"
+        " -f 'packagefile {{.ImportPath}}={{.Export}}' . | grep -v 'mux\\|=$';"
+        " echo packagefile github.com/gorilla/mux=../mux.a; } > ../imports;"
+        " for name in mux mux_test; do go tool compile -N -l -p github.com/gorilla/$name"
+        ' -importcfg ../imports -o ../$name.a $(grep -lx "package $name" *.go); done',
+    ),
     Project(
         "minimal-json",
         "c091e69",
@@ -95,45 +105,66 @@ def is_named(faults: str, receipt: str) -> bool:
     return any(it in places(told) or it[0] in lacking for it in places(faults))
 
 
-def quoted(refusal: str) -> set[tuple[str, int]]:
-    """A line with no path is in the file of the one above."""
-    found, name = set(), ""
-    for path, line in re.findall(r"^(?:\S+ \d+)? (?:(\S+?):)??(\d+):", refusal, re.MULTILINE):
+def changed_lines(root: Path) -> set[tuple[str, int]]:
+    """A rename adds and removes no line."""
+    found, name = set[tuple[str, int]](), ""
+    hunks = r"^\+\+\+ (\S+)|^@@ \S+ \+(\d+)(?:,(\d+))?"
+    for path, start, count in re.findall(hunks, sh("git diff -U0", root), re.MULTILINE):
         name = Path(path).name or name
-        found.add((name, int(line)))
+        found |= {(name, int(start) + n) for n in range(int(count or 1)) if start}
     return found
 
 
 def receivers(refusal: str) -> list[str]:
-    rows = refusal.split("by receiver:\n")[1].split("Send it again")[0].splitlines()
-    heads = [row for row in rows if not row.startswith(" ")]
-    # The last row may list the groups that have no samples.
-    lists = [row.split(", ") if re.fullmatch(r"(\S+ \w+(, |$))+", row) else [row] for row in heads]
-    return [head.split()[0] for row in lists for head in row if re.match(r"\S+ \d+( |$)", head)]
+    groups = refusal.split("by receiver:\n")[1].split("Send it again")[0]
+    heads = [re.sub(r" \S+:\d+:.*", "", it) for it in groups.splitlines() if it[0] != " "]
+    return [it.split()[0] for head in heads for it in head.split(", ") if not it.endswith(" more")]
+
+
+def judged(project: Project, root: Path) -> str:
+    """The faults of the edit that has landed, which is then taken back."""
+    is_sound, faults = run(["bash", "-ec", project.judge], root)
+    # Python blames the first line of an import that takes several.
+    for path, line in re.findall(r'"(\S+)", line (\d+), in \S+\n +from \S+ import \(\n', faults):
+        last = int(line) + "\n".join(Path(path).read_text().split("\n")[int(line) - 1 :]).split(
+            ")"
+        )[0].count("\n")
+        faults += "".join(f" {path}:{it}" for it in range(int(line), last))
+    sh("git checkout -q . && git clean -qfd", root)
+    return "" if is_sound else faults or "it failed in silence"
 
 
 def attempt(project: Project, root: Path, request: dict[str, Any]) -> str:
-    """A request that asks is sent again with every group taken, which a reader would not do."""
+    """A request that asks is sent again with every group taken, and if that fails, with none."""
     landed, receipt = edit(root, request)
-    outcome, asked = "landed", set()
-    if not landed and "doubtful ones, by receiver" in receipt:
-        outcome, asked = "asked", quoted(receipt)
-        landed, receipt = edit(root, {**request, "via": receivers(receipt)})
-    if not landed:
-        print(f"  refused {json.dumps(request)}: {receipt.splitlines()[0][:200]}", file=sys.stderr)
-        return "refused" if outcome == "landed" else "asked, then refused"
-    is_sound, faults = run(["bash", "-ec", project.judge], root)
-    print(f"  {outcome}, sound: {is_sound}: {request['symbol']}", file=sys.stderr)
-    sh("git checkout -q . && git clean -qfd", root)
-    if is_sound:
+    if not landed and ASKS not in receipt:
+        return f"refused\n{receipt.splitlines()[0]}"
+    outcome, asked = "landed", set[tuple[str, int]]()
+    if landed:
+        faults = judged(project, root)
+    else:
+        outcome, refusal = "asked", receipt
+        landed, receipt = edit(root, {**request, "via": receivers(refusal)})
+        if not landed:
+            return f"asked, then refused\n{receipt.splitlines()[0]}"
+        asked, faults = changed_lines(root), judged(project, root)
+        if not faults:
+            return f"asked, and all could be taken\n{refusal}"
+        if edit(root, {**request, "via": []})[0]:
+            asked -= changed_lines(root)
+            if not judged(project, root):
+                return f"asked, and none could be taken\n{refusal}"
+    if not faults:
         return outcome
-    is_told = is_named(faults, receipt) or asked & places(faults)
-    outcome += ", broke a named place" if is_told else ", broke another place"
-    if outcome.endswith("another place"):
-        print(
-            f"  {outcome}: {json.dumps(request)}\n{receipt[:900]}{faults[-900:]}", file=sys.stderr
-        )
-    return outcome
+    if is_named(faults, receipt) or asked & places(faults):
+        return f"{outcome}, broke a named place"
+    return f"{outcome}, {UNNAMED}\n{receipt}{faults[-900:]}"
+
+
+def count(counts: Counter[str], project: Project, root: Path, request: dict[str, Any]) -> None:
+    outcome, _, details = attempt(project, root, request).partition("\n")
+    counts[f"{request['op']}s {outcome}"] += 1
+    print(f"{outcome}: {json.dumps(request)}\n{details[:3000]}".strip(), file=sys.stderr)
 
 
 def sweep(project: Project, root: Path) -> Counter[str]:
@@ -145,18 +176,18 @@ def sweep(project: Project, root: Path) -> Counter[str]:
         (file, symbol)
         for file in files
         for symbol in json.loads(sh(f"lensfs cat {file}.@outline,fields,json", root))["symbols"]
-        if symbol["kind"] not in NO_DECLARATIONS
+        if symbol["kind"] not in NO_DECLARATIONS and not symbol["name"].endswith("]")
     ]
     chance, counts = random.Random(1), Counter[str]()
     for file, symbol in chance.sample(symbols, RENAMES):
         word = re.sub(r"@\d+$", "", symbol["name"]).split(".")[-1]
         request = {"op": "rename", "file": file, "symbol": symbol["name"], "to": f"{word}Q2"}
-        counts[f"renames {attempt(project, root, request)}"] += 1
+        count(counts, project, root, request)
     functions = [it for it in symbols if it[1]["kind"] == "fn" and it[1]["depth"] == 0]
     for file, symbol in chance.sample(functions, MOVES) if project.has_moves else []:
         to = chance.choice([it for it in files if it != file and not it.endswith(".d.ts")])
         request = {"op": "move", "file": file, "symbol": symbol["name"], "to": to}
-        counts[f"moves {attempt(project, root, request)}"] += 1
+        count(counts, project, root, request)
     return counts
 
 
@@ -169,9 +200,7 @@ def main() -> None:
             sh(f"git clone -q '{clone}' {root} && git -C {root} checkout -q {project.commit}")
             counts = sweep(project, root)
         print(f"{project.name}: {json.dumps(dict(sorted(counts.items())))}", flush=True)
-        unnamed += sum(
-            n for key, n in counts.items() if key.endswith("landed, broke another place")
-        )
+        unnamed += sum(n for key, n in counts.items() if key.endswith(UNNAMED))
     sys.exit(unnamed > 0)
 
 

@@ -2,6 +2,7 @@
 //!
 //! Its interface is the command line and the virtual names; see `docs/reference.md`.
 
+mod agents;
 mod caller;
 mod cli;
 mod lineage;

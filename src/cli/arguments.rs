@@ -56,6 +56,9 @@ pub enum Command {
         recording: Recording,
         #[command(flatten)]
         guards: Guards,
+        /// Do not give claude, codex, opencode or gemini the instructions, nor mark their prompts
+        #[arg(long)]
+        no_setup: bool,
         /// The command and its arguments
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,

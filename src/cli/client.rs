@@ -146,6 +146,7 @@ impl Client {
             Client::Direct(engine, below) => {
                 let (request, path) = (follower.request(), &below.join(path));
                 let mut draft = engine.write(path, Opening::Truncate, &request)?;
+                draft.start_paths_at(below);
                 Ok(draft.commit(data, &request)?.receipt.into())
             }
             Client::Mounted { dir, root, .. } => {

@@ -79,8 +79,8 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run { place, read_only, recording, guards, command } => {
-            return run::run(&place, read_only, recording.limits(), &guards, &command);
+        Command::Run { place, read_only, recording, guards, no_setup, command } => {
+            return run::run(&place, read_only, recording.limits(), &guards, !no_setup, &command);
         }
         Command::Log(arguments) => log::log(&arguments)?,
         Command::Diff(arguments) => diff::diff(&arguments)?,

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, bail};
+use lensfs_engine::agent_instructions;
 use lensfs_history::{Limits, ProcessId};
 use lensfs_mount::{MountOptions, Process};
 use lensfs_tree::Tree;
@@ -17,7 +18,7 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::arguments::{Guards, Place};
 use super::{farewell, mounts, project, serve, tell};
-use crate::caller;
+use crate::{agents, caller};
 
 const GIT_DISCOVERY: &str = "GIT_DISCOVERY_ACROSS_FILESYSTEM";
 const FORK_VARIABLE: &str = "LENSFS_FORK";
@@ -28,6 +29,7 @@ pub fn run(
     read_only: bool,
     record: Option<Limits>,
     guards: &Guards,
+    sets_up: bool,
     words: &[OsString],
 ) -> Result<ExitCode> {
     let mut command = Command::new(&words[0]);
@@ -43,7 +45,10 @@ pub fn run(
     if let Some(name) = &place.fork {
         command.env(FORK_VARIABLE, name);
     }
-    command.args(&words[1..]).current_dir(&location.here).env("PWD", &location.here);
+    let launch = agents::set_up(words, &location.here, sets_up.then(agent_instructions));
+    launch.notes.iter().for_each(tell);
+    command.args(&launch.arguments).envs(launch.variables.iter().cloned());
+    command.current_dir(&location.here).env("PWD", &location.here);
     // Git would stop at the mount's edge, short of a repository above it.
     if place.fork.is_none()
         && !dir.join(".git").exists()

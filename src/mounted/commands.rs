@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::extent::{command_around, is_shell, kind_of};
 use super::unseen::Unseen;
+use crate::agents::Agent;
 use crate::caller::caller_in;
 use crate::lineage::Lineage;
 use crate::sandbox;
@@ -89,25 +90,37 @@ impl Commands {
         let Some(writer) = (!is_mapped).then(|| Lineage::of_thread(thread)).flatten() else {
             return known(unseen_command((thread, 0)), None);
         };
+        let agent = Agent::of_process(&writer);
         let (process, is_sandbox) = match &writer.parent {
             // The inner half's id may become that of the command in the sandbox.
             Some(outer) if sandbox::is_inner_half(&writer) => (&**outer, true),
             _ if sandbox::is_launcher(&writer) => (&*writer, true),
+            // It may leave the writing to a copy of itself.
+            _ if agent.is_some() => (outermost_copy(&writer), false),
             _ => (command_around(&writer, &self.mountpoint), false),
         };
-        let ancestors = ancestors_of(process);
+        let (ancestors, agent) = (ancestors_of(process), agent.filter(|_| !is_sandbox));
         let command = Command {
             process: process.process.unique_id(),
             parent: ancestors.first().copied(),
             ancestors,
-            kind: kind_of(process),
-            line: command_line(process),
+            kind: agent.map_or_else(|| kind_of(process), |agent| agent.kind),
+            line: agent
+                .map_or_else(|| command_line(process), |it| format!("{}'s own edit", it.name)),
             caller: caller_in(Some(&writer)),
             is_sandbox,
         };
         let will_exec = is_sandbox || is_shell(&writer);
         known(command, will_exec.then(|| writer.process.name.clone()))
     }
+}
+
+/// The agent's main process, above any helpers of its own and their sandboxes.
+fn outermost_copy(writer: &Lineage) -> &Lineage {
+    let is_agents = |it: &&Lineage| Agent::of_process(it).is_some();
+    let is_between =
+        |it: &&Lineage| is_agents(it) || sandbox::is_launcher(it) || sandbox::is_inner_half(it);
+    writer.upwards().take_while(is_between).filter(is_agents).last().unwrap_or(writer)
 }
 
 fn unseen_command(process: (u32, u64)) -> Command {

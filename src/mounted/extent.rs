@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use lensfs_history::CommandKind;
 
+use crate::agents::Agent;
 use crate::lineage::Lineage;
 use crate::sandbox;
 
@@ -46,7 +47,10 @@ fn is_worker_of(child: &Lineage, parent: &Lineage, mountpoint: &Path) -> bool {
             && !parent.parent.as_deref().is_some_and(is_run)
             && parent.process.directory().is_some_and(|dir| dir.starts_with(mountpoint))
     };
-    !is_run(parent) && (is_fork() || is_at_work()) && !sandbox::wraps(parent, child)
+    !is_run(parent)
+        && Agent::of_process(parent).is_none()
+        && (is_fork() || is_at_work())
+        && !sandbox::wraps(parent, child)
 }
 
 /// Our own process, or a `lensfs run` that uses our mount.

@@ -2,6 +2,7 @@
 
 mod commands;
 mod cut_queries;
+mod echoes;
 mod extent;
 mod spans_read;
 mod unseen;
@@ -22,9 +23,11 @@ use lensfs_mount::{
 use lensfs_tree::Denial;
 use rustix::io::{Errno, Result};
 
+use crate::agents::looks_for_instructions;
 use crate::caller::caller_of;
 use commands::Commands;
 use cut_queries::CutQueries;
+use echoes::Echoes;
 use spans_read::SpansRead;
 use writing::Writing;
 
@@ -34,6 +37,7 @@ const TIME_TO_PRINT: Duration = Duration::from_secs(5);
 pub struct MountedEngine {
     engine: Engine,
     spans_read: Arc<SpansRead>,
+    echoes: Arc<Echoes>,
     cut_queries: CutQueries,
     commands: Commands,
 }
@@ -43,6 +47,7 @@ impl MountedEngine {
         MountedEngine {
             engine,
             spans_read: Arc::default(),
+            echoes: Arc::default(),
             cut_queries: CutQueries::default(),
             commands: Commands::new(mountpoint),
         }
@@ -107,6 +112,9 @@ impl Views for MountedEngine {
     }
 
     fn lookup(&self, path: &Path, call: &Call) -> Result<Kind> {
+        if looks_for_instructions(path, call.pid) {
+            return Err(Errno::NOENT);
+        }
         self.cut_queries.report(&self.engine);
         let node = ask(call, |request| self.engine.lookup(path, request))?;
         if let Some(name) = path.file_name().filter(|name| engine::may_take_argument(name))
@@ -127,6 +135,19 @@ impl Views for MountedEngine {
 
     fn read(&self, path: &Path, call: &Call) -> Result<Snapshot> {
         self.cut_queries.note_read(path, call.pid);
+        if let Some(size) = self.echoes.size(call.pid, path) {
+            let (echoes, path) = (self.echoes.clone(), path.to_owned());
+            // The kernel then looks the name up again, and the reader gets the view itself.
+            let on_open = Box::new(move || {
+                echoes.forget(&path);
+                Err(Errno::STALE)
+            });
+            return Ok(Snapshot {
+                bytes: vec![0; size],
+                modified: std::time::SystemTime::now(),
+                on_open,
+            });
+        }
         let Answer { bytes, modified, withheld, span_hash, spans_read: shown, reservation } =
             ask(call, |request| self.engine.read(path, request))?;
         let (engine, spans_read, path, thread) =
@@ -159,7 +180,12 @@ impl Views for MountedEngine {
             }
         };
         let draft = ask(call, |request| self.engine.write(path, opening, request))?;
-        Ok(Box::new(Writing::new(draft, self.spans_read.clone(), path, call.pid)))
+        Ok(Box::new(Writing::new(
+            draft,
+            (self.spans_read.clone(), self.echoes.clone()),
+            path,
+            call.pid,
+        )))
     }
 
     fn admit_temporary(&self, path: &Path, call: &Call, exclusive: bool) -> Result<()> {

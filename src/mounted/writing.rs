@@ -9,6 +9,7 @@ use lensfs_mount::{Applied, Call, Draft};
 use rustix::io::{Errno, Result};
 
 use super::ask;
+use super::echoes::Echoes;
 use super::spans_read::SpansRead;
 use crate::caller::caller_of;
 
@@ -18,6 +19,7 @@ const EARLY_CHECK_TIME: Duration = Duration::from_millis(500);
 pub struct Writing {
     draft: engine::Draft,
     spans_read: Arc<SpansRead>,
+    echoes: Arc<Echoes>,
     path: PathBuf,
     opener: u32,
     has_data: bool,
@@ -29,13 +31,14 @@ pub struct Writing {
 impl Writing {
     pub fn new(
         draft: engine::Draft,
-        spans_read: Arc<SpansRead>,
+        (spans_read, echoes): (Arc<SpansRead>, Arc<Echoes>),
         path: &Path,
         opener: u32,
     ) -> Writing {
         Writing {
             draft,
             spans_read,
+            echoes,
             path: path.into(),
             opener,
             has_data: false,
@@ -79,6 +82,7 @@ impl Draft for Writing {
     fn commit(&mut self, data: &[u8], call: &Call) -> Result<Applied> {
         let applied = ask(call, |request| self.draft.commit(data, request))?;
         self.spans_read.forget(self.opener, &self.path);
+        self.echoes.note(self.opener, &self.path, data.len());
         Ok(Applied {
             receipt: applied.receipt.into(),
             changed: applied.changed,

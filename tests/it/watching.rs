@@ -186,10 +186,11 @@ fn the_workspace_is_the_work_tree_and_paths_start_here() {
         lensfs run --hide .env -- sh -c 'cat .env 2>&1; cat ../.env; basename $PWD; rm f ../f'
         lensfs log f | tail -1; lensfs diff --glob f | head -1
         lensfs undo --glob f > /dev/null; lensfs cat f.@lines/1; test ! -e ../f
+        echo '{"file":"f","old":"1","content":"3"}' | lensfs edit > /dev/null; cat f
         lensfs log -C . | wc -l; HOME=$SOURCE lensfs log | wc -l; lensfs log -C .. | wc -l"#);
     assert_eq!(
         said,
-        "cat: .env: Permission denied\nB\na\n +0 -2 removed a/f, f\ndiff --git a/a/f b/a/f\n1\n0\n0\n4\n"
+        "cat: .env: Permission denied\nB\na\n +0 -2 removed a/f, f\ndiff --git a/a/f b/a/f\n1\n3\n0\n0\n6\n"
     );
 }
 

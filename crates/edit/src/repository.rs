@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use lensfs_tree::Tree;
 
 use super::change::Version;
-use super::operation::{Action, Files, Operation, Transaction};
+use super::operation::{Action, Content, Files, Operation, Put, Transaction};
 use super::plan;
 use lensfs_text::scan::show_path;
 use lensfs_workspace::failure::{Result, fail};
@@ -74,6 +74,30 @@ pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction)
     diff.prune =
         diff.prune.iter().filter_map(|dir| Some(dir.strip_prefix(&prefix).ok()?.into())).collect();
     Ok(())
+}
+
+impl Transaction {
+    /// For a request whose relative paths start at `dir`. Git's may start at the root already.
+    pub fn start_at(&mut self, dir: &Path) {
+        let is_below = |path: &mut PathBuf| path.starts_with(dir);
+        if self.is_from_git && self.operations.iter_mut().flat_map(paths_mut).any(is_below) {
+            return;
+        }
+        let lead = |path: &mut PathBuf| *path = dir.join(&*path);
+        self.prune.iter_mut().for_each(lead);
+        for operation in &mut self.operations {
+            paths_mut(operation).for_each(lead);
+            if let Files::Previous { path, mentioned } = &mut operation.files {
+                mentioned.iter_mut().chain([path]).for_each(lead);
+            }
+            match &mut operation.action {
+                Action::MoveSymbol { to, .. } => lead(to),
+                Action::Put(Put { content: Content::File(from), .. })
+                | Action::Create { content: Content::File(from), .. } => lead(from),
+                _ => {}
+            }
+        }
+    }
 }
 
 fn paths_mut(operation: &mut Operation) -> impl Iterator<Item = &mut PathBuf> {

@@ -42,6 +42,8 @@ pub struct Draft {
     /// For a span: where the text goes, and how.
     put: Option<Put>,
     initial: Option<Vec<u8>>,
+    /// Where the request's paths start, if not at the root.
+    start: Option<PathBuf>,
     checked: CheckedPlan,
     path: PathBuf,
 }
@@ -114,6 +116,7 @@ impl Engine {
             origin,
             put,
             initial,
+            start: None,
             checked: CheckedPlan::default(),
             path,
         })
@@ -162,6 +165,11 @@ impl Draft {
     /// For bytes that come from another process than the one that opened the view.
     pub fn set_caller(&mut self, caller: String) {
         self.origin.caller = caller;
+    }
+
+    /// For a writer who stands in this directory, and names files from there.
+    pub fn start_paths_at(&mut self, dir: &Path) {
+        self.start = Some(dir.into()).filter(|_| dir.file_name().is_some());
     }
 
     /// Whether the data so far is a whole request, or can no longer become one.
@@ -329,7 +337,11 @@ impl Draft {
     }
 
     fn transaction(&self, data: &[u8]) -> Result<Transaction> {
-        let Some(put) = &self.put else { return edit::parse(data) };
+        let Some(put) = &self.put else {
+            let mut transaction = edit::parse(data)?;
+            self.start.iter().for_each(|dir| transaction.start_at(dir));
+            return Ok(transaction);
+        };
         let put = Put { content: Content::Bytes(data.into()), ..put.clone() };
         Ok(Transaction {
             operations: vec![Operation::new(Files::Implied, Action::Put(put))],

@@ -13,6 +13,8 @@ use crate::store::Ending;
 pub const BURST_GAP: Duration = Duration::from_millis(1500);
 /// A program that runs others is quiet while they think.
 const RUNNER_GAP: Duration = Duration::from_secs(15);
+/// No model answers sooner.
+const PATCH_GAP: Duration = Duration::from_millis(400);
 
 /// How long a step waits for the rest of a file that it has emptied and that is still open.
 const OPEN_GAP: Duration = Duration::from_secs(600);
@@ -39,6 +41,10 @@ pub enum CommandKind {
     /// Such as `make` or `xargs`.
     Runner,
     Program,
+    /// An agent whose tools write one file in each call, which is a step however soon the next comes.
+    FileAtATime,
+    /// An agent whose tools write any files in one call, with no pause.
+    PatchAtATime,
 }
 
 /// How a change reaches its file.
@@ -61,6 +67,8 @@ struct Active {
     redirections: Vec<PathBuf>,
     /// A shell's redirection, while it is open. All who write through it are in this step.
     output: Option<(u64, PathBuf)>,
+    /// The file that it opened last.
+    file: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -70,7 +78,19 @@ pub struct Grouping {
 
 impl Active {
     fn is_over(&self) -> bool {
-        self.last.elapsed() > if self.kind == CommandKind::Runner { RUNNER_GAP } else { BURST_GAP }
+        self.last.elapsed()
+            > match self.kind {
+                CommandKind::Runner => RUNNER_GAP,
+                CommandKind::PatchAtATime => PATCH_GAP,
+                _ => BURST_GAP,
+            }
+    }
+
+    /// Whether a change is of an agent's next call. One call makes directories, opens one file,
+    /// and may then move that into place.
+    fn is_next_call(&self, access: Access, paths: &[&Path]) -> bool {
+        let is_other = |file: &PathBuf| access == Access::Opening || !paths.contains(&&**file);
+        self.kind == CommandKind::FileAtATime && self.file.as_ref().is_some_and(is_other)
     }
 
     fn is_waiting(&self) -> bool {
@@ -115,7 +135,11 @@ impl Grouping {
                 || own.handle.is_some_and(|handle| access == Access::Handle(handle));
             // A sandbox's wrapper turns into the command by `exec`, and keeps its process id.
             let is_same_program = own.step.is_sandbox == command.is_sandbox;
-            (is_same_command && is_same_program && !own.is_over()) || own.awaits(access, paths)
+            (is_same_command
+                && is_same_program
+                && !own.is_over()
+                && !own.is_next_call(access, paths))
+                || own.awaits(access, paths)
         };
         let (mut active, is_new) = match known {
             Some(own) if goes_on(&own) => (own, is_takeover),
@@ -139,6 +163,9 @@ impl Grouping {
                 is_sandbox: command.is_sandbox,
                 ..active.step
             };
+        }
+        if active.kind == CommandKind::FileAtATime && access != Access::Name {
+            active.file = paths.first().map(PathBuf::from);
         }
         let opened = paths.iter().map(PathBuf::from);
         match access {
@@ -186,6 +213,7 @@ impl Grouping {
             handle: None,
             redirections: Vec::new(),
             output: None,
+            file: None,
         }
     }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use lensfs_history::CommandKind;
+use lensfs_tree::Change;
 
 pub use launch::{Launch, set_up};
 
@@ -23,6 +24,9 @@ pub struct Agent {
     errands: &'static [&'static str],
     /// How one call of its own tools writes.
     pub kind: CommandKind,
+    /// The empty files and directories that it makes for its sandbox. An agent that has any also
+    /// clears that sandbox's placeholders itself, and has no tool that removes files.
+    sandbox_files: &'static [&'static str],
 }
 
 pub const AGENTS: [Agent; 4] = [
@@ -31,24 +35,33 @@ pub const AGENTS: [Agent; 4] = [
         set_up: set_ups::claude,
         errands: &["auth", "doctor", "install", "mcp", "plugin", "setup-token", "update"],
         kind: CommandKind::FileAtATime,
+        sandbox_files: &[
+            ".claude",
+            ".claude/.cc-writes",
+            "config.worktree",
+            "objects/info/alternates",
+        ],
     },
     Agent {
         name: "codex",
         set_up: codex::set_up,
         errands: &["completion", "login", "logout", "mcp", "sandbox", "update"],
         kind: CommandKind::PatchAtATime,
+        sandbox_files: &[],
     },
     Agent {
         name: "opencode",
         set_up: set_ups::opencode,
         errands: &["auth", "upgrade"],
         kind: CommandKind::FileAtATime,
+        sandbox_files: &[],
     },
     Agent {
         name: "gemini",
         set_up: set_ups::gemini,
         errands: &["extensions", "hooks", "mcp", "skills"],
         kind: CommandKind::FileAtATime,
+        sandbox_files: &[],
     },
 ];
 
@@ -80,6 +93,15 @@ impl Agent {
             .is_some_and(|name| INTERPRETERS.iter().any(|it| name == *it));
         let script = || rest.iter().find(|word| !word.as_encoded_bytes().starts_with(b"-"));
         Agent::of_program(if is_script { script()? } else { program })
+    }
+
+    /// Whether a change by the agent itself only serves its sandbox.
+    pub fn is_for_sandbox(&self, change: Change<'_>) -> bool {
+        match change {
+            Change::Create(name, _) => self.sandbox_files.iter().any(|it| name.path.ends_with(it)),
+            Change::Remove(_) => !self.sandbox_files.is_empty(),
+            _ => false,
+        }
     }
 
     pub fn of_thread(thread: u32) -> Option<&'static Agent> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lensfs_history::{Command, CommandKind};
-use lensfs_mount::{Process, Sign, Writer, process_of};
+use lensfs_mount::{Change, Process, Sign, Writer, process_of};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -29,6 +29,8 @@ pub struct Commands {
 #[derive(Clone)]
 struct Known {
     command: Arc<Command>,
+    /// If the thread is an agent's own.
+    agent: Option<&'static Agent>,
     /// For a shell or a sandbox's wrapper, which turns into the next command by `exec`.
     name_until_exec: Option<String>,
     used: Instant,
@@ -40,12 +42,21 @@ impl Commands {
         Commands { mountpoint, by_thread: Mutex::default(), unseen: Mutex::default() }
     }
 
-    pub fn of(&self, writer: Writer) -> Arc<Command> {
+    pub fn of(&self, writer: Writer, change: Change<'_>) -> Arc<Command> {
         if writer.thread == 0 {
             let number = self.unseen.lock().command(writer.handle, Instant::now());
             return Arc::new(unseen_command((0, number)));
         }
-        self.find(writer, false)
+        let Known { command, agent, .. } = self.find(writer, false);
+        match agent.filter(|agent| agent.is_for_sandbox(change)) {
+            Some(agent) => Arc::new(Command {
+                line: format!("{}'s sandbox", agent.name),
+                kind: CommandKind::Program,
+                is_sandbox: true,
+                ..Command::clone(&command)
+            }),
+            None => command,
+        }
     }
 
     pub fn note_unseen(&self, sign: Sign) {
@@ -57,7 +68,7 @@ impl Commands {
         self.find(thread.into(), true);
     }
 
-    fn find(&self, Writer { thread, is_mapped, .. }: Writer, may_map: bool) -> Arc<Command> {
+    fn find(&self, Writer { thread, is_mapped, .. }: Writer, may_map: bool) -> Known {
         let known = self.by_thread.lock().get(&thread).cloned();
         let holds = |known: &Known| {
             known.used.elapsed() < TRUSTED_FOR
@@ -68,7 +79,7 @@ impl Commands {
         };
         let may_map = may_map || known.as_ref().is_some_and(|known| known.may_map);
         let known = match known {
-            Some(known) if is_mapped => return known.command,
+            Some(known) if is_mapped => return known,
             Some(known) if holds(&known) => known,
             _ => self.identify(thread, is_mapped),
         };
@@ -77,12 +88,13 @@ impl Commands {
             by_thread.retain(|thread, known| known.may_map && process_of(*thread).is_some());
         }
         by_thread.insert(thread, Known { used: Instant::now(), may_map, ..known.clone() });
-        known.command
+        known
     }
 
     fn identify(&self, thread: u32, is_mapped: bool) -> Known {
         let known = |command, name_until_exec| Known {
             command: Arc::new(command),
+            agent: None,
             name_until_exec,
             used: Instant::now(),
             may_map: false,
@@ -110,8 +122,8 @@ impl Commands {
             caller: caller_in(Some(&writer)),
             is_sandbox,
         };
-        let will_exec = is_sandbox || is_shell(&writer);
-        known(command, will_exec.then(|| writer.process.name.clone()))
+        let will_exec = is_sandbox || agent.is_some() || is_shell(&writer);
+        Known { agent, ..known(command, will_exec.then(|| writer.process.name.clone())) }
     }
 }
 

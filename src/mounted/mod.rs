@@ -255,6 +255,11 @@ impl Hook for MountedEngine {
         if self.is_server(writer.thread) {
             return Err(Errno::ROFS);
         }
-        self.engine.history().change(change, || self.commands.of(writer), writer.handle, apply)
+        self.engine.history().change(
+            change,
+            || self.commands.of(writer, change),
+            writer.handle,
+            apply,
+        )
     }
 }

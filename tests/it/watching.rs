@@ -65,6 +65,22 @@ fn one_hunk_of_one_run_is_undone_as_one_step() {
 }
 
 #[test]
+fn each_exit_line_is_true_of_its_own_run() {
+    let said = Project::new().sh(
+        r#"on_terminal() { LENSFS_CALLER=$1 python3 -c 'import pty, sys; pty.spawn(["lensfs", "run", "--", "sh", "-c", sys.argv[1]])' "$2" | tr -d '\r' > ../$1; }
+        on_terminal one 'echo > a; echo > b; until [ -e ../done ]; do sleep 0.05; done' & one=$!
+        until [ -e b ]; do sleep 0.05; done
+        on_terminal two 'echo > c'; on_terminal idle true; touch ../done; wait $one; cat ../one ../idle
+        eval "$(cut -d'`' -f4 ../one)" > /dev/null; ls; cut -d';' -f1 ../two"#,
+    );
+    assert_eq!(
+        said,
+        "lensfs: 2 files changed in 2 steps; see `lensfs log --caller 'one'`, or take it back with `lensfs undo --caller 'one' since start`\n\
+         lensfs: nothing changed\nc\nlensfs: 1 file changed in 1 step\n"
+    );
+}
+
+#[test]
 fn prompt_is_never_anothers_to_a_run_and_a_checkpoint_of_that_name_wins() {
     let project = Project::new().mounted();
     let said = project.sh(

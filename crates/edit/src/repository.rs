@@ -90,6 +90,14 @@ impl Transaction {
             if let Files::Previous { path, mentioned } = &mut operation.files {
                 mentioned.iter_mut().chain([path]).for_each(lead);
             }
+            if let Files::Globs(globs) = &mut operation.files {
+                // One with no slash fits at any depth, and the request is confined to `dir`.
+                for glob in globs.iter_mut().filter(|it| it.trim_end_matches('/').contains('/')) {
+                    let (sign, rest) = glob.split_at(usize::from(glob.starts_with('!')));
+                    let rest = rest.trim_start_matches("./").trim_start_matches('/');
+                    *glob = format!("{sign}/{}{rest}", "*/".repeat(dir.iter().count()));
+                }
+            }
             match &mut operation.action {
                 Action::MoveSymbol { to, .. } => lead(to),
                 Action::Put(Put { content: Content::File(from), .. })

@@ -208,6 +208,10 @@ impl Review {
         let is_rewriting = changes.iter().any(|change| change.group.is_none() && !change.is_dir());
         let reader = &mut self.replay.reader();
         changes.retain(|change| !change.is_nothing(reader));
+        // A sandbox holds the places of git's locks too.
+        let is_lock =
+            |it: &FileChange| matches!(it.group, Some(Group::Git { role: Role::Lock, .. }));
+        changes.retain(|change| !(step.is_sandbox && is_lock(change)));
         let mut summary = Summary::default();
         self.add_git(step, &mut changes, &mut summary);
         group_tops(&mut changes);

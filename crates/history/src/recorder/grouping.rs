@@ -14,7 +14,7 @@ pub const BURST_GAP: Duration = Duration::from_millis(1500);
 /// A program that runs others is quiet while they think.
 const RUNNER_GAP: Duration = Duration::from_secs(15);
 /// No model answers sooner.
-const PATCH_GAP: Duration = Duration::from_millis(400);
+const PATCH_GAP: Duration = Duration::from_secs(1);
 
 /// How long a step waits for the rest of a file that it has emptied and that is still open.
 const OPEN_GAP: Duration = Duration::from_secs(600);
@@ -198,7 +198,14 @@ impl Grouping {
     /// A program's step ends when a command that it has started writes, so that they stay in order.
     fn begin(&mut self, command: &Command, id: u64) -> Active {
         self.active.retain(|process, active| {
-            active.is_waiting() || !(active.is_over() || command.ancestors.contains(process))
+            let is_starter = command.ancestors.contains(process);
+            // Each file of a patch may be written in a sandbox of its own.
+            let is_for_patch = command.is_sandbox && active.kind == CommandKind::PatchAtATime;
+            if is_starter && is_for_patch && !active.is_over() {
+                active.last = Instant::now();
+                return true;
+            }
+            active.is_waiting() || !(active.is_over() || is_starter)
         });
         // Commands that have ended would otherwise pile up in a fast loop.
         if self.active.len() > MOST_ACTIVE {

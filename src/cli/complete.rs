@@ -12,7 +12,7 @@ use clap_complete::{CompleteEnv, CompletionCandidate as Candidate, PathCompleter
 use super::arguments::{Arguments, Place};
 use super::client::{Client, Follower};
 use super::project;
-use super::session::{RUNS, Session, items, program, text};
+use super::session::{RUNS, Session, items, text};
 
 const VARIABLE: &str = "LENSFS_COMPLETE";
 /// Bash cuts words at `@`, `=` and `:`, all of which views have in their names.
@@ -107,8 +107,11 @@ pub fn caller(typed: &OsStr) -> Vec<Candidate> {
         let (status, timeline) = (session.json(RUNS)?, session.json(".@timeline,json")?);
         let runs = items(&status["runs"]);
         let named = runs.iter().chain(items(&timeline["steps"])).map(|it| text(&it["caller"]));
-        let names: std::collections::BTreeSet<&str> =
-            runs.iter().map(program).chain(named).collect();
+        let names: std::collections::BTreeSet<&str> = items(&status["started"])
+            .iter()
+            .map(|run| text(&run["program"]))
+            .chain(named)
+            .collect();
         Ok(names.into_iter().map(|name| (name.into(), String::new())).collect())
     })
 }

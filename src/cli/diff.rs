@@ -27,16 +27,30 @@ pub fn diff(Diff { place, what, symbols, caller, glob, display }: &Diff) -> Resu
         Err(error @ lensfs_history::Error::BackwardRange(..)) => anyhow::bail!("{error}"),
         _ => None,
     };
+    let read = |view| session.read(view).map_err(|error| with_advice(error, what, &session));
     if *symbols {
         let range = steps.map_or(Ok(what.clone()), |steps| between(&session, steps))?;
-        let text = session.read(format!(".@changes,budget=0{filters}/{range}"))?;
+        let text = read(format!(".@changes,budget=0{filters}/{range}"))?;
         return screen.page(&String::from_utf8_lossy(&text));
     }
     let is_for_people = screen.is_terminal || screen.has_colour;
     let which = option(if steps.is_some() { "id" } else { "since" }, Some(what));
-    let patch =
-        session.read(format!(".@diff,git{}{which}{filters}", flag("binary", !is_for_people)))?;
+    let patch = read(format!(".@diff,git{}{which}{filters}", flag("binary", !is_for_people)))?;
     if is_for_people { screen.page(&painted(&show(&patch), &screen)) } else { print(&patch) }
+}
+
+/// For the two mistakes that are made first: a path as git takes it, and a diff before any run.
+fn with_advice(error: anyhow::Error, what: &str, session: &Session) -> anyhow::Error {
+    let is = |known: lensfs_history::Error| error.to_string().contains(&known.to_string());
+    if is(lensfs_history::Error::NoStart) {
+        anyhow::anyhow!("{error}; `lensfs run -- CMD` records what a command changes")
+    } else if is(lensfs_history::Error::NoPoint(what.into()))
+        && session.location.here.join(what).exists()
+    {
+        anyhow::anyhow!("{error}. For a path, give --glob")
+    } else {
+        error
+    }
 }
 
 /// The points around some steps, as `.@changes` takes them.

@@ -143,6 +143,10 @@ fn mark_prompt(place: &Place) -> Result<()> {
     let text = event["prompt"].as_str().map_or(&input[..], str::as_bytes);
     // The newline makes even an empty prompt a write.
     let text = [&text[..text.len().min(1 << 16)], b"\n"].concat();
+    // Nothing can change there, and the agent would show a failure at every prompt.
+    if mounts::holding(&place.locate()?.root)?.is_some_and(|mount| mount.read_only) {
+        return Ok(());
+    }
     Session::open(place)?.write(".@checkpoint,prompt", &text).map(drop)
 }
 

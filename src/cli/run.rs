@@ -42,10 +42,12 @@ pub fn run(
         .other_fork(&dir)
         .map(|name| anyhow::Ok((name, project_with_fork(&dir, name)?)))
         .transpose()?;
-    if let Some(name) = &place.fork {
+    let fork_name = place.fork.clone().or_else(|| project::fork_around(&dir));
+    if let Some(name) = &fork_name {
         command.env(FORK_VARIABLE, name);
     }
-    let launch = agents::set_up(words, &location.here, sets_up.then(agent_instructions));
+    let instructions = sets_up.then(|| agent_instructions(fork_name.as_deref()));
+    let launch = agents::set_up(words, &location.here, instructions);
     launch.notes.iter().for_each(tell);
     command.args(&launch.arguments).envs(launch.variables.iter().cloned());
     command.current_dir(&location.here).env("PWD", &location.here);

@@ -81,15 +81,24 @@ impl Session {
         globs.iter().map(|glob| option("glob", Some(self.location.filter(glob)))).collect()
     }
 
-    /// The option for a caller, which a run's program or process id may stand for.
+    /// The option for a caller, which a run's program or process id may stand for: the one that
+    /// is running, or else the latest.
     pub fn caller(&self, name: Option<&str>) -> Result<String> {
         let Some(name) = name else { return Ok(String::new()) };
         let status = self.json(RUNS)?;
-        let runs = items(&status["runs"]);
         let fits = |run: &&Value| {
-            program(run) == name || name.parse::<u64>().is_ok_and(|pid| run["pid"] == pid)
+            run["program"] == name || name.parse::<u64>().is_ok_and(|pid| run["pid"] == pid)
         };
-        let callers: Vec<&str> = runs.iter().filter(fits).map(|run| text(&run["caller"])).collect();
+        let fitting = || items(&status["started"]).iter().filter(fits);
+        let is_running = |run: &&Value| {
+            let is_same = |it: &Value| it["caller"] == run["caller"] && it["pid"] == run["pid"];
+            items(&status["runs"]).iter().any(is_same)
+        };
+        let mut callers: Vec<&str> =
+            fitting().filter(is_running).map(|run| text(&run["caller"])).collect();
+        if callers.is_empty() {
+            callers.extend(fitting().next().map(|run| text(&run["caller"])));
+        }
         let is_own_name = || {
             self.json(format!(".@timeline,json,prompts,limit=1{}", option("caller", Some(name))))
                 .is_ok()
@@ -100,14 +109,6 @@ impl Session {
             _ => bail!("{name} is running more than once here; name one of {}", callers.join(", ")),
         }
     }
-}
-
-pub fn program(run: &Value) -> &str {
-    text(&run["command"])
-        .split(' ')
-        .next()
-        .and_then(|path| path.rsplit('/').next())
-        .unwrap_or_default()
 }
 
 /// A failure without the name of a view, which the user did not write, and with its advice as flags.

@@ -19,6 +19,7 @@ pub fn status(place: &Place, json: bool, display: &Display) -> Result<()> {
 
 fn gather(place: &Place) -> Result<(Value, Vec<Listed>)> {
     let mut status = Session::open(place)?.json(RUNS)?;
+    status.as_object_mut().map(|keys| keys.shift_remove("started"));
     let root = place.locate()?.root;
     let own = place.fork.clone().or_else(|| project::fork_around(&root));
     let mut runs = runs_in(&status, own.as_deref());

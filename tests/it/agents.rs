@@ -73,6 +73,20 @@ fn claude_gets_the_instructions_after_the_users_and_a_hook_that_prints_nothing()
 }
 
 #[test]
+fn an_agent_is_told_of_its_fork_and_its_hook_is_quiet_where_nothing_can_change() {
+    let project = Project::new().with("f", "x");
+    let body = r#"const text = read(flag("--append-system-prompt-file"));
+        const [{ hooks: [{ command }] }] = JSON.parse(read(flag("--plugin-dir") + "/hooks/hooks.json")).hooks.UserPromptSubmit;
+        say([text.match(/private fork `(\w+)`.*cat \.@merge/)?.[1], text == read(".@help/agent"), shell(command, "go")]);"#;
+    let script = "lensfs run --fork one -- claude; lensfs run --fork two -- lensfs run -- claude
+        LENSFS_FORK=elsewhere lensfs run --read-only -- claude";
+    assert_eq!(
+        lines(&with_agent(&project, "claude", body, script)),
+        [json!(["one", true, ""]), json!(["two", true, ""]), json!([null, true, ""])]
+    );
+}
+
+#[test]
 fn codex_keeps_the_instructions_that_would_have_held() {
     let project = Project::new()
         .with("../.codex/config.toml", "developer_instructions = 'home'\n")

@@ -81,6 +81,21 @@ fn each_exit_line_is_true_of_its_own_run() {
 }
 
 #[test]
+fn an_ended_run_goes_by_its_program_and_its_rest_is_undone_after_one_hunk() {
+    let said = Project::new().sh(
+        r#"seq 30 > f; lensfs diff 2>&1 | grep -c 'lensfs run' || true
+        lensfs run -- sed -i s/^9$/nine/ f; lensfs run -- sed -i 's/^2$/two/; s/^28$/late/' f
+        lensfs run -- perl -pi -e s/15/fifteen/ f
+        lensfs log | sed -n 's/.* ago \(\w*\) ([0-9]*): .*/\1/p' | xargs
+        lensfs diff f 2>&1 | grep -c -e --glob || true
+        printf 'n\ny\n' | lensfs undo -p --caller sed since start > /dev/null; grep '[a-z]' f | xargs
+        lensfs diff --caller sed | grep '^[#+][^+]'
+        lensfs undo --caller sed since start > /dev/null; grep '[a-z]' f | xargs"#,
+    );
+    assert_eq!(said, "1\nperl sed sed\n1\ntwo nine fifteen\n+two\nnine fifteen\n");
+}
+
+#[test]
 fn prompt_is_never_anothers_to_a_run_and_a_checkpoint_of_that_name_wins() {
     let project = Project::new().mounted();
     let said = project.sh(

@@ -35,6 +35,13 @@ pub struct Noted {
     pub process: Option<ProcessId>,
 }
 
+impl Noted {
+    /// The file name of a run's program.
+    pub fn program(&self) -> &str {
+        self.text.split(' ').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default()
+    }
+}
+
 fn noted((position, mark): (Position, Mark)) -> Option<Noted> {
     let (Note { text, process }, point) = (mark.note?, Point { position, time_ns: mark.time_ns });
     Some(Noted { point, caller: mark.caller?, text, process })

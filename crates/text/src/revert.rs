@@ -19,9 +19,13 @@ pub fn take_back(before: &[u8], after: &[u8], now: &[u8]) -> Result<Vec<u8>, Ove
         while let Some((was, is)) = later.next_if(is_above) {
             (after_base, now_base) = (was.end, is.end);
         }
-        if let Some((_, is)) =
+        if let Some((was, is)) =
             later.peek().filter(|(was, _)| was.start < written.end || *was == written)
         {
+            // This part has been taken back already.
+            if *was == written && now_lines[is.clone()] == old_lines[replaced] {
+                continue;
+            }
             return Err(Overlap { line: is.start + 1 });
         }
         let first = now_base + written.start - after_base;
@@ -65,6 +69,18 @@ fn join(lines: &[&[u8]]) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn whatever_parts_are_back_already_the_rest_follows() {
+        let parts = [["a\n", "A\nA\n"], ["b\n", ""], ["", "C\n"], ["d", "D"]];
+        let text = |changed: usize| {
+            let part = |at: usize| format!("{at}\n{}", parts[at][changed >> at & 1]);
+            (0..4).map(part).collect::<String>().into_bytes()
+        };
+        for changed in 0..16 {
+            assert_eq!(take_back(&text(0), &text(15), &text(changed)), Ok(text(0)));
+        }
+    }
 
     #[test]
     fn later_changes_to_other_lines_stay() {

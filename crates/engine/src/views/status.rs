@@ -42,6 +42,7 @@ impl View for StatusView {
             return Ok(json!({
                 "source": show_path(state.tree.path()),
                 "runs": runs(state)?,
+                "started": started(state)?,
                 "timeline": timeline(state),
                 "notices": state.history.notices(),
             }));
@@ -89,6 +90,18 @@ impl View for StatusView {
     fn json(&self, status: &Value) -> Value {
         status.clone()
     }
+}
+
+/// Every run, newest first.
+fn started(state: &State) -> Result<Value> {
+    let row = |run: &Noted| {
+        json!({
+            "caller": show_line(run.caller.as_bytes()),
+            "program": run.program(),
+            "pid": run.process.map(|(pid, _)| pid),
+        })
+    };
+    Ok(state.history.runs()?.iter().map(row).collect())
 }
 
 /// Those that have not ended, oldest first.

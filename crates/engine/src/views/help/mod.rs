@@ -17,8 +17,13 @@ const TOPICS: [(&str, &str); 6] = [
 ];
 
 /// What an agent is told at its start. The README shows the same text.
-pub fn agent_instructions() -> String {
-    include_str!("agent.txt").into()
+pub fn agent_instructions(fork: Option<&str>) -> String {
+    let in_fork = |name| {
+        format!(
+            "You work in a private fork `{name}` of the project. `cat .@merge` shows what a merge would do, and the person merges it.\n"
+        )
+    };
+    include_str!("agent.txt").to_owned() + &fork.map(in_fork).unwrap_or_default()
 }
 
 pub struct HelpView;
@@ -45,7 +50,9 @@ impl View for HelpView {
         Ok(match (context.argument, topic) {
             (_, Some((_, text))) => text.to_string(),
             (b"", _) => format!("{RECIPES}More: .@help/TOPIC for {names}\n"),
-            (b"agent", _) => agent_instructions(),
+            (b"agent", _) => {
+                agent_instructions(context.state.settings.fork.as_ref().map(|it| &*it.name))
+            }
             (b"views", _) => super::SPECS.all().map(row).collect(),
             _ => fail!(NOENT, "the topics are: {names}"),
         })

@@ -36,6 +36,8 @@ pub struct StepRows {
     caller: String,
     /// By step, if they were asked for.
     prompts: Option<FxHashMap<u64, Option<Noted>>>,
+    /// With prompts: the program and process id of each run, by its caller.
+    runs: FxHashMap<String, String>,
 }
 
 struct StepRow {
@@ -85,7 +87,12 @@ impl StepOptions {
         let newest: Vec<u64> = rows.iter().map(|row| row.steps[0].step.id).collect();
         let prompts = self.prompts.then(|| history.prompts_of(&newest)).transpose()?;
         let prompts = prompts.map(|prompts| newest.into_iter().zip(prompts).collect());
-        Ok(StepRows { rows, more, limit: self.limit, caller: (context.caller)(), prompts })
+        let runs = if self.prompts { history.runs()? } else { Vec::new() };
+        let label = |run: &Noted| {
+            Some((run.caller.clone(), format!("{} ({})", run.program(), run.process?.0)))
+        };
+        let runs = runs.iter().filter_map(label).collect();
+        Ok(StepRows { rows, more, limit: self.limit, caller: (context.caller)(), prompts, runs })
     }
 }
 
@@ -118,7 +125,7 @@ impl StepRows {
                 (false, Some(prompt)) => format!("> {}\n", prompt.text),
                 (false, None) => "> (no prompt)\n".into(),
             };
-            heading + &row.text(&self.caller)
+            heading + &row.text(self)
         });
         let cut = format!("cut at limit={} (0 lifts it)", self.limit);
         rows.chain((self.more > 0).then(|| format!("+{} more, {cut}\n", self.more))).collect()
@@ -158,7 +165,7 @@ impl StepRows {
         // In JSON each step has a row of its own.
         for (step, row) in steps.iter_mut().zip(&self.rows).filter(|_| self.prompts.is_some()) {
             step["prompt"] = self.prompt(row).map(prompt_json).into();
-            step["text"] = row.text(&self.caller).into();
+            step["text"] = row.text(self).into();
         }
         json!({ "steps": steps, "more": self.more })
     }
@@ -169,11 +176,11 @@ pub fn prompt_json(prompt: &Noted) -> Value {
 }
 
 impl StepRow {
-    fn text(&self, caller: &str) -> String {
-        format!("{}\n {}\n", self.title(caller), self.effects())
+    fn text(&self, all: &StepRows) -> String {
+        format!("{}\n {}\n", self.title(all), self.effects())
     }
 
-    fn title(&self, caller: &str) -> String {
+    fn title(&self, all: &StepRows) -> String {
         let step = &self.steps[0].step;
         let ids = if self.count > 1 {
             format!("{}-{}", self.first_id, step.id)
@@ -182,10 +189,10 @@ impl StepRow {
         };
         // A generated caller name would mean nothing to that caller itself.
         let is_made_up = ["session-", "run-"].iter().any(|start| step.caller.starts_with(start));
-        let who = if is_made_up && step.caller == caller {
-            "you".into()
-        } else {
-            show_line(step.caller.as_bytes())
+        let who = match all.runs.get(&step.caller) {
+            _ if is_made_up && step.caller == all.caller => "you".into(),
+            Some(run) if is_made_up => run.clone(),
+            _ => show_line(step.caller.as_bytes()),
         };
         let mut what = step.summary(COMMAND_BYTES);
         if self.count > 1 {

@@ -153,6 +153,7 @@ impl Family {
             let is_embedded = file.ecosystem == Ecosystem::Go && binding.kind == BindingKind::Item;
             let is_local = matches!(holder.scope().kind, ScopeKind::Block | ScopeKind::Item);
             let is_some_member = meaning.open != Open::Anything
+                && !(matches!(term, Term::Name { .. }) && meaning.is_guess)
                 && (meaning.open == Open::Member
                     || !meaning.foreign_owners.is_empty()
                     || meaning.declarations.iter().any(Declaration::is_member));

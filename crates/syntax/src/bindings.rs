@@ -148,7 +148,7 @@ pub struct Binding {
     pub value: TermId,
     /// Its value comes from an annotation, and not from what is assigned.
     pub is_typed: bool,
-    /// A member that an interface does not require.
+    /// A member that an interface does not require, or that a Python class binds only sometimes.
     pub is_optional: bool,
 }
 

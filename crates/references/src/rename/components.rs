@@ -57,7 +57,7 @@ pub fn spelled_out(
         let close = span.end + after.find_byte(b'}')?;
         return Some((open..close + 1, format!("{key}={{{value}}}")));
     }
-    (!is_hole && !(is_script && is_list) && !outer.ends_with(b"$"))
+    (!(is_hole || outer.ends_with(b"$") || is_script && is_list))
         .then(|| (span, format!("{key}: {value}")))
 }
 

@@ -21,7 +21,7 @@ const CALLED_BY_JAVASCRIPT: [&str; 4] = ["constructor", "toJSON", "toString", "v
 /// The methods that Go's standard library looks for, and that have hardly another purpose.
 const CALLED_BY_GO: &str = "Error GoString Less MarshalBinary MarshalJSON MarshalText MarshalXML \
     RoundTrip ServeHTTP String UnmarshalBinary UnmarshalJSON UnmarshalText UnmarshalXML Unwrap WriteHeader";
-const CALLED_BY_JAVA: &str = "readObject readResolve serialVersionUID writeObject writeReplace";
+const CALLED_BY_JAVA: &str = "readResolve serialVersionUID writeReplace";
 const CALLED: &str = "would change what the language itself calls";
 
 /// Where the new name would change what code does though it clashes with none, and why.
@@ -35,7 +35,9 @@ pub fn fault(
     let Some(declared) = declaration_at(program, target) else {
         let is_java = target.document.language?.name == "java";
         let is_main = old.eq_ignore_ascii_case("main") && target.declared()?.kind == SymbolKind::Fn;
-        return (is_main || (is_java && is_in(CALLED_BY_JAVA, &old)))
+        let rest = target.document.text()[target.span.end..].lines().next().unwrap_or_default();
+        let is_hook = is_in("readObject writeObject", &old) && rest.contains_str("putStream");
+        return (is_main || (is_java && (is_hook || is_in(CALLED_BY_JAVA, &old))))
             .then(|| (target.clone(), CALLED));
     };
     let (ecosystem, is_member) = (declared.file.ecosystem, declared.is_member());

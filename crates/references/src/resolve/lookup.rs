@@ -177,6 +177,9 @@ impl Program<'_> {
             let mut seen = bindings.visible(id, word, at, space);
             seen.retain(|id| sees_locals || bindings[*id].visible_from == 0);
             let is_bound = !seen.is_empty();
+            // If the class has not bound it after all, the name is the module's.
+            is_guess |= file.ecosystem == Ecosystem::Python
+                && seen.iter().any(|id| bindings[*id].is_optional);
             let mut found =
                 self.follow(seen.into_iter().map(|id| file.declaration(id)).collect(), space);
             if found.is_missing() && id == ScopeId::FILE && file.ecosystem == Ecosystem::Go {

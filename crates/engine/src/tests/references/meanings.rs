@@ -279,11 +279,19 @@ fn a_new_name_that_acts_at_a_distance_is_refused() {
             "size",
             "itself calls",
         ),
+        (
+            "== A.java\nclass A { void readObject(ObjectInputStream s) {} }\n",
+            "readObject",
+            "load",
+            "itself calls",
+        ),
         ("== a.rs\n#[no_mangle]\nfn f() {}\n", "f", "g", "linker"),
         ("== a.ts\ninterface A { a: 1 }\n== b.ts\ninterface A { b: 1 }\n", "A", "C", "b.ts:1:"),
     ] {
         refused(project, &rename(files(project)[0].0, symbol, to), why);
     }
+    let parser = "== A.java\nclass A { void readObject() {} }\n";
+    check(parser, &rename("A.java", "readObject", "load"), &parser.replace("readObject", "load"));
     let later = "== a.py\ndef f(): pass\n== c.py\nfrom a import *\nfrom b import g\n";
     assert_eq!(left(later, &rename("a.py", "f", "g")), "nothing");
 }
@@ -465,4 +473,15 @@ fn what_moved_code_had_from_its_place_is_told() {
 fn each_target_of_an_unpacking_has_a_name() {
     let project = "== a.py\na, (b, *more) = make()\nprint(more)\n";
     check(project, &rename("a.py", "more", "rest"), &project.replace("more", "rest"));
+}
+
+#[test]
+fn a_name_that_a_class_binds_only_sometimes_may_be_the_modules() {
+    let request = rename("a.py", "N", "K");
+    refused(
+        "== a.py\nN = 1\nclass A:\n    if x:\n        N = 2\n    M = N\n",
+        &request,
+        "- 1 a.py:5:",
+    );
+    assert_eq!(left("== a.py\nN = 1\nclass A:\n    N = 2\n    M = N\n", &request), "2 another's");
 }

@@ -54,6 +54,8 @@ struct Frame {
     globals: Vec<String>,
     nonlocals: Vec<String>,
     results: Vec<TermId>,
+    /// How many statements are around what is being read, itself included.
+    depth: usize,
 }
 
 impl Collector<'_> {
@@ -84,6 +86,7 @@ impl Collector<'_> {
         // Until a class has bound a name, its body sees the module's.
         if self.out.found[new.scope].kind.has_members() {
             new.visible_from = end;
+            new.is_optional = self.frame.depth > 1;
             if new.kind == BindingKind::Variable && !new.is_typed {
                 new.value = self.out.wrap(Term::Guess, new.value);
             }

@@ -14,6 +14,7 @@ impl Visitor<'_> for Collector<'_> {
 
     fn visit_stmt(&mut self, statement: &Stmt) {
         let end = span(statement).end;
+        self.frame.depth += 1;
         match statement {
             Stmt::FunctionDef(it) => self.function(it),
             Stmt::ClassDef(it) => self.class(it),
@@ -94,6 +95,7 @@ impl Visitor<'_> for Collector<'_> {
             }
             _ => walk_stmt(self, statement),
         }
+        self.frame.depth -= 1;
     }
 
     fn visit_except_handler(&mut self, handler: &ExceptHandler) {

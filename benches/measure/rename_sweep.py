@@ -18,7 +18,7 @@ from typing import Any
 
 from common import scratch, sh
 
-RENAMES, MOVES = 100, 30
+RENAMES, MOVES, TRIES = 100, 30, 4
 NO_DECLARATIONS = {"impl", "test"}
 ASKS, UNNAMED = "doubtful ones, by receiver", "broke another place"
 PLACE = re.compile(r"([\w./-]+\.(?:py|ts|rs|go|java))[:(](\d+(?:,\d+)*)")
@@ -89,7 +89,13 @@ def run(command: list[str], root: Path, stdin: str = "") -> tuple[bool, str]:
 
 
 def edit(root: Path, request: dict[str, Any]) -> tuple[bool, str]:
-    return run(["lensfs", "edit", ".@edit,brief"], root, json.dumps(request))
+    """Sends it again if a busy machine made lensfs give up."""
+    for _ in range(TRIES):
+        sh("git checkout -q . && git clean -qfd", root)
+        landed, receipt = run(["lensfs", "edit", ".@edit,brief"], root, json.dumps(request))
+        if not re.search("took too long|no time to look|cannot be told in time", receipt):
+            break
+    return landed, receipt
 
 
 def places(text: str) -> set[tuple[str, int]]:

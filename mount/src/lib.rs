@@ -36,5 +36,5 @@ pub use lifecycle::table::{MountEntry, mounts};
 pub use lifecycle::unmount::{clear_dead_mount, unmount};
 pub use path_in_call::walks_through;
 pub use process::{Process, process_of, session_of};
-pub use sys::{close_inherited_descriptors, hang_up_with_parent};
+pub use sys::{close_inherited_descriptors, hang_up_with_parent, trim_heap};
 pub use views::{Applied, Call, Claim, Cost, Draft, Kind, Opening, Snapshot, Views};

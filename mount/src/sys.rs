@@ -52,6 +52,15 @@ fn open_descriptors() -> Vec<RawFd> {
     lensfs_tree::procfs::descriptors("/proc/thread-self").map(|(fd, _)| fd as RawFd).collect()
 }
 
+/// Gives the heap's free pages back to the system. By itself, glibc returns only those at the end.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's own locks, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Makes a child get `SIGHUP` when the thread that spawned it ends.
 pub fn hang_up_with_parent(command: &mut Command) {
     let arm = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::HUP))?);

@@ -17,7 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::arguments::Guards;
 use super::{logging, parser, tell};
-use crate::mounted::MountedEngine;
+use crate::mounted::{MountedEngine, heap};
 
 const SYSTEM_ROOTS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// How long a mount looks for hidden real files before it serves. `.@status` looks everywhere.
@@ -112,6 +112,7 @@ pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Res
     for path in engine.shadowed(SHADOW_SEARCH) {
         tell(format!("the real file {} is hidden by a view of the same name", show_path(&path)));
     }
+    heap::start_trimming(engine.clone())?;
     let adapter = Arc::new(MountedEngine::new(engine.clone(), plan.mountpoint.into()));
     let mounted = Mounted::new(
         tree,

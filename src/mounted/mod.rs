@@ -4,6 +4,7 @@ mod commands;
 mod cut_queries;
 mod echoes;
 mod extent;
+pub mod heap;
 mod spans_read;
 mod unseen;
 mod writing;

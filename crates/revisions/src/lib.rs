@@ -80,6 +80,10 @@ impl Git {
         Git { tree, known: Mutex::default(), cache: Arc::new(objects::Cache::new()) }
     }
 
+    pub fn drop_objects_if_large(&self) {
+        self.cache.drop_if_large();
+    }
+
     /// The innermost repository around a directory. `ENOENT` if there is none, or no git.
     pub fn around(&self, dir: &Path) -> Result<Arc<Repo>> {
         let may_be_top =

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::process::{Launcher, Process, missing};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, Result, fail};
-use lensfs_workspace::limits::{MIB, PARSE_BYTES};
+use lensfs_workspace::limits::{IDLE_CACHE_BYTES, MIB, PARSE_BYTES};
 use lensfs_workspace::source::GIT_DIR;
 
 pub const DIRECTORY: u32 = 0o040000;
@@ -98,6 +98,12 @@ pub struct Cache(quick_cache::sync::Cache<Id, Cached, Weight>);
 impl Cache {
     pub fn new() -> Cache {
         Cache(quick_cache::sync::Cache::with_weighter(256, CACHE_BYTES, Weight))
+    }
+
+    pub fn drop_if_large(&self) {
+        if self.0.weight() > IDLE_CACHE_BYTES {
+            self.0.clear();
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 //! This crate is a part of lensfs and has no stable interface of its own.
 
 mod aside;
-mod calls;
+mod c_text;
 mod find;
 mod frecency;
 mod grep;

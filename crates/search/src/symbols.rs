@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lensfs_syntax::SymbolKind;
+use lensfs_syntax::{Language, SymbolKind};
 use parking_lot::Mutex;
 
-use super::calls::may_declare;
+use super::c_text::may_declare;
 use super::{FileHits, Found, Hit, Pattern, Query, Shape, Syntax};
 use lensfs_text::lines::without_ending;
 use lensfs_workspace::document::Document;
@@ -121,10 +121,10 @@ impl Query<'_> {
             if !is_worth_parsing(path, text, &pattern) {
                 return Ok(FileHits { path: path.clone(), hits: Vec::new(), matches: 0 });
             }
-            let document = self.workspace.documents.get(path, text.to_vec());
-            if !document.language.is_some_and(|language| language.has_names()) {
+            if !Language::detect(path, text).is_some_and(|language| language.has_names()) {
                 return Err(Skip::NoLanguage);
             }
+            let document = self.workspace.documents.get(path, text.to_vec());
             let mut hits = find(&document, &pattern).map_err(|_| {
                 if text.len() > PARSE_BYTES { Skip::TooLarge } else { Skip::Unparsed }
             })?;

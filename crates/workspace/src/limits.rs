@@ -11,6 +11,8 @@ pub const PARSE_TIME: Duration = Duration::from_secs(5);
 pub const PARSE_MEMORY: usize = 1024 * MIB;
 /// For the files that views are working on, what they have found, and answers that are open.
 pub const VIEW_MEMORY: usize = 512 * MIB;
+/// A larger cache is dropped when the daemon is at rest.
+pub const IDLE_CACHE_BYTES: u64 = 16 * MIB as u64;
 pub const REQUEST_BYTES: usize = 64 * MIB;
 pub const WALK_DEPTH: usize = 64;
 pub const QUERY_TIME: Duration = Duration::from_secs(15);

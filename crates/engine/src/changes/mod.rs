@@ -29,6 +29,9 @@ use lensfs_workspace::failure::Result;
 use lensfs_workspace::parallel::find_in_order;
 use units::Text;
 
+/// With more changed files than this, their outlines are not kept until all are printed.
+const MOST_KEPT_PARSED: usize = 500;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Added,
@@ -72,6 +75,8 @@ pub struct FileChange {
     /// What changed between its symbols, other than blank lines.
     pub outside: Option<(Extent, Hunks)>,
     is_parsed: bool,
+    /// Its symbols were compared as soon as it was parsed.
+    is_compared: bool,
     /// Of its old and new content, as far as they are known.
     ids: [Option<Id>; 2],
     hashes: [Option<u128>; 2],
@@ -108,9 +113,18 @@ impl Changes {
     }
 
     pub fn with_symbols(mut self, budget: &Budget<'_>) -> Changes {
-        let files: Vec<Mutex<&mut FileChange>> = self.files.iter_mut().map(Mutex::new).collect();
-        let examine = |(): &mut (), file: &Mutex<&mut FileChange>| {
-            file.lock().examine(budget);
+        let is_large = self.files.len() > MOST_KEPT_PARSED;
+        let files: Vec<_> = self.files.iter_mut().map(Mutex::new).enumerate().collect();
+        let examine = |(): &mut (), (index, file): &(usize, Mutex<&mut FileChange>)| {
+            let file = &mut **file.lock();
+            file.examine(budget);
+            if symbols::keeps_its_symbols(file) {
+                symbols::compare(std::slice::from_mut(file), *index);
+                file.is_compared = true;
+                if is_large {
+                    file.drop_facts();
+                }
+            }
             Some(())
         };
         let examined = find_in_order(&files, budget, || false, examine).len();
@@ -120,7 +134,7 @@ impl Changes {
                 file.notes.push(format!("not compared: {cut}"));
             }
         }
-        symbols::compare(&mut self.files);
+        symbols::compare(&mut self.files, 0);
         for file in self.files.iter_mut().filter(|file| file.is_only_layout) {
             for symbol in &mut file.symbols {
                 (symbol.extent, symbol.has_new_signature) = (Extent::Layout, false);
@@ -151,6 +165,7 @@ impl FileChange {
             moved_out: Vec::new(),
             outside: None,
             is_parsed: false,
+            is_compared: false,
             ids: [difference.old, difference.new].map(|version| version?.id),
             hashes: [None; 2],
         }
@@ -186,6 +201,19 @@ impl FileChange {
                 .map(|(document, outline)| Text { document, outline });
             self.is_only_layout = is_only_layout(old, new, &self.runs);
         }
+    }
+
+    /// Keeps only the text of both versions. An outline takes many times as much.
+    fn drop_facts(&mut self) {
+        let [old, new] =
+            [&self.old, &self.new].map(|it| Some(Arc::new(it.as_ref()?.without_facts())));
+        let symbols = self.symbols.iter_mut().map(|symbol| &mut symbol.hunks);
+        for hunks in symbols.chain(self.outside.iter_mut().map(|(_, hunks)| hunks)) {
+            hunks.old = hunks.old.take().and(old.clone());
+            hunks.new = hunks.new.take().and(new.clone());
+        }
+        self.symbols.shrink_to_fit();
+        (self.old, self.new) = (old, new);
     }
 
     /// The lines added and removed.

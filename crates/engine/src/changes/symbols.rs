@@ -50,10 +50,26 @@ struct Comparison<'a> {
     becomes: Vec<Option<usize>>,
 }
 
-/// Fills in each file's symbols, and what changed outside them.
-pub fn compare(files: &mut [FileChange]) {
+/// Whether both versions declare the same names in the same order. No symbol can then have come from
+/// another file or gone to one, so the file can be compared alone.
+pub fn keeps_its_symbols(file: &FileChange) -> bool {
+    let outlines =
+        [&file.old, &file.new].map(|it| it.as_ref().filter(|_| file.is_parsed)?.outline().ok());
+    let [Some(old), Some(new)] = outlines else { return false };
+    let is_same = |(old, new): (&Symbol, &Symbol)| {
+        (&old.address, &old.name, &old.prefix, old.kind, old.parent)
+            == (&new.address, &new.name, &new.prefix, new.kind, new.parent)
+    };
+    old.symbols.len() == new.symbols.len() && old.symbols.iter().zip(&new.symbols).all(is_same)
+}
+
+/// Fills in the symbols of each file that is parsed and not yet compared, and what changed outside
+/// them. `first` is the index of `files[0]` among all the changed files.
+pub fn compare(files: &mut [FileChange], first: usize) {
     let (mut old, mut new, mut unowned) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, file) in files.iter().enumerate().filter(|(_, file)| file.is_parsed) {
+    for (index, file) in
+        (first..).zip(&*files).filter(|(_, file)| file.is_parsed && !file.is_compared)
+    {
         let texts = [&file.old, &file.new].map(|it| {
             it.as_ref().map(|document| Text { document, outline: document.outline().ok() })
         });
@@ -79,12 +95,12 @@ pub fn compare(files: &mut [FileChange]) {
     symbols.extend(unowned);
     for (file, symbol) in symbols {
         if let Some(origin) = symbol.origin.as_ref().filter(|origin| origin.file != file) {
-            files[origin.file].moved_out.push(origin.lines.clone());
+            files[origin.file - first].moved_out.push(origin.lines.clone());
         }
-        files[file].symbols.push(symbol);
+        files[file - first].symbols.push(symbol);
     }
     for (file, extent, hunks) in outside {
-        files[file].outside = Some((extent, hunks));
+        files[file - first].outside = Some((extent, hunks));
     }
 }
 

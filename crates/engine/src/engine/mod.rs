@@ -88,6 +88,12 @@ impl Engine {
         self.state.frecency.note_open(path, thread);
     }
 
+    /// For a daemon at rest. What is dropped is worked out again when it is next needed.
+    pub fn drop_large_caches(&self) {
+        self.state.workspace.documents.drop_if_large();
+        self.state.git.drop_objects_if_large();
+    }
+
     /// A mount passes each plain change through this.
     pub fn history(&self) -> &Arc<History> {
         &self.state.history

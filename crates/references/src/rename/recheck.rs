@@ -8,6 +8,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use lensfs_workspace::parallel::find_in_order;
+
 use super::Replacements;
 use crate::Spot;
 use crate::resolve::{Declaration, File, Planned, Program};
@@ -29,6 +31,17 @@ pub fn changed_meaning<'s>(
         planned.insert(path.to_path_buf(), Some(before.query.workspace.documents.get(path, text)));
         shifts.insert(&**path, shift);
     }
+    let (budget, documents) = (before.query.budget, Vec::from_iter(planned.values().flatten()));
+    // The files are resolved one by one, so they are first parsed on every core.
+    find_in_order(
+        &documents,
+        budget,
+        || false,
+        |(): &mut (), document| {
+            document.language?.ecosystem()?;
+            document.bindings_within(budget).ok().map(drop)
+        },
+    );
     let (after, unmoved) = (Program::new(before.query, planned), Shift::default());
     let shift = |path: &Path| shifts.get(path).unwrap_or(&unmoved);
     spots.into_iter().find_map(|spot| {

@@ -9,15 +9,19 @@ use quick_cache::{OptionsBuilder, Weighter};
 use rustc_hash::FxBuildHasher;
 
 use super::Document;
-use crate::limits::{MIB, PARSE_BYTES};
+use crate::limits::{IDLE_CACHE_BYTES, MIB, PARSE_BYTES};
+use lensfs_text::lines::count_newlines;
 use lensfs_text::scan::Encoding;
 
 const CACHE_BYTES: u64 = 128 * MIB as u64;
 /// The file as it is, as an edit would leave it, and as an undo would.
 const VERSIONS_PER_PATH: usize = 3;
 const TRACKED_PATHS: usize = 4096;
-/// About what a document takes for each byte of source, with its facts.
-const PARSED_WEIGHT: u64 = 8;
+/// About what a document takes for each byte of source, and with its facts for each line too.
+const BYTE_WEIGHT: u64 = 3;
+const LINE_WEIGHT: u64 = 200;
+/// What a data file's keys take for each of its bytes.
+const KEY_WEIGHT: u64 = 24;
 /// The most that a data file's keys take in memory, since their number is capped.
 const MOST_KEY_BYTES: u64 = 40 * MIB as u64;
 
@@ -42,8 +46,15 @@ impl Weighter<DocumentKey, Arc<Document>> for DocumentWeigher {
         let parsed = document.language.is_some() && document.text().len() <= PARSE_BYTES;
         let is_data = document.language.is_some_and(|language| language.family == Family::Data);
         let length = document.text().len() as u64;
-        let keys = if is_data { (length * 3 * PARSED_WEIGHT).min(MOST_KEY_BYTES) } else { 0 };
-        1024 + keys.max(length * if parsed { PARSED_WEIGHT } else { 3 })
+        let keys = if is_data { (length * KEY_WEIGHT).min(MOST_KEY_BYTES) } else { 0 };
+        let lines = if parsed { count_newlines(document.text()) as u64 } else { 0 };
+        // Facts have a size even if they lie on one line, and it has a limit even if lines are short.
+        let facts = if parsed {
+            (lines * LINE_WEIGHT).clamp(5 * length, (5 * length).max(MIB as u64))
+        } else {
+            0
+        };
+        size_of::<Document>() as u64 + keys.max(length * BYTE_WEIGHT + facts)
     }
 }
 
@@ -88,6 +99,12 @@ impl Documents {
         )
     }
 
+    pub fn drop_if_large(&self) {
+        if self.by_content.weight() > IDLE_CACHE_BYTES {
+            self.by_content.clear();
+        }
+    }
+
     fn note_version(&self, path: &Path, key: DocumentKey) {
         let mut versions = match self.versions.get(path) {
             Some([newest, ..]) if newest == key => return,
@@ -106,6 +123,16 @@ impl Documents {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_large_cache_is_dropped_at_rest() {
+        let documents = Documents::new(Arc::new(lensfs_syntax::InProcess::default()));
+        for (lines, kept) in [(100, 1), (MIB, 0)] {
+            documents.get(Path::new("a.py"), "x = 1\n".repeat(lines).into());
+            documents.drop_if_large();
+            assert_eq!(documents.by_content.len(), kept);
+        }
+    }
 
     #[test]
     fn only_the_latest_versions_of_a_path_are_kept() {

@@ -87,13 +87,18 @@ impl Document {
         }
     }
 
+    /// A copy that would have to be parsed again.
+    pub fn without_facts(&self) -> Document {
+        let Document { language, is_dotenv, .. } = *self;
+        let (parser, roots) = (self.parser.clone(), self.roots.clone());
+        Document { language, is_dotenv, parser, roots, ..Document::opaque(self.bytes.clone()) }
+    }
+
     /// For two versions that one diff shows: a file may be renamed to or from a dotenv file.
     pub fn mask_alike(versions: [&mut Arc<Document>; 2]) {
         if versions.iter().any(|version| version.is_dotenv) {
             for version in versions.into_iter().filter(|version| !version.is_dotenv) {
-                let (language, parser) = (version.language, version.parser.clone());
-                let plain = Document::opaque(version.bytes.clone());
-                *version = Arc::new(Document { is_dotenv: true, language, parser, ..plain });
+                *version = Arc::new(Document { is_dotenv: true, ..version.without_facts() });
             }
         }
     }

@@ -1,0 +1,223 @@
+//! Telling from the text around a name in C that it is only used there, and not declared.
+//!
+//! A search for the declaration of `kfree` or `EINVAL` then need not parse thousands of files. Each
+//! test looks only a short way, and a file in doubt is parsed.
+
+use std::ops::Range;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use lensfs_syntax::Language;
+use lensfs_text::lines::{line_end, line_start};
+use lensfs_text::words::is_name_byte;
+
+use super::Pattern;
+
+/// The furthest that a test looks back.
+const REACH: usize = 16 << 10;
+const TAGS: [&[u8]; 3] = [b"struct", b"union", b"enum"];
+
+pub fn may_declare(path: &Path, text: &[u8], pattern: &Pattern) -> bool {
+    let is_c = |language: Option<&Language>| language.is_some_and(|it| it.id == "c");
+    !is_c(Language::by_name(path))
+        || !pattern.matcher.find_iter(text).all(|found| is_only_used(text, found.range()))
+        || !is_c(Language::detect(path, text))
+}
+
+fn is_only_used(text: &[u8], name: Range<usize>) -> bool {
+    let before = &text[name.start.saturating_sub(REACH)..name.start];
+    let after = &text[name.end..text.len().min(name.end + REACH)];
+    let line = line_start(before, before.len());
+    // A line so long that its start is out of reach could be anything.
+    if line == 0 && before.len() == REACH {
+        return false;
+    }
+    let head = &before[line..];
+    if is_in_directive(before) {
+        return last_word(before.trim_end_with(|c| c.is_whitespace() || c == '\\')) != b"define"
+            && !before.trim_ascii_end().ends_with(b"*/");
+    }
+    let (previous, next) = (code_before(before), after.trim_ascii_start());
+    is_operand(previous, next)
+        || is_call(head, previous, next)
+        || is_type(previous, next)
+        || is_argument(before, next)
+        || is_in_comment_or_string(before, head)
+        || (is_in_body(before) && !may_declare_type(head, previous, next))
+}
+
+fn is_in_directive(before: &[u8]) -> bool {
+    let mut start = line_start(before, before.len());
+    while before[..start].ends_with(b"\\\n") || before[..start].ends_with(b"\\\r\n") {
+        start = line_start(before, start - 1);
+    }
+    before[start..].trim_ascii_start().starts_with(b"#")
+}
+
+/// Up to the token before a name. It is empty if that may belong to a comment or a directive.
+fn code_before(before: &[u8]) -> &[u8] {
+    let code = before.trim_ascii_end();
+    let is_line_above = before[code.len()..].contains(&b'\n');
+    let has_comment = || code[line_start(code, code.len())..].contains_str("//");
+    let is_unsure =
+        code.ends_with(b"*/") || is_line_above && (is_in_directive(code) || has_comment());
+    if is_unsure { b"" } else { code }
+}
+
+fn last_word(text: &[u8]) -> &[u8] {
+    text.rsplit(|byte| !is_name_byte(byte)).next().unwrap_or_default()
+}
+
+fn is_operand(previous: &[u8], next: &[u8]) -> bool {
+    previous.last().is_some_and(|last| b"=!?&|+-/%<>~^[.".contains(last))
+        || matches!(last_word(previous), b"return" | b"case" | b"goto" | b"sizeof")
+        || next.first().is_some_and(|first| b"*-+.&|<>%^?!]".contains(first))
+        || next.starts_with(b"==")
+}
+
+/// A function's name follows its type, or starts its line.
+fn is_call(head: &[u8], previous: &[u8], next: &[u8]) -> bool {
+    next.starts_with(b"(")
+        && head.first().is_some_and(u8::is_ascii_whitespace)
+        && (previous.last().is_some_and(|last| b"(:;{".contains(last))
+            || last_word(previous) == b"else")
+}
+
+/// Only an attribute may follow the name that is declared, and few of those are in lower case.
+fn is_type(previous: &[u8], next: &[u8]) -> bool {
+    let word = next.split(|byte| !is_name_byte(byte)).next().unwrap_or_default();
+    let rest = next[word.len()..].trim_ascii_start();
+    if TAGS.contains(&last_word(previous)) {
+        return rest.first().is_some_and(|first| b";,=[)*".contains(first));
+    }
+    !word.is_empty() && previous.last().is_some_and(|last| b";(".contains(last))
+}
+
+/// Or a parameter. But `(name)` and `(*name)` may be declarators.
+fn is_argument(before: &[u8], next: &[u8]) -> bool {
+    let mark = before.iter().rposition(|byte| b"(){};/\"'#".contains(byte));
+    let Some(inside) = mark.and_then(|at| before[at..].strip_prefix(b"(")) else { return false };
+    match next.first() {
+        Some(b',') => true,
+        Some(b')') => inside.contains(&b','),
+        _ => false,
+    }
+}
+
+fn is_in_comment_or_string(before: &[u8], head: &[u8]) -> bool {
+    let is_plain = |code: &[u8]| code.find_byteset(b"\"'/").is_none();
+    let opens = |mark: &str| head.find(mark).filter(|at| is_plain(&head[..*at]));
+    let since_comment = &before[before.rfind("*/").map_or(0, |end| end + 2)..];
+    let opens_comment = |at: usize| is_plain(&since_comment[line_start(since_comment, at)..at]);
+    opens("//").is_some()
+        || opens("\"").is_some_and(|at| !head[at + 1..].contains(&b'"'))
+        || since_comment.rfind("/*").is_some_and(opens_comment)
+}
+
+/// Whether the line lies among the statements of a function, or in an initializer, going by the
+/// nearest line above that is not indented. A local variable is no symbol.
+fn is_in_body(before: &[u8]) -> bool {
+    let mut lines = before.rsplit_str("\n");
+    let is_indented = |line: &[u8]| line.first().is_none_or(u8::is_ascii_whitespace);
+    let opens_type = |line: &[u8]| {
+        let code = line.trim_ascii();
+        code.contains(&b'{') && (code == b"{" || TAGS.iter().any(|tag| code.contains_str(tag)))
+    };
+    if !lines.next().is_some_and(|head| !head.is_empty() && is_indented(head) && !opens_type(head))
+    {
+        return false;
+    }
+    while let Some(line) = lines.next() {
+        let code = line.trim_ascii_end();
+        let is_label = code.strip_suffix(b":").is_some_and(|name| name.iter().all(is_name_byte));
+        match code {
+            _ if is_indented(line) && opens_type(line) => return false,
+            _ if is_indented(line) || is_label || code.starts_with(b"#") => {}
+            b"{" => return lines.next().is_some_and(ends_function_head),
+            _ => {
+                return code.strip_suffix(b"{").is_some_and(|head| {
+                    head.trim_ascii_end().ends_with(b"=") || ends_function_head(head)
+                });
+            }
+        }
+    }
+    false
+}
+
+/// Not `struct __aligned(8)`, nor a macro in capitals, which may open anything.
+fn ends_function_head(line: &[u8]) -> bool {
+    let head = line.trim_ascii_end();
+    let name = head.find_byte(b'(').map(|open| last_word(head[..open].trim_ascii_end()));
+    let starts_type = TAGS.iter().any(|tag| head.starts_with(tag)) || head.starts_with(b"typedef");
+    head.ends_with(b")")
+        && !(starts_type && !head.contains(&b'*'))
+        && name.is_none_or(|name| name.iter().any(u8::is_ascii_lowercase))
+}
+
+fn may_declare_type(head: &[u8], previous: &[u8], next: &[u8]) -> bool {
+    let rest = &next[..line_end(next, 0)];
+    head.contains_str("typedef")
+        || (TAGS.contains(&last_word(previous)) && rest.contains(&b'{'))
+        || (previous.ends_with(b"}") && !next.starts_with(b"("))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Syntax;
+
+    const USES: &str = "/*\n See f.\n*/\n#define G(x) \\\n\tf(x)\nstatic f *p = f; // f\nstruct f one;\n\
+        int h(int f, char f);\nstruct t all[] = {\n\t{ 1, f },\n};\nint g(void)\n{\n\tint f;\n#if A\n\tf();\n#endif\n\
+        out:\n\tif (!f(1))\n\t\tf(\"f\");\n\treturn f();\n}\n";
+
+    fn may(path: &str, text: &str) -> bool {
+        let pattern = Pattern::new(b"f", Syntax { word: true, ..Syntax::default() }).unwrap();
+        may_declare(Path::new(path), text.as_bytes(), &pattern)
+    }
+
+    #[test]
+    fn only_c_that_merely_uses_a_name_goes_unparsed() {
+        assert!(!may("a.c", USES) && !may("a.h", USES) && !may("a.c", &USES.replace('\n', "\r\n")));
+        assert!(may("a.cc", USES) && may("a.h", &format!("namespace n {{\n}}\n{USES}")));
+    }
+
+    #[test]
+    fn every_kind_of_declaration_is_parsed() {
+        for declaration in [
+            "int *f();",
+            "int\n\tf();",
+            "int\n* f();",
+            "/* A. */ int f();",
+            "int /* A. */ f;",
+            "int // a =\n\tf;",
+            "#include <a>\nf() {}",
+            "A(x)\nf() {}",
+            "A(x)\n\tf() {}",
+            " #define f(x)",
+            "#define \\\n\tf 1",
+            " int (*f)();",
+            "int (*const f)(int, int);",
+            " no_return f();",
+            "int a, f;",
+            "int f __read_mostly;",
+            "int f asm(\"g\");",
+            "char *s = \"/*\";\nint f;",
+            "char c = '\"', f;",
+            "static DEFINE_LOCK(f);",
+            "struct f {};",
+            "struct f\n{};",
+            "struct s {\n\tint f;\n};",
+            "struct __aligned(8) {\n\tint f;\n};",
+            "enum {\n\tA,\n\tf,\n};",
+            "enum { f };",
+            "typedef struct {\n} f;",
+            "void g()\n{ }\nextern\n\tint f;",
+            "void g() {\n\tstruct f { int a; } b;\n}",
+            "void g() {\n\tenum {\n\t\tf,\n\t};\n}",
+            "void g()\n{\n\tstruct s\n\t{\n\t\tint f;\n\t};\n}",
+            "void g()\n{\n\ttypedef int f;\n}",
+        ] {
+            assert!(may("a.c", &format!("{USES}{declaration}")), "{declaration}");
+        }
+    }
+}

@@ -151,7 +151,7 @@ impl Client {
             }
             Client::Mounted { dir, root, .. } => {
                 let (full, true) = in_mount(dir, root, path)? else {
-                    return Err(Failure::not_a_view().in_file(path));
+                    return Err(Failure::from(lensfs_engine::Cause::NotAView).in_file(path));
                 };
                 let exchange = || {
                     let (mut view, mut receipt) = (
@@ -239,16 +239,16 @@ fn explained(root: &Path, full: &Path, path: &Path, failure: Failure, is_view: b
         let real = full.canonicalize().unwrap_or(full.into());
         real.strip_prefix(root).is_ok_and(|file| message.starts_with(&(show_path(file) + ": ")))
     };
-    let last = (is_marked || failure.errno == Errno::ACCESS).then(last).flatten();
-    let last = last.filter(|last| last["errno"] == failure.errno.raw_os_error());
+    let last = (is_marked || failure.errno() == Errno::ACCESS).then(last).flatten();
+    let last = last.filter(|last| last["errno"] == failure.errno().raw_os_error());
     let message = last.as_ref().and_then(|last| last["error"].as_str());
     match message.filter(|message| is_marked || is_about_it(message)) {
         Some(message) => match message.split_once(": ") {
             // The caller did not write that spelling.
             Some((name, cause)) if name.contains(",of=") => {
-                Failure::new(failure.errno, cause).in_file(path)
+                Failure::new(failure.errno(), cause).in_file(path)
             }
-            _ => Failure::new(failure.errno, message),
+            _ => Failure::new(failure.errno(), message),
         },
         None => failure.in_file(path),
     }

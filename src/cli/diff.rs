@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anstyle::Style;
 use anyhow::Result;
-use lensfs_history::UndoRequest;
+use lensfs_history::{StepId, UndoRequest};
 use lensfs_text::scan::show;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
@@ -54,11 +54,11 @@ fn with_advice(error: anyhow::Error, what: &str, session: &Session) -> anyhow::E
 }
 
 /// The points around some steps, as `.@changes` takes them.
-fn between(session: &Session, (first, last): (u64, u64)) -> Result<String> {
+fn between(session: &Session, (first, last): (StepId, StepId)) -> Result<String> {
     let later = session.json(format!(".@timeline,json,limit=0,since=before:{last}"))?;
     let next = items(&later["steps"])
         .iter()
-        .filter_map(|step| step["id"].as_u64())
+        .filter_map(|step| step["id"].as_u64().map(StepId))
         .filter(|id| *id > last)
         .min();
     Ok(format!("before:{first}{}", next.map(|id| format!("..before:{id}")).unwrap_or_default()))

@@ -65,11 +65,11 @@ fn ask<T>(call: &Call, method: impl FnOnce(&Request<'_>) -> engine::Result<T>) -
     let (caller, is_cancelled) = (|| caller_of(call.pid), || call.is_cancelled());
     let request =
         Request { arrived: call.arrived, is_cancelled: &is_cancelled, ..Request::new(&caller) };
-    method(&request).map_err(|failure| failure.errno)
+    method(&request).map_err(|failure| failure.errno())
 }
 
 fn note_failure(engine: &Engine, path: &Path, thread: u32, failure: Failure) -> Errno {
-    engine.note_failure(path, &Request::new(&|| caller_of(thread)), failure).errno
+    engine.note_failure(path, &Request::new(&|| caller_of(thread)), failure).errno()
 }
 
 fn kind_of(node: Node) -> Kind {
@@ -194,7 +194,7 @@ impl Views for MountedEngine {
     }
 
     fn refuse_change(&self, path: &Path, call: &Call) -> Errno {
-        self.engine.refuse_change(path, &Request::new(&|| caller_of(call.pid))).errno
+        self.engine.refuse_change(path, &Request::new(&|| caller_of(call.pid))).errno()
     }
 
     fn abandoned(&self, path: &Path, call: &Call, cause: Errno) {

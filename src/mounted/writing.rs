@@ -92,7 +92,9 @@ impl Draft for Writing {
 
     fn dropped(&mut self, cause: Errno) {
         let message = match cause {
-            Errno::FBIG => return drop(self.draft.refuse(Failure::request_too_large())),
+            Errno::FBIG => {
+                return drop(self.draft.refuse(lensfs_engine::Cause::RequestTooLarge.into()));
+            }
             Errno::NOMEM => {
                 "other requests that are still being written take all the memory for those; try again"
             }

@@ -20,6 +20,7 @@ use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 use lensfs_workspace::limits::{MIB, QUERY_TIME, TRANSACTION_BYTES};
 use lensfs_workspace::parallel::find_in_order;
 use lensfs_workspace::source::{Globs, Scope, Skip, Workspace, read_file};
+use rustix::io::Errno;
 
 /// Of common files that may have no [`Language`].
 const PLAIN_EXTENSIONS: [&str; 7] = ["txt", "rst", "csv", "ini", "cfg", "conf", "xml"];
@@ -189,7 +190,8 @@ impl Gatherer<'_> {
             .plan(query, (path, &document), self.oracle, &self.replaced, operation.force)
             .in_file(path)?;
         if !self.given.insert((path.into(), renamed.new_name)) && !operation.force {
-            fail!(EXIST, "{}: two renames give the name `{}`", show_path(path), renaming.to);
+            let twice = format!("two renames give the name `{}`", renaming.to);
+            return Err(Failure::new(Errno::EXIST, twice).in_file(path));
         }
         let mut files = Spans::new();
         for (path, (seen, spans)) in renamed.files {
@@ -222,7 +224,7 @@ impl Gatherer<'_> {
     fn note_names(&mut self, action: &Action, paths: &[PathBuf]) {
         match action {
             Action::Create { .. } => self.made.extend(paths.iter().cloned()),
-            Action::Move { to } | Action::Copy { to, .. } => drop(self.made.insert(to.clone())),
+            Action::Move { to } | Action::Copy { to, .. } => _ = self.made.insert(to.clone()),
             _ => {}
         }
         if matches!(action, Action::Move { .. } | Action::Remove { .. }) {
@@ -342,13 +344,10 @@ impl Gatherer<'_> {
     fn read(&mut self, path: &Path) -> Result<()> {
         let is_only_planned = self.made.contains(path) && !self.workspace.is_file(path);
         if !self.files.contains_key(path) && !is_only_planned {
-            let hint = |failure: Failure| match failure.errno {
-                rustix::io::Errno::NOENT => Failure {
-                    message: format!(
-                        r#"{failure}; paths start at the workspace root, and "op":"create" makes a file"#
-                    ),
-                    ..failure
-                },
+            let hint = |failure: Failure| match failure.errno() {
+                Errno::NOENT => failure.advising(
+                    r#"; paths start at the workspace root, and "op":"create" makes a file"#,
+                ),
                 _ => failure,
             };
             let version =

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use super::change::{Change, Version};
 use lensfs_text::scan::show_path;
 use lensfs_workspace::document::Document;
-use lensfs_workspace::failure::{InFile, Result, fail};
+use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 use lensfs_workspace::name::{Parts, Specs};
 use lensfs_workspace::source::{STAGING_PREFIX, kind_of};
 
@@ -51,11 +51,11 @@ pub fn lay_out(
     let mut homes = BTreeMap::new();
     for new in changes.iter().filter_map(Change::arrives) {
         if homes.insert(&*new.path, layout.make_room(&new.path).in_file(&new.path)?).is_some() {
-            fail!(INVAL, "{}: two files would have this path", show_path(&new.path));
+            return Err(Failure::invalid("two files would have this path").in_file(&new.path));
         }
     }
     if let Some(both) = layout.made.iter().find(|dir| homes.contains_key(dir.as_path())) {
-        fail!(INVAL, "{}: it would be both a file and a directory", show_path(both));
+        return Err(Failure::invalid("it would be both a file and a directory").in_file(both));
     }
     check_hard_links(changes)?;
     let mut written: BTreeSet<&Path> = homes.values().copied().collect();

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lensfs_history::StepId;
 use lensfs_history::{self as history, Exclusive, History, Step};
 use lensfs_tree::{Access, Tree};
 
@@ -66,8 +67,8 @@ pub struct Origin {
 #[derive(Default)]
 pub struct Outcome {
     /// `None` for a dry run.
-    pub id: Option<u64>,
-    pub undoes: Option<u64>,
+    pub id: Option<StepId>,
+    pub undoes: Option<StepId>,
     pub matches: Option<usize>,
     /// What a rename did, and what it left.
     pub notes: Vec<String>,
@@ -129,7 +130,7 @@ impl Editor {
                 committed => {
                     let history::Committed { id, warnings } = committed?;
                     outcome.warnings.extend(warnings);
-                    tracing::debug!(id, "committed");
+                    tracing::debug!(%id, "committed");
                     return Ok(Outcome { id: Some(id), ..outcome });
                 }
             }

@@ -23,7 +23,7 @@ pub struct LastError {
 
 impl From<&Failure> for LastError {
     fn from(failure: &Failure) -> LastError {
-        LastError { errno: failure.errno.raw_os_error(), message: failure.to_string() }
+        LastError { errno: failure.errno().raw_os_error(), message: failure.to_string() }
     }
 }
 

@@ -30,7 +30,7 @@ pub use engine::{
 pub use lensfs_lsp::Supervisor;
 pub use lensfs_workspace::budget::{Progress, Request};
 pub use lensfs_workspace::escapes::decode;
-pub use lensfs_workspace::failure::{Failure, Result};
+pub use lensfs_workspace::failure::{Cause, Failure, Result};
 pub use lensfs_workspace::limits;
 pub use lensfs_workspace::memory::Reservation;
 pub use lensfs_workspace::name::{Claim, Cost, MARKER};

@@ -53,7 +53,7 @@ impl Point {
         }
         let revision =
             state.git.around(dir).and_then(|repo| repo.revision(in_git.unwrap_or(name), budget));
-        revision.map(Point::Git).map_err(|failure| match (failure.errno, show_line(name)) {
+        revision.map(Point::Git).map_err(|failure| match (failure.errno(), show_line(name)) {
             (Errno::NOENT, name) if in_git.is_none() => {
                 failure.within(format!("no point `{name}` in .@checkpoint"))
             }
@@ -69,11 +69,11 @@ impl Point {
         };
         match state.git.around(dir).and_then(with_work_tree) {
             Ok(repo) => repo.head(budget).map(Point::Git),
-            Err(no_git @ Failure { errno: Errno::NOENT, .. }) => {
+            Err(no_git) if no_git.errno() == Errno::NOENT => {
                 let start =
                     Point::named((None, &String::new), START.as_bytes(), dir, state, budget);
                 start.map_err(|failure| {
-                    Failure::new(failure.errno, format!("{no_git}, and {failure}"))
+                    Failure::new(failure.errno(), format!("{no_git}, and {failure}"))
                 })
             }
             Err(failure) => Err(failure),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lensfs_forks::BaseSource;
+use lensfs_history::StepId;
 use lensfs_history::{
     Counts, Described, Error, FileChange, History, Preview, Review, Side, UndoOptions, UndoRequest,
 };
@@ -62,7 +63,7 @@ pub fn loaded(
 impl StepChanges {
     /// What some steps did when they were made, to the paths that `admits` accepts.
     pub fn of(
-        (range, caller): ((u64, u64), Option<&str>),
+        (range, caller): ((StepId, StepId), Option<&str>),
         admits: &dyn Fn(&Path) -> bool,
         state: &State,
         budget: &Budget<'_>,
@@ -106,7 +107,7 @@ impl StepChanges {
                     check_size(bytes)?;
                     found.changes.push(Change::new(old, new));
                 }
-                [Err(failure), _] | [_, Err(failure)] if failure.errno == Errno::FBIG => {
+                [Err(failure), _] | [_, Err(failure)] if failure.errno() == Errno::FBIG => {
                     found.unshown.push((path, TOO_LARGE));
                 }
                 [Err(failure), _] | [_, Err(failure)] => return Err(failure.in_file(&path)),
@@ -176,7 +177,7 @@ fn version_in(workspace: &Workspace, path: &Path) -> Result<Option<Version>> {
             source.read(path, &mut bytes, &mut lensfs_workspace::source::check_size)?;
             (workspace.documents.uncached(path, bytes), libc::S_IFREG | info.permissions)
         }
-        Err(failure) if !matches!(failure.errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+        Err(failure) if !matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
             return Err(failure);
         }
         _ => return Ok(None),
@@ -212,7 +213,7 @@ pub fn count(steps: &mut [Described], state: &State, budget: &Budget<'_>) -> Res
     Ok(())
 }
 
-fn counts(review: &mut Review, id: u64, state: &State, budget: &Budget<'_>) -> Option<Counts> {
+fn counts(review: &mut Review, id: StepId, state: &State, budget: &Budget<'_>) -> Option<Counts> {
     let (mut changes, mut counts) = (review.changes(id), Counts::default());
     let is_final = !changes.iter().any(|change| change.is_open);
     changes.retain(|change| !change.is_in_git());

@@ -11,9 +11,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use bstr::ByteSlice;
 use lensfs_history::{Attributes, Hash, read_xattrs};
-use lensfs_tree::{Area, Stamp, Tree};
+use lensfs_tree::{Area, Stamp, Tree, procfs};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 use lensfs_workspace::source::{GIT_DIR, Tracking};
@@ -176,14 +175,14 @@ impl Copier<'_> {
     /// True of what has been removed since it was listed, and of another user's files that this one may
     /// not read in the project either, such as a container's database.
     fn may_lack(&self, path: &Path, within: Within, failure: &Failure) -> bool {
-        let is_foreign = failure.errno == Errno::ACCESS
+        let is_foreign = failure.errno() == Errno::ACCESS
             && matches!(within, Within::Work(_))
             && self
                 .from
                 .lstat(path)
                 .is_ok_and(|it| it.st_uid != rustix::process::geteuid().as_raw());
         self.left_out.lock().extend(is_foreign.then(|| path.into()));
-        is_foreign || failure.errno == Errno::NOENT
+        is_foreign || failure.errno() == Errno::NOENT
     }
 
     /// Fills the copy of a directory, and gives the directories in it.
@@ -401,17 +400,9 @@ fn can_clone(fork: &Fork) -> bool {
 
 /// Such a file cannot be shared, since its writer would reach both sides.
 fn inodes_being_written() -> FxHashSet<u64> {
-    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let descriptors = processes
-        .flat_map(|it| std::fs::read_dir(it.path().join("fdinfo")).into_iter().flatten().flatten());
-    let written = |descriptor: std::fs::DirEntry| {
-        let info = std::fs::read(descriptor.path()).ok()?;
-        let field = |name: &[u8]| {
-            info.lines().find_map(|line| line.strip_prefix(name)?.trim().to_str().ok())
-        };
-        let is_written =
-            i32::from_str_radix(field(b"flags:")?, 8).ok()? & libc::O_ACCMODE != libc::O_RDONLY;
-        field(b"ino:").filter(|_| is_written)?.parse().ok()
+    let open_in = |process| {
+        let descriptors = procfs::descriptors(&format!("/proc/{process}"));
+        descriptors.filter_map(move |(fd, _)| procfs::OpenFileInfo::of(process, fd))
     };
-    descriptors.filter_map(written).collect()
+    procfs::processes().flat_map(open_in).filter(|it| it.is_writing).map(|it| it.inode).collect()
 }

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use lensfs_history::{Filter, Hash, History, Position, StoredPath};
+use lensfs_history::{Filter, Hash, History, Position, StepId, StoredPath};
 use lensfs_tree::Tree;
 use lensfs_workspace::failure::Result;
 use minicbor::{Decode, Encode};
@@ -40,7 +40,7 @@ pub struct Landing {
 #[derive(Clone, Copy, Encode, Decode)]
 pub struct Landed {
     #[n(0)]
-    pub step: u64,
+    pub step: StepId,
     #[n(1)]
     pub ended_ns: i64,
 }

@@ -77,7 +77,7 @@ struct Inputs {
 pub(crate) fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     for nth in 1..ATTEMPTS {
         match attempt() {
-            Err(failure) if failure.errno == Errno::STALE => {
+            Err(failure) if failure.errno() == Errno::STALE => {
                 std::thread::sleep(std::time::Duration::from_millis(10 * nth as u64))
             }
             outcome => return outcome,
@@ -127,8 +127,10 @@ impl Merger<'_> {
                     locked.commit(&transaction, &history.gate().exclusive(transaction.paths()))
                 })
                 .transpose()?;
-            let landed =
-                Landed { step: committed.as_ref().map_or(0, |it| it.id), ended_ns: now_ns() };
+            let landed = Landed {
+                step: committed.as_ref().map(|it| it.id).unwrap_or_default(),
+                ended_ns: now_ns(),
+            };
             // Without this, the step is found by its token.
             let _ =
                 self.fork.set_record(&Record { latest: Some((token, landed)), ..inputs.record });
@@ -291,7 +293,8 @@ impl Merger<'_> {
         let unsettled =
             unmarked.map(|it| (StoredPath::from(&it.path), it.symbol.clone(), it.reason)).collect();
         let (is_update, files, repositories) = (inputs.is_update, Vec::new(), Vec::new());
-        let landed = position.is_none().then(|| Landed { step: 0, ended_ns: now_ns() });
+        let landed =
+            position.is_none().then(|| Landed { step: Default::default(), ended_ns: now_ns() });
         let landing =
             Landing { token, is_update, position, landed, unsettled, files, repositories };
         let mut bytes = BaseBytes::open(self.fork)?;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use lensfs_history::Status;
+use lensfs_history::StepId;
 use lensfs_text::scan::{counted, show_line, show_path};
 use serde_json::{Value, json};
 
@@ -13,7 +14,7 @@ pub struct Report {
     pub(crate) fork: String,
     pub(crate) is_update: bool,
     pub(crate) has_landed: bool,
-    pub(crate) step: Option<u64>,
+    pub(crate) step: Option<StepId>,
     /// Each with whether it is ignored.
     pub(crate) files: Vec<(PathBuf, Status, bool)>,
     pub(crate) conflicts: Vec<Conflict>,

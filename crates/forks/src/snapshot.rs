@@ -141,10 +141,10 @@ impl Snapshot {
         };
         let mut pending = vec![(PathBuf::new(), Place::default())];
         let is_out_of_reach =
-            |failure: &Failure| failure.errno == Errno::ACCESS && reach == Reach::Readable;
+            |failure: &Failure| failure.errno() == Errno::ACCESS && reach == Reach::Readable;
         while let Some((dir, outer)) = pending.pop() {
             let listing = match Listing::of(tree, &dir) {
-                Err(failure) if matches!(failure.errno, Errno::NOENT | Errno::NOTDIR) => {
+                Err(failure) if matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR) => {
                     return Err(raced().in_file(&dir));
                 }
                 Err(failure) if is_out_of_reach(&failure) => {

@@ -179,7 +179,7 @@ impl Forks {
         loop {
             let Some(fork) = self.find(name)? else {
                 match self.create(name, false, budget) {
-                    Err(failure) if matches!(failure.errno, Errno::NOTEMPTY | Errno::EXIST) => {
+                    Err(failure) if matches!(failure.errno(), Errno::NOTEMPTY | Errno::EXIST) => {
                         continue;
                     }
                     made => return made,

@@ -6,6 +6,7 @@ use minicbor::{Decode, Encode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::History;
+use crate::StepId;
 use crate::error::Result;
 use crate::index::Entry;
 use crate::listing::{Filter, Paths};
@@ -42,7 +43,7 @@ pub struct Health {
     pub usage: Usage,
     pub limits: Limits,
     /// Of the latest steps, those that destroyed something that is not kept.
-    pub incomplete: Vec<u64>,
+    pub incomplete: Vec<StepId>,
     pub is_disk_low: bool,
     /// Since this mount began, and not because recording was off.
     pub latest_gap: Option<Gap>,
@@ -82,12 +83,12 @@ impl Described {
 
 impl History {
     /// In the order of `ids`.
-    pub fn describe(&self, ids: &[u64]) -> Result<Vec<Described>> {
+    pub fn describe(&self, ids: &[StepId]) -> Result<Vec<Described>> {
         self.summarize()?;
         let mut is_kept = FxHashMap::default();
         self.with_index(|index| {
-            let is_undone = index.undone(ids.iter().copied().min().unwrap_or(0))?;
-            let describe = |&id: &u64| {
+            let is_undone = index.undone(ids.iter().copied().min().unwrap_or(StepId::NONE))?;
+            let describe = |&id: &StepId| {
                 let (mut step, Summary { rows, refs, git_parts, losses, needs }) =
                     (index.step(id)?.step, index.summary(id)?);
                 // The arguments of a command that changed a hidden file may be the very text.
@@ -120,11 +121,11 @@ impl History {
         })
     }
 
-    pub fn step(&self, id: u64) -> Result<Step> {
+    pub fn step(&self, id: StepId) -> Result<Step> {
         Ok(self.describe(&[id])?.remove(0).step)
     }
 
-    pub fn keep_counts(&self, id: u64, counts: &Counts) {
+    pub fn keep_counts(&self, id: StepId, counts: &Counts) {
         // They can be counted again.
         let _ = self.with_index(|index| index.set_counts(id, counts));
     }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_tree::Denial;
 use rustix::io::Errno;
@@ -46,22 +47,22 @@ pub enum Error {
     Conflict(Box<Conflict>),
     Unkept(Box<Unkept>),
     /// An undo would pass over changes that were not recorded. With the step that it would take.
-    Unrecorded(Gap, Option<u64>),
+    Unrecorded(Gap, Option<StepId>),
     /// There is no step to undo, and there are such changes.
     OnlyUnrecorded(Gap),
     BadCheckpointName,
     ReservedName,
     BadRequest,
-    BackwardRange(u64, u64),
+    BackwardRange(StepId, StepId),
     BadBefore,
-    NoStep(u64),
+    NoStep(StepId),
     NoPoint(String),
     NoStart,
     NoPrompt,
     NothingSince(String),
     /// With another caller's latest step, if there is one.
-    NoStepLeft(Option<u64>),
-    NoEdit(Option<u64>),
+    NoStepLeft(Option<StepId>),
+    NoEdit(Option<StepId>),
     GlobFitsNothing,
     /// A part of an undo was chosen that needs another part.
     Inseparable,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use crate::StepId;
 use lensfs_tree::{Change, Policy, Tree};
 use parking_lot::Mutex;
 use rustix::io::Errno;
@@ -12,7 +13,7 @@ use rustix::io::Errno;
 use crate::error::{Error, Result};
 use crate::index::Index;
 use crate::maintain::Maintainer;
-use crate::past::Past;
+use crate::past::SharedReplay;
 use crate::points::{Point, START};
 use crate::record::Limits;
 use crate::recorder::{Areas, Command, Recorder, Tracks};
@@ -45,10 +46,10 @@ pub struct History {
     /// When this mount began.
     pub(crate) start: OnceLock<Point>,
     /// The ids of the transactions of this process.
-    pub(crate) own_steps: Mutex<std::collections::BTreeSet<u64>>,
+    pub(crate) own_steps: Mutex<std::collections::BTreeSet<StepId>>,
     pub(crate) maintainer: Maintainer,
-    /// The last tree of the past that was asked for.
-    pub(crate) past: Mutex<Option<Arc<Past>>>,
+    /// The last point of the past that was asked for.
+    pub(crate) past: Mutex<Option<(Point, SharedReplay)>>,
 }
 
 /// While this lives, no other transaction is made on the source, by any process.

@@ -37,6 +37,7 @@ mod record;
 mod recorder;
 mod replay;
 mod review;
+mod step_id;
 mod store;
 mod summary;
 #[cfg(test)]
@@ -63,6 +64,7 @@ pub use points::{Noted, PROMPT, Point, START};
 pub use record::{Gap, Limits, Loss, Position, ProcessId, Step, undo_label};
 pub use recorder::{Command, CommandKind};
 pub use review::{FileChange, Review, Side};
+pub use step_id::StepId;
 pub use store::{FORKS_DIR, LOG_NAME, PrivateDir, Storage, Usage};
 pub use summary::{FileRow, RefRow, Status, fold};
 pub use transaction::{

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 
 use crate::History;
+use crate::StepId;
 use crate::error::Result;
 use crate::index::Entry;
 use crate::record::Position;
@@ -35,10 +36,10 @@ pub enum Paths<'a> {
 }
 
 /// The ids of one step or of a loop's, newest first.
-pub type Row = Vec<u64>;
+pub type Row = Vec<StepId>;
 
 struct Brief {
-    id: u64,
+    id: StepId,
     started_ns: i64,
     ended_ns: i64,
     /// Equal for commands of one program under one shell, and 0 for an edit.
@@ -80,7 +81,7 @@ impl History {
 
     /// The caller's latest edit or undo, on `file` if one is given, and true. For a caller with no
     /// edits, anyone's, and false.
-    pub fn latest_edit(&self, caller: &str, file: Option<&Path>) -> Result<Option<(u64, bool)>> {
+    pub fn latest_edit(&self, caller: &str, file: Option<&Path>) -> Result<Option<(StepId, bool)>> {
         let is_on = |path: &Path| Some(path) == file;
         let paths = file.map_or(Paths::Any, |_| Paths::Fitting(&is_on));
         let latest = |caller, paths| {
@@ -210,7 +211,7 @@ mod tests {
     /// Each letter is a command's shape, and a dot an edit.
     fn check(shapes: &str, expected: &str) {
         let mut rows = Rows { joins_loops: true, ..Rows::default() };
-        for (shape, id) in shapes.bytes().zip(0..) {
+        for (shape, id) in shapes.bytes().zip((0..).map(StepId)) {
             rows.push(Brief {
                 id,
                 started_ns: 0,
@@ -218,7 +219,8 @@ mod tests {
                 shape: if shape == b'.' { 0 } else { shape.into() },
             });
         }
-        let show = |row: Row| row.iter().map(|&id| &shapes[id as usize..][..1]).collect::<String>();
+        let show =
+            |row: Row| row.iter().map(|&id| &shapes[id.0 as usize..][..1]).collect::<String>();
         assert_eq!(rows.finish().into_iter().map(show).collect::<Vec<_>>().join(" "), expected);
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::History;
+use crate::StepId;
 use crate::error::Result;
 use crate::listing::Filter;
 use crate::recorder::BURST_GAP;
@@ -58,10 +59,10 @@ impl History {
         }
     }
 
-    pub(crate) fn after_transaction(&self, id: u64) {
+    pub(crate) fn after_transaction(&self, id: StepId) {
         match self.maintainer.thread.get() {
             Some(_) => self.maintainer.wake(),
-            None if id % COLLECT_EVERY_STEPS == 1 => self.report(self.collect()),
+            None if id.0 % COLLECT_EVERY_STEPS == 1 => self.report(self.collect()),
             None => self.store.empty_trash(),
         }
     }

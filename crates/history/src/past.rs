@@ -9,6 +9,7 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use crate::History;
+use crate::StepId;
 use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::file::{FileStat, now_ns};
@@ -22,9 +23,11 @@ const TICK_NS: i64 = 25_000_000;
 pub struct Past {
     history: Arc<History>,
     pub point: Point,
-    /// With when it was loaded.
-    replay: Mutex<(Arc<Replay>, i64)>,
+    replay: SharedReplay,
 }
+
+/// With when it was loaded.
+pub(crate) type SharedReplay = Arc<Mutex<(Arc<Replay>, i64)>>;
 
 pub struct PastFile {
     /// With the file's type.
@@ -39,11 +42,11 @@ pub struct PastFile {
 impl History {
     pub fn past(self: &Arc<Self>, point: Point) -> Result<Arc<Past>> {
         let mut last = self.past.lock();
-        if let Some(past) = last.clone().filter(|past| past.point == point) {
-            return Ok(past);
-        }
-        let replay = Mutex::new(load(self, point)?);
-        Ok(last.insert(Arc::new(Past { history: self.clone(), point, replay })).clone())
+        let replay = match last.clone().filter(|(known, _)| *known == point) {
+            Some((_, replay)) => replay,
+            None => last.insert((point, Arc::new(Mutex::new(load(self, point)?)))).1.clone(),
+        };
+        Ok(Arc::new(Past { history: self.clone(), point, replay }))
     }
 }
 
@@ -67,7 +70,7 @@ impl Past {
         let mut steps: Selection = replay.changing_steps().collect();
         if let Some(caller) = caller {
             let known = self.history.with_index(|index| {
-                index.steps(steps.iter().copied().min().unwrap_or(0)..=u64::MAX)
+                index.steps(steps.iter().copied().min().unwrap_or(StepId::NONE)..=StepId::MAX)
             })?;
             steps = known
                 .into_iter()
@@ -182,5 +185,20 @@ impl Past {
             *replay = load(&self.history, self.point)?;
         }
         Ok(replay.0.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Scratch;
+
+    #[test]
+    fn a_history_that_has_shown_the_past_can_still_be_freed() {
+        let scratch = Scratch::new();
+        let history = Arc::downgrade(&scratch.history);
+        scratch.history.past(scratch.history.mark("a", None, None).unwrap()).unwrap();
+        drop(scratch);
+        assert!(history.upgrade().is_none());
     }
 }

@@ -1,5 +1,6 @@
 //! Moments by name: checkpoints, `start`, `prompt` and `before:N`.
 
+use crate::StepId;
 use lensfs_text::lines::bom_length;
 use lensfs_text::scan::{mask, secrets, show_line};
 
@@ -7,7 +8,7 @@ use crate::History;
 use crate::error::{Error, Result};
 use crate::file::now_ns;
 use crate::index::Index;
-use crate::record::{Event, Limits, Mark, NO_STEP, Note, Position, ProcessId, Record};
+use crate::record::{Event, Limits, Mark, Note, Position, ProcessId, Record};
 
 pub const START: &str = "start";
 pub const PROMPT: &str = "prompt";
@@ -109,9 +110,9 @@ impl History {
     }
 
     /// For each step, the latest prompt that its caller had been given in that run.
-    pub fn prompts_of(&self, steps: &[u64]) -> Result<Vec<Option<Noted>>> {
+    pub fn prompts_of(&self, steps: &[StepId]) -> Result<Vec<Option<Noted>>> {
         self.with_index(|index| {
-            let prompt = |id: &u64| {
+            let prompt = |id: &StepId| {
                 let entry = index.step(*id)?;
                 let [prompt, run] = [PROMPT, RUN].map(|name| {
                     let found = index.notes((name, Some(&entry.step.caller)), Some(entry.first), 1);
@@ -224,7 +225,7 @@ impl History {
             limits,
             note,
         };
-        log.append(&[Record::new(NO_STEP, Event::Mark(mark))]).map(|()| point)
+        log.append(&[Record::new(StepId::NONE, Event::Mark(mark))]).map(|()| point)
     }
 }
 

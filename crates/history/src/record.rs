@@ -8,6 +8,7 @@ use std::path::Path;
 use lensfs_text::scan::{mask, secrets, show_line};
 use minicbor::{Decode, Encode};
 
+use crate::StepId;
 use crate::file::{FileStat, Hash, StoredPath, Xattrs};
 
 /// A record's place in the log. It rises by one with each record, across all processes.
@@ -18,13 +19,10 @@ pub struct Position(#[n(0)] pub u64);
 /// A process id and its start time, which together are never used again.
 pub type ProcessId = (u32, u64);
 
-/// The step of a record that belongs to none, and of a change made outside.
-pub(crate) const NO_STEP: u64 = 0;
-
 #[derive(Clone, Debug, Encode, Decode)]
 pub(crate) struct Record {
     #[n(0)]
-    pub step: u64,
+    pub step: StepId,
     #[n(1)]
     pub event: Event,
     #[n(2)]
@@ -139,7 +137,7 @@ pub(crate) struct Segment {
     #[n(0)]
     pub previous: Option<Position>,
     #[n(1)]
-    pub last_step: u64,
+    pub last_step: StepId,
     /// Those of the latest mount.
     #[n(2)]
     pub limits: Option<Limits>,
@@ -213,7 +211,7 @@ pub(crate) struct Rebuildable {
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Step {
     #[n(0)]
-    pub id: u64,
+    pub id: StepId,
     #[n(1)]
     pub started_ns: i64,
     #[n(2)]
@@ -230,10 +228,10 @@ pub struct Step {
     pub is_sandbox: bool,
     /// The first and the last step that it takes back, in whole or in part.
     #[n(7)]
-    pub undoes: Option<(u64, u64)>,
+    pub undoes: Option<(StepId, StepId)>,
     /// The ranges of steps that it takes back in whole.
     #[n(8)]
-    pub takes_back: Vec<(u64, u64)>,
+    pub takes_back: Vec<(StepId, StepId)>,
     /// It is what recovery could not take back of a transaction.
     #[n(9)]
     pub is_interrupted: bool,
@@ -328,7 +326,7 @@ impl Default for Limits {
 }
 
 impl Record {
-    pub fn new(step: u64, event: Event) -> Record {
+    pub fn new(step: StepId, event: Event) -> Record {
         Record { step, event, rebuildable: None }
     }
 }
@@ -393,6 +391,6 @@ impl Step {
     }
 }
 
-pub fn undo_label((first, last): (u64, u64)) -> String {
+pub fn undo_label((first, last): (StepId, StepId)) -> String {
     if first == last { format!("undo of {first}") } else { format!("undo of {first}-{last}") }
 }

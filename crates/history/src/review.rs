@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::FileType;
 
 use crate::History;
+use crate::StepId;
 use crate::body::{Body, Reader};
 use crate::error::Result;
 use crate::git::{self, Repositories, Role};
@@ -59,7 +60,7 @@ struct Selected<'a> {
 }
 
 /// From before the first change of some steps until after their last.
-fn span(replay: &Replay, steps: impl Iterator<Item = u64>) -> (Time, Time) {
+fn span(replay: &Replay, steps: impl Iterator<Item = StepId>) -> (Time, Time) {
     let spans = steps.map(|step| (replay.start_of(step), replay.end_of(step)));
     let all = spans.filter(|(start, end)| start < end).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
     all.unwrap_or((replay.start, replay.start))
@@ -179,16 +180,16 @@ impl Group {
 
 impl History {
     /// For the steps from this one on.
-    pub fn review(&self, first: u64) -> Result<Review> {
+    pub fn review(&self, first: StepId) -> Result<Review> {
         self.review_from(self.with_index(|index| index.step(first))?.first)
     }
 
     /// The ids from `first` to `last`, listed or not, and the review that reaches them.
     pub fn review_range(
         &self,
-        (first, last): (u64, u64),
+        (first, last): (StepId, StepId),
         caller: Option<&str>,
-    ) -> Result<(Vec<u64>, Review)> {
+    ) -> Result<(Vec<StepId>, Review)> {
         let steps = self.with_index(|index| index.step(last).and(index.steps(first..=last)))?;
         let steps = steps.iter().rev().map(|entry| &entry.step);
         let ids = steps.filter(|step| caller.is_none_or(|it| it == step.caller)).map(|it| it.id);
@@ -208,12 +209,12 @@ impl History {
 
 impl Review {
     /// In the order of their paths. A file that another step has changed in between comes twice.
-    pub fn changes(&mut self, step: u64) -> Vec<FileChange> {
+    pub fn changes(&mut self, step: StepId) -> Vec<FileChange> {
         self.changes_of(&[step])
     }
 
     /// The same, for the net effect of several steps.
-    pub fn changes_of(&mut self, steps: &[u64]) -> Vec<FileChange> {
+    pub fn changes_of(&mut self, steps: &[StepId]) -> Vec<FileChange> {
         let mut changes = self.all_changes(&steps.iter().copied().collect());
         let reader = &mut self.replay.reader();
         changes.retain(|change| !change.is_nothing(reader));
@@ -221,7 +222,7 @@ impl Review {
     }
 
     /// The files that a directory held before some steps moved it, as moves of their own.
-    pub fn moved_with(&self, dir: &FileChange, steps: &[u64]) -> Vec<FileChange> {
+    pub fn moved_with(&self, dir: &FileChange, steps: &[StepId]) -> Vec<FileChange> {
         let Some(old) = &dir.before else { return Vec::new() };
         let (time, _) = span(&self.replay, steps.iter().copied());
         let moment = Moment { replay: &self.replay, time, with: None };

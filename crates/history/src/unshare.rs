@@ -8,10 +8,11 @@ use lensfs_tree::Shared;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
+use crate::StepId;
 use crate::body::{Body, Reader};
 use crate::error::Result;
 use crate::file::{Attributes, FileStat, despite_mode, now_ns, open_despite_mode, read_xattrs};
-use crate::record::{Content, Event, NO_STEP, Record};
+use crate::record::{Content, Event, Record};
 use crate::transaction::{Site, set_attributes};
 use crate::{History, STAGING_PREFIX};
 
@@ -63,8 +64,9 @@ impl Site<'_> {
             |file| Event::Observe { path: Some(path.into()), file, content: Content::Unneeded };
         let events = [seen(old), Event::Renumber(path.into()), seen(new)];
         // Without these, it only looks like a change from outside.
-        let _ =
-            log.as_mut().map(|log| log.append(&events.map(|event| Record::new(NO_STEP, event))));
+        let _ = log
+            .as_mut()
+            .map(|log| log.append(&events.map(|event| Record::new(StepId::NONE, event))));
         Ok(true)
     }
 }

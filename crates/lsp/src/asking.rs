@@ -209,7 +209,7 @@ impl<'a> Asking<'a> {
             let session = lease.install(session);
             let Err(cause) = session.get_ready(*patience) else { break };
             failure = named(session, cause);
-            if failure.errno != Errno::IO {
+            if failure.errno() != Errno::IO {
                 return Err(failure);
             }
             lease.session = None;

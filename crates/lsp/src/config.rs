@@ -178,7 +178,7 @@ mod tests {
             ("[[server]]\nname = 'ty'\ncommand = 'ty server'", "expected a sequence"),
             ("[[server", "line 1: "),
         ] {
-            let message = Config::parse(text).err().unwrap().message;
+            let message = Config::parse(text).err().unwrap().message();
             assert!(message.contains(words), "{message}");
         }
     }

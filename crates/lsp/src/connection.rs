@@ -143,7 +143,8 @@ impl Connection {
                 return Err(Failure::new(Errno::IO, why));
             }
             if let Err(failure) = patience.check() {
-                if failure.errno == Errno::TIMEDOUT && has_waited && inbox.silent_since.is_none() {
+                if failure.errno() == Errno::TIMEDOUT && has_waited && inbox.silent_since.is_none()
+                {
                     inbox.silent_since = Some(Instant::now());
                     drop(inbox);
                     self.ask(PING, Value::Null);

@@ -95,7 +95,7 @@ impl Session {
             let brief =
                 Patience { until: patience.until.min(Instant::now() + SECOND_CHANCE), ..patience };
             let stirs = connection.wait(brief, |inbox| inbox.silent_since.is_none().then_some(()));
-            if stirs.is_err_and(|failure| failure.errno == Errno::TIMEDOUT) {
+            if stirs.is_err_and(|failure| failure.errno() == Errno::TIMEDOUT) {
                 let silence = since.elapsed() + patience.timeout;
                 fail!(TIMEDOUT, "it has been silent for {} s; try again", silence.as_secs());
             }

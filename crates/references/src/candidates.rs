@@ -65,7 +65,7 @@ impl Candidates {
                 None => Ok(()),
             };
             parsed.map(|()| document).map_err(|failure| {
-                Some(if failure.errno == Errno::FBIG { Skip::TooLarge } else { Skip::Unparsed })
+                Some(if failure.errno() == Errno::FBIG { Skip::TooLarge } else { Skip::Unparsed })
             })
         };
         let loaded = find_in_order(

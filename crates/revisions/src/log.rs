@@ -212,7 +212,7 @@ impl Repo {
             }
         };
         match outcome {
-            Err(failure) if history.more > 0 && failure.errno != Errno::IO => {
+            Err(failure) if history.more > 0 && failure.errno() != Errno::IO => {
                 history.is_uncounted = true;
             }
             outcome => history.failure = outcome.err(),

@@ -276,7 +276,7 @@ mod tests {
     #[test]
     fn a_silent_child_is_given_up_at_the_deadline() {
         let (process, budget) = (sleeper(), Budget::of(CHECK_EVERY));
-        assert_eq!(process.output(&budget).line().unwrap_err().errno, Errno::TIMEDOUT);
+        assert_eq!(process.output(&budget).line().unwrap_err().errno(), Errno::TIMEDOUT);
         let entry = format!("/proc/{}", process.child.id());
         drop(process);
         assert!(!std::path::Path::new(&entry).exists());

@@ -64,8 +64,8 @@ impl Repo {
     /// `ENOENT` for a name that git does not know.
     pub fn revision(self: &Arc<Self>, name: &[u8], budget: &Budget<'_>) -> Result<Revision> {
         // Git gives up with a fatal error on some names, such as `@{upstream}` with none set.
-        let as_unknown = |failure: Failure| match failure.errno {
-            Errno::IO => Failure { errno: Errno::NOENT, ..failure },
+        let as_unknown = |failure: Failure| match failure.errno() {
+            Errno::IO => failure.with_errno(Errno::NOENT),
             _ => failure,
         };
         match self.objects.commit(name, budget).map_err(as_unknown)? {
@@ -129,7 +129,7 @@ impl Revision {
             Ok(Version { mode, id: Some(id) }) if kind_of(mode).is_file() => {
                 Ok(Some(self.repo.objects.blob(id, &mut check_size, &self.budget)?.to_vec()))
             }
-            Err(failure) if failure.errno != Errno::NOENT => Err(failure),
+            Err(failure) if failure.errno() != Errno::NOENT => Err(failure),
             _ => Ok(None),
         };
         self.repo.attributes(&self.repo.git_path(path).ok_or(Errno::NOENT)?, read)
@@ -140,8 +140,9 @@ impl Revision {
         let found =
             self.repo.git_path(path).ok_or(Errno::NOENT.into()).and_then(|it| self.find(&it));
         match found {
-            Err(Failure { errno: Errno::NOENT | Errno::NOTDIR, .. })
-                if self.repo.dir.starts_with(path) =>
+            Err(failure)
+                if matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR)
+                    && self.repo.dir.starts_with(path) =>
             {
                 Ok(Version { mode: DIRECTORY, id: None })
             }
@@ -175,7 +176,7 @@ impl Revision {
     /// As [`Revision::version`], where it need not exist.
     pub fn version_if_any(&self, path: &Path) -> Result<Option<Version>> {
         match self.version(path) {
-            Err(Failure { errno: Errno::NOENT | Errno::NOTDIR, .. }) => Ok(None),
+            Err(failure) if matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR) => Ok(None),
             version => version.map(Some),
         }
     }
@@ -258,7 +259,7 @@ impl Source for Revision {
     /// A file that a partial clone lacks is there, with a size of 0.
     fn stat(&self, path: &Path) -> Result<FileInfo> {
         let Version { mode, id } = self.version(path)?;
-        let size = |id| {
+        let size = |id| -> Result<u64> {
             let size = self.repo.objects.size(id, &self.budget)?;
             if check_size(size).is_err() || self.conversion(path, mode)?.is_none() {
                 return Ok(size);
@@ -266,7 +267,7 @@ impl Source for Revision {
             Ok(self.read(path, &mut Vec::new(), &mut check_size)?.size)
         };
         match id.filter(|_| !kind_of(mode).is_dir()).map_or(Ok(0), size) {
-            Err(Failure { errno: Errno::STALE, .. }) => Ok(self.info(mode, 0)),
+            Err(failure) if failure.errno() == Errno::STALE => Ok(self.info(mode, 0)),
             size => Ok(self.info(mode, size?)),
         }
     }

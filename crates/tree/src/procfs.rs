@@ -44,6 +44,25 @@ pub fn descriptors(process: &str) -> impl Iterator<Item = (u32, PathBuf)> + use<
     numbered(&Path::new(process).join("fd"))
 }
 
+/// An open file, as `fdinfo` describes it.
+pub struct OpenFileInfo {
+    pub inode: u64,
+    pub is_writing: bool,
+    pub is_appending: bool,
+}
+
+impl OpenFileInfo {
+    pub fn of(process: u32, descriptor: u32) -> Option<OpenFileInfo> {
+        let info = read_file(&format!("/proc/{process}/fdinfo/{descriptor}"))?;
+        let flags = i32::from_str_radix(&field_in(&info, "flags:")?, 8).ok()?;
+        Some(OpenFileInfo {
+            inode: field_in(&info, "ino:")?.parse().ok()?,
+            is_writing: flags & libc::O_ACCMODE != libc::O_RDONLY,
+            is_appending: flags & libc::O_APPEND != 0,
+        })
+    }
+}
+
 fn numbered(dir: &Path) -> impl Iterator<Item = (u32, PathBuf)> + use<> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
     entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
@@ -54,7 +73,7 @@ pub fn field(path: &str, name: &str) -> Option<String> {
     field_in(&read_file(path)?, name)
 }
 
-pub fn field_in(file: &[u8], name: &str) -> Option<String> {
+fn field_in(file: &[u8], name: &str) -> Option<String> {
     String::from_utf8_lossy(file)
         .lines()
         .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))

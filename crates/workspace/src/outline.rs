@@ -8,7 +8,7 @@ use lensfs_syntax::{Facts, Gap, SymbolKind, shorten};
 use rustc_hash::FxHashMap;
 
 use crate::escapes::{decode, encode};
-use crate::failure::{Failure, Result, fail};
+use crate::failure::{Cause, Failure, Result, fail};
 use lensfs_text::lines::LineIndex;
 
 /// Leaves room in a file name for escapes and for an editor's temporary suffix.
@@ -373,6 +373,6 @@ impl Outline {
                 nearest if nearest.is_empty() => "; the file has no symbols".into(),
                 nearest => format!(". The nearest:{nearest}"),
             };
-        Failure::no_symbol(name).advising(advice)
+        Failure::from(Cause::NoSymbol(name.into())).advising(advice)
     }
 }

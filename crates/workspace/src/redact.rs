@@ -38,7 +38,7 @@ impl Redactor {
         if message.len() > LONGEST_MESSAGE {
             message.replace_range(message.floor_char_boundary(LONGEST_MESSAGE).., "… (cut)");
         }
-        Failure::new(failure.errno, message)
+        Failure::new(failure.errno(), message)
     }
 
     fn mask_strings(self, value: &mut Value) {

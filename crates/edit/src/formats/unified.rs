@@ -10,7 +10,7 @@ use super::{Reader, sign_of, starts_a_change};
 use crate::change::{LINK, REGULAR};
 use crate::operation::{Action, Files, Hint, Hunk, Operation, Order, Sign, Transaction};
 use lensfs_text::scan::{show_line, show_path};
-use lensfs_workspace::failure::{Result, fail};
+use lensfs_workspace::failure::{Failure, Result, fail};
 
 pub fn parse(request: &[u8]) -> Result<Transaction> {
     let (mut reader, mut transaction) = (Reader::new(request), Transaction::default());
@@ -89,10 +89,12 @@ fn add_file(
     let executable = new_mode.map(|mode| mode & 0o100 != 0);
     let actions = match fate {
         Fate::Created if !whole(Sign::Added).trim_ascii().is_empty() => {
-            fail!(INVAL, "{}: every line of a new file starts with +", show_path(&new))
+            return Err(Failure::invalid("every line of a new file starts with +").in_file(&new));
         }
         Fate::Removed if !whole(Sign::Removed).trim_ascii().is_empty() => {
-            fail!(INVAL, "{}: every line of a deleted file starts with -", show_path(&old))
+            return Err(
+                Failure::invalid("every line of a deleted file starts with -").in_file(&old)
+            );
         }
         Fate::Created => vec![Action::create(whole(Sign::Removed), new_mode.unwrap_or(REGULAR))],
         Fate::Removed => {

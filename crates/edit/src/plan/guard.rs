@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use lensfs_syntax::{Family, Language, SymbolKind, SyntaxError, Verdict};
-use rustix::io::Errno;
 
 use super::splice::Splice;
 use lensfs_search::Hit;
@@ -63,16 +62,16 @@ impl Edited<'_> {
         let failure = match self.fault(language, mask_secrets) {
             Ok(None) => return Ok(self.unpaired(language)),
             Ok(Some(fault)) => return Err(self.refusal(fault, language, mask_secrets)),
-            Err(failure) if failure.errno == Errno::BUSY => return Err(failure),
+            Err(failure) if failure.is_parser_busy() => return Err(failure),
             Err(failure) => failure,
         };
         match self.old.validity() {
-            Err(failure) if failure.errno == Errno::BUSY => Err(failure),
+            Err(failure) if failure.is_parser_busy() => Err(failure),
             Err(_) => Ok(Some(
                 "unguarded: it is past the limits of parsing, so its syntax was not checked".into(),
             )),
             Ok(_) => {
-                let cause = failure.message;
+                let cause = failure.message();
                 fail!(
                     INVAL,
                     "it parses now, and would not after the edit: {cause}\nMend the content, or give force to skip this check."

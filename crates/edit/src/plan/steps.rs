@@ -11,7 +11,7 @@ use crate::change::{Change, Version};
 use lensfs_text::line_diff::changed_in;
 use lensfs_text::scan::show_path;
 use lensfs_workspace::document::{Document, Documents};
-use lensfs_workspace::failure::{InFile, Result, fail};
+use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 
 /// All that one step does to one file.
 #[derive(Default)]
@@ -104,7 +104,9 @@ impl<'a> Steps<'a> {
                 );
             }
             if let Some(other) = self.drafts.insert(path, draft) {
-                fail!(INVAL, "{}: two files would have this path", show_path(&other.now.path));
+                return Err(
+                    Failure::invalid("two files would have this path").in_file(&other.now.path)
+                );
             }
         }
         Ok(())

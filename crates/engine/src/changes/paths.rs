@@ -81,8 +81,8 @@ fn version(source: &dyn Source, path: &Path, as_git: bool) -> Result<Option<Vers
     let mode = match source.stat(path) {
         Ok(info) if info.kind == FileType::Symlink => LINK,
         Ok(info) if info.kind == FileType::RegularFile => libc::S_IFREG | info.permissions,
-        Err(failure) if failure.errno == Errno::STALE => libc::S_IFREG | 0o644,
-        Err(failure) if !matches!(failure.errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
+        Err(failure) if failure.errno() == Errno::STALE => libc::S_IFREG | 0o644,
+        Err(failure) if !matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => {
             return Err(failure.in_file(path));
         }
         _ => return Ok(None),

@@ -17,7 +17,7 @@ pub fn check_each(files: Vec<File>, query: Query<'_>) -> Vec<Checked> {
     let checked = |file| match found.next() {
         Some(Ok(diagnostics)) => Checked { file, diagnostics, doubt: None },
         Some(Err(failure)) => {
-            let cause = Some(failure.message);
+            let cause = Some(failure.message());
             Checked { file, diagnostics: Vec::new(), doubt: cause }
         }
         None => Checked {

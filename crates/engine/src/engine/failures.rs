@@ -18,13 +18,11 @@ impl Engine {
     /// Keeps a failure for `.@error`, and gives it as it may be shown. One that comes of the
     /// request's cancellation is not kept: whoever cancelled it has moved on.
     pub fn note_failure(&self, path: &Path, request: &Request<'_>, failure: Failure) -> Failure {
-        let Failure { errno, message, .. } = self.state.redactor.failure(failure);
-        let asked = self.state.redactor.text(show_path(path));
-        // A message that starts with a file's name needs no second mention of it.
-        let named =
-            message.split_once(": ").filter(|(file, _)| asked.starts_with(&format!("{file}.@")));
-        let failure =
-            Failure::new(errno, format!("{asked}: {}", named.map_or(&*message, |(_, rest)| rest)));
+        // A view's name holds its file's, which needs no second mention.
+        let asked = show_path(path);
+        let is_named = |file: &Path| asked.starts_with(&format!("{}.@", show_path(file)));
+        let failure = self.state.redactor.failure(failure.without_file(is_named));
+        let failure = failure.within(self.state.redactor.text(asked));
         tracing::debug!("failed: {failure}");
         if !(request.is_cancelled)() {
             self.state.callers.update(&(request.caller)(), |caller| {
@@ -76,7 +74,7 @@ impl Engine {
             if is_editors_own(path) {
                 return Errno::NOENT.into();
             }
-            if failure.errno == Errno::NOENT {
+            if failure.errno() == Errno::NOENT {
                 self.state.callers.update(&(request.caller)(), |caller| {
                     caller.before_lookup = Some((path.into(), caller.error.clone()));
                 });

@@ -313,7 +313,7 @@ impl Engine {
             Err(failure)
                 if at.past.is_some()
                     && matches!(
-                        failure.errno,
+                        failure.errno(),
                         Errno::STALE | Errno::FBIG | Errno::INVAL | Errno::ACCESS
                     ) =>
             {
@@ -357,7 +357,7 @@ impl Engine {
             Ok(Output::Exact(bytes)) => {
                 Ok(Answer { span_hash: is_span.then(|| hash(&bytes)), ..answer(bytes) })
             }
-            Err(failure) if matches!(failure.errno, Errno::STALE | Errno::ILSEQ) => {
+            Err(failure) if matches!(failure.errno(), Errno::STALE | Errno::ILSEQ) => {
                 Ok(Answer { withheld: Some(failure), ..answer(Vec::new()) })
             }
             Err(failure) => Err(failure),

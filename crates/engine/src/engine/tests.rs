@@ -48,7 +48,7 @@ fn only_a_failure_that_is_the_files_own_is_remembered() {
         (ParseError::Unavailable("killed".into()), Errno::BUSY, false),
     ] {
         let (scratch, parser) = failing(failure);
-        assert_eq!(scratch.read("bad.rs.@outline").unwrap_err().errno, errno);
+        assert_eq!(scratch.read("bad.rs.@outline").unwrap_err().errno(), errno);
         parser.failure.lock().take();
         assert_eq!(scratch.read("bad.rs.@outline").is_err(), is_remembered);
     }
@@ -68,7 +68,7 @@ fn an_edit_that_ends_a_files_parsing_is_refused() {
     let (scratch, _) = failing(ParseError::Crashed);
     let refusal = scratch.write("good.rs.@lines/1", "fn BAD() {}").unwrap_err();
     assert!(
-        refusal.message.contains("would not after the edit: the parser crashed on it"),
+        refusal.message().contains("would not after the edit: the parser crashed on it"),
         "{refusal}"
     );
     assert_eq!(scratch.read("good.rs").unwrap(), "fn f() {}\n");
@@ -79,8 +79,8 @@ fn an_edit_that_ends_a_files_parsing_is_refused() {
 #[test]
 fn a_busy_machine_never_lets_an_edit_pass_unguarded() {
     let (scratch, _) = failing(ParseError::Abandoned);
-    assert_eq!(scratch.write("bad.rs.@lines/1", "fn (").unwrap_err().errno, Errno::BUSY);
-    assert_eq!(scratch.write("good.rs.@lines/1", "fn BAD(").unwrap_err().errno, Errno::BUSY);
+    assert_eq!(scratch.write("bad.rs.@lines/1", "fn (").unwrap_err().errno(), Errno::BUSY);
+    assert_eq!(scratch.write("good.rs.@lines/1", "fn BAD(").unwrap_err().errno(), Errno::BUSY);
 }
 
 #[test]
@@ -92,12 +92,12 @@ fn the_wait_for_the_edit_lock_counts_from_the_arrival() {
     std::thread::scope(|scope| {
         let edit = || scratch.write_as("a.@lines/1", "new", &overdue(nearly_overdue)).unwrap_err();
         for edit in [(); 3].map(|()| scope.spawn(edit)) {
-            assert!(edit.join().unwrap().message.ends_with("for 60 s"));
+            assert!(edit.join().unwrap().message().ends_with("for 60 s"));
         }
     });
     let cancelled = Request { is_cancelled: &|| true, ..request() };
     drop(holder);
-    assert_eq!(scratch.write_as("a.@lines/1", "new", &cancelled).unwrap_err().errno, Errno::INTR);
+    assert_eq!(scratch.write_as("a.@lines/1", "new", &cancelled).unwrap_err().errno(), Errno::INTR);
     assert_eq!(scratch.read("a").unwrap(), "old\n");
 }
 
@@ -111,7 +111,7 @@ fn a_query_that_runs_out_of_time_says_so() {
         assert!(answer.contains("cut after 15 s"), "{view}: {answer}");
     }
     assert_eq!(
-        scratch.read_as(".@search,files/a", &overdue(QUERY_TIME)).unwrap_err().errno,
+        scratch.read_as(".@search,files/a", &overdue(QUERY_TIME)).unwrap_err().errno(),
         Errno::FBIG
     );
 }
@@ -122,7 +122,7 @@ fn views_share_one_budget_of_memory() {
     let scratch = Scratch::new(&[("large", &"x".repeat(MIB)), ("many1", &many), ("small", "x\n")]);
     let others = scratch.engine.state.memory.hold(VIEW_MEMORY);
     let refusal = scratch.read_as("large.@full", &overdue(QUERY_TIME)).unwrap_err();
-    assert!(refusal.message.contains("other views have held all 512 MiB"), "{refusal}");
+    assert!(refusal.message().contains("other views have held all 512 MiB"), "{refusal}");
     assert!(scratch.read("small.@full").is_ok());
     let uncapped = ".@search,glob=many*,limit=0,per-file=0/x";
     assert!(

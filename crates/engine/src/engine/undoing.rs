@@ -6,6 +6,7 @@ use lensfs_history::{
     self as history, Error, FileChange, FileRow, GitPlan, Loss, Plan, Side, UndoOptions,
     UndoRequest, Unkept,
 };
+use rustix::io::Errno;
 
 use crate::hunks;
 use crate::receipt::Restored;
@@ -136,7 +137,9 @@ impl Undoing<'_> {
         };
         match change.before.as_ref().map(|now| now.document.rev()) {
             Some(now) if now != *rev => {
-                fail!(STALE, "{}: it has changed; its rev is now {now}", show_path(change.path()))
+                let stale =
+                    Failure::new(Errno::STALE, format!("it has changed; its rev is now {now}"));
+                return Err(stale.in_file(change.path()));
             }
             _ => Ok(()),
         }

@@ -15,7 +15,7 @@ use lensfs_edit::{
 use lensfs_history::{PROMPT, START, UndoRequest};
 use lensfs_workspace::budget::{Budget, Request};
 use lensfs_workspace::document::hash;
-use lensfs_workspace::failure::{Failure, InFile, Result, fail};
+use lensfs_workspace::failure::{Cause, Failure, InFile, Result, fail};
 use lensfs_workspace::limits::{LOCK_TIME, REQUEST_BYTES};
 use lensfs_workspace::name::{Subject, Target, decode};
 use lensfs_workspace::source::Loaded;
@@ -77,7 +77,7 @@ impl Engine {
         if at.past.is_some() {
             fail!(ROFS, "the past cannot be changed; copy from it, or write to .@undo");
         }
-        let Some(name) = at.name else { return Err(Failure::not_a_view()) };
+        let Some(name) = at.name else { return Err(Failure::from(Cause::NotAView)) };
         if self.state.settings.read_only {
             fail!(ROFS, "this workspace is read-only");
         }
@@ -252,7 +252,7 @@ impl Draft {
     pub fn refuse(&self, failure: Failure) -> Failure {
         let failure = self.engine.state.redactor.failure(failure);
         tracing::debug!("refused: {failure}");
-        let receipt = Receipt::refusal(failure.message.clone(), self.writing.dry_run);
+        let receipt = Receipt::refusal(failure.message(), self.writing.dry_run);
         self.engine.state.callers.update(&self.origin.caller, |caller| {
             (caller.receipt, caller.error) = (Some(receipt), Some(LastError::from(&failure)))
         });
@@ -281,7 +281,7 @@ impl Draft {
     ) -> Result<Done> {
         let (state, origin) = (&*self.engine.state, &self.origin);
         if data.len() > REQUEST_BYTES {
-            return Err(Failure::request_too_large());
+            return Err(Failure::from(Cause::RequestTooLarge));
         }
         match self.writing.accepts {
             Accepts::Checkpoint => {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use brief::Brief;
 use lensfs_edit::patch::{Style, patch};
 use lensfs_edit::{Change, Outcome};
+use lensfs_history::StepId;
 use lensfs_history::undo_label;
 use lensfs_search::Hit;
 use lensfs_text::lines;
@@ -25,7 +26,7 @@ const MOST_ROWS: usize = 40;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Receipt {
     pub ok: bool,
-    id: Option<u64>,
+    id: Option<StepId>,
     dry_run: bool,
     error: Option<String>,
     matches: Option<usize>,
@@ -35,11 +36,11 @@ pub struct Receipt {
     files: Vec<FileRow>,
     diff: String,
     diff_elided_lines: usize,
-    undoes: Option<u64>,
+    undoes: Option<StepId>,
     /// The last of the steps that it takes back, if they are several.
     #[serde(default)]
     #[serde(skip_serializing_if = "Option::is_none")]
-    undoes_through: Option<u64>,
+    undoes_through: Option<StepId>,
     /// That of the step that it takes back, if that is one command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     undone_command: Option<String>,
@@ -69,8 +70,8 @@ struct FileRow {
 /// What an undo did, or for a dry run would do.
 #[derive(Default)]
 pub struct Restored {
-    pub id: Option<u64>,
-    pub undoes: (u64, u64),
+    pub id: Option<StepId>,
+    pub undoes: (StepId, StepId),
     /// That of the step, if it is one command.
     pub command: Option<String>,
     pub changes: Vec<Change>,

@@ -9,7 +9,7 @@ fn an_empty_file_is_deleted_only_while_it_is_empty() {
         Scratch::new(&[("f", text)]).write(".@edit", &diff)
     };
     for hash in ["e69de29", "473a0f4"] {
-        assert!(delete("a\n", hash).unwrap_err().message.contains("it has changed"));
+        assert!(delete("a\n", hash).unwrap_err().message().contains("it has changed"));
         delete("", hash).unwrap();
     }
     delete("a\n", "7898192").unwrap();
@@ -44,7 +44,7 @@ fn a_block_under_another_files_name_is_not_for_the_file_before() {
         "Now in missing.txt:",
         "Now in `f.txt`:",
     ] {
-        assert!(write(words).unwrap_err().message.contains("could be for"), "{words}");
+        assert!(write(words).unwrap_err().message().contains("could be for"), "{words}");
     }
     for words in ["Use `os.path` and/or v1.2, e.g. so:", "In d/f.txt, as h.py does:", "```py"] {
         write(words).unwrap();
@@ -57,6 +57,6 @@ fn the_guard_sees_only_the_end_of_a_series() {
     let step = |old: &str, new: &str| format!("--- a.rs\n+++ a.rs\n@@\n-{old}\n+{new}\n");
     let series = |last| step("fn a() {}", "fn b() {") + &step("fn b() {", last);
     let refusal = scratch.write(".@edit", &series("fn c() {")).unwrap_err();
-    assert!(refusal.message.contains("would break it at line 1"), "{refusal}");
+    assert!(refusal.message().contains("would break it at line 1"), "{refusal}");
     assert!(scratch.write(".@edit", &series("fn c() {}")).unwrap().contains("+fn c() {}"));
 }

@@ -59,7 +59,7 @@ fn past_the_limit_only_whole_paths_resolve_and_the_outline_stays_short() {
     assert_eq!(scratch.read("a.json.@symbol/rows.60000").unwrap(), r#"{"id":60000}"#);
     for path in ["rows.60000.id", "9.id"] {
         let failure = scratch.read(&format!("a.json.@symbol/{path}")).unwrap_err();
-        assert!(failure.to_string().contains("shallowest"), "{}", failure.message);
+        assert!(failure.to_string().contains("shallowest"), "{}", failure.message());
     }
     assert_eq!(scratch.read("a.json.@outline").unwrap().lines().count(), 23);
 }

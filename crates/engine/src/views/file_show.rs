@@ -7,7 +7,7 @@ use super::passages::{Passage, Room};
 use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
 use lensfs_text::scan::Encoding;
-use lensfs_workspace::failure::{Failure, InFile, Result};
+use lensfs_workspace::failure::{Cause, InFile, Result};
 use lensfs_workspace::line_range::LineRange;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::outline::Symbol;
@@ -46,10 +46,10 @@ impl View for FileShowView {
             match self.passages(&file, &name, context) {
                 Ok(passages) => shown.add(passages, self.room.budget, context),
                 Err(failure) => {
-                    let is_missing = failure.message == Failure::no_symbol(&name).message;
-                    let hint = if is_missing { failure.advice } else { failure.to_string() };
-                    let hint = hint.trim_start_matches(['.', ';', ' ']);
-                    shown.add_missing(&name, hint.into())
+                    let is_missing = matches!(failure.cause(), Cause::NoSymbol(it) if *it == name);
+                    let hint =
+                        if is_missing { failure.advice().into() } else { failure.to_string() };
+                    shown.add_missing(&name, hint)
                 }
             }
         }

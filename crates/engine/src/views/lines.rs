@@ -45,8 +45,8 @@ impl View for LinesView {
     /// A name with letters must be absent, or no temporary file could be made under it.
     fn check_argument(&self, context: &Context<'_>) -> Result<()> {
         let has_letters = context.argument.iter().any(u8::is_ascii_alphabetic);
-        let absent = |failure| {
-            if has_letters { Failure { errno: Errno::NOENT, ..failure } } else { failure }
+        let absent = |failure: Failure| {
+            if has_letters { failure.with_errno(Errno::NOENT) } else { failure }
         };
         place(&context.argument_text()).map(drop).map_err(absent)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use lensfs_history::StepId;
 use lensfs_history::{Filter, Noted};
 use lensfs_tree::Guard;
 use serde_json::{Value, json};
@@ -136,7 +137,7 @@ fn timeline(state: &State) -> Value {
         Ok(status) => status,
         Err(error) => return json!({ "state": "degraded", "note": error.to_string() }),
     };
-    let ids: Vec<String> = status.incomplete.iter().map(u64::to_string).collect();
+    let ids: Vec<String> = status.incomplete.iter().map(StepId::to_string).collect();
     let notes = [
         (status.is_recording && status.is_disk_low).then(|| {
             format!(

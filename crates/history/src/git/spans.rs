@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::StepId;
 use lensfs_git::index::Index;
 use lensfs_git::refs::Refs;
 use lensfs_git::{GitDir, Unreadable};
@@ -20,7 +21,7 @@ pub struct Span {
     pub start: Time,
     pub last: Cause,
     /// Those who made them, in order.
-    pub steps: Vec<u64>,
+    pub steps: Vec<StepId>,
 }
 
 struct AtMoment<'a> {
@@ -51,7 +52,7 @@ pub fn spans(replay: &Replay, dir: NodeId, role: Role, selection: &Selection) ->
     causes.sort_by_key(|cause| cause.time);
     let is_selected = |cause: &Cause| selection.contains(&cause.step);
     let span = |causes: &[Cause]| {
-        let mut steps: Vec<u64> = causes.iter().map(|cause| cause.step).collect();
+        let mut steps: Vec<StepId> = causes.iter().map(|cause| cause.step).collect();
         steps.dedup();
         Span {
             is_selected: is_selected(&causes[0]),

@@ -11,8 +11,9 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, pa
 
 pub use queries::Entry;
 
+use crate::StepId;
 use crate::error::{Error, Result};
-use crate::record::{Event, Gap, GapCause, NO_STEP, Position};
+use crate::record::{Event, Gap, GapCause, Position};
 use crate::store::{Store, frames};
 
 /// With the version of its tables. Another version has another name, and is simply not read.
@@ -77,7 +78,11 @@ impl Index {
     }
 
     /// For steps that the log is about to drop, leaving a gap at that position.
-    pub fn forget(&mut self, steps: &rustc_hash::FxHashSet<u64>, position: Position) -> Result<()> {
+    pub fn forget(
+        &mut self,
+        steps: &rustc_hash::FxHashSet<StepId>,
+        position: Position,
+    ) -> Result<()> {
         let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for id in steps {
             db.prepare_cached("DELETE FROM steps WHERE id = ?")?.execute([id])?;
@@ -135,7 +140,7 @@ impl Index {
                     Event::Mark(mark) => db
                         .prepare_cached("REPLACE INTO marks VALUES (?, ?, ?, ?)")?
                         .execute(params![position, mark.name, mark.caller, mark.time_ns]),
-                    Event::Gap(gap) if record.step == NO_STEP => db
+                    Event::Gap(gap) if record.step == StepId::NONE => db
                         .prepare_cached("REPLACE INTO gaps VALUES (?, ?)")?
                         .execute(params![position, frames::encode(gap)]),
                     // A later look at a file is no change, but the step's summary may gain by it.

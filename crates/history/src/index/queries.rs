@@ -6,6 +6,7 @@ use minicbor::{Decode, Encode};
 use rusqlite::{OptionalExtension, Params, Row, params};
 
 use super::Index;
+use crate::StepId;
 use crate::error::{Error, Result};
 use crate::listing::Filter;
 use crate::points::{Point, START};
@@ -40,13 +41,13 @@ fn entry(row: &Row<'_>) -> Result<Entry> {
 }
 
 impl Index {
-    pub fn step(&self, id: u64) -> Result<Entry> {
-        self.all("id = ?", [id.min(i64::MAX as u64)])?.pop().ok_or(Error::NoStep(id))
+    pub fn step(&self, id: StepId) -> Result<Entry> {
+        self.all("id = ?", [id])?.pop().ok_or(Error::NoStep(id))
     }
 
     /// Newest first, listed or not.
-    pub fn steps(&self, ids: RangeInclusive<u64>) -> Result<Vec<Entry>> {
-        self.all("id BETWEEN ? AND ?", [*ids.start(), *ids.end()].map(|id| id.min(i64::MAX as u64)))
+    pub fn steps(&self, ids: RangeInclusive<StepId>) -> Result<Vec<Entry>> {
+        self.all("id BETWEEN ? AND ?", [*ids.start(), *ids.end()])
     }
 
     pub fn unsummarized(&self) -> Result<Vec<Entry>> {
@@ -81,7 +82,7 @@ impl Index {
     }
 
     /// The oldest step with a record at or after a position.
-    pub fn first_reaching(&self, position: Position) -> Result<u64> {
+    pub fn first_reaching(&self, position: Position) -> Result<StepId> {
         let mut query =
             self.db.prepare_cached("SELECT ifnull(min(id), 0) FROM steps WHERE last >= ?")?;
         Ok(query.query_row([position.0], |row| row.get(0))?)
@@ -96,9 +97,9 @@ impl Index {
     }
 
     /// Whether an undo that still stands has taken a step back, for the steps from `first` on.
-    pub fn undone(&self, first: u64) -> Result<impl Fn(u64) -> bool + use<>> {
-        let mut ranges: Vec<(u64, u64)> = Vec::new();
-        let is_among = |ranges: &[(u64, u64)], id| {
+    pub fn undone(&self, first: StepId) -> Result<impl Fn(StepId) -> bool + use<>> {
+        let mut ranges: Vec<(StepId, StepId)> = Vec::new();
+        let is_among = |ranges: &[(StepId, StepId)], id| {
             ranges.iter().any(|(first, last)| (*first..=*last).contains(&id))
         };
         for Entry { step, .. } in self.all("is_undo AND id > ?", [first])? {
@@ -109,7 +110,7 @@ impl Index {
         Ok(move |id| is_among(&ranges, id))
     }
 
-    pub fn summary(&self, id: u64) -> Result<Summary> {
+    pub fn summary(&self, id: StepId) -> Result<Summary> {
         Ok(self.blob("summary", id)?.unwrap_or_default())
     }
 
@@ -125,11 +126,11 @@ impl Index {
         Ok(db.commit()?)
     }
 
-    pub fn counts<T: for<'a> Decode<'a, ()>>(&self, id: u64) -> Result<Option<T>> {
+    pub fn counts<T: for<'a> Decode<'a, ()>>(&self, id: StepId) -> Result<Option<T>> {
         self.blob("counts", id)
     }
 
-    pub fn set_counts(&self, id: u64, counts: impl Encode<()>) -> Result<()> {
+    pub fn set_counts(&self, id: StepId, counts: impl Encode<()>) -> Result<()> {
         let mut update = self.db.prepare_cached("UPDATE summaries SET counts = ? WHERE id = ?")?;
         Ok(update.execute(params![frames::encode(counts), id]).map(drop)?)
     }
@@ -189,7 +190,7 @@ impl Index {
         blobs.map(|blob| Ok(minicbor::decode(&blob?)?)).collect()
     }
 
-    fn blob<T: for<'a> Decode<'a, ()>>(&self, column: &str, id: u64) -> Result<Option<T>> {
+    fn blob<T: for<'a> Decode<'a, ()>>(&self, column: &str, id: StepId) -> Result<Option<T>> {
         let mut query =
             self.db.prepare_cached(&format!("SELECT {column} FROM summaries WHERE id = ?"))?;
         let blob: Option<Vec<u8>> = query.query_row([id], |row| row.get(0)).optional()?.flatten();

@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use bstr::ByteSlice;
 use lensfs_text::quoting::unquote;
 use serde::Deserialize;
@@ -17,11 +18,11 @@ use crate::transaction::Site;
 
 #[derive(Deserialize)]
 pub struct Edit {
-    pub id: u64,
+    pub id: StepId,
     time: i64,
     time_ns: Option<i64>,
     caller: String,
-    undoes: Option<u64>,
+    undoes: Option<StepId>,
     interrupted: bool,
     pub files: Vec<EditedFile>,
     unchanged: Vec<QuotedPath>,
@@ -74,11 +75,11 @@ impl From<String> for QuotedPath {
     }
 }
 
-pub fn file_name(id: u64) -> String {
+pub fn file_name(id: StepId) -> String {
     format!("edit-{id}")
 }
 
-pub fn id_of(name: &str) -> Option<u64> {
+pub fn id_of(name: &str) -> Option<StepId> {
     name.strip_prefix("edit-")?.parse().ok()
 }
 

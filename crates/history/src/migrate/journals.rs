@@ -7,6 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_text::scan::show_path;
 use lensfs_tree::fd_path;
 use rustix::fs::{Mode, OFlags};
@@ -25,7 +26,7 @@ pub const EDIT_PHASES: [&str; 3] = ["journal", "journal.placing", "journal.done"
 
 #[derive(Deserialize)]
 struct Restore {
-    id: u64,
+    id: StepId,
     /// The directory of the new files, and of the displaced ones, whose names start with `old-`.
     staging: Vec<u8>,
     moves: Vec<RestoreMove>,
@@ -226,7 +227,7 @@ fn dispose(
     site: Site<'_>,
     slot: &Path,
     is_known: bool,
-    number: (u64, usize),
+    number: (StepId, usize),
     notes: &mut Vec<String>,
 ) -> Result<()> {
     match site.stat(slot)? {

@@ -15,12 +15,13 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_text::scan::show_path;
 use lensfs_tree::{Openers, is_open};
 
 use crate::History;
 use crate::error::{At, Error, Result};
-use crate::record::{Event, Mark, NO_STEP, Position, Record};
+use crate::record::{Event, Mark, Position, Record};
 use crate::store::{LOG_NAME, Store};
 use crate::transaction::Site;
 
@@ -31,10 +32,10 @@ const MARKER: &str = "migrating";
 /// All that one directory of version 1 says.
 #[derive(Default)]
 struct Old {
-    steps: BTreeMap<u64, events::OldStep>,
+    steps: BTreeMap<StepId, events::OldStep>,
     /// Each with the id of the step that came next.
-    marks: Vec<(u64, Mark)>,
-    last_id: u64,
+    marks: Vec<(StepId, Mark)>,
+    last_id: StepId,
     /// Files that could not be read, which are kept under other names.
     damaged: Vec<PathBuf>,
 }
@@ -121,7 +122,7 @@ fn has_landed(store: &Store, dir: &Path) -> Result<bool> {
 
 fn migrate(site: Site<'_>, dir: &Path) -> Result<()> {
     let store = site.store;
-    let is_first = store.lock_log()?.next_step() == 1;
+    let is_first = store.lock_log()?.next_step() == StepId(1);
     // With no step in the log, all kept bytes are from a try that failed.
     let clear = || {
         if is_first {
@@ -136,8 +137,8 @@ fn migrate(site: Site<'_>, dir: &Path) -> Result<()> {
     std::fs::write(&marker, log.prepare()?.0.to_string()).at(&marker)?;
     [&*marker, dir].iter().try_for_each(|path| File::open(path)?.sync_all())?;
     // An older lensfs may have been used again after this one, and have counted from 1.
-    let first = records.iter().map(|it| it.step).find(|step| *step != NO_STEP);
-    let shift = first.map_or(0, |first| log.next_step().saturating_sub(first));
+    let first = records.iter().map(|it| it.step).find(|step| *step != StepId::NONE);
+    let shift = first.map_or(0, |first| log.next_step().0.saturating_sub(first.0));
     log.append(&records.into_iter().map(|it| shifted(it, shift)).collect::<Vec<_>>())?;
     Ok(log.files()?.iter().try_for_each(|file| file.sync_all())?)
 }
@@ -160,7 +161,7 @@ fn read(site: Site<'_>, dir: &Path) -> Result<Vec<Record>> {
     }
     old.marks.sort_by_key(|(next, mark)| (*next, mark.time_ns));
     let (mut records, mut marks) = (Vec::new(), old.marks.into_iter().peekable());
-    let mark = |(_, mark)| Record::new(NO_STEP, Event::Mark(mark));
+    let mark = |(_, mark)| Record::new(StepId::NONE, Event::Mark(mark));
     // No id that version 1 has given out is used again.
     let is_spent = old.steps.keys().next_back().is_none_or(|last| *last < old.last_id);
     for (id, step) in old.steps {
@@ -168,16 +169,16 @@ fn read(site: Site<'_>, dir: &Path) -> Result<Vec<Record>> {
         records.extend(step.events().into_iter().map(|event| Record::new(id, event)));
     }
     records.extend(marks.map(mark));
-    records.push(Record::new(if is_spent { old.last_id } else { NO_STEP }, Event::Migrated));
+    records.push(Record::new(if is_spent { old.last_id } else { StepId::NONE }, Event::Migrated));
     Ok(records)
 }
 
 fn shifted(mut record: Record, shift: u64) -> Record {
-    record.step += if record.step == NO_STEP { 0 } else { shift };
+    record.step.0 += if record.step == StepId::NONE { 0 } else { shift };
     if let Event::Step(step) = &mut record.event {
-        step.id += shift;
+        step.id.0 += shift;
         for range in step.undoes.iter_mut().chain(&mut step.takes_back) {
-            *range = (range.0 + shift, range.1 + shift);
+            *range = (StepId(range.0.0 + shift), StepId(range.1.0 + shift));
         }
     }
     record

@@ -16,6 +16,7 @@ use super::Old;
 use super::edits::after_signature;
 use super::events::{OldChange, OldFile};
 use crate::START;
+use crate::StepId;
 use crate::error::{At, Error, Result};
 use crate::file::{FileId, FileStat, Hash, Xattrs};
 use crate::record::{Content, Copy, Limits, Loss, Mark, ProcessId, Step};
@@ -27,13 +28,13 @@ const LIMIT_NAMES: [&str; 4] =
 
 #[derive(Deserialize)]
 struct StepRow {
-    id: u64,
+    id: StepId,
     started_ns: i64,
     _ended_ns: i64,
     caller: String,
     command: Option<String>,
     parent: Option<ProcessId>,
-    undoes: Option<(u64, u64)>,
+    undoes: Option<(StepId, StepId)>,
     is_partial: bool,
     _is_restore: bool,
     /// Directories that were not recorded, each with whether it lost files and whether it was refilled.
@@ -81,11 +82,11 @@ enum Place {
 #[derive(Deserialize)]
 enum SpoolEntry {
     Step(StepRow),
-    Change(u64, Vec<ItemRow>),
+    Change(StepId, Vec<ItemRow>),
     /// The change before it failed.
     Failed,
     /// The file is now so.
-    Written(u64, FileState),
+    Written(StepId, FileState),
 }
 
 struct Importer<'a> {
@@ -95,7 +96,7 @@ struct Importer<'a> {
     /// The one that is being read.
     spool: Option<PathBuf>,
     /// The steps that have an edit record, which has more to say.
-    edits: FxHashSet<u64>,
+    edits: FxHashSet<StepId>,
     /// By place and size.
     copied: FxHashMap<(Place, u64), Content>,
 }
@@ -132,7 +133,8 @@ pub fn read(site: Site<'_>, dir: &Path, old: &mut Old) -> Result<()> {
     }
     spools(dir).into_iter().try_for_each(|spool| importer.read_spool(spool, old))?;
     let counters = std::fs::read(dir.join("counters")).unwrap_or_default();
-    old.last_id = old.last_id.max(counters.first_chunk().map_or(0, |it| u64::from_le_bytes(*it)));
+    old.last_id =
+        old.last_id.max(StepId(counters.first_chunk().map_or(0, |it| u64::from_le_bytes(*it))));
     Ok(())
 }
 
@@ -151,7 +153,7 @@ impl Importer<'_> {
         }
         let limits = self.limits();
         let mut marks = db.prepare("SELECT next_step, name, time FROM checkpoints")?;
-        for row in marks.query_map([], |row| <(u64, String, i64)>::try_from(row))? {
+        for row in marks.query_map([], |row| <(StepId, String, i64)>::try_from(row))? {
             let (next, name, time_ns) = row?;
             let limits = limits.filter(|_| name == START);
             old.marks.push((next, Mark { name, time_ns, caller: None, limits, note: None }));
@@ -197,7 +199,7 @@ impl Importer<'_> {
         };
         let mut entries = std::iter::from_fn(next).peekable();
         while let Some(entry) = entries.next() {
-            let is_due = |id: u64| stored_from.is_none_or(|first| id < first);
+            let is_due = |id: StepId| stored_from.is_none_or(|first| id < StepId(first));
             let (id, group) = match entry {
                 SpoolEntry::Step(row) if is_due(row.id) => (label(old, row).label.id, Vec::new()),
                 SpoolEntry::Change(..) if matches!(entries.peek(), Some(SpoolEntry::Failed)) => {

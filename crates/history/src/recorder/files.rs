@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
+use crate::StepId;
 use crate::file::{FileId, FileStat};
 use crate::ranges::Ranges;
 use crate::record::Rebuildable;
@@ -17,7 +18,7 @@ const MOST_FILES: usize = 1 << 18;
 
 /// One step's work on one file, since the last place where a point may lie.
 pub struct Work {
-    step: u64,
+    step: StepId,
     pub is_new: bool,
     /// The log's last word on the file stands for further writes.
     pub is_logged: bool,
@@ -31,7 +32,7 @@ pub struct Work {
 /// A file whose new bytes the log has yet to describe.
 #[derive(Clone)]
 pub struct Written {
-    pub step: u64,
+    pub step: StepId,
     pub rebuildable: Option<Rebuildable>,
 }
 
@@ -41,7 +42,7 @@ pub struct Files {
     work: FxHashMap<FileId, Work>,
     pub open: FxHashMap<FileId, Written>,
     /// Closed files of which a spare copy is still to be made, with their steps.
-    pub uncopied: FxHashMap<FileId, (PathBuf, FileStat, u64)>,
+    pub uncopied: FxHashMap<FileId, (PathBuf, FileStat, StepId)>,
     /// Held files that have no hash yet.
     pub unhashed: Vec<FileId>,
 }
@@ -69,7 +70,7 @@ impl Files {
     }
 
     /// Starts afresh if another step, or a program outside, has changed the file.
-    pub fn work_on(&mut self, stat: &FileStat, step: u64) -> &mut Work {
+    pub fn work_on(&mut self, stat: &FileStat, step: StepId) -> &mut Work {
         let fresh = || Work {
             step,
             is_new: false,
@@ -86,7 +87,7 @@ impl Files {
         work
     }
 
-    pub fn note_created(&mut self, stat: &FileStat, step: u64) {
+    pub fn note_created(&mut self, stat: &FileStat, step: StepId) {
         self.work.remove(&stat.id);
         let work = self.work_on(stat, step);
         (work.is_new, work.is_logged, work.unkept) = (true, true, Ranges::default());

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
+use crate::StepId;
 use crate::file::now_ns;
 use crate::record::{ProcessId, Step};
 use crate::store::Ending;
@@ -116,7 +117,7 @@ impl Grouping {
         command: &Command,
         access: Access,
         paths: &[&Path],
-        next_id: u64,
+        next_id: StepId,
     ) -> (&Step, bool) {
         let opener = self.opener(command, access, paths);
         let process = opener.unwrap_or(command.process);
@@ -196,7 +197,7 @@ impl Grouping {
     }
 
     /// A program's step ends when a command that it has started writes, so that they stay in order.
-    fn begin(&mut self, command: &Command, id: u64) -> Active {
+    fn begin(&mut self, command: &Command, id: StepId) -> Active {
         self.active.retain(|process, active| {
             let is_starter = command.ancestors.contains(process);
             // Each file of a patch may be written in a sandbox of its own.

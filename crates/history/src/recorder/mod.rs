@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::StepId;
 use lensfs_tree::{Change, Tree};
 use parking_lot::Mutex;
 
@@ -21,7 +22,7 @@ pub use areas::{Areas, Tracks};
 pub use grouping::{BURST_GAP, Command, CommandKind};
 
 use crate::file::{FileStat, Hash, READING, StoredPath};
-use crate::record::{Content, Event, Gap, GapCause, Limits, NO_STEP, ProcessId, Record};
+use crate::record::{Content, Event, Gap, GapCause, Limits, ProcessId, Record};
 use crate::store::{Log, Rank, Store};
 use recording::{Recording, reopen};
 
@@ -53,7 +54,7 @@ struct Memory {
     paths: paths::Paths,
     spare_bytes: u64,
     /// The ids of the steps that this process has begun, in order.
-    begun: Vec<u64>,
+    begun: Vec<StepId>,
     backlog: Backlog,
 }
 
@@ -124,7 +125,7 @@ impl Recorder {
         };
         let memory = &mut *self.memory.lock();
         memory.backlog.last_change = Some(Instant::now());
-        Recording { recorder: self, log, memory, command, step: NO_STEP, held: None }
+        Recording { recorder: self, log, memory, command, step: StepId::NONE, held: None }
             .record(change, handle, apply)
     }
 
@@ -139,7 +140,7 @@ impl Recorder {
             let command = command();
             if let Ok(mut log) = self.store.lock_log() {
                 let record =
-                    Record::new(NO_STEP, Event::Gap(gap(&command, GapCause::NotRecording)));
+                    Record::new(StepId::NONE, Event::Gap(gap(&command, GapCause::NotRecording)));
                 if log.append(&[record]).is_err() {
                     log.note_gap(gap(&command, GapCause::NotRecording));
                 }
@@ -190,7 +191,7 @@ impl Recorder {
             log.append(&[Record { step: written.step, event, rebuildable: written.rebuildable }]);
     }
 
-    pub fn has_begun(&self, step: u64) -> bool {
+    pub fn has_begun(&self, step: StepId) -> bool {
         self.memory.lock().begun.binary_search(&step).is_ok()
     }
 
@@ -245,7 +246,7 @@ impl Recorder {
                 && FileStat::of(&file).is_ok_and(|now| now.has_bytes_of(&stat))
                 && let Ok(Some(mut log)) = self.store.lock_existing_log()
             {
-                let _ = log.append(&[Record::new(NO_STEP, Event::Hash(stat, hash))]);
+                let _ = log.append(&[Record::new(StepId::NONE, Event::Hash(stat, hash))]);
             }
         }
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_tree::{Aspect, Change, Name, fd_path, outwait_lease};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
@@ -13,7 +14,7 @@ use super::grouping::{Access, Command};
 use super::{Apply, Memory, Recorder};
 use crate::file::{FileId, FileStat, READING, StoredPath, read_xattrs};
 use crate::keep::{Choice, Keeper};
-use crate::record::{Content, Event, GapCause, Loss, NO_STEP, Rebuildable, Record};
+use crate::record::{Content, Event, GapCause, Loss, Rebuildable, Record};
 use crate::store::Log;
 
 pub struct Recording<'a> {
@@ -21,7 +22,7 @@ pub struct Recording<'a> {
     pub log: Log<'a>,
     pub memory: &'a mut Memory,
     pub command: &'a Command,
-    pub step: u64,
+    pub step: StepId,
     /// The file that this change has given a name in the store.
     pub held: Option<FileId>,
 }
@@ -95,7 +96,7 @@ impl<'a> Recording<'a> {
         if is_new || step.id >= next {
             let label = Record::new(step.id, Event::Step(Box::new(step.clone())));
             if self.log.append(&[label]).is_err() {
-                self.step = NO_STEP;
+                self.step = StepId::NONE;
             }
         }
         files.enter_epoch(self.log.epoch());
@@ -274,7 +275,7 @@ impl<'a> Recording<'a> {
 
     /// Logs the records, and makes the change whatever becomes of them.
     fn commit(&mut self, records: Vec<Record>, apply: Apply<'_>) -> Result<()> {
-        let is_logged = self.step != NO_STEP && self.log.append(&records).is_ok();
+        let is_logged = self.step != StepId::NONE && self.log.append(&records).is_ok();
         let outcome = apply();
         match (outcome, is_logged) {
             (Ok(()), true) => self.memory.note_kept(&records),
@@ -283,7 +284,7 @@ impl<'a> Recording<'a> {
             }
             (Err(_), _) => {
                 // If even this cannot be logged, the failure will look like a change from outside.
-                let failed = Record::new(NO_STEP, Event::Failed(records.len() as u32));
+                let failed = Record::new(StepId::NONE, Event::Failed(records.len() as u32));
                 let _ = is_logged.then(|| self.log.append(&[failed]));
                 self.held.into_iter().for_each(|id| self.recorder.store.release(id));
                 if records.iter().any(|it| !matches!(it.event, Event::Create { .. })) {

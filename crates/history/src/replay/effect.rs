@@ -1,11 +1,12 @@
 //! The net effect of some steps: on each name, and on each file.
 
+use crate::StepId;
 use rustc_hash::FxHashSet;
 
 use super::{Cause, DentryId, NodeId, Replay, Time};
 
 /// The ids of some steps.
-pub type Selection = FxHashSet<u64>;
+pub type Selection = FxHashSet<StepId>;
 
 /// A name that stands for something else after a stretch of selected changes.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@
 //! directory changes two dentries and nothing below them, and hard links need no special care.
 //!
 //! Only what the log touches is in the model. All else is as it is in the live tree. Where a record
-//! or the live tree contradicts the model, a change by [`NO_STEP`] is put in, for whatever did that
+//! or the live tree contradicts the model, a change by [`StepId::NONE`] is put in, for whatever did that
 //! outside the mount.
 
 mod apply;
@@ -18,6 +18,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::StepId;
 use lensfs_tree::Tree;
 use rustc_hash::FxHashMap;
 use rustix::fs::FileType;
@@ -29,7 +30,7 @@ pub use node::{Modified, Node};
 
 use crate::body::Reader;
 use crate::file::FileId;
-use crate::record::{Gap, NO_STEP, Position, Rebuildable, Step};
+use crate::record::{Gap, Position, Rebuildable, Step};
 use crate::store::Store;
 
 /// Twice a record's position, and two more. The odd times are for changes made outside.
@@ -49,7 +50,7 @@ pub struct DentryId(u32);
 #[derive(Clone, Copy, Debug)]
 pub struct Cause {
     pub time: Time,
-    pub step: u64,
+    pub step: StepId,
     pub rebuildable: Option<Rebuildable>,
 }
 
@@ -89,13 +90,13 @@ pub struct Replay {
     /// Of the first record that has not been played.
     pub end: Position,
     /// The steps that began after the start.
-    pub steps: FxHashMap<u64, Step>,
+    pub steps: FxHashMap<StepId, Step>,
     /// Each with the step whose records it stands for, if that is known.
-    pub gaps: Vec<(u64, Gap)>,
+    pub gaps: Vec<(StepId, Gap)>,
     nodes: Vec<Node>,
     dentries: Vec<Dentry>,
     by_inode: FxHashMap<u64, NodeId>,
-    by_step: FxHashMap<u64, Touched>,
+    by_step: FxHashMap<StepId, Touched>,
     /// The dentries that have yet to be compared with the live tree.
     unsettled: std::collections::BTreeSet<DentryId>,
 }
@@ -107,7 +108,7 @@ pub fn time_of(position: Position) -> Time {
 impl Cause {
     /// The earliest that a change from outside can have come.
     fn outside_after(time: Time) -> Cause {
-        Cause { time: time | 1, step: NO_STEP, rebuildable: None }
+        Cause { time: time | 1, step: StepId::NONE, rebuildable: None }
     }
 }
 
@@ -164,17 +165,17 @@ impl Replay {
     }
 
     /// Every step that has changed something.
-    pub fn changing_steps(&self) -> impl Iterator<Item = u64> {
-        self.by_step.keys().copied().filter(|step| *step != NO_STEP)
+    pub fn changing_steps(&self) -> impl Iterator<Item = StepId> {
+        self.by_step.keys().copied().filter(|step| *step != StepId::NONE)
     }
 
     /// Just before a step's first change.
-    pub fn start_of(&self, step: u64) -> Time {
+    pub fn start_of(&self, step: StepId) -> Time {
         self.by_step.get(&step).and_then(|it| it.times).map_or(self.start, |(first, _)| first)
     }
 
     /// Just after its last.
-    pub fn end_of(&self, step: u64) -> Time {
+    pub fn end_of(&self, step: StepId) -> Time {
         self.by_step.get(&step).and_then(|it| it.times).map_or(self.start, |(_, last)| last + 1)
     }
 

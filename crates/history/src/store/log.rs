@@ -12,9 +12,10 @@ use rustix::fs::{self, FallocateFlags, FlockOperation};
 
 use super::segments::{Entry, decode};
 use super::{LOG_DIR, Store, frames};
+use crate::StepId;
 use crate::error::{Error, Result};
 use crate::file::now_ns;
-use crate::record::{Event, Gap, GapCause, Limits, NO_STEP, Position, Record, Segment};
+use crate::record::{Event, Gap, GapCause, Limits, Position, Record, Segment};
 
 /// A segment is closed at this size. Its room is taken at the start, so that on a full disk the
 /// log can still say what was lost.
@@ -28,7 +29,7 @@ pub struct Tail {
     directory: Option<File>,
     segment: Option<Open>,
     next: u64,
-    last_step: u64,
+    last_step: StepId,
     limits: Option<Limits>,
     epoch: u64,
     endings: Vec<Ending>,
@@ -48,7 +49,7 @@ struct Open {
 pub struct Ending {
     /// `None` for any caller's.
     pub caller: Option<String>,
-    pub steps: RangeInclusive<u64>,
+    pub steps: RangeInclusive<StepId>,
 }
 
 /// The log, locked against all other threads and processes.
@@ -86,7 +87,7 @@ impl Store {
             log.flock(FlockOperation::Unlock)?;
             let (epoch, unwritten) = (log.tail.epoch + 1, log.tail.unwritten.take());
             *log.tail = Tail { epoch, unwritten, ..Tail::default() };
-            log.tail.endings.push(Ending { caller: None, steps: 0..=u64::MAX });
+            log.tail.endings.push(Ending { caller: None, steps: StepId::NONE..=StepId::MAX });
         }
     }
 
@@ -106,8 +107,8 @@ impl Log<'_> {
         Position(self.tail.next)
     }
 
-    pub fn next_step(&self) -> u64 {
-        self.tail.last_step + 1
+    pub fn next_step(&self) -> StepId {
+        self.tail.last_step.next()
     }
 
     /// Those of the latest mount.
@@ -137,9 +138,9 @@ impl Log<'_> {
                 self.tail.unwritten.clone().map_or(Event::gap(GapCause::Unwritable), Event::Gap);
             let header = self.header(self.tail.segment.as_ref().and_then(|it| it.previous));
             self.tail.next = self.tail.segment.as_ref().map_or(0, |segment| segment.first.0);
-            self.write(&[header, Record::new(NO_STEP, gap)])?;
+            self.write(&[header, Record::new(StepId::NONE, gap)])?;
         } else if let Some(gap) = self.tail.unwritten.clone() {
-            self.write(&[Record::new(NO_STEP, Event::Gap(gap))])?;
+            self.write(&[Record::new(StepId::NONE, Event::Gap(gap))])?;
         }
         self.tail.unwritten = None;
         Ok(self.end())
@@ -170,7 +171,7 @@ impl Log<'_> {
     fn header(&self, previous: Option<Position>) -> Record {
         let Tail { last_step, limits, .. } = *self.tail;
         let header = Segment { previous, last_step, limits, ..Segment::default() };
-        Record::new(NO_STEP, Event::Segment(header))
+        Record::new(StepId::NONE, Event::Segment(header))
     }
 
     fn write(&mut self, records: &[Record]) -> Result<()> {
@@ -294,8 +295,10 @@ impl Log<'_> {
 impl Tail {
     fn note(&mut self, record: &Record) {
         self.last_step = self.last_step.max(record.step);
-        let own =
-            |caller: &String| Ending { caller: Some(caller.clone()), steps: 0..=self.last_step };
+        let own = |caller: &String| Ending {
+            caller: Some(caller.clone()),
+            steps: StepId::NONE..=self.last_step,
+        };
         match &record.event {
             Event::Segment(header) => {
                 self.last_step = self.last_step.max(header.last_step);
@@ -317,7 +320,7 @@ impl Tail {
         }
         self.epoch += 1;
         if self.endings.len() > MOST_ENDINGS {
-            self.endings = vec![Ending { caller: None, steps: 0..=self.last_step }];
+            self.endings = vec![Ending { caller: None, steps: StepId::NONE..=self.last_step }];
         }
     }
 }

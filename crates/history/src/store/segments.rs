@@ -5,8 +5,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::{LOG_DIR, Store, frames};
+use crate::StepId;
 use crate::error::Result;
-use crate::record::{Event, GapCause, NO_STEP, Position, Record};
+use crate::record::{Event, GapCause, Position, Record};
 
 /// A record as it is read back.
 pub struct Entry {
@@ -17,7 +18,7 @@ pub struct Entry {
 
 impl Entry {
     fn gap(position: u64, cause: GapCause) -> Entry {
-        let record = Record::new(NO_STEP, Event::gap(cause));
+        let record = Record::new(StepId::NONE, Event::gap(cause));
         Entry { position: Position(position), time_ns: 0, record }
     }
 }

@@ -8,11 +8,12 @@ use rustc_hash::FxHashSet;
 
 use super::segments::{Entry, decode};
 use super::{Rank, Store, Unit, frames};
+use crate::StepId;
 use crate::error::Result;
-use crate::record::{Content, Event, GapCause, NO_STEP, Position, Record, Segment};
+use crate::record::{Content, Event, GapCause, Position, Record, Segment};
 
 /// Is told of steps before they go, and of the position of the gap that they leave.
-pub type Forget<'a> = &'a dyn Fn(&FxHashSet<u64>, Position) -> Result<()>;
+pub type Forget<'a> = &'a dyn Fn(&FxHashSet<StepId>, Position) -> Result<()>;
 
 impl Store {
     /// Drops the records of rebuildable files. Each step that loses some gets a gap in their place.
@@ -27,7 +28,7 @@ impl Store {
                 _ if record.rebuildable.is_none() => true,
                 _ => {
                     *record = Record::new(record.step, Event::gap(GapCause::Dropped));
-                    record.step != NO_STEP && noted.insert(record.step)
+                    record.step != StepId::NONE && noted.insert(record.step)
                 }
             });
             self.rewrite(first, entries)?;
@@ -60,7 +61,7 @@ impl Store {
             if let Some(last) = gone.pop() {
                 forget(&steps, last.position)?;
                 entries.push(Entry {
-                    record: Record::new(NO_STEP, Event::gap(GapCause::Evicted)),
+                    record: Record::new(StepId::NONE, Event::gap(GapCause::Evicted)),
                     ..last
                 });
                 entries.sort_by_key(|entry| entry.position);

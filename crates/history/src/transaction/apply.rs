@@ -5,6 +5,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use crate::StepId;
 use lensfs_tree::{Lease, Openers};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -31,7 +32,7 @@ struct Swap<'a> {
 }
 
 /// Gives the step's id. `made` counts the moves that may have been made.
-pub fn apply(site: Site<'_>, journal: &mut Journal, made: &mut usize) -> Result<u64> {
+pub fn apply(site: Site<'_>, journal: &mut Journal, made: &mut usize) -> Result<StepId> {
     let mut log = lock_when_quiet(site, &journal.moves)?;
     // Files that have been written in place, as they are now.
     let mut changed = BTreeMap::new();
@@ -67,7 +68,7 @@ pub fn append<'m>(
     log: &mut Log<'_>,
     step: &Step,
     moves: impl Iterator<Item = &'m Planned>,
-) -> Result<u64> {
+) -> Result<StepId> {
     let id = log.next_step();
     let label =
         Record::new(id, Event::Step(Step { id, started_ns: now_ns(), ..step.clone() }.into()));

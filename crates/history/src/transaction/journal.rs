@@ -7,6 +7,7 @@ use std::path::Path;
 
 use minicbor::{Decode, Encode};
 
+use crate::StepId;
 use crate::error::{At, Result};
 use crate::file::{Attributes, FileStat, Hash, StoredPath};
 use crate::record::{Copy, Position, Record, Step};
@@ -125,7 +126,7 @@ enum Frame {
     #[n(2)]
     Placing(#[n(0)] bool),
     #[n(3)]
-    Landed(#[n(0)] u64),
+    Landed(#[n(0)] StepId),
 }
 
 pub struct Journal {
@@ -134,7 +135,7 @@ pub struct Journal {
     pub moves: Vec<Planned>,
     pub is_placing: bool,
     /// The id of its step, if the journal has come to say so.
-    pub landed: Option<u64>,
+    pub landed: Option<StepId>,
 }
 
 impl Move {
@@ -221,7 +222,7 @@ impl Journal {
         self.sync()
     }
 
-    pub fn set_landed(&mut self, id: u64) -> Result<()> {
+    pub fn set_landed(&mut self, id: StepId) -> Result<()> {
         self.landed = Some(id);
         self.append(&Frame::Landed(id))
     }

@@ -19,6 +19,7 @@ mod stage;
 
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_tree::{Stamp, Tree};
 use rustix::io::Errno;
 
@@ -81,7 +82,7 @@ pub struct Transaction {
 }
 
 pub struct Committed {
-    pub id: u64,
+    pub id: StepId,
     pub warnings: Vec<String>,
 }
 

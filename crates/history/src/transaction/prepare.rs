@@ -13,13 +13,14 @@ use super::journal::{Intent, Journal, Move, Outgoing, Planned};
 use super::slots::Slots;
 use super::stage::{Staged, link, stage};
 use super::{Action, Exclusive, Existing, NewFile, Site, Transaction, in_place};
+use crate::StepId;
 use crate::body::{Body, Reader, Source};
 use crate::error::{At, Error, Result};
 use crate::file::{
     Attributes, FileStat, StoredPath, despite_mode, is_absence, now_ns, read_xattrs,
 };
 use crate::keep::{Choice, Keeper};
-use crate::record::{Content, Event, Limits, NO_STEP, Record, Step};
+use crate::record::{Content, Event, Limits, Record, Step};
 use crate::store::Rank;
 
 /// A larger file is written in place if most of it stays. And only a smaller one gets a spare copy.
@@ -524,8 +525,10 @@ impl<'a> Preparation<'a> {
         let is_move = matches!(events[..], [Event::Move { .. }]);
         let rebuildable =
             (!is_move).then(|| (self.site.rebuildable)(path, events.iter().any(is_dir))).flatten();
-        let records =
-            events.into_iter().map(|event| Record { step: NO_STEP, event, rebuildable }).collect();
+        let records = events
+            .into_iter()
+            .map(|event| Record { step: StepId::NONE, event, rebuildable })
+            .collect();
         self.moves.push(Planned { path: path.into(), what, records });
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_text::scan::{counted, show_path};
 use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
@@ -62,7 +63,7 @@ pub fn recover(site: Site<'_>) -> Result<Vec<String>> {
 
 /// Disposes of what has come out. Gives a note for each file that stays in the tree instead,
 /// because it holds bytes that are nowhere else or may yet be given some.
-pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> {
+pub fn finish(site: Site<'_>, journal: Journal, id: StepId) -> Result<Vec<String>> {
     // Freeing many files is slow, so a whole directory of slots goes to the store's trash.
     let prefix = slots::prefix(journal.intent.step.transaction.unwrap_or(0));
     let can_move =
@@ -96,7 +97,7 @@ pub fn finish(site: Site<'_>, journal: Journal, id: u64) -> Result<Vec<String>> 
 }
 
 /// As a step of nobody's, which the edit's undo leaves alone and `since` takes back.
-fn log_recovered(site: Site<'_>, path: &Path, edit: u64) -> Result<()> {
+fn log_recovered(site: Site<'_>, path: &Path, edit: StepId) -> Result<()> {
     let mut log = site.store.lock_log()?;
     let (id, file) = (log.next_step(), site.stat(path)?.ok_or(Errno::NOENT)?);
     let command = Some(format!("(kept for another program by edit {edit})"));
@@ -321,7 +322,7 @@ fn clear_slots(site: Site<'_>, journal: &Journal, sweeps: bool) -> Result<()> {
 pub fn rename_to_recovered(
     site: Site<'_>,
     slot: &Path,
-    (id, index): (u64, usize),
+    (id, index): (StepId, usize),
 ) -> Result<PathBuf> {
     let dir = slot.ancestors().find(|dir| !crate::is_staged(dir)).unwrap_or(Path::new(""));
     let first = dir.join(format!("lensfs-recovered-{id}-{index}"));

@@ -1,5 +1,6 @@
 //! Taking changes out of a file's bytes and attributes, around the later ones.
 
+use crate::StepId;
 use lensfs_text::revert::{take_back, take_back_over};
 
 use super::draft::Bytes;
@@ -147,7 +148,7 @@ impl Planner<'_> {
             _ => Ok(None),
         };
         let rewrites = trail.rewrites(replay, self.selection);
-        let mut steps: Vec<u64> = rewrites.iter().map(|(step, ..)| *step).collect();
+        let mut steps: Vec<StepId> = rewrites.iter().map(|(step, ..)| *step).collect();
         let (obstacle, forced) = match (text(all[0])?, text(all[1])?, text(all[2])?) {
             (Some(old), Some(new), Some(now)) => match take_back(&old, &new, &now) {
                 Ok(merged) => return Ok(Some(Bytes::Merged(Body::of(merged)))),

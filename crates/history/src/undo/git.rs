@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use bstr::ByteSlice;
 use lensfs_git::index::Index;
 use lensfs_git::refs::{Key, Value};
@@ -131,9 +132,9 @@ impl Planner<'_> {
             let changes = git::read_refs(replay, dir, Some((span, &others(span))))
                 .map(|[old, new]| old.changes_to(&new));
             let moved = changes.unwrap_or_default().into_iter().find(|it| !is_hint(&it.key));
-            if let Some(change) = moved
-                .filter(|_| span.steps.iter().any(|id| *id == 0 || (self.standing)(*id).is_some()))
-            {
+            if let Some(change) = moved.filter(|_| {
+                span.steps.iter().any(|id| *id == StepId::NONE || (self.standing)(*id).is_some())
+            }) {
                 return Err(self.conflict(
                     path.into(),
                     Obstacle::Ref(show_line(change.key.name())),
@@ -205,9 +206,9 @@ impl Planner<'_> {
     }
 
     /// The other steps that have moved a ref, oldest first.
-    fn movers(&self, dir: NodeId, spans: &[Span], key: &Key) -> Vec<u64> {
+    fn movers(&self, dir: NodeId, spans: &[Span], key: &Key) -> Vec<StepId> {
         let replay = &self.draft.replay;
-        let moves = |step: &u64| {
+        let moves = |step: &StepId| {
             let alone = crate::replay::Selection::from_iter([*step]);
             git::spans(replay, dir, Role::Ref, &alone).iter().filter(|span| span.is_selected).any(
                 |span| {
@@ -301,7 +302,7 @@ impl Planner<'_> {
         let removals = files
             .filter(is_object)
             .filter_map(|it| replay[it].rebinds.last().filter(|it| it.node.is_none()));
-        let steps: BTreeSet<u64> = removals
+        let steps: BTreeSet<StepId> = removals
             .map(|it| it.cause.step)
             .filter(|step| !self.selection.contains(step))
             .collect();

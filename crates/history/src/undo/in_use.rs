@@ -28,11 +28,10 @@ pub fn require_unused(tree: &Tree, actions: &[Action]) -> Result<()> {
     };
     let open: BTreeMap<u64, &Path> = actions.iter().filter_map(open).collect();
     for process in procfs::processes().take_while(|_| !open.is_empty()) {
-        let dir = format!("/proc/{process}");
-        let name = procfs::read_file(&format!("{dir}/comm")).unwrap_or_default();
+        let name = procfs::read_file(&format!("/proc/{process}/comm")).unwrap_or_default();
         // A mount has the file open on behalf of others, and they are found themselves.
         if !name.starts_with(b"lensfs")
-            && let Some(path) = used_by(&dir, &open)
+            && let Some(path) = used_by(process, &open)
         {
             let program = format!("{} (process {process})", show_line(name.trim_end()));
             return Err(Error::InUse(program).at(path));
@@ -42,23 +41,21 @@ pub fn require_unused(tree: &Tree, actions: &[Action]) -> Result<()> {
 }
 
 /// Through a mount the device is another, so a file is known by its inode number and its name.
-fn used_by<'p>(process: &str, open: &BTreeMap<u64, &'p Path>) -> Option<&'p Path> {
-    let find = |inode: &[u8], path: &Path| {
-        let file = open.get(&inode.trim().to_str().ok()?.parse().ok()?)?;
-        (file.file_name() == path.file_name()).then_some(*file)
+fn used_by<'p>(process: u32, open: &BTreeMap<u64, &'p Path>) -> Option<&'p Path> {
+    let find = |inode: u64, path: &Path| {
+        open.get(&inode).copied().filter(|file| file.file_name() == path.file_name())
     };
     let written = |(fd, link): (u32, PathBuf)| {
         let target = link.read_link().ok().filter(|it| it.is_absolute())?;
-        let info = procfs::read_file(&format!("{process}/fdinfo/{fd}"))?;
-        let flags = i32::from_str_radix(&procfs::field_in(&info, "flags:")?, 8).ok()?;
-        let is_positioned =
-            flags & libc::O_ACCMODE != libc::O_RDONLY && flags & libc::O_APPEND == 0;
-        find(procfs::field_in(&info, "ino:").filter(|_| is_positioned)?.as_bytes(), &target)
+        let info = procfs::OpenFileInfo::of(process, fd);
+        find(info.filter(|it| it.is_writing && !it.is_appending)?.inode, &target)
     };
     let mapped = |line: &[u8]| {
         let mut fields = line.splitn_str(6, " ").skip(4);
-        find(fields.next()?, Path::new(OsStr::from_bytes(fields.next()?.trim_start())))
+        let inode = fields.next()?.trim().to_str().ok()?.parse().ok()?;
+        find(inode, Path::new(OsStr::from_bytes(fields.next()?.trim_start())))
     };
-    let maps = || procfs::read_file(&format!("{process}/maps"));
-    procfs::descriptors(process).find_map(written).or_else(|| maps()?.lines().find_map(mapped))
+    let maps = || procfs::read_file(&format!("/proc/{process}/maps"));
+    let mut descriptors = procfs::descriptors(&format!("/proc/{process}"));
+    descriptors.find_map(written).or_else(|| maps()?.lines().find_map(mapped))
 }

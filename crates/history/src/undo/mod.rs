@@ -15,6 +15,7 @@ mod trail;
 
 use std::path::{Path, PathBuf};
 
+use crate::StepId;
 use lensfs_text::scan::show_path;
 use lensfs_tree::Access;
 
@@ -102,9 +103,9 @@ impl History {
         verifies: bool,
     ) -> Result<Plan> {
         let selected = self.select(request, options)?;
-        let last = selected.steps.last().map_or(0, |entry| entry.step.id);
-        let later = self.with_index(|index| index.steps(last + 1..=u64::MAX))?;
-        let with = |more: &[u64]| self.plan_with(request, (&selected, more), options, verifies);
+        let last = selected.steps.last().map_or(StepId::NONE, |entry| entry.step.id);
+        let later = self.with_index(|index| index.steps(last.next()..=StepId::MAX))?;
+        let with = |more: &[StepId]| self.plan_with(request, (&selected, more), options, verifies);
         let mut more = select::cancelled(&later);
         let plan = match with(&more) {
             Err(_) if !more.is_empty() => with(&[]),
@@ -125,7 +126,7 @@ impl History {
     fn plan_with(
         &self,
         request: &UndoRequest,
-        (selected, more): (&select::Selected, &[u64]),
+        (selected, more): (&select::Selected, &[StepId]),
         options: &UndoOptions<'_>,
         verifies: bool,
     ) -> Result<Plan> {
@@ -137,13 +138,15 @@ impl History {
         }
         let listed =
             selected.steps.iter().filter(|it| it.class.is_none_or(|class| class == Class::Listed));
-        let ids: Vec<u64> = listed.map(|entry| entry.step.id).collect();
+        let ids: Vec<StepId> = listed.map(|entry| entry.step.id).collect();
         let span = match request {
             UndoRequest::Steps(first, last) => (*first, *last),
-            _ => (ids.first().copied().unwrap_or(0), ids.last().copied().unwrap_or(0)),
+            _ => {
+                (ids.first().copied().unwrap_or_default(), ids.last().copied().unwrap_or_default())
+            }
         };
         let is_undone = self.with_index(|index| index.undone(span.0))?;
-        let standing = |id: u64| {
+        let standing = |id: StepId| {
             let step = self.step(id).ok().filter(|_| !is_undone(id))?;
             // An undo of a later step only cancels that one.
             let cancels = step.undoes.is_some_and(|(first, _)| first > span.1);
@@ -265,11 +268,11 @@ fn warnings_of(notes: &std::collections::BTreeSet<Note>, git: &[GitPlan]) -> Vec
 }
 
 /// Of ids in order.
-fn ranges(ids: impl Iterator<Item = u64>) -> Vec<(u64, u64)> {
-    let mut ranges: Vec<(u64, u64)> = Vec::new();
+fn ranges(ids: impl Iterator<Item = StepId>) -> Vec<(StepId, StepId)> {
+    let mut ranges: Vec<(StepId, StepId)> = Vec::new();
     for id in ids {
         match ranges.last_mut() {
-            Some((_, last)) if *last + 1 == id => *last = id,
+            Some((_, last)) if last.next() == id => *last = id,
             _ => ranges.push((id, id)),
         }
     }

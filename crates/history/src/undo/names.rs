@@ -8,6 +8,7 @@ use super::draft::Bytes;
 use super::planner::{Care, Note, Planner};
 use super::refusal::Obstacle;
 use super::trail::Trail;
+use crate::StepId;
 use crate::error::Result;
 use crate::replay::{DentryId, Item, NOW, NodeId};
 use crate::review::Group;
@@ -95,7 +96,7 @@ impl Planner<'_> {
         for (trail, left, name, care) in removals {
             let node = self.alias(trail.node);
             if !self.draft.exists(node) && !self.has_bytes_left(&trail, left) {
-                let steps: Vec<u64> = trail
+                let steps: Vec<StepId> = trail
                     .rewrites(&self.draft.replay, self.selection)
                     .iter()
                     .map(|(step, ..)| *step)
@@ -207,7 +208,7 @@ impl Planner<'_> {
                 self.aliases.extend((other != node).then_some((node, other)));
                 return Ok(());
             }
-            let steps: Vec<u64> = replay[place]
+            let steps: Vec<StepId> = replay[place]
                 .rebinds
                 .iter()
                 .map(|it| it.cause.step)
@@ -315,7 +316,7 @@ impl Planner<'_> {
                 .map(|it| it.cause);
             let later: Vec<_> =
                 causes.filter(|cause| !self.selection.contains(&cause.step)).collect();
-            let steps: Vec<u64> = later.iter().map(|cause| cause.step).collect();
+            let steps: Vec<StepId> = later.iter().map(|cause| cause.step).collect();
             let is_cache = replay[child]
                 .rebinds
                 .last()

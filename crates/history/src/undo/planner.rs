@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::UndoOptions;
 use super::draft::{Bytes, Draft};
 use super::refusal::{Conflict, Obstacle};
+use crate::StepId;
 use crate::error::{Error, Result};
 use crate::git::{Repositories, Role};
 use crate::record::{Loss, Step};
@@ -21,7 +22,7 @@ pub struct Planner<'a> {
     pub selection: &'a Selection,
     pub options: &'a UndoOptions<'a>,
     /// A later step that still stands, as it may be shown.
-    pub standing: &'a dyn Fn(u64) -> Option<Step>,
+    pub standing: &'a dyn Fn(StepId) -> Option<Step>,
     /// Reads all that it restores, so that damage is found and named with the other losses.
     pub verifies: bool,
     pub repositories: Repositories,
@@ -116,7 +117,7 @@ impl Planner<'_> {
         care: &Care,
         dentry: DentryId,
         obstacle: Obstacle,
-        steps: &[u64],
+        steps: &[StepId],
     ) -> Result<bool> {
         match care {
             Care::Forced => return Ok(true),
@@ -127,7 +128,7 @@ impl Planner<'_> {
         Ok(false)
     }
 
-    pub fn conflict(&self, path: PathBuf, obstacle: Obstacle, steps: &[u64]) -> Error {
+    pub fn conflict(&self, path: PathBuf, obstacle: Obstacle, steps: &[StepId]) -> Error {
         let (replay, by) =
             (&self.draft.replay, steps.iter().rev().find_map(|id| (self.standing)(*id)));
         let own_end = self.selection.iter().map(|id| replay.end_of(*id)).max().unwrap_or(0);

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
+use crate::StepId;
 use lensfs_text::scan::show_path;
 
 use crate::record::{Loss, Step};
@@ -17,7 +18,7 @@ pub struct Conflict {
     /// The step in the way, if one is known that still stands.
     pub by: Option<Step>,
     /// That step and the undone ones are mixed, so only all from this one on can go.
-    pub mixed_since: Option<u64>,
+    pub mixed_since: Option<StepId>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! What a write to `.@undo` may say.
 
+use crate::StepId;
 use lensfs_text::lines::bom_length;
 
 use crate::error::{Error, Result};
@@ -12,7 +13,7 @@ pub enum UndoRequest {
     Back,
     /// The same, of any caller.
     Latest,
-    Steps(u64, u64),
+    Steps(StepId, StepId),
     Since(String),
 }
 
@@ -58,7 +59,7 @@ mod tests {
     fn requests_are_read_whatever_their_line_endings() {
         let parse = |text: &str| UndoRequest::parse(text.as_bytes()).ok();
         assert_eq!(parse("\u{feff}back\r\n"), Some(UndoRequest::Back));
-        assert_eq!(parse(" 3-12"), Some(UndoRequest::Steps(3, 12)));
+        assert_eq!(parse(" 3-12"), Some(UndoRequest::Steps(StepId(3), StepId(12))));
         assert_eq!(parse("since  before:4\n"), Some(UndoRequest::Since("before:4".into())));
         assert_eq!(["since", "5-3", "1 2", "-1", "back\nback"].map(parse), [const { None }; 5]);
         assert_eq!(

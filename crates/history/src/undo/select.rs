@@ -2,6 +2,7 @@
 
 use super::{UndoOptions, UndoRequest};
 use crate::History;
+use crate::StepId;
 use crate::error::{Error, Result};
 use crate::index::{Entry, Index};
 use crate::listing::Filter;
@@ -52,7 +53,7 @@ impl History {
                         ..Filter::default()
                     })? {
                         0 => Err(Error::NothingSince(name.clone())),
-                        _ => Ok((since, (index.first_reaching(since)?, u64::MAX), Vec::new())),
+                        _ => Ok((since, (index.first_reaching(since)?, StepId::MAX), Vec::new())),
                     }
                 })?
             }
@@ -86,9 +87,9 @@ impl History {
 }
 
 /// Of these steps, newest first, those that cancel out: undos, and the steps that they take back.
-pub fn cancelled(steps: &[Entry]) -> Vec<u64> {
-    let oldest = steps.last().map_or(0, |entry| entry.step.id);
-    let (mut ids, mut undone) = (Vec::new(), Vec::<(u64, u64)>::new());
+pub fn cancelled(steps: &[Entry]) -> Vec<StepId> {
+    let oldest = steps.last().map_or(StepId::NONE, |entry| entry.step.id);
+    let (mut ids, mut undone) = (Vec::new(), Vec::<(StepId, StepId)>::new());
     for Entry { step, .. } in steps {
         undone.retain(|(first, _)| *first <= step.id);
         let is_undone = undone.iter().any(|(_, last)| step.id <= *last);
@@ -102,9 +103,12 @@ pub fn cancelled(steps: &[Entry]) -> Vec<u64> {
     ids
 }
 
-fn step_back(index: &Index, caller: Option<&str>) -> Result<(Position, (u64, u64), Vec<String>)> {
+fn step_back(
+    index: &Index,
+    caller: Option<&str>,
+) -> Result<(Position, (StepId, StepId), Vec<String>)> {
     let is_own = |step: &Step| caller.is_none_or(|caller| caller == step.caller);
-    let (is_undone, mut found, mut anothers) = (index.undone(0)?, None, None);
+    let (is_undone, mut found, mut anothers) = (index.undone(StepId::NONE)?, None, None);
     index.each_listed(&Filter::default(), |entry| {
         if entry.step.undoes.is_none() && !is_undone(entry.step.id) {
             if is_own(&entry.step) {
@@ -143,8 +147,8 @@ fn step_back(index: &Index, caller: Option<&str>) -> Result<(Position, (u64, u64
 }
 
 /// The ids of the first few steps after one that fit and are not undone, if there are any.
-fn standing(index: &Index, after: u64, fits: impl Fn(&Entry) -> bool) -> Result<Option<String>> {
-    let (is_undone, later) = (index.undone(after)?, index.steps(after + 1..=u64::MAX)?);
+fn standing(index: &Index, after: StepId, fits: impl Fn(&Entry) -> bool) -> Result<Option<String>> {
+    let (is_undone, later) = (index.undone(after)?, index.steps(after.next()..=StepId::MAX)?);
     let ids = later
         .iter()
         .filter(|it| fits(it) && !is_undone(it.step.id))

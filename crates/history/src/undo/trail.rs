@@ -2,6 +2,7 @@
 //! files they put in its place.
 
 use super::draft::Bytes;
+use crate::StepId;
 use crate::replay::{DentryId, NodeId, Rebind, Replay, Selection, Time};
 
 /// It ends at the present, or where a selected step next takes the file.
@@ -9,10 +10,10 @@ pub struct Trail {
     pub dentry: DentryId,
     pub node: NodeId,
     /// The step that removed it, if it is gone.
-    pub removed_by: Option<u64>,
-    pub moved_by: Vec<u64>,
+    pub removed_by: Option<StepId>,
+    pub moved_by: Vec<StepId>,
     /// Each file that has had its place, from when on, and by which step.
-    holders: Vec<(NodeId, Time, u64)>,
+    holders: Vec<(NodeId, Time, StepId)>,
 }
 
 impl Trail {
@@ -28,7 +29,7 @@ impl Trail {
             node,
             removed_by: None,
             moved_by: Vec::new(),
-            holders: vec![(node, time, 0)],
+            holders: vec![(node, time, StepId::NONE)],
         };
         let after = |dentry: DentryId, time: Time| {
             let rebinds = &replay[dentry].rebinds;
@@ -88,8 +89,8 @@ impl Trail {
     }
 
     /// The changes of other steps to its bytes, oldest first: each step, with the bytes before and after.
-    pub fn rewrites(&self, replay: &Replay, selection: &Selection) -> Vec<(u64, Bytes, Bytes)> {
-        let (mut all, mut last): (Vec<(u64, Bytes, Bytes)>, Option<Bytes>) = (Vec::new(), None);
+    pub fn rewrites(&self, replay: &Replay, selection: &Selection) -> Vec<(StepId, Bytes, Bytes)> {
+        let (mut all, mut last): (Vec<(StepId, Bytes, Bytes)>, Option<Bytes>) = (Vec::new(), None);
         for &(node, since, step) in &self.holders {
             let first = replay[node].version_at(since);
             let later = replay[node]
@@ -116,8 +117,8 @@ impl Trail {
     }
 
     /// The other steps that have changed it in any way, oldest first.
-    pub fn steps(&self, replay: &Replay, selection: &Selection) -> Vec<u64> {
-        let of_holder = |(nth, &(node, since, step)): (usize, &(NodeId, Time, u64))| {
+    pub fn steps(&self, replay: &Replay, selection: &Selection) -> Vec<StepId> {
+        let of_holder = |(nth, &(node, since, step)): (usize, &(NodeId, Time, StepId))| {
             let later = replay[node].modifications[replay[node].version_at(since)..].iter();
             (nth > 0).then_some(step).into_iter().chain(later.map(|it| it.cause.step))
         };

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use lensfs_syntax::bindings::Bindings;
-use lensfs_syntax::{Detail, Job, Language, ParseError, Parser, Uses, Validity, Verdict};
+use lensfs_syntax::{Detail, Job, Language, Parser, Uses, Validity, Verdict};
 use rustix::io::Errno;
 
 pub use cache::Documents;
 
 use crate::budget::Budget;
-use crate::failure::{Failure, Result, fail};
+use crate::failure::{Cause, Failure, Result, fail};
 use crate::limits::{FINDINGS_PER_FILE, LOCK_TIME, MIB, PARSE_BYTES};
 use crate::outline::Outline;
 use lensfs_text::lines::LineIndex;
@@ -191,7 +191,7 @@ impl Document {
         let is_clean =
             |document: &Document| match document.fact(&document.validity, Detail::Validity, budget)
             {
-                Err(failure) if failure.errno == Errno::BUSY => Err(failure),
+                Err(failure) if failure.is_parser_busy() => Err(failure),
                 validity => Ok(validity.is_ok_and(|found| found.is_clean())),
             };
         let is_judged = next.language.is_some_and(Language::is_judged);
@@ -215,7 +215,7 @@ impl Document {
         self.fact(&self.bindings, Detail::Bindings, budget)
     }
 
-    /// Parses, unless this or another thread has done so. A failure from load is `EBUSY`.
+    /// Parses, unless this or another thread has done so. A busy parser is no lasting failure.
     fn fact<'a, T>(
         &'a self,
         cell: &'a OnceLock<T>,
@@ -245,15 +245,12 @@ impl Document {
             tracing::debug_span!("parse", language.name, bytes = text.len(), ?detail).entered();
         let mut facts = parser.parse(Job { language, text, detail }, give_up).map_err(|error| {
             tracing::debug!("failed: {error}");
-            let errno = match error {
-                _ if !error.is_lasting() => {
-                    return Failure::new(Errno::BUSY, error.to_string()).advising("; try again");
-                }
-                ParseError::Crashed => Errno::NOTSUP,
-                _ => Errno::FBIG,
-            };
-            let failure = || Failure::new(errno, error.to_string()).advising("; use .@lines/A-B");
-            self.parse_failures[detail as usize].get_or_init(failure).clone()
+            let failure = Failure::from(Cause::Parse(error));
+            if failure.is_parser_busy() {
+                return failure.advising("; try again");
+            }
+            let lasting = || failure.advising("; use .@lines/A-B");
+            self.parse_failures[detail as usize].get_or_init(lasting).clone()
         })?;
         let partial = facts.gap.is_some();
         tracing::debug!(symbols = facts.symbols.len(), partial, "parsed");

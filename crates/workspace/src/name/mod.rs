@@ -212,7 +212,7 @@ mod tests {
             &Parts::of(name.as_ref(), SPECS).unwrap(),
             argument,
         ) {
-            Err(failure) => failure.message,
+            Err(failure) => failure.message(),
             Ok(Name { path, target, options, .. }) => {
                 let target = match target {
                     Target::Menu => "menu".into(),

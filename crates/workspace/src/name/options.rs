@@ -130,7 +130,7 @@ mod tests {
         let mut options = Options::new(text.as_bytes());
         let parsed = (options.flag("all"), options.cap("limit"), options.texts("glob"));
         options.conflict("all", &["limit"]);
-        options.check("demo").map(|()| parsed).map_err(|failure| failure.message)
+        options.check("demo").map(|()| parsed).map_err(|failure| failure.message())
     }
 
     #[test]

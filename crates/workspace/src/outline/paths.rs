@@ -6,7 +6,7 @@ use lensfs_syntax::{MOST_MEMBERS, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use super::{LONGEST_ADDRESS, Outline, Symbol, countable, is_plain};
-use crate::failure::Failure;
+use crate::failure::{Cause, Failure};
 use lensfs_text::lines::LineIndex;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +81,8 @@ impl Outline {
                 rows => advice += &format!(", and has:{rows}"),
             }
         }
-        (self.lacks_members || reached.is_some()).then(|| Failure::no_symbol(path).advising(advice))
+        (self.lacks_members || reached.is_some())
+            .then(|| Failure::from(Cause::NoSymbol(path.into())).advising(advice))
     }
 
     /// Gives each member its path if that reaches it alone, and otherwise its name and a count.

@@ -6,7 +6,7 @@ use lensfs_tree::{PathPart, PathWalk};
 use rustix::io::Errno;
 
 use super::Workspace;
-use crate::failure::{InFile, Result, fail};
+use crate::failure::{Failure, InFile, Result, fail};
 use lensfs_text::scan::show_path;
 
 impl Workspace {
@@ -33,7 +33,7 @@ impl Workspace {
                     }
                 }
                 Err(failure)
-                    if matches!(failure.errno, Errno::INVAL | Errno::NOENT | Errno::NOTDIR) => {}
+                    if matches!(failure.errno(), Errno::INVAL | Errno::NOENT | Errno::NOTDIR) => {}
                 Err(failure) => return Err(failure.in_file(path)),
             }
         }
@@ -43,7 +43,7 @@ impl Workspace {
     /// An absolute path becomes one from the root. A failure names the path that was `asked` for.
     fn made_relative<'p>(&self, path: &'p Path, asked: &Path) -> Result<&'p Path> {
         if path.as_os_str().as_encoded_bytes().contains(&0) {
-            fail!(INVAL, "{}: a path cannot hold a NUL", show_path(asked));
+            return Err(Failure::invalid("a path cannot hold a NUL").in_file(asked));
         }
         if path.is_relative() {
             return Ok(path);

@@ -57,7 +57,7 @@ impl Skip {
 
     /// For a file that could not be read; `None` if it is simply gone.
     pub fn of(failure: &Failure) -> Option<Skip> {
-        match failure.errno {
+        match failure.errno() {
             Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR => None,
             Errno::STALE => Some(Skip::NotKept),
             Errno::FBIG => Some(Skip::TooLarge),

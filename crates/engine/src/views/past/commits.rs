@@ -35,7 +35,7 @@ pub fn revision_of(context: &Context<'_>) -> Result<(Revision, PathBuf)> {
         return Ok((revision.clone(), path));
     }
     let repo = context.state.git.around(path.parent().unwrap_or(&path)).map_err(|failure| {
-        match failure.errno {
+        match failure.errno() {
             Errno::NOENT => {
                 Failure::new(Errno::NOENT, format!("{failure}; FILE.@timeline needs none"))
             }

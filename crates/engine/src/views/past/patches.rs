@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use lensfs_history::StepId;
 use lensfs_tree::Access;
 use serde_json::{Value, json};
 
@@ -15,7 +16,7 @@ use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::redact::Redactor;
 
 pub struct PastEdit {
-    id: Option<u64>,
+    id: Option<StepId>,
     step: StepChanges,
     mask_secrets: bool,
     /// The workspace's path in its repository.
@@ -24,7 +25,11 @@ pub struct PastEdit {
 
 impl PastEdit {
     /// With no `id`, the caller's latest edit. With a `file`, only what it did to that.
-    pub fn find(context: &Context<'_>, id: Option<u64>, file: Option<&Path>) -> Result<PastEdit> {
+    pub fn find(
+        context: &Context<'_>,
+        id: Option<StepId>,
+        file: Option<&Path>,
+    ) -> Result<PastEdit> {
         let state = context.state;
         if let Some(file) = file {
             state.tree.policy().check(file, Access::Read)?;
@@ -38,7 +43,7 @@ impl PastEdit {
         Ok(PastEdit::of(id, step.transpose()?.unwrap_or_default(), context))
     }
 
-    pub fn of(id: Option<u64>, step: StepChanges, context: &Context<'_>) -> PastEdit {
+    pub fn of(id: Option<StepId>, step: StepChanges, context: &Context<'_>) -> PastEdit {
         let (prefix, mask_secrets) =
             (repository::prefix(context.workspace), context.workspace.secrets);
         PastEdit { id, step, prefix, mask_secrets }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use crate::views::Context;
+use lensfs_history::StepId;
 use lensfs_history::{Described, FileRow, Filter, Loss, Noted, Paths, RefRow, Status};
 use lensfs_revisions::{short_ref, short_value};
 use lensfs_text::scan::{show_line, show_path};
@@ -35,14 +36,14 @@ pub struct StepRows {
     limit: usize,
     caller: String,
     /// By step, if they were asked for.
-    prompts: Option<FxHashMap<u64, Option<Noted>>>,
+    prompts: Option<FxHashMap<StepId, Option<Noted>>>,
     /// With prompts: the program and process id of each run, by its caller.
     runs: FxHashMap<String, String>,
 }
 
 struct StepRow {
     /// The oldest step's, and how many there are.
-    first_id: u64,
+    first_id: StepId,
     count: usize,
     /// Newest first.
     steps: Vec<Described>,
@@ -78,13 +79,13 @@ impl StepOptions {
             context,
         )?
         .into_iter();
-        let row = |ids: Vec<u64>| StepRow {
+        let row = |ids: Vec<StepId>| StepRow {
             first_id: ids[ids.len() - 1],
             count: ids.len(),
             steps: steps.by_ref().take(ids.len().min(STEPS_PER_ROW)).collect(),
         };
         let rows: Vec<StepRow> = ids.into_iter().map(row).collect();
-        let newest: Vec<u64> = rows.iter().map(|row| row.steps[0].step.id).collect();
+        let newest: Vec<StepId> = rows.iter().map(|row| row.steps[0].step.id).collect();
         let prompts = self.prompts.then(|| history.prompts_of(&newest)).transpose()?;
         let prompts = prompts.map(|prompts| newest.into_iter().zip(prompts).collect());
         let runs = if self.prompts { history.runs()? } else { Vec::new() };
@@ -110,7 +111,7 @@ pub fn require_caller(name: Option<&str>, context: &Context<'_>) -> Result<()> {
 }
 
 /// With their counts, as far as there is time.
-pub fn described(ids: &[u64], context: &Context<'_>) -> Result<Vec<Described>> {
+pub fn described(ids: &[StepId], context: &Context<'_>) -> Result<Vec<Described>> {
     let mut steps = context.state.history.describe(ids)?;
     crate::review::count(&mut steps, context.state, &Budget::of(COUNTING_TIME)).map(|()| steps)
 }

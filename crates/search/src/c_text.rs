@@ -47,21 +47,40 @@ fn is_only_used(text: &[u8], name: Range<usize>) -> bool {
 }
 
 fn is_in_directive(before: &[u8]) -> bool {
+    directive_start(before).is_some()
+}
+
+fn directive_start(before: &[u8]) -> Option<usize> {
     let mut start = line_start(before, before.len());
     while before[..start].ends_with(b"\\\n") || before[..start].ends_with(b"\\\r\n") {
         start = line_start(before, start - 1);
     }
-    before[start..].trim_ascii_start().starts_with(b"#")
+    before[start..].trim_ascii_start().starts_with(b"#").then_some(start)
 }
 
-/// Up to the token before a name. It is empty if that may belong to a comment or a directive.
-fn code_before(before: &[u8]) -> &[u8] {
-    let code = before.trim_ascii_end();
-    let is_line_above = before[code.len()..].contains(&b'\n');
-    let has_comment = || code[line_start(code, code.len())..].contains_str("//");
-    let is_unsure =
-        code.ends_with(b"*/") || is_line_above && (is_in_directive(code) || has_comment());
-    if is_unsure { b"" } else { code }
+/// Up to the token before a name, past comments and directives. It is empty if that is in doubt.
+fn code_before(mut before: &[u8]) -> &[u8] {
+    loop {
+        let code = before.trim_ascii_end();
+        let line = line_start(code, code.len());
+        let end = match (directive_start(code), code[line..].find("//")) {
+            (Some(start), _) => Some(start),
+            (_, Some(at)) => is_plain(&code[line..line + at]).then_some(line + at),
+            // Of two openers, either may be the true one.
+            _ if code.ends_with(b"*/") => {
+                let since = code[..code.len() - 2].rfind("*/").map_or(0, |end| end + 2);
+                let mut openers = code[since..].find_iter("/*");
+                openers.next().filter(|_| openers.next().is_none()).map(|at| since + at)
+            }
+            _ => return code,
+        };
+        before = &code[..end.unwrap_or(0)];
+    }
+}
+
+/// Whether no string or comment can have begun in it.
+fn is_plain(code: &[u8]) -> bool {
+    code.find_byteset(b"\"'/").is_none()
 }
 
 fn last_word(text: &[u8]) -> &[u8] {
@@ -77,10 +96,19 @@ fn is_operand(previous: &[u8], next: &[u8]) -> bool {
 
 /// A function's name follows its type, or starts its line.
 fn is_call(head: &[u8], previous: &[u8], next: &[u8]) -> bool {
-    next.starts_with(b"(")
-        && head.first().is_some_and(u8::is_ascii_whitespace)
-        && (previous.last().is_some_and(|last| b"(:;{".contains(last))
-            || last_word(previous) == b"else")
+    let is_indented = |line: &[u8]| line.first().is_some_and(u8::is_ascii_whitespace);
+    let ends_condition = || {
+        let line = &previous[line_start(previous, previous.len())..];
+        is_indented(line)
+            && !line.contains_str("__")
+            && !line.trim_ascii_start()[0].is_ascii_uppercase()
+    };
+    let starts_statement = match previous.last() {
+        Some(b'(' | b':' | b';' | b'{' | b'}') => true,
+        Some(b')') => ends_condition(),
+        _ => matches!(last_word(previous), b"else" | b"do"),
+    };
+    next.starts_with(b"(*") || (next.starts_with(b"(") && is_indented(head) && starts_statement)
 }
 
 /// Only an attribute may follow the name that is declared, and few of those are in lower case.
@@ -90,7 +118,14 @@ fn is_type(previous: &[u8], next: &[u8]) -> bool {
     if TAGS.contains(&last_word(previous)) {
         return rest.first().is_some_and(|first| b";,=[)*".contains(first));
     }
-    !word.is_empty() && previous.last().is_some_and(|last| b";(".contains(last))
+    let follows_no_type = previous.last().is_some_and(|last| b",{}".contains(last))
+        || matches!(
+            last_word(previous),
+            b"const" | b"extern" | b"inline" | b"static" | b"typedef" | b"volatile"
+        );
+    let is_plain_name = word.first().is_some_and(u8::is_ascii_lowercase) && word != b"asm";
+    (!word.is_empty() && previous.last().is_some_and(|last| b";(".contains(last)))
+        || (is_plain_name && follows_no_type)
 }
 
 /// Or a parameter. But `(name)` and `(*name)` may be declarators.
@@ -99,13 +134,15 @@ fn is_argument(before: &[u8], next: &[u8]) -> bool {
     let Some(inside) = mark.and_then(|at| before[at..].strip_prefix(b"(")) else { return false };
     match next.first() {
         Some(b',') => true,
-        Some(b')') => inside.contains(&b','),
+        Some(b')') => {
+            inside.contains(&b',')
+                || is_operand(before[..before.len() - inside.len() - 1].trim_ascii_end(), b"")
+        }
         _ => false,
     }
 }
 
 fn is_in_comment_or_string(before: &[u8], head: &[u8]) -> bool {
-    let is_plain = |code: &[u8]| code.find_byteset(b"\"'/").is_none();
     let opens = |mark: &str| head.find(mark).filter(|at| is_plain(&head[..*at]));
     let since_comment = &before[before.rfind("*/").map_or(0, |end| end + 2)..];
     let opens_comment = |at: usize| is_plain(&since_comment[line_start(since_comment, at)..at]);
@@ -132,7 +169,7 @@ fn is_in_body(before: &[u8]) -> bool {
         let is_label = code.strip_suffix(b":").is_some_and(|name| name.iter().all(is_name_byte));
         match code {
             _ if is_indented(line) && opens_type(line) => return false,
-            _ if is_indented(line) || is_label || code.starts_with(b"#") => {}
+            _ if is_indented(line) || is_label || matches!(code, [b'#' | b'/', ..]) => {}
             b"{" => return lines.next().is_some_and(ends_function_head),
             _ => {
                 return code.strip_suffix(b"{").is_some_and(|head| {
@@ -150,7 +187,7 @@ fn ends_function_head(line: &[u8]) -> bool {
     let name = head.find_byte(b'(').map(|open| last_word(head[..open].trim_ascii_end()));
     let starts_type = TAGS.iter().any(|tag| head.starts_with(tag)) || head.starts_with(b"typedef");
     head.ends_with(b")")
-        && !(starts_type && !head.contains(&b'*'))
+        && !(starts_type && head.split_str("(").next().is_some_and(|it| it.fields().count() < 3))
         && name.is_none_or(|name| name.iter().any(u8::is_ascii_lowercase))
 }
 
@@ -166,7 +203,7 @@ mod tests {
     use super::*;
     use crate::Syntax;
 
-    const USES: &str = "/*\n See f.\n*/\n#define G(x) \\\n\tf(x)\nstatic f *p = f; // f\nstruct f one;\n\
+    const USES: &str = "/*\n See f.\n*/\n#define G(x) \\\n\tf(x)\nstatic f *p = f; // f\nstruct f one;\nstruct s {\n\tf a; /* A. */\n\tconst f b[sizeof(f)];\n\tf (*c)();\n};\n\
         int h(int f, char f);\nstruct t all[] = {\n\t{ 1, f },\n};\nint g(void)\n{\n\tint f;\n#if A\n\tf();\n#endif\n\
         out:\n\tif (!f(1))\n\t\tf(\"f\");\n\treturn f();\n}\n";
 
@@ -199,6 +236,11 @@ mod tests {
             "int (*const f)(int, int);",
             " no_return f();",
             "int a, f;",
+            "int /* a = /* b */ f;",
+            "int\n#if A\n#endif\n\tf();",
+            "  API(int)\n\tf();",
+            "static const int f;",
+            "typedef struct s *f;",
             "int f __read_mostly;",
             "int f asm(\"g\");",
             "char *s = \"/*\";\nint f;",

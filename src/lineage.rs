@@ -28,12 +28,12 @@ pub struct Lineage {
     generations: usize,
     seen: Instant,
     arguments: OnceLock<Vec<OsString>>,
-    program: Arc<Program>,
+    program: Arc<Executable>,
 }
 
 /// What holds until the next `exec`. Each is read when it is first wanted.
 #[derive(Default)]
-struct Program {
+struct Executable {
     executable: OnceLock<Option<String>>,
     caller: OnceLock<Option<String>>,
 }

@@ -9,20 +9,20 @@ use rustix::fs::Stat;
 pub const LONG: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy)]
-pub struct Attributes {
+pub struct KernelAttributes {
     pub attr: FileAttr,
     pub ttl: Duration,
 }
 
 /// The answer to a lookup. Its inode number is the node's id; 0 says that nothing is there.
-pub struct Entry {
-    pub attributes: Attributes,
+pub struct LookupReply {
+    pub attributes: KernelAttributes,
     pub ttl: Duration,
     pub generation: u64,
 }
 
 /// What `setattr` asks for.
-pub struct Changes {
+pub struct AttributeChanges {
     pub mode: Option<u32>,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
@@ -32,10 +32,10 @@ pub struct Changes {
     pub drop_privileges: bool,
 }
 
-impl Entry {
-    pub fn absent(ttl: Duration) -> Entry {
+impl LookupReply {
+    pub fn absent(ttl: Duration) -> LookupReply {
         let attr = blank(0, FileType::RegularFile);
-        Entry { attributes: Attributes { attr, ttl }, ttl, generation: 0 }
+        LookupReply { attributes: KernelAttributes { attr, ttl }, ttl, generation: 0 }
     }
 
     pub fn id(&self) -> u64 {

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::{Errno, Result};
 
-use crate::attributes::{Attributes, Entry, LONG, blank, file_type};
+use crate::attributes::{KernelAttributes, LONG, LookupReply, blank, file_type};
 
 /// Past this many, changes raise no event, as when an inotify queue overflows.
 const QUEUE_LENGTH: usize = 65_536;
@@ -88,11 +88,15 @@ impl EventRelay {
 }
 
 /// Stands for a removed file while the relay removes it again. The kernel caches no name for it.
-pub fn stand_in(kind: FileType) -> Entry {
+pub fn stand_in(kind: FileType) -> LookupReply {
     let mut attr = blank(REMOVED_ID - u64::from(kind.is_dir()), file_type(kind));
     (attr.uid, attr.gid) =
         (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-    Entry { attributes: Attributes { attr, ttl: LONG }, ttl: Duration::ZERO, generation: 0 }
+    LookupReply {
+        attributes: KernelAttributes { attr, ttl: LONG },
+        ttl: Duration::ZERO,
+        generation: 0,
+    }
 }
 
 impl RelayShared {

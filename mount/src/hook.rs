@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use lensfs_tree::Denial;
-pub use lensfs_tree::{Aspect, Change, Name};
+pub use lensfs_tree::{Aspect, NameInDir, PlainChange};
 use rustix::io::Result;
 
 /// The thread that makes a change.
@@ -63,7 +63,7 @@ pub trait Hook: Send + Sync {
     /// This runs on a FUSE worker, so it may wait for nothing but the disk.
     fn around(
         &self,
-        change: Change<'_>,
+        change: PlainChange<'_>,
         writer: Writer,
         apply: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()>;

@@ -5,12 +5,12 @@
 //! - `router` decides whether a name is real or virtual.
 //! - `real` serves real files. Every change to one passes the [`Hook`].
 //! - `virt` serves virtual files. A read is one [`Snapshot`], and a write is collected for one
-//!   [`Draft`].
+//!   [`PendingWrite`].
 //! - `lifecycle` mounts, lists and unmounts.
 //!
 //! What a virtual file holds is left to [`Views`], and what is kept of a change to the [`Hook`].
-//! The crate does not depend on the engine, so it has its own [`Claim`], [`Cost`], [`Opening`] and
-//! [`Applied`], which the binary converts.
+//! The crate does not depend on the engine, so it has its own [`NameClaim`], [`ViewCost`], [`WriteMode`] and
+//! [`WriteOutcome`], which the binary converts.
 //!
 //! This crate is a part of lensfs and has no stable interface of its own.
 
@@ -29,7 +29,7 @@ mod sys;
 mod views;
 mod virt;
 
-pub use hook::{Admission, Aspect, Change, Hook, Sign, Writer};
+pub use hook::{Admission, Aspect, Hook, PlainChange, Sign, Writer};
 pub use lifecycle::mounted::{MountOptions, Mounted};
 pub use lifecycle::namespace::{cover_read_only, enter_private_namespace};
 pub use lifecycle::table::{MountEntry, mounts};
@@ -37,4 +37,6 @@ pub use lifecycle::unmount::{clear_dead_mount, unmount};
 pub use path_in_call::walks_through;
 pub use process::{Process, process_of, session_of};
 pub use sys::{close_inherited_descriptors, hang_up_with_parent, trim_heap};
-pub use views::{Applied, Call, Claim, Cost, Draft, Kind, Opening, Snapshot, Views};
+pub use views::{
+    Call, NameClaim, PendingWrite, Snapshot, ViewCost, ViewKind, Views, WriteMode, WriteOutcome,
+};

@@ -10,11 +10,11 @@ use fuser::FopenFlags;
 use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
-use crate::attributes::Entry;
+use crate::attributes::LookupReply;
 use crate::event_relay::{ReplayedEvent, stand_in};
 use crate::real::{Creator, NewNode, Real};
 use crate::rename_sources::RenameSources;
-use crate::views::{Call, Claim, Views};
+use crate::views::{Call, NameClaim, Views};
 use crate::virt::{Virtual, is_virtual};
 
 /// The handle of a virtual file that reads its snapshot, through the page cache.
@@ -39,11 +39,11 @@ impl Router {
         if is_virtual(node) { Err(errno) } else { Ok(&self.real) }
     }
 
-    pub fn lookup(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<Entry> {
+    pub fn lookup(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<LookupReply> {
         let found = || self.find((parent, name), call);
         let relayed = || self.virt.relay.event_at(|| self.real.path(parent), name);
         let is_absent =
-            |found: &Result<Entry>| found.as_ref().map_or(true, |entry| entry.id() == 0);
+            |found: &Result<LookupReply>| found.as_ref().map_or(true, |entry| entry.id() == 0);
         if !self.virt.relay.is_sender(call.pid) {
             let found = found();
             // The relay's lookup must reach us, so the kernel may not cache that the name is gone.
@@ -62,12 +62,12 @@ impl Router {
         }
     }
 
-    fn find(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<Entry> {
+    fn find(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<LookupReply> {
         let real = || self.real.lookup(parent, name, call.pid);
         match self.claim((parent, name), call)? {
-            Claim::View => self.virt.lookup(parent, name, call),
-            Claim::Real => real().map(|entry| self.with_ttl(name, entry)),
-            Claim::Lookalike => match real() {
+            NameClaim::View => self.virt.lookup(parent, name, call),
+            NameClaim::Real => real().map(|entry| self.with_ttl(name, entry)),
+            NameClaim::Lookalike => match real() {
                 Ok(entry) if entry.id() != 0 => Ok(self.with_ttl(name, entry)),
                 _ => self.virt.lookup(parent, name, call),
             },
@@ -79,7 +79,7 @@ impl Router {
         id: u64,
         offset: u64,
         call: &Call,
-    ) -> Result<Vec<(OsString, u64, Entry)>> {
+    ) -> Result<Vec<(OsString, u64, LookupReply)>> {
         self.owner_only(call)?;
         self.virt.list(id, offset, call)
     }
@@ -89,10 +89,10 @@ impl Router {
         &self,
         id: u64,
         offset: u64,
-        mut add: impl FnMut(&OsStr, u64, Entry) -> bool,
+        mut add: impl FnMut(&OsStr, u64, LookupReply) -> bool,
     ) -> Result<()> {
         let shadowed = |dir: &Path, name: &OsStr| {
-            self.is_marked(name) && self.views.claim(&dir.join(name)) == Claim::View
+            self.is_marked(name) && self.views.claim(&dir.join(name)) == NameClaim::View
         };
         self.real.list(id, offset, shadowed, |name, next, entry| {
             add(name, next, self.with_ttl(name, entry))
@@ -130,8 +130,8 @@ impl Router {
         flags: OFlags,
         creator: Creator,
         call: &Call,
-    ) -> Result<(Entry, u64, FopenFlags)> {
-        if self.claim((parent, name), call)? != Claim::Real {
+    ) -> Result<(LookupReply, u64, FopenFlags)> {
+        if self.claim((parent, name), call)? != NameClaim::Real {
             let entry = self.virt.create_temporary(parent, name, flags, call)?;
             return Ok((entry, DRAFT_HANDLE, FopenFlags::FOPEN_DIRECT_IO));
         }
@@ -145,7 +145,7 @@ impl Router {
         new: NewNode<'_>,
         creator: Creator,
         call: &Call,
-    ) -> Result<Entry> {
+    ) -> Result<LookupReply> {
         if self.virt.relay.is_sender(call.pid) {
             let made = self.real.lookup(name.0, name.1, call.pid)?;
             return if made.id() == 0 {
@@ -158,7 +158,7 @@ impl Router {
         self.real.make(name.0, name.1, new, creator).map(|entry| self.with_ttl(name.1, entry))
     }
 
-    pub fn link(&self, id: u64, name: ParentAndName<'_>, call: &Call) -> Result<Entry> {
+    pub fn link(&self, id: u64, name: ParentAndName<'_>, call: &Call) -> Result<LookupReply> {
         if is_virtual(id) {
             return Err(self.views.refuse_change(&self.virt.path(id)?, call));
         }
@@ -176,9 +176,13 @@ impl Router {
             return if self.real.exists(parent, name) { Err(Errno::EXIST) } else { Ok(()) };
         }
         match self.claim((parent, name), call)? {
-            Claim::View | Claim::Lookalike if self.virt.remove_temporary(parent, name) => Ok(()),
-            Claim::View => Err(self.refuse((parent, name), call)),
-            Claim::Real | Claim::Lookalike => self.real.remove(parent, name, flags, call.pid),
+            NameClaim::View | NameClaim::Lookalike if self.virt.remove_temporary(parent, name) => {
+                Ok(())
+            }
+            NameClaim::View => Err(self.refuse((parent, name), call)),
+            NameClaim::Real | NameClaim::Lookalike => {
+                self.real.remove(parent, name, flags, call.pid)
+            }
         }
     }
 
@@ -190,20 +194,20 @@ impl Router {
         call: &Call,
     ) -> Result<()> {
         let origin = self.claim(from, call)?;
-        let temporary = origin != Claim::Real && self.virt.has_temporary(from.0, from.1);
-        if origin == Claim::View && !temporary {
+        let temporary = origin != NameClaim::Real && self.virt.has_temporary(from.0, from.1);
+        if origin == NameClaim::View && !temporary {
             return Err(self.refuse(from, call));
         }
         match self.claim(to, call)? {
-            Claim::View if flags.is_empty() => {
+            NameClaim::View if flags.is_empty() => {
                 if !temporary {
                     self.rename_sources.require_uncached(from.1, call.pid)?;
                 }
                 self.virt.rename_over(from, to, call)
             }
-            Claim::Real if !temporary => self.real.rename(from, to, flags, call.pid),
+            NameClaim::Real if !temporary => self.real.rename(from, to, flags, call.pid),
             // Saving over a real file that already has such a name creates nothing.
-            Claim::Lookalike if !temporary && self.real.exists(to.0, to.1) => {
+            NameClaim::Lookalike if !temporary && self.real.exists(to.0, to.1) => {
                 self.real.rename(from, to, flags, call.pid)
             }
             _ => Err(self.refuse(to, call)),
@@ -215,12 +219,12 @@ impl Router {
         is_virtual(parent) || self.is_marked(name)
     }
 
-    fn claim(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<Claim> {
+    fn claim(&self, (parent, name): ParentAndName<'_>, call: &Call) -> Result<NameClaim> {
         if is_virtual(parent) {
-            return self.owner_only(call).map(|()| Claim::View);
+            return self.owner_only(call).map(|()| NameClaim::View);
         }
         if !self.is_marked(name) || call.uid != self.owner {
-            return Ok(Claim::Real);
+            return Ok(NameClaim::Real);
         }
         Ok(self.views.claim(&self.real.path(parent)?.join(name)))
     }
@@ -231,15 +235,15 @@ impl Router {
     }
 
     /// A name that contains `.@` can turn into a view at any time, so the kernel must not cache it.
-    fn with_ttl(&self, name: &OsStr, entry: Entry) -> Entry {
+    fn with_ttl(&self, name: &OsStr, entry: LookupReply) -> LookupReply {
         let is_fleeting = self.rename_sources.note_entry(name) || self.is_marked(name);
-        if is_fleeting { Entry { ttl: Duration::ZERO, ..entry } } else { entry }
+        if is_fleeting { LookupReply { ttl: Duration::ZERO, ..entry } } else { entry }
     }
 
     fn real_only(&self, name: ParentAndName<'_>, call: &Call) -> Result<()> {
         match self.claim(name, call)? {
-            Claim::Real => Ok(()),
-            Claim::View | Claim::Lookalike => Err(self.refuse(name, call)),
+            NameClaim::Real => Ok(()),
+            NameClaim::View | NameClaim::Lookalike => Err(self.refuse(name, call)),
         }
     }
 

@@ -34,7 +34,7 @@ impl Call {
 
 /// What it takes to answer, which decides on which thread that is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cost {
+pub enum ViewCost {
     /// Sure to be short.
     Instant,
     Files,
@@ -48,7 +48,7 @@ pub enum Cost {
 
 /// What a name in a real directory stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum NameClaim {
     Real,
     /// A view, which wins over a real file of that name.
     View,
@@ -57,23 +57,23 @@ pub enum Claim {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ViewKind {
     /// The cost is that of looking up or listing the names in it.
     Directory {
-        cost: Cost,
+        cost: ViewCost,
         permissions: u16,
     },
     Link(PathBuf),
     File {
         writable: bool,
-        cost: Cost,
+        cost: ViewCost,
         permissions: u16,
     },
 }
 
-impl Kind {
+impl ViewKind {
     pub(crate) fn is_directory(&self) -> bool {
-        matches!(self, Kind::Directory { .. })
+        matches!(self, ViewKind::Directory { .. })
     }
 }
 
@@ -87,7 +87,7 @@ pub struct Snapshot {
 
 /// How the bytes of a write arrive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Opening {
+pub enum WriteMode {
     Truncate,
     Append,
     /// Neither truncated nor appended to: writes land on a copy of the content.
@@ -96,7 +96,7 @@ pub enum Opening {
     Rename,
 }
 
-pub struct Applied {
+pub struct WriteOutcome {
     pub receipt: Vec<u8>,
     /// The real files that changed, from the root.
     pub changed: Vec<PathBuf>,
@@ -105,7 +105,7 @@ pub struct Applied {
 }
 
 /// One write to a virtual file, from its open to its last close.
-pub trait Draft: Send {
+pub trait PendingWrite: Send {
     /// The bytes that writes land on, by offset; `None` if writes form a stream.
     fn initial(&mut self) -> Option<Vec<u8>>;
     /// Is given all the data after each write. Returns whether to call `check` before the close.
@@ -117,7 +117,7 @@ pub trait Draft: Send {
     /// Says whether `commit` would succeed, changing nothing.
     fn check(&mut self, data: &[u8], call: &Call) -> Result<()>;
 
-    fn commit(&mut self, data: &[u8], call: &Call) -> Result<Applied>;
+    fn commit(&mut self, data: &[u8], call: &Call) -> Result<WriteOutcome>;
 
     /// The overlay dropped the request: `EFBIG` for its size, `ENOMEM` for that of all requests,
     /// `EINTR` for a killed writer, `EBADF` for a write that came after the request was applied.
@@ -133,12 +133,12 @@ pub trait Views: Send + Sync {
     /// How long a reader may be kept waiting.
     fn time_limit(&self) -> Duration;
 
-    fn claim(&self, path: &Path) -> Claim;
+    fn claim(&self, path: &Path) -> NameClaim;
     /// Checks that a virtual path exists, without rendering it.
-    fn lookup(&self, path: &Path, call: &Call) -> Result<Kind>;
-    fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, Kind)>>;
+    fn lookup(&self, path: &Path, call: &Call) -> Result<ViewKind>;
+    fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, ViewKind)>>;
     fn read(&self, path: &Path, call: &Call) -> Result<Snapshot>;
-    fn write(&self, path: &Path, call: &Call, opening: Opening) -> Result<Box<dyn Draft>>;
+    fn write(&self, path: &Path, call: &Call, opening: WriteMode) -> Result<Box<dyn PendingWrite>>;
     /// Allows or refuses a new virtual name as a temporary file, to be renamed over a view.
     fn admit_temporary(&self, path: &Path, call: &Call, exclusive: bool) -> Result<()>;
     /// Refuses to remove, move or link a view, or to make anything else under such a name.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use lensfs_history::CommandKind;
-use lensfs_tree::Change;
+use lensfs_tree::PlainChange;
 
 pub use launch::{Launch, set_up};
 
@@ -96,10 +96,12 @@ impl Agent {
     }
 
     /// Whether a change by the agent itself only serves its sandbox.
-    pub fn is_for_sandbox(&self, change: Change<'_>) -> bool {
+    pub fn is_for_sandbox(&self, change: PlainChange<'_>) -> bool {
         match change {
-            Change::Create(name, _) => self.sandbox_files.iter().any(|it| name.path.ends_with(it)),
-            Change::Remove(_) => !self.sandbox_files.is_empty(),
+            PlainChange::Create(name, _) => {
+                self.sandbox_files.iter().any(|it| name.path.ends_with(it))
+            }
+            PlainChange::Remove(_) => !self.sandbox_files.is_empty(),
             _ => false,
         }
     }

@@ -20,16 +20,16 @@ static BOOT: LazyLock<String> = LazyLock::new(|| {
     id.unwrap_or_default().chars().take(8).collect()
 });
 
-static SESSIONS: LazyLock<Mutex<Sessions>> = LazyLock::new(Mutex::default);
+static SESSIONS: LazyLock<Mutex<SessionCallers>> = LazyLock::new(Mutex::default);
 
 /// What was decided for each session, since a job can outlive the processes that showed it.
 #[derive(Default)]
-struct Sessions {
-    by_id: FxHashMap<u32, Decision>,
+struct SessionCallers {
+    by_id: FxHashMap<u32, SessionCaller>,
     uses: u64,
 }
 
-struct Decision {
+struct SessionCaller {
     /// Tells the session from a later one with its id.
     leader: Option<(u32, u64)>,
     counts_as: u32,
@@ -68,7 +68,7 @@ fn origin_of(member: &Lineage) -> Option<(&Lineage, &Lineage)> {
     Some((leader, leader.parent.as_deref().filter(|parent| parent.process.id != INIT)?))
 }
 
-impl Sessions {
+impl SessionCallers {
     fn recall(&mut self, member: &Lineage) -> Option<u32> {
         let decision = self.by_id.get_mut(&member.process.session)?;
         let leader = leader_of(member).map(|leader| leader.process.unique_id());
@@ -84,7 +84,7 @@ impl Sessions {
             self.by_id.retain(|_, decision| decision.last_use > oldest);
         }
         let leader = leader_of(member).map(|leader| leader.process.unique_id());
-        let decision = Decision { leader, counts_as, last_use: self.uses };
+        let decision = SessionCaller { leader, counts_as, last_use: self.uses };
         self.by_id.insert(member.process.session, decision);
     }
 }

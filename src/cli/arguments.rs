@@ -37,23 +37,23 @@ Exit status: 1 also if there are conflicts, or if the check fails.";
 #[command(name = "lensfs", version, after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Run an agent or any command with undo and views, for it alone; needs no root
     #[command(
         after_help = "Examples:\n  lensfs run -- claude\n  lensfs run -- bash\n  lensfs run -C ~/project -- cat .@outline"
     )]
     Run {
         #[command(flatten)]
-        place: Place,
+        place: WorkspaceArguments,
         /// Refuse every change
         #[arg(long)]
         read_only: bool,
         #[command(flatten)]
-        recording: Recording,
+        recording: RecordingArguments,
         #[command(flatten)]
         guards: Guards,
         /// Do not give claude, codex, opencode or gemini the instructions, nor mark their prompts
@@ -92,7 +92,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  lensfs cat src/main.rs.@outline '.@search/src/main'")]
     Cat {
         #[command(flatten)]
-        place: Place,
+        place: WorkspaceArguments,
         /// A virtual path; a / in its query is itself
         #[arg(value_name = "PATH", required = true, add = ArgValueCompleter::new(complete::view))]
         paths: Vec<PathBuf>,
@@ -103,7 +103,7 @@ pub enum Command {
     )]
     Edit {
         #[command(flatten)]
-        place: Place,
+        place: WorkspaceArguments,
         /// The view to write to
         #[arg(default_value = ".@edit", add = ArgValueCompleter::new(complete::view))]
         path: PathBuf,
@@ -112,7 +112,7 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  lensfs log src\n  lensfs log --follow\n  lensfs log --caller claude --since prompt"
     )]
-    Log(Log),
+    Log(LogArguments),
     /// Show what has changed since a point or in some steps, as a patch that git applies
     #[command(
         after_help = "Examples:\n  lensfs diff prompt\n  lensfs diff --symbols\n  lensfs diff 4-7 | git apply -R"
@@ -121,7 +121,7 @@ pub enum Command {
     /// Show who is running here, what each has changed, and what the timeline holds
     Status {
         #[command(flatten)]
-        place: Place,
+        place: WorkspaceArguments,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -132,7 +132,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  lensfs checkpoint green; ...; lensfs undo since green")]
     Checkpoint {
         #[command(flatten)]
-        place: Place,
+        place: WorkspaceArguments,
         name: Option<String>,
         /// Mark a prompt, for an agent's hook: standard input is its text, or JSON with `prompt`
         #[arg(long, conflicts_with = "name")]
@@ -147,7 +147,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  lensfs mcp -C ~/project")]
     Mcp {
         #[command(flatten)]
-        place: Place,
+        place: WorkspaceArguments,
     },
     /// Print the completion script for a shell
     #[command(after_help = "Example:\n  source <(lensfs completions bash)")]
@@ -160,7 +160,7 @@ pub enum Command {
 }
 
 #[derive(Args, Default)]
-pub struct Place {
+pub struct WorkspaceArguments {
     /// The workspace [default: the mount or git work tree around this directory, or else itself]
     #[arg(short = 'C', value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub dir: Option<PathBuf>,
@@ -269,7 +269,7 @@ pub struct Mount {
     #[command(flatten)]
     pub lsp: Lsp,
     #[command(flatten)]
-    pub recording: Recording,
+    pub recording: RecordingArguments,
     #[command(flatten)]
     pub guards: Guards,
     /// Let other users at the real files, by their own permissions
@@ -291,9 +291,9 @@ pub struct Display {
 }
 
 #[derive(Args)]
-pub struct Log {
+pub struct LogArguments {
     #[command(flatten)]
-    pub place: Place,
+    pub place: WorkspaceArguments,
     /// Only the steps that touched this file or directory
     #[arg(value_hint = ValueHint::AnyPath)]
     pub path: Option<PathBuf>,
@@ -319,7 +319,7 @@ pub struct Log {
 #[derive(Args)]
 pub struct Diff {
     #[command(flatten)]
-    pub place: Place,
+    pub place: WorkspaceArguments,
     /// `start`, `prompt`, a checkpoint or before:N; or a step's id, or A-B [default: start; in a fork, base]
     #[arg(value_name = "POINT|N|A-B", add = ArgValueCompleter::new(complete::point_or_step))]
     pub what: Option<String>,
@@ -339,7 +339,7 @@ pub struct Diff {
 #[derive(Args)]
 pub struct Undo {
     #[command(flatten)]
-    pub place: Place,
+    pub place: WorkspaceArguments,
     /// Ask about each hunk, and take back those chosen as one step
     #[arg(short, long)]
     pub patch: bool,
@@ -361,7 +361,7 @@ pub struct Undo {
 }
 
 #[derive(Args)]
-pub struct Recording {
+pub struct RecordingArguments {
     /// Keep nothing of what commands change
     #[arg(long)]
     no_record: bool,
@@ -379,7 +379,7 @@ pub struct Recording {
     keep_free: Option<u64>,
 }
 
-impl Recording {
+impl RecordingArguments {
     /// `None` if nothing is to be recorded.
     pub fn limits(&self) -> Option<Limits> {
         let usual = Limits::default();

@@ -18,7 +18,7 @@ use lensfs_text::scan::show_path;
 use lensfs_tree::Watcher;
 use rustix::io::Errno;
 
-use super::arguments::Place;
+use super::arguments::WorkspaceArguments;
 use super::{edit_process, mounts, parser, project, serve, tell};
 use crate::caller::caller_of;
 
@@ -40,15 +40,15 @@ pub enum Client {
 }
 
 impl Client {
-    pub fn for_one_command(place: &Place) -> anyhow::Result<Client> {
+    pub fn for_one_command(place: &WorkspaceArguments) -> anyhow::Result<Client> {
         Client::new(place, false)
     }
 
-    pub fn keeping_an_index(place: &Place) -> anyhow::Result<Client> {
+    pub fn keeping_an_index(place: &WorkspaceArguments) -> anyhow::Result<Client> {
         Client::new(place, true)
     }
 
-    fn new(place: &Place, keeps_index: bool) -> anyhow::Result<Client> {
+    fn new(place: &WorkspaceArguments, keeps_index: bool) -> anyhow::Result<Client> {
         let location = place.locate()?;
         let (dir, below) = (location.here.clone(), location.below().into());
         let open =

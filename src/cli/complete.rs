@@ -9,10 +9,10 @@ use clap_complete::engine::ValueCompleter;
 use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, CompletionCandidate as Candidate, PathCompleter, Shell};
 
-use super::arguments::{Arguments, Place};
+use super::arguments::{Arguments, WorkspaceArguments};
 use super::client::{Client, Follower};
 use super::project;
-use super::session::{RUNS, Session, items, text};
+use super::session::{CliSession, RUNS, items, text};
 
 const VARIABLE: &str = "LENSFS_COMPLETE";
 /// Bash cuts words at `@`, `=` and `:`, all of which views have in their names.
@@ -50,18 +50,18 @@ pub fn script(shell: Shell) -> Result<Vec<u8>> {
 }
 
 /// That of the command line which is being completed.
-fn place() -> Place {
+fn place() -> WorkspaceArguments {
     let after = |flag: &str| std::env::args_os().skip_while(|word| word != flag).nth(1);
     let fork = after("--fork").and_then(|name| name.into_string().ok());
-    Place { dir: after("-C").map(Into::into), fork, ..Place::default() }
+    WorkspaceArguments { dir: after("-C").map(Into::into), fork, ..WorkspaceArguments::default() }
 }
 
 /// Words, each with its help. A workspace that cannot be read offers none.
 fn offer(
     typed: &OsStr,
-    find: impl Fn(&Session) -> Result<Vec<(String, String)>>,
+    find: impl Fn(&CliSession) -> Result<Vec<(String, String)>>,
 ) -> Vec<Candidate> {
-    let all = Session::open(&place()).and_then(|session| find(&session)).unwrap_or_default();
+    let all = CliSession::open(&place()).and_then(|session| find(&session)).unwrap_or_default();
     let fitting =
         all.into_iter().filter(|(word, _)| word.as_bytes().starts_with(typed.as_encoded_bytes()));
     fitting
@@ -69,7 +69,7 @@ fn offer(
         .collect()
 }
 
-fn points(session: &Session) -> Result<Vec<(String, String)>> {
+fn points(session: &CliSession) -> Result<Vec<(String, String)>> {
     let marks = session.json(".@checkpoint,json")?;
     let names =
         items(&marks["checkpoints"]).iter().map(|mark| (text(&mark["name"]), "a checkpoint"));
@@ -77,7 +77,7 @@ fn points(session: &Session) -> Result<Vec<(String, String)>> {
     Ok(usual.into_iter().chain(names).map(|(name, help)| (name.into(), help.into())).collect())
 }
 
-fn steps(session: &Session) -> Result<Vec<(String, String)>> {
+fn steps(session: &CliSession) -> Result<Vec<(String, String)>> {
     let timeline = session.json(".@timeline,json")?;
     let step = |step: &serde_json::Value| {
         (step["id"].to_string(), step["command"].as_str().unwrap_or("edit").into())

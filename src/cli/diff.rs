@@ -10,7 +10,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::arguments::Diff;
 use super::print;
-use super::session::{Session, flag, items, option};
+use super::session::{CliSession, flag, items, option};
 use super::terminal::{BOLD, CYAN, GREEN, RED, Screen, YELLOW};
 
 /// The words of longer blocks are not compared, nor any once the time is up.
@@ -18,7 +18,7 @@ const LONGEST_BLOCK: usize = 20_000;
 const WORD_TIME: Duration = Duration::from_secs(2);
 
 pub fn diff(Diff { place, what, symbols, caller, glob, display }: &Diff) -> Result<()> {
-    let (session, screen) = (Session::open(place)?, Screen::new(display));
+    let (session, screen) = (CliSession::open(place)?, Screen::new(display));
     let usual = if session.is_in_fork() && caller.is_none() { "base" } else { "start" };
     let what = &what.clone().unwrap_or(usual.into());
     let filters = session.caller(caller.as_deref())? + &session.globs(glob);
@@ -40,7 +40,7 @@ pub fn diff(Diff { place, what, symbols, caller, glob, display }: &Diff) -> Resu
 }
 
 /// For the two mistakes that are made first: a path as git takes it, and a diff before any run.
-fn with_advice(error: anyhow::Error, what: &str, session: &Session) -> anyhow::Error {
+fn with_advice(error: anyhow::Error, what: &str, session: &CliSession) -> anyhow::Error {
     let is = |known: lensfs_history::Error| error.to_string().contains(&known.to_string());
     if is(lensfs_history::Error::NoStart) {
         anyhow::anyhow!("{error}; `lensfs run -- CMD` records what a command changes")
@@ -54,7 +54,7 @@ fn with_advice(error: anyhow::Error, what: &str, session: &Session) -> anyhow::E
 }
 
 /// The points around some steps, as `.@changes` takes them.
-fn between(session: &Session, (first, last): (StepId, StepId)) -> Result<String> {
+fn between(session: &CliSession, (first, last): (StepId, StepId)) -> Result<String> {
     let later = session.json(format!(".@timeline,json,limit=0,since=before:{last}"))?;
     let next = items(&later["steps"])
         .iter()

@@ -5,11 +5,11 @@ use std::io::IsTerminal;
 use lensfs_history::{Described, History, Result, Totals, UndoOptions, UndoRequest, Unkept};
 use lensfs_text::scan::{counted, show_path};
 
-use super::arguments::Place;
+use super::arguments::WorkspaceArguments;
 use super::tell;
 
 /// `told` are the notices that the user has had already.
-pub fn say(history: &History, run: &str, told: &[String], place: &Place) {
+pub fn say(history: &History, run: &str, told: &[String], place: &WorkspaceArguments) {
     history.notices().iter().filter(|notice| !told.contains(notice)).for_each(tell);
     let is_terminal = std::io::stderr().is_terminal();
     if is_terminal || history.has_lost() {
@@ -26,7 +26,7 @@ pub fn say(history: &History, run: &str, told: &[String], place: &Place) {
 fn lines(
     history: &History,
     run: &str,
-    Place { dir, fork, .. }: &Place,
+    WorkspaceArguments { dir, fork, .. }: &WorkspaceArguments,
     is_terminal: bool,
 ) -> Result<Vec<String>> {
     let totals = history.totals()?;

@@ -5,11 +5,11 @@ use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use lensfs_forks::{Direction, Fork, Listed, Merger, Report};
+use lensfs_forks::{Direction, Fork, ListedFork, MergeReport, Merger};
 use lensfs_workspace::document::Documents;
 use serde_json::{Value, json};
 
-use super::arguments::{ForkCommand, ForkOptions, NamedFork, Place};
+use super::arguments::{ForkCommand, ForkOptions, NamedFork, WorkspaceArguments};
 use super::location::Location;
 use super::progress::with_budget;
 use super::{parser, print, project, tell};
@@ -23,9 +23,9 @@ pub fn fork(command: &ForkCommand) -> Result<ExitCode> {
                 match options.json {
                     true => format!(
                         "{}\n",
-                        json!({ "forks": all.iter().map(Listed::json).collect::<Value>() })
+                        json!({ "forks": all.iter().map(ListedFork::json).collect::<Value>() })
                     ),
-                    false => all.iter().map(Listed::text).collect(),
+                    false => all.iter().map(ListedFork::text).collect(),
                 }
                 .as_bytes(),
             )?;
@@ -45,7 +45,7 @@ pub fn fork(command: &ForkCommand) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn listed(forks: &[Fork]) -> Result<Vec<Listed>> {
+pub fn listed(forks: &[Fork]) -> Result<Vec<ListedFork>> {
     forks.iter().map(|fork| with_merger(fork, "comparing", |it| it.listed())).collect()
 }
 
@@ -86,13 +86,13 @@ fn passes(check: &OsStr, fork: &str, options: &ForkOptions) -> Result<bool> {
         .success())
 }
 
-fn answer(report: &Report, options: &ForkOptions) -> Result<ExitCode> {
+fn answer(report: &MergeReport, options: &ForkOptions) -> Result<ExitCode> {
     print(if options.json { format!("{}\n", report.json()) } else { report.text() }.as_bytes())?;
     Ok(if report.has_conflicts() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn locate(options: &ForkOptions) -> Result<Location> {
-    Place { dir: options.dir.clone(), ..Place::default() }.locate()
+    WorkspaceArguments { dir: options.dir.clone(), ..WorkspaceArguments::default() }.locate()
 }
 
 fn open(NamedFork { name, options }: &NamedFork) -> Result<Fork> {

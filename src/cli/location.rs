@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::arguments::{Guards, Place};
+use super::arguments::{Guards, WorkspaceArguments};
 use super::{directory, mounts};
 
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub struct Location {
     pub here: PathBuf,
 }
 
-impl Place {
+impl WorkspaceArguments {
     /// As the user gave it.
     pub fn named(&self) -> &Path {
         self.dir.as_deref().unwrap_or(Path::new("."))

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 
-use super::arguments::Log;
+use super::arguments::LogArguments;
 use super::location::literal;
 use super::print;
-use super::session::{Session, items, option, text};
+use super::session::{CliSession, items, option, text};
 use super::terminal::{BLUE, DIM, RED, Screen, YELLOW};
 
 const ROWS: usize = 200;
@@ -21,9 +21,9 @@ const ROWS_BEFORE_FOLLOWING: usize = 10;
 const WATCHED: usize = 30;
 const PAUSE: Duration = Duration::from_millis(300);
 
-pub fn log(arguments: &Log) -> Result<()> {
-    let Log { place, path, since, caller, max_count, json, display, .. } = arguments;
-    let (session, screen) = (Session::open(place)?, Screen::new(display));
+pub fn log(arguments: &LogArguments) -> Result<()> {
+    let LogArguments { place, path, since, caller, max_count, json, display, .. } = arguments;
+    let (session, screen) = (CliSession::open(place)?, Screen::new(display));
     let mut view = timeline_of(path.as_deref(), &session)?.into_os_string();
     view.push(format!(
         ",prompts{}{}",
@@ -45,7 +45,7 @@ pub fn log(arguments: &Log) -> Result<()> {
 }
 
 /// A path that is gone is looked for by its name.
-fn timeline_of(path: Option<&Path>, session: &Session) -> Result<PathBuf> {
+fn timeline_of(path: Option<&Path>, session: &CliSession) -> Result<PathBuf> {
     let Some(path) = path else { return Ok(".@timeline".into()) };
     let mut whole = PathBuf::new();
     for part in session.location.here.join(path).components() {

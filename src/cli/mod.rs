@@ -33,10 +33,10 @@ use clap::{CommandFactory, Parser};
 use lensfs_engine::limits::REQUEST_BYTES;
 use lensfs_text::scan::show_path;
 
-use arguments::{Arguments, Command, Place};
+use arguments::{Arguments, CliCommand, WorkspaceArguments};
 use client::Client;
 use progress::while_waiting;
-use session::Session;
+use session::CliSession;
 
 /// Runs the `lensfs` command.
 pub fn main() -> ExitCode {
@@ -50,12 +50,12 @@ pub fn main() -> ExitCode {
     }
     complete::answer_if_asked();
     let command = Arguments::parse().command;
-    if matches!(command, Command::Cat { .. } | Command::Edit { .. } | Command::Undo(_))
+    if matches!(command, CliCommand::Cat { .. } | CliCommand::Edit { .. } | CliCommand::Undo(_))
         && std::env::var_os("LENSFS_LOG").is_some()
     {
         logging::start(None);
     }
-    let own_failure = if matches!(command, Command::Run { .. }) {
+    let own_failure = if matches!(command, CliCommand::Run { .. }) {
         ExitCode::from(125)
     } else {
         ExitCode::FAILURE
@@ -77,33 +77,35 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn execute(command: Command) -> Result<ExitCode> {
+fn execute(command: CliCommand) -> Result<ExitCode> {
     match command {
-        Command::Run { place, read_only, recording, guards, no_setup, command } => {
+        CliCommand::Run { place, read_only, recording, guards, no_setup, command } => {
             return run::run(&place, read_only, recording.limits(), &guards, !no_setup, &command);
         }
-        Command::Log(arguments) => log::log(&arguments)?,
-        Command::Diff(arguments) => diff::diff(&arguments)?,
-        Command::Status { place, json, display } => status::status(&place, json, &display)?,
-        Command::Checkpoint { place, prompt: true, .. } => mark_prompt(&place)?,
-        Command::Checkpoint { place, name, .. } => checkpoint(&place, name.as_deref())?,
-        Command::Undo(arguments) => undo::undo(&arguments)?,
-        Command::Mount(arguments) => return mount::mount(&arguments),
-        Command::Cat { place, paths } => return cat(&place, &paths),
-        Command::Edit { place, path } => edit(&place, &path)?,
-        Command::Unmount { mountpoint } => mounts::unmount(mountpoint.as_deref())?,
-        Command::List => mounts::list()?,
-        Command::Fork(command) => return fork::fork(&command),
-        Command::Forget { dir, force } => mounts::forget(&dir, force)?,
-        Command::Mcp { place } => mcp::serve(&place)?,
-        Command::Completions { shell } => print(&complete::script(shell)?)?,
-        Command::Man { dir } => clap_mangen::generate_to(Arguments::command(), directory(&dir)?)?,
+        CliCommand::Log(arguments) => log::log(&arguments)?,
+        CliCommand::Diff(arguments) => diff::diff(&arguments)?,
+        CliCommand::Status { place, json, display } => status::status(&place, json, &display)?,
+        CliCommand::Checkpoint { place, prompt: true, .. } => mark_prompt(&place)?,
+        CliCommand::Checkpoint { place, name, .. } => checkpoint(&place, name.as_deref())?,
+        CliCommand::Undo(arguments) => undo::undo(&arguments)?,
+        CliCommand::Mount(arguments) => return mount::mount(&arguments),
+        CliCommand::Cat { place, paths } => return cat(&place, &paths),
+        CliCommand::Edit { place, path } => edit(&place, &path)?,
+        CliCommand::Unmount { mountpoint } => mounts::unmount(mountpoint.as_deref())?,
+        CliCommand::List => mounts::list()?,
+        CliCommand::Fork(command) => return fork::fork(&command),
+        CliCommand::Forget { dir, force } => mounts::forget(&dir, force)?,
+        CliCommand::Mcp { place } => mcp::serve(&place)?,
+        CliCommand::Completions { shell } => print(&complete::script(shell)?)?,
+        CliCommand::Man { dir } => {
+            clap_mangen::generate_to(Arguments::command(), directory(&dir)?)?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Like `cat`, it goes on after a failure.
-fn cat(place: &Place, paths: &[PathBuf]) -> Result<ExitCode> {
+fn cat(place: &WorkspaceArguments, paths: &[PathBuf]) -> Result<ExitCode> {
     let (client, mut status) = (Client::for_one_command(place)?, ExitCode::SUCCESS);
     for path in paths {
         match while_waiting(show_path(path), |follower| client.read(path, follower)) {
@@ -117,7 +119,7 @@ fn cat(place: &Place, paths: &[PathBuf]) -> Result<ExitCode> {
     Ok(status)
 }
 
-fn edit(place: &Place, path: &Path) -> Result<()> {
+fn edit(place: &WorkspaceArguments, path: &Path) -> Result<()> {
     let (client, mut request) = (Client::for_one_command(place)?, Vec::new());
     std::io::stdin()
         .take(REQUEST_BYTES as u64 + 1)
@@ -127,8 +129,8 @@ fn edit(place: &Place, path: &Path) -> Result<()> {
     print(&while_waiting("editing".into(), |follower| client.write(path, &request, follower))?)
 }
 
-fn checkpoint(place: &Place, name: Option<&str>) -> Result<()> {
-    let session = Session::open(place)?;
+fn checkpoint(place: &WorkspaceArguments, name: Option<&str>) -> Result<()> {
+    let session = CliSession::open(place)?;
     print(&match name {
         Some(name) => session.write(".@checkpoint", format!("{name}\n").as_bytes())?,
         None => session.read(".@checkpoint")?,
@@ -136,7 +138,7 @@ fn checkpoint(place: &Place, name: Option<&str>) -> Result<()> {
 }
 
 /// It prints nothing, since an agent passes a hook's output on to its model.
-fn mark_prompt(place: &Place) -> Result<()> {
+fn mark_prompt(place: &WorkspaceArguments) -> Result<()> {
     let mut input = Vec::new();
     std::io::stdin().read_to_end(&mut input).context("standard input")?;
     let event: serde_json::Value = serde_json::from_slice(&input).unwrap_or_default();
@@ -147,7 +149,7 @@ fn mark_prompt(place: &Place) -> Result<()> {
     if mounts::holding(&place.locate()?.root)?.is_some_and(|mount| mount.read_only) {
         return Ok(());
     }
-    Session::open(place)?.write(".@checkpoint,prompt", &text).map(drop)
+    CliSession::open(place)?.write(".@checkpoint,prompt", &text).map(drop)
 }
 
 fn print(bytes: &[u8]) -> Result<()> {

@@ -59,7 +59,7 @@ fn serve_until_stopped(arguments: &Mount) -> Result<()> {
         allow_other: arguments.allow_other,
         ..MountOptions::default()
     };
-    let plan = serve::Plan {
+    let plan = serve::MountPlan {
         source: &source,
         fork: fork.as_ref(),
         mountpoint: &mountpoint,

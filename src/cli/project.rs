@@ -11,7 +11,7 @@ use lensfs_mount::MountEntry;
 use lensfs_text::scan::show_path;
 use lensfs_tree::Tree;
 
-use super::arguments::Place;
+use super::arguments::WorkspaceArguments;
 use super::progress::with_budget;
 use super::{mounts, serve, tell};
 
@@ -20,7 +20,7 @@ pub fn fork_around(path: &Path) -> Option<String> {
     Forks::name_at(&mounts::holding(path).ok()??.source).map(Into::into)
 }
 
-impl Place {
+impl WorkspaceArguments {
     /// The fork that it names, unless its directory is in that fork already.
     pub fn other_fork(&self, root: &Path) -> Option<&str> {
         self.fork.as_deref().filter(|name| fork_around(root).as_deref() != Some(name))

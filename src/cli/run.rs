@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SI
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-use super::arguments::{Guards, Place};
+use super::arguments::{Guards, WorkspaceArguments};
 use super::{farewell, mounts, project, serve, tell};
 use crate::{agents, caller};
 
@@ -25,7 +25,7 @@ const FORK_VARIABLE: &str = "LENSFS_FORK";
 const SIGNALS: [i32; 8] = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH];
 
 pub fn run(
-    place: &Place,
+    place: &WorkspaceArguments,
     read_only: bool,
     record: Option<Limits>,
     guards: &Guards,
@@ -83,7 +83,7 @@ pub fn run(
         MountOptions { read_only, private: true, user_namespace, ..MountOptions::default() };
     std::env::set_current_dir("/")?;
     let serving = serve::start(
-        &serve::Plan {
+        &serve::MountPlan {
             source: &dir,
             fork: fork.as_ref(),
             mountpoint: &dir,

@@ -23,7 +23,7 @@ const SYSTEM_ROOTS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// How long a mount looks for hidden real files before it serves. `.@status` looks everywhere.
 const SHADOW_SEARCH: Duration = Duration::from_millis(100);
 
-pub struct Plan<'a> {
+pub struct MountPlan<'a> {
     pub source: &'a Path,
     /// It is served in the place of `source`.
     pub fork: Option<&'a Fork>,
@@ -75,7 +75,7 @@ pub fn open_source(path: &Path, fork: Option<&Fork>) -> Result<(Tree, Arc<Storag
 }
 
 /// Tells the user of anything recovered or hidden. `on_end` is called if another ends the mount.
-pub fn start(plan: &Plan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
+pub fn start(plan: &MountPlan<'_>, on_end: impl Fn() + Clone + Send + 'static) -> Result<Serving> {
     let (tree, storage) = open_source(plan.source, plan.fork)?;
     let policy = Policy::new(&tree, plan.mountpoint, &plan.guards.hide, &plan.guards.protect)
         .map_err(|BadGlob { guard, glob, reason }| {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
-use super::arguments::Place;
+use super::arguments::WorkspaceArguments;
 use super::client::{Client, Follower};
 use super::farewell::quoted;
 use super::location::Location;
@@ -14,7 +14,7 @@ use super::progress::while_waiting;
 
 pub const RUNS: &str = ".@status,runs,json";
 
-pub struct Session {
+pub struct CliSession {
     client: Client,
     pub location: Location,
 }
@@ -37,9 +37,12 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], |items| items)
 }
 
-impl Session {
-    pub fn open(place: &Place) -> Result<Session> {
-        Ok(Session { client: Client::for_one_command(place)?.at_root(), location: place.locate()? })
+impl CliSession {
+    pub fn open(place: &WorkspaceArguments) -> Result<CliSession> {
+        Ok(CliSession {
+            client: Client::for_one_command(place)?.at_root(),
+            location: place.locate()?,
+        })
     }
 
     /// The real path from which views are named.

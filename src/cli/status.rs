@@ -1,24 +1,24 @@
 //! `lensfs status`
 
 use anyhow::Result;
-use lensfs_forks::Listed;
+use lensfs_forks::ListedFork;
 use lensfs_history::Unkept;
 use lensfs_text::scan::counted;
 use serde_json::Value;
 
-use super::arguments::{Display, Place, Secrets};
-use super::session::{RUNS, Session, items, text};
+use super::arguments::{Display, Secrets, WorkspaceArguments};
+use super::session::{CliSession, RUNS, items, text};
 use super::terminal::{BLUE, BOLD, RED, Screen, YELLOW};
 use super::{fork, print, project};
 
-pub fn status(place: &Place, json: bool, display: &Display) -> Result<()> {
+pub fn status(place: &WorkspaceArguments, json: bool, display: &Display) -> Result<()> {
     let (status, forks) = gather(place)?;
     let screen = Screen::new(display);
     print(if json { format!("{status}\n") } else { described(&status, &forks, &screen) }.as_bytes())
 }
 
-fn gather(place: &Place) -> Result<(Value, Vec<Listed>)> {
-    let mut status = Session::open(place)?.json(RUNS)?;
+fn gather(place: &WorkspaceArguments) -> Result<(Value, Vec<ListedFork>)> {
+    let mut status = CliSession::open(place)?.json(RUNS)?;
     status.as_object_mut().map(|keys| keys.shift_remove("started"));
     let root = place.locate()?.root;
     let own = place.fork.clone().or_else(|| project::fork_around(&root));
@@ -29,17 +29,18 @@ fn gather(place: &Place) -> Result<(Value, Vec<Listed>)> {
     for fork in &forks {
         if fork.is_in_use()? {
             let secrets = Secrets { on: place.secrets.on };
-            let place = Place {
+            let place = WorkspaceArguments {
                 dir: Some(root.clone()),
                 fork: Some(fork.name.clone()),
                 secrets,
-                ..Place::default()
+                ..WorkspaceArguments::default()
             };
-            runs.extend(runs_in(&Session::open(&place)?.json(RUNS)?, Some(&fork.name)));
+            runs.extend(runs_in(&CliSession::open(&place)?.json(RUNS)?, Some(&fork.name)));
         }
     }
     let listed = fork::listed(&forks)?;
-    (status["runs"], status["forks"]) = (runs.into(), listed.iter().map(Listed::json).collect());
+    (status["runs"], status["forks"]) =
+        (runs.into(), listed.iter().map(ListedFork::json).collect());
     // Whether it records is a mount's to say, and each run may have its own.
     status["timeline"].as_object_mut().map(|keys| keys.shift_remove("state"));
     Ok((status, listed))
@@ -51,7 +52,7 @@ fn runs_in(status: &Value, fork: Option<&str>) -> Vec<Value> {
     runs
 }
 
-fn described(status: &Value, forks: &[Listed], screen: &Screen) -> String {
+fn described(status: &Value, forks: &[ListedFork], screen: &Screen) -> String {
     let number = |value: &Value| value.as_u64().unwrap_or_default();
     let mut lines = vec![screen.paint(BOLD, text(&status["source"]))];
     if items(&status["runs"]).is_empty() {

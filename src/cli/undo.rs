@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::arguments::{Display, Undo};
 use super::diff::painted;
 use super::print;
-use super::session::{Session, flag, items, option, text};
+use super::session::{CliSession, flag, items, option, text};
 use super::terminal::{BLUE, BOLD, RED, Screen};
 
 const ANSWERS: &str = "y - undo this
@@ -21,7 +21,7 @@ q - keep the rest, and undo what has been chosen
 Nothing changes before the last answer, so Ctrl-C keeps everything.";
 
 pub fn undo(Undo { place, patch, dry_run, force, glob, caller, what }: &Undo) -> Result<()> {
-    let (session, mut request) = (Session::open(place)?, what.join(" "));
+    let (session, mut request) = (CliSession::open(place)?, what.join(" "));
     let options =
         session.globs(glob) + &session.caller(caller.as_deref())? + &flag("force", *force);
     if *patch {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lensfs_history::{Command, CommandKind};
-use lensfs_mount::{Change, Process, Sign, Writer, process_of};
+use lensfs_mount::{PlainChange, Process, Sign, Writer, process_of};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -42,7 +42,7 @@ impl Commands {
         Commands { mountpoint, by_thread: Mutex::default(), unseen: Mutex::default() }
     }
 
-    pub fn of(&self, writer: Writer, change: Change<'_>) -> Arc<Command> {
+    pub fn of(&self, writer: Writer, change: PlainChange<'_>) -> Arc<Command> {
         if writer.thread == 0 {
             let number = self.unseen.lock().command(writer.handle, Instant::now());
             return Arc::new(unseen_command((0, number)));

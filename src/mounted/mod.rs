@@ -18,8 +18,8 @@ use std::time::Duration;
 use lensfs_engine::limits::{QUERY_TIME, REQUEST_BYTES};
 use lensfs_engine::{self as engine, Answer, Engine, Failure, MARKER, Node, Request};
 use lensfs_mount::{
-    Admission, Call, Change, Claim, Cost, Draft, Hook, Kind, Opening, Sign, Snapshot, Views,
-    Writer, walks_through,
+    Admission, Call, Hook, NameClaim, PendingWrite, PlainChange, Sign, Snapshot, ViewCost,
+    ViewKind, Views, WriteMode, Writer, walks_through,
 };
 use lensfs_tree::Denial;
 use rustix::io::{Errno, Result};
@@ -30,7 +30,7 @@ use commands::Commands;
 use cut_queries::CutQueries;
 use echoes::Echoes;
 use spans_read::SpansRead;
-use writing::Writing;
+use writing::MountedWrite;
 
 /// After its own limit, a view has this long to print what it has found.
 const TIME_TO_PRINT: Duration = Duration::from_secs(5);
@@ -72,21 +72,21 @@ fn note_failure(engine: &Engine, path: &Path, thread: u32, failure: Failure) -> 
     engine.note_failure(path, &Request::new(&|| caller_of(thread)), failure).errno()
 }
 
-fn kind_of(node: Node) -> Kind {
+fn kind_of(node: Node) -> ViewKind {
     let convert = |cost| match cost {
-        engine::Cost::Instant => Cost::Instant,
-        engine::Cost::Files => Cost::Files,
-        engine::Cost::Directory => Cost::Directory,
-        engine::Cost::Walk => Cost::Walk,
-        engine::Cost::Server => Cost::Server,
+        engine::Cost::Instant => ViewCost::Instant,
+        engine::Cost::Files => ViewCost::Files,
+        engine::Cost::Directory => ViewCost::Directory,
+        engine::Cost::Walk => ViewCost::Walk,
+        engine::Cost::Server => ViewCost::Server,
     };
     match node {
         Node::Directory { cost, permissions } => {
-            Kind::Directory { cost: convert(cost), permissions }
+            ViewKind::Directory { cost: convert(cost), permissions }
         }
-        Node::Link(target) => Kind::Link(target),
+        Node::Link(target) => ViewKind::Link(target),
         Node::File { cost, writable, permissions, .. } => {
-            Kind::File { writable, permissions, cost: convert(cost) }
+            ViewKind::File { writable, permissions, cost: convert(cost) }
         }
     }
 }
@@ -104,15 +104,15 @@ impl Views for MountedEngine {
         QUERY_TIME + TIME_TO_PRINT
     }
 
-    fn claim(&self, path: &Path) -> Claim {
+    fn claim(&self, path: &Path) -> NameClaim {
         match self.engine.claim(path) {
-            engine::Claim::Real => Claim::Real,
-            engine::Claim::View => Claim::View,
-            engine::Claim::Lookalike => Claim::Lookalike,
+            engine::Claim::Real => NameClaim::Real,
+            engine::Claim::View => NameClaim::View,
+            engine::Claim::Lookalike => NameClaim::Lookalike,
         }
     }
 
-    fn lookup(&self, path: &Path, call: &Call) -> Result<Kind> {
+    fn lookup(&self, path: &Path, call: &Call) -> Result<ViewKind> {
         if looks_for_instructions(path, call.pid) {
             return Err(Errno::NOENT);
         }
@@ -121,7 +121,7 @@ impl Views for MountedEngine {
         if let Some(name) = path.file_name().filter(|name| engine::may_take_argument(name))
             && walks_through(call.pid, name)
         {
-            return Ok(Kind::Directory { cost: Cost::Files, permissions: 0o755 });
+            return Ok(ViewKind::Directory { cost: ViewCost::Files, permissions: 0o755 });
         }
         if matches!(node, Node::File { is_query: true, .. }) {
             self.cut_queries.note_lookup(path, call.pid);
@@ -129,7 +129,7 @@ impl Views for MountedEngine {
         Ok(kind_of(node))
     }
 
-    fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, Kind)>> {
+    fn list(&self, path: &Path, call: &Call) -> Result<Vec<(OsString, ViewKind)>> {
         let entries = ask(call, |request| self.engine.list(path, request))?;
         Ok(entries.into_iter().map(|(name, node)| (name, kind_of(node))).collect())
     }
@@ -168,20 +168,20 @@ impl Views for MountedEngine {
         Ok(Snapshot { bytes, modified, on_open: Box::new(on_open) })
     }
 
-    fn write(&self, path: &Path, call: &Call, opening: Opening) -> Result<Box<dyn Draft>> {
+    fn write(&self, path: &Path, call: &Call, opening: WriteMode) -> Result<Box<dyn PendingWrite>> {
         if self.is_server(call.pid) {
             return Err(Errno::ROFS);
         }
         let opening = match opening {
-            Opening::Truncate => engine::Opening::Truncate,
-            Opening::Append => engine::Opening::Append,
-            Opening::Modify => engine::Opening::Modify,
-            Opening::Rename => {
+            WriteMode::Truncate => engine::Opening::Truncate,
+            WriteMode::Append => engine::Opening::Append,
+            WriteMode::Modify => engine::Opening::Modify,
+            WriteMode::Rename => {
                 engine::Opening::Rename { as_read: self.spans_read.hash(call.pid, path) }
             }
         };
         let draft = ask(call, |request| self.engine.write(path, opening, request))?;
-        Ok(Box::new(Writing::new(
+        Ok(Box::new(MountedWrite::new(
             draft,
             (self.spans_read.clone(), self.echoes.clone()),
             path,
@@ -249,7 +249,7 @@ impl Hook for MountedEngine {
 
     fn around(
         &self,
-        change: Change<'_>,
+        change: PlainChange<'_>,
         writer: Writer,
         apply: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {

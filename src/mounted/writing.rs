@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lensfs_engine::{self as engine, Failure};
-use lensfs_mount::{Applied, Call, Draft};
+use lensfs_mount::{Call, PendingWrite, WriteOutcome};
 use rustix::io::{Errno, Result};
 
 use super::ask;
@@ -16,7 +16,7 @@ use crate::caller::caller_of;
 /// A request that comes a line at a time is checked after each, but only for so long.
 const EARLY_CHECK_TIME: Duration = Duration::from_millis(500);
 
-pub struct Writing {
+pub struct MountedWrite {
     draft: engine::Draft,
     spans_read: Arc<SpansRead>,
     echoes: Arc<Echoes>,
@@ -28,14 +28,14 @@ pub struct Writing {
     checked_for: Duration,
 }
 
-impl Writing {
+impl MountedWrite {
     pub fn new(
         draft: engine::Draft,
         (spans_read, echoes): (Arc<SpansRead>, Arc<Echoes>),
         path: &Path,
         opener: u32,
-    ) -> Writing {
-        Writing {
+    ) -> MountedWrite {
+        MountedWrite {
             draft,
             spans_read,
             echoes,
@@ -54,7 +54,7 @@ impl Writing {
     }
 }
 
-impl Draft for Writing {
+impl PendingWrite for MountedWrite {
     fn initial(&mut self) -> Option<Vec<u8>> {
         self.draft.take_initial()
     }
@@ -79,11 +79,11 @@ impl Draft for Writing {
         self.timed(|draft| ask(call, |request| draft.check(data, request)))
     }
 
-    fn commit(&mut self, data: &[u8], call: &Call) -> Result<Applied> {
+    fn commit(&mut self, data: &[u8], call: &Call) -> Result<WriteOutcome> {
         let applied = ask(call, |request| self.draft.commit(data, request))?;
         self.spans_read.forget(self.opener, &self.path);
         self.echoes.note(self.opener, &self.path, data.len());
-        Ok(Applied {
+        Ok(WriteOutcome {
             receipt: applied.receipt.into(),
             changed: applied.changed,
             made: applied.made,

@@ -8,7 +8,9 @@ use lensfs_syntax::Language;
 use lensfs_tree::Tree;
 
 use super::change::Version;
-use super::operation::{Action, Content, Files, Needle, Operation, Order, Place, Put, Spans};
+use super::operation::{
+    EditAction, FileSelection, Needle, NewContent, Operation, Order, Place, Put, Spans,
+};
 use super::plan::{Inputs, Matcher};
 use super::repository::is_in_git_dir;
 use super::{Origin, Sources};
@@ -57,7 +59,7 @@ pub fn gather(
     operations: Vec<Operation>,
     warnings: &mut Vec<String>,
 ) -> Result<Inputs> {
-    let has_rename = operations.iter().any(|it| matches!(it.action, Action::Rename(_)));
+    let has_rename = operations.iter().any(|it| matches!(it.action, EditAction::Rename(_)));
     let mut gatherer = Gatherer {
         tree,
         workspace,
@@ -88,11 +90,11 @@ pub fn gather(
         operations.into_iter().map(|operation| gatherer.add(operation)).collect::<Result<_>>()?;
     for (from, to) in std::mem::take(&mut gatherer.renamed_files) {
         let is_handled = |(operation, paths): &(Operation, Vec<PathBuf>)| {
-            matches!(operation.action, Action::Move { .. } | Action::Remove { .. })
+            matches!(operation.action, EditAction::Move { .. } | EditAction::Remove { .. })
                 && paths.contains(&from)
         };
         if !operations.iter().any(is_handled) {
-            let (files, action) = (Files::Named(from), Action::Move { to });
+            let (files, action) = (FileSelection::Named(from), EditAction::Move { to });
             let order = Order::Together;
             operations.push(gatherer.add(Operation {
                 files,
@@ -111,40 +113,42 @@ impl Gatherer<'_> {
     fn add(&mut self, mut operation: Operation) -> Result<(Operation, Vec<PathBuf>)> {
         let is_whole_file = matches!(
             operation.action,
-            Action::Create { .. } | Action::Remove { .. } | Action::Move { .. }
+            EditAction::Create { .. } | EditAction::Remove { .. } | EditAction::Move { .. }
         );
         let paths = match (&operation.files, &self.origin.file, &operation.action) {
-            (Files::Implied, Some(file), _) => {
+            (FileSelection::Implied, Some(file), _) => {
                 vec![self.workspace.resolve(file, !is_whole_file)?]
             }
-            (Files::Implied, None, _) => {
+            (FileSelection::Implied, None, _) => {
                 fail!(INVAL, "no file is named; name one in the request, or write to FILE.@edit")
             }
-            (Files::Named(path), ..) => vec![self.confine(path, !is_whole_file)?],
-            (Files::Either { path, fallback }, ..) => {
+            (FileSelection::Named(path), ..) => vec![self.confine(path, !is_whole_file)?],
+            (FileSelection::Either { path, fallback }, ..) => {
                 let path =
                     if !self.exists(path) && self.exists(fallback) { fallback } else { path };
                 vec![self.confine(path, !is_whole_file)?]
             }
-            (Files::Previous { path, mentioned }, ..) => {
+            (FileSelection::Previous { path, mentioned }, ..) => {
                 self.check_mentions(path, mentioned)?;
                 vec![self.confine(path, !is_whole_file)?]
             }
-            (Files::Unfollowed(path), ..) => vec![self.confine(path, false)?],
-            (Files::Globs(globs), None, Action::Put(Put { place: Place::Old(needle), .. })) => {
-                self.matching(globs, needle)?
-            }
-            (Files::Globs(_), ..) => fail!(INVAL, "`glob` goes to a directory's .@edit"),
+            (FileSelection::Unfollowed(path), ..) => vec![self.confine(path, false)?],
+            (
+                FileSelection::Globs(globs),
+                None,
+                EditAction::Put(Put { place: Place::Old(needle), .. }),
+            ) => self.matching(globs, needle)?,
+            (FileSelection::Globs(_), ..) => fail!(INVAL, "`glob` goes to a directory's .@edit"),
         };
-        if !matches!(operation.action, Action::Copy { .. }) {
+        if !matches!(operation.action, EditAction::Copy { .. }) {
             paths.iter().try_for_each(|path| self.keep_out_of_git(path, path))?;
         }
         match &mut operation.action {
-            Action::Put(Put { content, .. }) | Action::Create { content, .. } => {
+            EditAction::Put(Put { content, .. }) | EditAction::Create { content, .. } => {
                 self.load(content)?
             }
-            Action::Move { to } | Action::Copy { to, .. } => *to = self.destination(to)?,
-            Action::MoveSymbol { to, .. } => {
+            EditAction::Move { to } | EditAction::Copy { to, .. } => *to = self.destination(to)?,
+            EditAction::MoveSymbol { to, .. } => {
                 *to = self.destination(to)?;
                 if self.workspace.is_file(to) {
                     *to = self.workspace.resolve(to, true)?;
@@ -154,14 +158,14 @@ impl Gatherer<'_> {
             }
             _ => {}
         }
-        if !matches!(operation.action, Action::Create { .. }) {
+        if !matches!(operation.action, EditAction::Create { .. }) {
             paths.iter().try_for_each(|path| self.read(path))?;
         }
-        if let (Action::Rename(renaming), [path]) = (&operation.action, &paths[..]) {
+        if let (EditAction::Rename(renaming), [path]) = (&operation.action, &paths[..]) {
             let files = self.rename(renaming, path, &operation)?;
             let paths = files.keys().cloned().collect();
             return Ok((
-                Operation { action: Action::Replace(files), rev: None, ..operation },
+                Operation { action: EditAction::Replace(files), rev: None, ..operation },
                 paths,
             ));
         }
@@ -221,13 +225,15 @@ impl Gatherer<'_> {
         Ok(files)
     }
 
-    fn note_names(&mut self, action: &Action, paths: &[PathBuf]) {
+    fn note_names(&mut self, action: &EditAction, paths: &[PathBuf]) {
         match action {
-            Action::Create { .. } => self.made.extend(paths.iter().cloned()),
-            Action::Move { to } | Action::Copy { to, .. } => _ = self.made.insert(to.clone()),
+            EditAction::Create { .. } => self.made.extend(paths.iter().cloned()),
+            EditAction::Move { to } | EditAction::Copy { to, .. } => {
+                _ = self.made.insert(to.clone())
+            }
             _ => {}
         }
-        if matches!(action, Action::Move { .. } | Action::Remove { .. }) {
+        if matches!(action, EditAction::Move { .. } | EditAction::Remove { .. }) {
             self.vacated.extend(paths.iter().cloned());
         }
     }
@@ -327,8 +333,8 @@ impl Gatherer<'_> {
         }
     }
 
-    fn load(&mut self, content: &mut Content) -> Result<()> {
-        if let Content::File(path) = content {
+    fn load(&mut self, content: &mut NewContent) -> Result<()> {
+        if let NewContent::File(path) = content {
             let mut bytes = Vec::new();
             let read = |path: PathBuf| read_file(self.tree, &path, &mut bytes).in_file(&path);
             self.workspace
@@ -336,7 +342,7 @@ impl Gatherer<'_> {
                 .and_then(read)
                 .map_err(|failure| failure.within("content_file"))?;
             self.count(bytes.len())?;
-            *content = Content::Bytes(bytes);
+            *content = NewContent::Bytes(bytes);
         }
         Ok(())
     }

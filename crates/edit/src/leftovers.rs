@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::change::{Change, Version};
 use super::plan::{Moved, Plan};
-use lensfs_references::{Consequences, Move, Moves, Rewritten, still_used};
+use lensfs_references::{Consequences, DeclarationMove, Moves, Rewritten, still_used};
 use lensfs_search::{Finder, Query};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::budget::Budget;
@@ -39,10 +39,10 @@ pub fn warnings(
         .map(|it| Rewritten { before: side(&it.before), after: side(&it.after), runs: it.runs() })
         .collect();
     let mut warnings = Vec::new();
-    let all: Vec<Move<'_>> = plan
+    let all: Vec<DeclarationMove<'_>> = plan
         .moves
         .iter()
-        .map(|it| Move { from: &it.from, span: it.span.clone(), to: &it.to })
+        .map(|it| DeclarationMove { from: &it.from, span: it.span.clone(), to: &it.to })
         .collect();
     let (moves, mut seen) = (Moves::new(query, &edit, &all), BTreeSet::new());
     for Moved { from, to, name, .. } in

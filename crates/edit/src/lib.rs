@@ -27,7 +27,9 @@ use lensfs_tree::{Access, Tree};
 
 pub use change::{Change, Metadata, Version};
 pub use formats::{is_decided, parse};
-pub use operation::{Action, Content, Files, How, Operation, Place, Put, Transaction};
+pub use operation::{
+    EditAction, EditRequest, FileSelection, How, NewContent, Operation, Place, Put,
+};
 pub use plan::read_span;
 
 use lensfs_references::Oracle;
@@ -105,7 +107,7 @@ impl Editor {
         sources: Sources<'_>,
         origin: &Origin,
         patience: &Budget<'_>,
-        request: &dyn Fn() -> Result<Transaction>,
+        request: &dyn Fn() -> Result<EditRequest>,
         checked: &mut CheckedPlan,
     ) -> Result<Outcome> {
         let locked = self.history.lock(&|| patience.patience())?;
@@ -142,12 +144,12 @@ impl Editor {
         &self,
         sources @ (workspace, finder, _): Sources<'_>,
         origin: &Origin,
-        mut transaction: Transaction,
+        mut transaction: EditRequest,
         checked: &mut CheckedPlan,
     ) -> Result<(Outcome, Option<history::Transaction>)> {
         let tree = &*self.tree;
         repository::make_relative(tree, workspace, &mut transaction)?;
-        let Transaction { operations, dry_run, mut prune, mut warnings, .. } = transaction;
+        let EditRequest { operations, dry_run, mut prune, mut warnings, .. } = transaction;
 
         let inputs = gather::gather(tree, sources, origin, operations, &mut warnings)?;
         let fingerprint = inputs.fingerprint();

@@ -10,7 +10,7 @@ use lensfs_workspace::line_range::LineRange;
 
 /// All that one write asks for.
 #[derive(Clone, Default)]
-pub struct Transaction {
+pub struct EditRequest {
     pub operations: Vec<Operation>,
     pub dry_run: bool,
     /// Directories to remove if they end up empty.
@@ -22,8 +22,8 @@ pub struct Transaction {
 
 #[derive(Clone)]
 pub struct Operation {
-    pub files: Files,
-    pub action: Action,
+    pub files: FileSelection,
+    pub action: EditAction,
     pub rev: Option<String>,
     pub force: bool,
     pub order: Order,
@@ -32,10 +32,10 @@ pub struct Operation {
 impl Operation {
     /// `None` unless it replaces every match of a literal text in a file that it names.
     pub fn replaced_text(&self) -> Option<ReplacedText> {
-        let (Files::Named(path), Action::Put(put)) = (&self.files, &self.action) else {
+        let (FileSelection::Named(path), EditAction::Put(put)) = (&self.files, &self.action) else {
             return None;
         };
-        let (Place::Old(needle), How::Replace, Content::Bytes(new)) =
+        let (Place::Old(needle), How::Replace, NewContent::Bytes(new)) =
             (&put.place, put.how, &put.content)
         else {
             return None;
@@ -63,7 +63,7 @@ pub enum Order {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Files {
+pub enum FileSelection {
     /// The file of `F.@edit`.
     Implied,
     Named(PathBuf),
@@ -83,11 +83,11 @@ pub enum Files {
 }
 
 #[derive(Clone)]
-pub enum Action {
+pub enum EditAction {
     Put(Put),
     Patch(Vec<Hunk>),
     Create {
-        content: Content,
+        content: NewContent,
         metadata: Metadata,
     },
     /// If `expected` is given, the file must hold just that.
@@ -108,7 +108,7 @@ pub enum Action {
         symbol: String,
         to: PathBuf,
     },
-    /// Gathering finds the uses, and makes an [`Action::Replace`] of it.
+    /// Gathering finds the uses, and makes an [`EditAction::Replace`] of it.
     Rename(Renaming),
     Replace(Spans),
     SetExecutable(bool),
@@ -121,7 +121,7 @@ pub type Spans = BTreeMap<PathBuf, Vec<(Range<usize>, Vec<u8>)>>;
 pub struct Put {
     pub place: Place,
     pub how: How,
-    pub content: Content,
+    pub content: NewContent,
     /// The hash of the span as the writer read it.
     pub as_read: Option<u128>,
 }
@@ -160,14 +160,14 @@ pub struct Needle {
 }
 
 #[derive(Clone, Debug)]
-pub enum Content {
+pub enum NewContent {
     Bytes(Vec<u8>),
     File(PathBuf),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Hunk {
-    pub lines: Vec<(Sign, Vec<u8>)>,
+    pub lines: Vec<(LineSign, Vec<u8>)>,
     pub hint: Hint,
     /// Lines that come before the hunk, in order, such as a class's and then a method's first.
     pub anchors: Vec<Vec<u8>>,
@@ -179,7 +179,7 @@ pub struct Hunk {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sign {
+pub enum LineSign {
     Same,
     Removed,
     Added,
@@ -198,14 +198,14 @@ pub enum Hint {
 }
 
 impl Operation {
-    pub fn new(files: Files, action: Action) -> Operation {
+    pub fn new(files: FileSelection, action: EditAction) -> Operation {
         Operation { files, action, rev: None, force: false, order: Order::Together }
     }
 
     /// The actions of one file's section of a patch. They are in one step.
     pub fn section(
-        files: Files,
-        actions: impl IntoIterator<Item = Action>,
+        files: FileSelection,
+        actions: impl IntoIterator<Item = EditAction>,
         mut order: Order,
     ) -> impl Iterator<Item = Operation> {
         actions.into_iter().map(move |action| Operation {
@@ -215,25 +215,25 @@ impl Operation {
     }
 }
 
-impl Action {
-    pub fn create(bytes: Vec<u8>, mode: u32) -> Action {
-        Action::Create { content: Content::Bytes(bytes), metadata: Metadata::new(mode) }
+impl EditAction {
+    pub fn create(bytes: Vec<u8>, mode: u32) -> EditAction {
+        EditAction::Create { content: NewContent::Bytes(bytes), metadata: Metadata::new(mode) }
     }
 }
 
-impl Content {
+impl NewContent {
     /// Empty for a file that has not been read yet.
     pub fn bytes(&self) -> &[u8] {
         match self {
-            Content::Bytes(bytes) => bytes,
-            Content::File(_) => &[],
+            NewContent::Bytes(bytes) => bytes,
+            NewContent::File(_) => &[],
         }
     }
 }
 
 impl Hunk {
     /// The lines before or after the change: all but those with the `other` sign.
-    pub fn without(&self, other: Sign) -> impl Iterator<Item = &[u8]> {
+    pub fn without(&self, other: LineSign) -> impl Iterator<Item = &[u8]> {
         self.lines.iter().filter(move |(sign, _)| *sign != other).map(|(_, line)| &line[..])
     }
 }

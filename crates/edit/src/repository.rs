@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use lensfs_tree::Tree;
 
 use super::change::Version;
-use super::operation::{Action, Content, Files, Operation, Put, Transaction};
+use super::operation::{EditAction, EditRequest, FileSelection, NewContent, Operation, Put};
 use super::plan;
 use lensfs_text::scan::show_path;
 use lensfs_workspace::failure::{Result, fail};
@@ -33,7 +33,7 @@ pub fn prefix(workspace: &Workspace) -> Option<PathBuf> {
 
 /// git's paths start at the top of the repository, but with `--relative` at the workspace.
 /// Makes the first kind into the second.
-pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction) -> Result<()> {
+pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut EditRequest) -> Result<()> {
     let Some(prefix) = diff.is_from_git.then(|| prefix(workspace)).flatten() else { return Ok(()) };
     let mut from_top = diff.operations.clone();
     let (mut outside, mut is_any_inside) = (None, false);
@@ -46,8 +46,10 @@ pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction)
     let has_namesake = workspace.source.stat(&prefix).is_ok();
     let fits = |operations: &[Operation]| fits(tree, workspace, operations);
     // New files fit anywhere, so they do not show where the paths start.
-    let only_creates =
-        diff.operations.iter().all(|operation| matches!(operation.action, Action::Create { .. }));
+    let only_creates = diff
+        .operations
+        .iter()
+        .all(|operation| matches!(operation.action, EditAction::Create { .. }));
     match outside {
         Some(path) if is_any_inside && only_creates => fail!(
             ACCESS,
@@ -76,7 +78,7 @@ pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut Transaction)
     Ok(())
 }
 
-impl Transaction {
+impl EditRequest {
     /// For a request whose relative paths start at `dir`. Git's may start at the root already.
     pub fn start_at(&mut self, dir: &Path) {
         let is_below = |path: &mut PathBuf| path.starts_with(dir);
@@ -87,10 +89,10 @@ impl Transaction {
         self.prune.iter_mut().for_each(lead);
         for operation in &mut self.operations {
             paths_mut(operation).for_each(lead);
-            if let Files::Previous { path, mentioned } = &mut operation.files {
+            if let FileSelection::Previous { path, mentioned } = &mut operation.files {
                 mentioned.iter_mut().chain([path]).for_each(lead);
             }
-            if let Files::Globs(globs) = &mut operation.files {
+            if let FileSelection::Globs(globs) = &mut operation.files {
                 // One with no slash fits at any depth, and the request is confined to `dir`.
                 for glob in globs.iter_mut().filter(|it| it.trim_end_matches('/').contains('/')) {
                     let (sign, rest) = glob.split_at(usize::from(glob.starts_with('!')));
@@ -99,9 +101,9 @@ impl Transaction {
                 }
             }
             match &mut operation.action {
-                Action::MoveSymbol { to, .. } => lead(to),
-                Action::Put(Put { content: Content::File(from), .. })
-                | Action::Create { content: Content::File(from), .. } => lead(from),
+                EditAction::MoveSymbol { to, .. } => lead(to),
+                EditAction::Put(Put { content: NewContent::File(from), .. })
+                | EditAction::Create { content: NewContent::File(from), .. } => lead(from),
                 _ => {}
             }
         }
@@ -110,12 +112,12 @@ impl Transaction {
 
 fn paths_mut(operation: &mut Operation) -> impl Iterator<Item = &mut PathBuf> {
     let (file, fallback) = match &mut operation.files {
-        Files::Named(path) | Files::Unfollowed(path) => (Some(path), None),
-        Files::Either { path, fallback } => (Some(path), Some(fallback)),
+        FileSelection::Named(path) | FileSelection::Unfollowed(path) => (Some(path), None),
+        FileSelection::Either { path, fallback } => (Some(path), Some(fallback)),
         _ => (None, None),
     };
     let to = match &mut operation.action {
-        Action::Move { to } | Action::Copy { to, .. } => Some(to),
+        EditAction::Move { to } | EditAction::Copy { to, .. } => Some(to),
         _ => None,
     };
     file.into_iter().chain(fallback).chain(to)

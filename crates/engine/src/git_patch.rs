@@ -12,7 +12,7 @@ const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 const BYTES_PER_LINE: usize = 52;
 
-pub struct Format<'a> {
+pub struct PatchFormat<'a> {
     /// The workspace's path in its repository.
     pub prefix: &'a Path,
     pub mask_secrets: bool,
@@ -22,7 +22,7 @@ pub struct Format<'a> {
     pub is_sha256: bool,
 }
 
-impl Format<'_> {
+impl PatchFormat<'_> {
     pub fn write(&self, changes: &[Change]) -> Vec<u8> {
         let placed = |side: &Option<Version>| {
             side.clone().map(|version| Version { path: self.prefix.join(&version.path), ..version })

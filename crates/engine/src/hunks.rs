@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 use lensfs_edit::Change;
 use lensfs_edit::patch::hunk;
-use lensfs_history::{Body, Choice, FileChange, FileRow, Plan};
+use lensfs_history::{Body, Choice, FileRow, StepFileChange, UndoPlan};
 use lensfs_text::line_diff::Run;
 use lensfs_text::lines;
 use lensfs_text::scan::{Encoding, show, show_path};
@@ -24,7 +24,7 @@ use crate::state::State;
 const CONTEXT: usize = 3;
 
 /// One of a plan's changes, the way round that the steps made it.
-pub struct File {
+pub struct HunkedFile {
     /// Among the plan's changes.
     place: usize,
     row: FileRow,
@@ -48,7 +48,7 @@ pub fn split_request(data: &[u8]) -> (&[u8], Option<FxHashSet<String>>) {
     }
 }
 
-pub fn files(plan: &Plan, state: &State) -> Vec<File> {
+pub fn files(plan: &UndoPlan, state: &State) -> Vec<HunkedFile> {
     let is_separable = plan.separable();
     let moved: FxHashSet<_> = plan
         .transaction
@@ -57,15 +57,15 @@ pub fn files(plan: &Plan, state: &State) -> Vec<File> {
         .filter(|it| !it.arrives().is_empty())
         .filter_map(|it| it.leaves())
         .collect();
-    let file = |(place, change): (usize, &FileChange)| {
+    let file = |(place, change): (usize, &StepFileChange)| {
         let is_moved = change.before.as_ref().is_some_and(|now| moved.contains(&*now.path));
-        File::new(place, change.clone().reversed(), is_moved, state)
+        HunkedFile::new(place, change.clone().reversed(), is_moved, state)
     };
     plan.changes.iter().enumerate().filter(|(_, change)| is_separable(change)).map(file).collect()
 }
 
 pub fn choices(
-    plan: &Plan,
+    plan: &UndoPlan,
     ids: &FxHashSet<String>,
     state: &State,
 ) -> Result<BTreeMap<usize, Choice>> {
@@ -80,8 +80,8 @@ pub fn choices(
     Ok(files.iter().filter_map(|file| Some((file.place, file.choice(ids)?))).collect())
 }
 
-impl File {
-    fn new(place: usize, made: FileChange, is_moved: bool, state: &State) -> File {
+impl HunkedFile {
+    fn new(place: usize, made: StepFileChange, is_moved: bool, state: &State) -> HunkedFile {
         let is_small = !made.is_dir() && made.bytes() <= 2 * PARSE_BYTES as u64;
         let change = is_small
             .then(|| loaded(&state.history, &made, &state.workspace.documents).ok())
@@ -94,7 +94,7 @@ impl File {
             both.is_some() && !is_moved && made.sides().all(|side| side.kind().is_file());
         let mut row = FileRow::of(&made);
         if !is_moved && row.from.take().is_some() {
-            row.status = lensfs_history::Status::Changed;
+            row.status = lensfs_history::FileStatus::Changed;
         }
         let id = |what: &[u8]| {
             format!(
@@ -117,7 +117,7 @@ impl File {
                 vec![id(format!("{sizes:?} {hashes:?}").as_bytes())]
             }
         };
-        File {
+        HunkedFile {
             place,
             is_whole: parts.is_none(),
             row,

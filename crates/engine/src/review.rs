@@ -6,7 +6,8 @@ use std::sync::Arc;
 use lensfs_forks::BaseSource;
 use lensfs_history::StepId;
 use lensfs_history::{
-    Counts, Described, Error, FileChange, History, Preview, Review, Side, UndoOptions, UndoRequest,
+    ChangeSide, Counts, Described, Error, History, Preview, Review, StepFileChange, UndoOptions,
+    UndoRequest,
 };
 use rustc_hash::FxHashSet;
 use rustix::io::Errno;
@@ -39,10 +40,10 @@ pub struct StepChanges {
 /// With its bytes read. `Err` says why they cannot be.
 pub fn loaded(
     history: &History,
-    change: &FileChange,
+    change: &StepFileChange,
     documents: &Documents,
 ) -> std::result::Result<Change, &'static str> {
-    let version = |side: &Side| {
+    let version = |side: &ChangeSide| {
         let bytes =
             match side.body.as_ref().map(|body| change.is_rewritten.then(|| history.read(body))) {
                 _ if !change.is_rewritten => Vec::new(),
@@ -82,7 +83,7 @@ impl StepChanges {
     ) -> Result<StepChanges> {
         let Preview { changes, left_out, remark } = state.history.preview_undo(request, options)?;
         let all = with_moved_files(changes, |dir| state.history.moving_with(dir));
-        let all = all.into_iter().map(FileChange::reversed).collect();
+        let all = all.into_iter().map(StepFileChange::reversed).collect();
         let mut found = StepChanges { remark, ..StepChanges::load(all, admits, state, budget)? };
         found.unshown.extend(left_out.into_iter().filter(|(path, _)| admits(path)));
         Ok(found)
@@ -117,7 +118,7 @@ impl StepChanges {
     }
 
     fn load(
-        mut all: Vec<FileChange>,
+        mut all: Vec<StepFileChange>,
         admits: &dyn Fn(&Path) -> bool,
         state: &State,
         budget: &Budget<'_>,
@@ -127,9 +128,9 @@ impl StepChanges {
         let folded = lensfs_history::fold(&mut all).into_iter();
         let mut unshown: Vec<_> =
             folded.map(|row| (row.path.0, lensfs_history::Loss::Rebuildable.reason())).collect();
-        all.retain(|it| it.sides().all(Side::has_bytes));
+        all.retain(|it| it.sides().all(ChangeSide::has_bytes));
         all.sort_by(|one, other| one.path().cmp(other.path()));
-        let is_hidden = |it: &mut FileChange| {
+        let is_hidden = |it: &mut StepFileChange| {
             it.sides()
                 .map(|side| &side.path)
                 .chain(&it.path_now)
@@ -139,9 +140,9 @@ impl StepChanges {
             all.extract_if(.., is_hidden).map(|it| (it.path().into(), Skip::Hidden.reason())),
         );
         let is_large =
-            |it: &mut FileChange| it.bytes() > 2 * lensfs_workspace::limits::FILE_BYTES as u64;
+            |it: &mut StepFileChange| it.bytes() > 2 * lensfs_workspace::limits::FILE_BYTES as u64;
         unshown.extend(all.extract_if(.., is_large).map(|it| (it.path().into(), TOO_LARGE)));
-        let bytes = all.iter().map(FileChange::bytes).sum::<u64>() as usize;
+        let bytes = all.iter().map(StepFileChange::bytes).sum::<u64>() as usize;
         check_size(bytes)?;
         let (_room, mut changes) = (budget.reserve(PATCH_WEIGHT * bytes)?, Vec::new());
         for change in all {
@@ -187,12 +188,12 @@ fn version_in(workspace: &Workspace, path: &Path) -> Result<Option<Version>> {
 
 /// Adds the files that only moved with a directory, which `files_of` lists.
 fn with_moved_files(
-    mut all: Vec<FileChange>,
-    files_of: impl Fn(&FileChange) -> Vec<FileChange>,
-) -> Vec<FileChange> {
+    mut all: Vec<StepFileChange>,
+    files_of: impl Fn(&StepFileChange) -> Vec<StepFileChange>,
+) -> Vec<StepFileChange> {
     let own: FxHashSet<PathBuf> =
         all.iter().filter_map(|it| Some(it.before.as_ref()?.path.clone())).collect();
-    let is_unlisted = |moved: &FileChange, dir: &FileChange| {
+    let is_unlisted = |moved: &StepFileChange, dir: &StepFileChange| {
         let mut inner = moved.before.iter().flat_map(|old| old.path.ancestors());
         inner.find(|path| own.contains(*path)) == dir.before.as_ref().map(|old| &*old.path)
     };
@@ -218,7 +219,7 @@ fn counts(review: &mut Review, id: StepId, state: &State, budget: &Budget<'_>) -
     let is_final = !changes.iter().any(|change| change.is_open);
     changes.retain(|change| !change.is_in_git());
     lensfs_history::fold(&mut changes);
-    let is_countable = |side: &Side| {
+    let is_countable = |side: &ChangeSide| {
         side.has_bytes() && side.body.as_ref().is_ok_and(|it| it.size() <= PARSE_BYTES as u64)
     };
     for change in changes.iter().filter(|it| it.is_rewritten && it.sides().all(is_countable)) {

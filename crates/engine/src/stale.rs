@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 
-use lensfs_edit::{Action, Change, Files, How, Operation, Place, Put, read_span};
+use lensfs_edit::{Change, EditAction, FileSelection, How, Operation, Place, Put, read_span};
 use lensfs_history::{History, Position, Storage, Transition};
 use lensfs_text::lines;
 use lensfs_text::scan::{show, show_path};
@@ -59,7 +59,7 @@ fn lines_at(document: &Document, place: &Place) -> Option<RangeInclusive<usize>>
 
 /// The operation's span, if it is one whose staleness matters.
 fn checked_put(operation: &Operation) -> Option<&Put> {
-    let Action::Put(put) = &operation.action else { return None };
+    let EditAction::Put(put) = &operation.action else { return None };
     let is_by_position = match put.place {
         Place::Lines(_) | Place::LastLines(_) => true,
         Place::Symbol(_) => matches!(put.how, How::Replace | How::Delete),
@@ -116,8 +116,8 @@ impl Reads {
         for operation in operations {
             let Some(put) = checked_put(operation) else { continue };
             let named = match &operation.files {
-                Files::Implied => implied,
-                Files::Named(path) => Some(&**path),
+                FileSelection::Implied => implied,
+                FileSelection::Named(path) => Some(&**path),
                 _ => None,
             };
             // The planner says what is wrong with a file or a span that is not there.
@@ -163,7 +163,7 @@ impl Reads {
             }
             let is_whole =
                 !matches!(put.place, Place::Lines(range) if range.exact(now.lines()).is_err());
-            if let Action::Put(put) = &mut operation.action {
+            if let EditAction::Put(put) = &mut operation.action {
                 put.as_read = is_whole.then(|| hash(bytes));
             }
         }

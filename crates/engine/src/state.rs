@@ -9,7 +9,7 @@ use lensfs_tree::{Tree, Watcher};
 
 use crate::callers::Callers;
 use crate::stale::Reads;
-use lensfs_edit::{CheckedPlan, Editor, Origin, Outcome, Transaction};
+use lensfs_edit::{CheckedPlan, EditRequest, Editor, Origin, Outcome};
 use lensfs_forks::Fork;
 use lensfs_history::{History, Limits, ProcessId, Storage};
 use lensfs_lsp::{Servers, Supervisor};
@@ -123,7 +123,7 @@ impl State {
         &self,
         origin: &Origin,
         patience: &Budget<'_>,
-        transaction: impl Fn() -> Result<Transaction>,
+        transaction: impl Fn() -> Result<EditRequest>,
         checked: &mut CheckedPlan,
     ) -> Result<Outcome> {
         let (workspace, finder, scope) = (&self.workspace, &self.finder, &Scope::default());

@@ -13,9 +13,9 @@ use lensfs_workspace::failure::{Failure, InFile, Result};
 use minicbor::{Decode, Encode};
 use rustix::io::Errno;
 
-use crate::git_dir::{GitState, Repositories};
-use crate::landing::{Fate, FormerFile, Landing};
-use crate::snapshot::{Entry, Files, Snapshot};
+use crate::git_dir::{ForkRepositories, GitState};
+use crate::landing::{FormerFile, Landing, LandingFate};
+use crate::snapshot::{Entry, Files, TreeSnapshot};
 use crate::store::Fork;
 
 /// A larger file is not merged by lines, so its hash is enough.
@@ -25,13 +25,13 @@ const BYTES_NAME: &str = "base-bytes";
 
 pub struct Base {
     pub files: Files,
-    pub repositories: Repositories,
+    pub repositories: ForkRepositories,
     /// The merges and updates that have made it, oldest first, with what of each still stands.
     pub landings: Vec<Landing>,
 }
 
 #[derive(Encode, Decode)]
-struct Stored(
+struct StoredBase(
     #[n(0)] Vec<(StoredPath, Entry)>,
     #[n(1)] Vec<(StoredPath, GitState)>,
     #[n(2)] Vec<Landing>,
@@ -83,7 +83,7 @@ impl BaseBytes {
 impl Base {
     /// Without what has never landed, or has been undone.
     pub fn load(fork: &Fork) -> Result<Base> {
-        let (latest, Stored(files, repositories, landings)) =
+        let (latest, StoredBase(files, repositories, landings)) =
             (fork.record()?.latest, fork.load(BASE_NAME)?);
         let mut base = Base {
             files: files.into_iter().map(|(path, entry)| (path.0, entry)).collect(),
@@ -105,14 +105,14 @@ impl Base {
                 .repositories
                 .extract_if(.., |(dir, former)| fate.takes_back_repository(dir, former, target));
             base.repositories.extend(undone.map(|(dir, former)| (dir.0, former)));
-            if !matches!(fate, Fate::Stands(_)) || landing.position.is_none() {
+            if !matches!(fate, LandingFate::Stands(_)) || landing.position.is_none() {
                 (landing.position, landing.files, landing.repositories) =
                     (None, Vec::new(), Vec::new());
             }
             let is_needed = landing.position.is_some()
                 || !landing.unsettled.is_empty()
                 || !base.landings.iter().any(|later| later.is_update == is_update);
-            if is_needed && !matches!(fate, Fate::Fell) {
+            if is_needed && !matches!(fate, LandingFate::Fell) {
                 base.landings.insert(0, landing);
             }
         }
@@ -125,14 +125,14 @@ impl Base {
         let files = self.files.into_iter().map(|(path, entry)| (StoredPath(path), entry));
         let repositories =
             self.repositories.into_iter().map(|(dir, state)| (StoredPath(dir), state));
-        fork.save(BASE_NAME, Stored(files.collect(), repositories.collect(), self.landings))
+        fork.save(BASE_NAME, StoredBase(files.collect(), repositories.collect(), self.landings))
     }
 
     /// The base once `from` has been brought into the other side, but for the `held` paths.
     pub fn next(
         &self,
-        [from, into]: [&Snapshot; 2],
-        (held, repositories): (&[PathBuf], Repositories),
+        [from, into]: [&TreeSnapshot; 2],
+        (held, repositories): (&[PathBuf], ForkRepositories),
         mut landing: Landing,
         bytes: &mut BaseBytes,
     ) -> Result<Base> {

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 
 use crate::base::{Base, BaseBytes, KEPT_BYTES};
 use crate::merger::retrying;
-use crate::snapshot::{Entry, Reach, Snapshot, below, differing};
+use crate::snapshot::{Entry, Reach, TreeSnapshot, below, differing};
 use crate::store::Fork;
 
 /// It lacks git's own files, and those that can be made again.
@@ -36,7 +36,8 @@ impl BaseSource {
 
     /// The files that the fork has changed since.
     pub fn changed(&self, budget: &Budget<'_>) -> Result<Vec<PathBuf>> {
-        let now = retrying(|| Snapshot::of(&self.fork.tree, &self.base.files, Reach::Own, budget))?;
+        let now =
+            retrying(|| TreeSnapshot::of(&self.fork.tree, &self.base.files, Reach::Own, budget))?;
         Ok(differing([&self.base.files, &now.files]).map(Path::to_owned).collect())
     }
 

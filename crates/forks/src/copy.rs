@@ -22,8 +22,8 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Statx};
 use rustix::io::Errno;
 
 use crate::base::{Base, BaseBytes, KEPT_BYTES};
-use crate::git_dir::{self, GitState, Repositories};
-use crate::place::{Listing, Place};
+use crate::git_dir::{self, ForkRepositories, GitState};
+use crate::place::{OpenDirectory, WalkPlace};
 use crate::sharing::{self, Row, nanos, statx};
 use crate::snapshot::{self, Entry, Files};
 use crate::store::Fork;
@@ -36,7 +36,7 @@ const MOST_THREADS: usize = 8;
 
 #[derive(Clone, Copy)]
 enum Within {
-    Work(Place),
+    Work(WalkPlace),
     GitDir,
     Objects,
 }
@@ -99,7 +99,7 @@ pub fn fill(fork: &Fork, budget: &Budget<'_>) -> Result<Vec<PathBuf>> {
     };
     let repositories = copier.all()?;
     std::fs::write(fork.path(sharing::TABLE_NAME), sharing::table(copier.shared.into_inner()))?;
-    let (mut bytes, mut states) = (copier.bytes.into_inner(), Repositories::new());
+    let (mut bytes, mut states) = (copier.bytes.into_inner(), ForkRepositories::new());
     for repository in git_dir::repositories(to, &repositories)? {
         states.insert(repository.files.dir.clone(), GitState::of(&repository, &mut bytes)?);
     }
@@ -111,7 +111,7 @@ pub fn fill(fork: &Fork, budget: &Budget<'_>) -> Result<Vec<PathBuf>> {
 impl Copier<'_> {
     /// Gives the git directories.
     fn all(&self) -> Result<Vec<PathBuf>> {
-        self.below(Path::new(""), Within::Work(Place::default()))?;
+        self.below(Path::new(""), Within::Work(WalkPlace::default()))?;
         let git_dirs = std::mem::take(&mut *self.git_dirs.lock());
         git_dirs.iter().try_for_each(|dir| self.repository(dir))?;
         let mut locked = self.locked.lock();
@@ -187,7 +187,7 @@ impl Copier<'_> {
 
     /// Fills the copy of a directory, and gives the directories in it.
     fn directory(&self, dir: &Path, within: Within) -> Result<Vec<(PathBuf, Within)>> {
-        let listing = Listing::of(self.from, dir)?;
+        let listing = OpenDirectory::of(self.from, dir)?;
         let within = match within {
             Within::Work(_) if listing.is_repository(&self.tracking, dir) => {
                 self.git_dirs.lock().push(dir.into());

@@ -9,8 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use lensfs_git::index::Index;
-use lensfs_git::refs::{Key, Refs};
+use lensfs_git::index::GitIndex;
+use lensfs_git::refs::{RefKey, Refs};
 use lensfs_git::{GitDir, Unreadable};
 use lensfs_history::Hash;
 use lensfs_tree::{Stamp, Tree};
@@ -21,13 +21,13 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use crate::base::BaseBytes;
-use crate::place::Listing;
+use crate::place::OpenDirectory;
 use crate::snapshot::Entry;
 
 pub const STASH: &str = "refs/stash";
 
 /// By git directory.
-pub type Repositories = BTreeMap<PathBuf, GitState>;
+pub type ForkRepositories = BTreeMap<PathBuf, GitState>;
 
 /// What the base knows of one repository.
 #[derive(Clone, Default, PartialEq, Encode, Decode)]
@@ -56,7 +56,7 @@ pub struct LiveGitDir<'a> {
     pub seen: RefCell<BTreeMap<PathBuf, Hash>>,
 }
 
-pub struct Repository<'a> {
+pub struct ForkRepository<'a> {
     pub files: LiveGitDir<'a>,
     pub refs: Refs,
 }
@@ -77,8 +77,9 @@ impl GitDir for LiveGitDir<'_> {
     }
 
     fn list(&self, dir: &Path) -> std::result::Result<Vec<(OsString, bool)>, Unreadable> {
-        let entries =
-            Listing::of(self.tree, &self.dir.join(dir)).map(|it| it.entries).unwrap_or_default();
+        let entries = OpenDirectory::of(self.tree, &self.dir.join(dir))
+            .map(|it| it.entries)
+            .unwrap_or_default();
         Ok(entries.into_iter().map(|(name, kind)| (name, kind.is_dir())).collect())
     }
 }
@@ -124,7 +125,7 @@ pub fn require_own(tree: &Arc<Tree>) -> Result<()> {
     }
     let has_none = tree.lstat(GIT_DIR.as_ref()).is_err();
     let (tracking, entries) =
-        (Tracking::new(tree.clone()), Listing::of(tree, Path::new(""))?.entries);
+        (Tracking::new(tree.clone()), OpenDirectory::of(tree, Path::new(""))?.entries);
     if has_none && entries.iter().any(|(name, kind)| tracking.tracks(name.as_ref(), kind.is_dir()))
     {
         fail!(
@@ -139,7 +140,7 @@ pub fn require_own(tree: &Arc<Tree>) -> Result<()> {
 pub fn fingerprint(tree: &Tree, dir: &Path) -> Vec<(PathBuf, Option<Stamp>)> {
     let (mut all, mut pending) = (Vec::new(), vec![dir.to_owned()]);
     while let Some(dir) = pending.pop() {
-        for (name, kind) in Listing::of(tree, &dir).map(|it| it.entries).unwrap_or_default() {
+        for (name, kind) in OpenDirectory::of(tree, &dir).map(|it| it.entries).unwrap_or_default() {
             let path = dir.join(&name);
             // Making a link to a file changes its ctime.
             let stamp =
@@ -161,14 +162,14 @@ fn unreadable(dir: &Path) -> Failure {
         .in_file(dir)
 }
 
-impl<'a> Repository<'a> {
-    pub fn at(tree: &'a Tree, dir: PathBuf) -> Result<Repository<'a>> {
+impl<'a> ForkRepository<'a> {
+    pub fn at(tree: &'a Tree, dir: PathBuf) -> Result<ForkRepository<'a>> {
         let files = LiveGitDir { tree, dir, seen: RefCell::default() };
-        Ok(Repository { refs: Refs::read(&files).map_err(|_| unreadable(&files.dir))?, files })
+        Ok(ForkRepository { refs: Refs::read(&files).map_err(|_| unreadable(&files.dir))?, files })
     }
 
     pub fn value(&self, name: &str) -> Option<String> {
-        self.refs.get(&Key::Ref(name.into())).map(ToString::to_string)
+        self.refs.get(&RefKey::Ref(name.into())).map(ToString::to_string)
     }
 
     /// The ref that a commit would move: a branch, or `HEAD` itself.
@@ -179,11 +180,11 @@ impl<'a> Repository<'a> {
     }
 
     pub fn head(&self) -> Option<String> {
-        self.refs.get(&Key::Ref(self.branch().into()))?.object()
+        self.refs.get(&RefKey::Ref(self.branch().into()))?.object()
     }
 
-    pub fn index(&self) -> Result<Index> {
-        Index::read(&self.files).map_err(|_| unreadable(&self.files.dir))
+    pub fn index(&self) -> Result<GitIndex> {
+        GitIndex::read(&self.files).map_err(|_| unreadable(&self.files.dir))
     }
 
     /// As one whole file.
@@ -202,8 +203,8 @@ impl<'a> Repository<'a> {
     /// Each ref that can hold work, with its commit. Each stash is one, named by its commit.
     pub fn work(&self) -> BTreeMap<String, String> {
         let named = self.refs.iter().filter_map(|(key, value)| match key {
-            Key::Ref(name) if name == STASH || name.starts_with(b"refs/remotes/") => None,
-            Key::Ref(name) if name == "HEAD" || name.starts_with(b"refs/") => {
+            RefKey::Ref(name) if name == STASH || name.starts_with(b"refs/remotes/") => None,
+            RefKey::Ref(name) if name == "HEAD" || name.starts_with(b"refs/") => {
                 Some((name.to_string(), value.object()?))
             }
             _ => None,
@@ -222,29 +223,30 @@ impl<'a> Repository<'a> {
 }
 
 impl GitState {
-    pub fn of(repository: &Repository<'_>, bytes: &mut BaseBytes) -> Result<GitState> {
+    pub fn of(repository: &ForkRepository<'_>, bytes: &mut BaseBytes) -> Result<GitState> {
         let (head, branch, refs) = (repository.head(), repository.branch(), repository.work());
         let index = Some(bytes.keep(&repository.index_bytes()?)?);
         Ok(GitState { head, branch, index, refs, delivered: BTreeMap::new() })
     }
 
-    pub fn index(&self, bytes: &BaseBytes) -> Result<Index> {
+    pub fn index(&self, bytes: &BaseBytes) -> Result<GitIndex> {
         let path = Path::new("index");
         let file = self.index.as_ref().map(|entry| bytes.read(path, entry)).transpose()?;
-        Index::read(&IndexBytes(&file.flatten().unwrap_or_default())).map_err(|_| unreadable(path))
+        GitIndex::read(&IndexBytes(&file.flatten().unwrap_or_default()))
+            .map_err(|_| unreadable(path))
     }
 }
 
 /// Those in these git directories, with their submodules and linked worktrees.
-pub fn repositories<'a>(tree: &'a Tree, git_dirs: &[PathBuf]) -> Result<Vec<Repository<'a>>> {
+pub fn repositories<'a>(tree: &'a Tree, git_dirs: &[PathBuf]) -> Result<Vec<ForkRepository<'a>>> {
     let (mut found, mut pending) = (Vec::new(), git_dirs.to_vec());
     while let Some(dir) = pending.pop() {
-        let Ok(listing) = Listing::of(tree, &dir) else { continue };
+        let Ok(listing) = OpenDirectory::of(tree, &dir) else { continue };
         let leads_on =
             |name: &OsString| !listing.is_git_dir() || name == "modules" || name == "worktrees";
         let inner = listing.entries.iter().filter(|(name, kind)| kind.is_dir() && leads_on(name));
         pending.extend(inner.map(|(name, _)| dir.join(name)));
-        found.extend(listing.is_git_dir().then(|| Repository::at(tree, dir)).transpose()?);
+        found.extend(listing.is_git_dir().then(|| ForkRepository::at(tree, dir)).transpose()?);
     }
     Ok(found)
 }

@@ -11,7 +11,7 @@ use lensfs_workspace::failure::Result;
 use minicbor::{Decode, Encode};
 use rustix::fs::OFlags;
 
-use crate::git_dir::{GitState, Repository};
+use crate::git_dir::{ForkRepository, GitState};
 use crate::merge::Reason;
 use crate::snapshot::{Entry, hash_of};
 
@@ -57,7 +57,7 @@ pub struct FormerFile {
     pub in_target: Option<(u32, Hash)>,
 }
 
-pub enum Fate {
+pub enum LandingFate {
     /// It stands, but for what undos have restored at or below these paths.
     Stands(Vec<PathBuf>),
     Fell,
@@ -67,8 +67,11 @@ pub enum Fate {
 
 impl Landing {
     /// `history` is that of the side which was merged into.
-    pub fn fate(&mut self, history: impl FnOnce() -> std::sync::Arc<History>) -> Result<Fate> {
-        let Some(since) = self.position else { return Ok(Fate::Stands(Vec::new())) };
+    pub fn fate(
+        &mut self,
+        history: impl FnOnce() -> std::sync::Arc<History>,
+    ) -> Result<LandingFate> {
+        let Some(since) = self.position else { return Ok(LandingFate::Stands(Vec::new())) };
         let history = history();
         let later = |edits_only| -> Result<_> {
             let (rows, _) = history.rows(
@@ -84,11 +87,15 @@ impl Landing {
         };
         let Some(own) = candidates.iter().find(|it| it.step.process == Some((0, self.token)))
         else {
-            return Ok(if self.landed.is_some() { Fate::Forgotten } else { Fate::Fell });
+            return Ok(if self.landed.is_some() {
+                LandingFate::Forgotten
+            } else {
+                LandingFate::Fell
+            });
         };
         self.landed.get_or_insert(Landed { step: own.step.id, ended_ns: crate::now_ns() });
         if own.is_undone {
-            return Ok(Fate::Fell);
+            return Ok(LandingFate::Fell);
         }
         let mut restored = Vec::new();
         for undo in later(true)?.into_iter().filter(|it| !it.is_undone) {
@@ -103,11 +110,11 @@ impl Landing {
                 restored.extend(undo.refs.into_iter().map(|row| row.repository.0));
             }
         }
-        Ok(Fate::Stands(restored))
+        Ok(LandingFate::Stands(restored))
     }
 }
 
-impl Fate {
+impl LandingFate {
     /// Where the timeline cannot tell, a file that is as it was before counts as undone.
     pub fn takes_back_file(&self, file: &FormerFile, target: &Tree) -> bool {
         self.takes_back(&file.path, || state_of(target, &file.path) == file.in_target)
@@ -115,15 +122,15 @@ impl Fate {
 
     pub fn takes_back_repository(&self, dir: &Path, former: &GitState, target: &Tree) -> bool {
         self.takes_back(dir, || {
-            Repository::at(target, dir.into()).is_ok_and(|it| it.head() == former.head)
+            ForkRepository::at(target, dir.into()).is_ok_and(|it| it.head() == former.head)
         })
     }
 
     fn takes_back(&self, path: &Path, is_as_before: impl FnOnce() -> bool) -> bool {
         match self {
-            Fate::Stands(restored) => restored.iter().any(|top| path.starts_with(top)),
-            Fate::Fell => true,
-            Fate::Forgotten => is_as_before(),
+            LandingFate::Stands(restored) => restored.iter().any(|top| path.starts_with(top)),
+            LandingFate::Fell => true,
+            LandingFate::Forgotten => is_as_before(),
         }
     }
 }

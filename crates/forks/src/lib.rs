@@ -31,7 +31,7 @@ mod store;
 
 pub use base_source::BaseSource;
 pub use merger::{Direction, Merger, Trial};
-pub use report::{Listed, Report};
+pub use report::{ListedFork, MergeReport};
 pub use sharing::sharing_of;
 pub use store::{Fork, Forks, InUse, erase, stored_in};
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lensfs_history::{Filter, Paths, Step, StoredPath, Transaction};
+use lensfs_history::{Filter, PathFilter, Step, StoredPath, Transaction};
 use lensfs_text::scan::{counted, show_path};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Documents;
@@ -17,9 +17,9 @@ use crate::merge::git::{GitMerge, only_staged};
 use crate::merge::objects::copy_objects;
 use crate::merge::{Merge, Sides};
 use crate::now_ns;
-use crate::record::Record;
-use crate::report::{Listed, Report};
-use crate::snapshot::{Files, Reach, Snapshot, differing};
+use crate::record::ForkRecord;
+use crate::report::{ListedFork, MergeReport};
+use crate::snapshot::{Files, Reach, TreeSnapshot, differing};
 use crate::store::{Fork, InUse};
 
 /// For when a program changes a file between its being read and the commit.
@@ -47,7 +47,7 @@ pub struct Merger<'a> {
 pub struct Trial {
     pub scratch: Fork,
     in_use: InUse,
-    pub report: Report,
+    pub report: MergeReport,
     tried: Tried,
 }
 
@@ -56,7 +56,7 @@ pub struct Tried([Files; 2]);
 
 impl Trial {
     /// Removes the scratch fork.
-    pub fn end(self) -> (Report, Tried) {
+    pub fn end(self) -> (MergeReport, Tried) {
         drop(self.in_use);
         let _ = self.scratch.remove();
         (self.report, self.tried)
@@ -64,12 +64,12 @@ impl Trial {
 }
 
 /// All that a merge or an update reads.
-struct Inputs {
-    record: Record,
+struct MergeInputs {
+    record: ForkRecord,
     base: Base,
     base_bytes: BaseBytes,
-    from: Snapshot,
-    into: Snapshot,
+    from: TreeSnapshot,
+    into: TreeSnapshot,
     is_update: bool,
     git: lensfs_revisions::Git,
 }
@@ -88,7 +88,7 @@ pub(crate) fn retrying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
 
 impl Merger<'_> {
     /// What it would do.
-    pub fn plan(&self, direction: Direction) -> Result<Report> {
+    pub fn plan(&self, direction: Direction) -> Result<MergeReport> {
         retrying(|| {
             let inputs = self.inputs(direction, None, Reach::Own)?;
             let (merge, git) = self.merge(&inputs)?;
@@ -98,7 +98,7 @@ impl Merger<'_> {
 
     /// Lands it, unless it is a merge with conflicts. With `checked`, only if both sides are still
     /// as they were for [`Merger::try_out`].
-    pub fn land(&self, direction: Direction, checked: Option<&Tried>) -> Result<Report> {
+    pub fn land(&self, direction: Direction, checked: Option<&Tried>) -> Result<MergeReport> {
         let _turn = self.fork.take_turn()?;
         let history = self.fork.history_of(direction == Direction::Update);
         retrying(|| {
@@ -132,10 +132,11 @@ impl Merger<'_> {
                 ended_ns: now_ns(),
             };
             // Without this, the step is found by its token.
-            let _ =
-                self.fork.set_record(&Record { latest: Some((token, landed)), ..inputs.record });
+            let _ = self
+                .fork
+                .set_record(&ForkRecord { latest: Some((token, landed)), ..inputs.record });
             let mut report =
-                Report { has_landed: true, dependencies, ..self.report(&inputs, merge, git) };
+                MergeReport { has_landed: true, dependencies, ..self.report(&inputs, merge, git) };
             report.step = committed.as_ref().map(|it| it.id);
             report.notes.extend(committed.into_iter().flat_map(|it| it.warnings));
             Ok(report)
@@ -160,10 +161,10 @@ impl Merger<'_> {
         Ok(Trial { scratch, in_use, report, tried })
     }
 
-    pub fn listed(&self) -> Result<Listed> {
+    pub fn listed(&self) -> Result<ListedFork> {
         retrying(|| {
             let inputs = self.inputs(Direction::Merge, None, Reach::Own)?;
-            Ok(Listed {
+            Ok(ListedFork {
                 name: self.fork.name.clone(),
                 created_ns: inputs.record.created_ns,
                 is_in_use: self.fork.is_in_use()?,
@@ -202,21 +203,26 @@ impl Merger<'_> {
     }
 
     /// `scratch` stands in for the project.
-    fn inputs(&self, direction: Direction, scratch: Option<&Fork>, reach: Reach) -> Result<Inputs> {
+    fn inputs(
+        &self,
+        direction: Direction,
+        scratch: Option<&Fork>,
+        reach: Reach,
+    ) -> Result<MergeInputs> {
         let (record, base) = (self.fork.record()?, Base::load(self.fork)?);
         let project = scratch.map_or(&self.fork.forks.project, |it| &it.tree);
-        let own = Snapshot::of(&self.fork.tree, &base.files, reach, self.budget)?;
-        let project = Snapshot::of(project, &base.files, Reach::Readable, self.budget)?;
+        let own = TreeSnapshot::of(&self.fork.tree, &base.files, reach, self.budget)?;
+        let project = TreeSnapshot::of(project, &base.files, Reach::Readable, self.budget)?;
         let is_update = direction == Direction::Update;
         let (from, mut into) = if is_update { (project, own) } else { (own, project) };
         into.take_in(&from, &base.files)?;
         let (base_bytes, git) =
             (BaseBytes::open(self.fork)?, lensfs_revisions::Git::new(into.tree.clone()));
-        Ok(Inputs { record, base, base_bytes, from, into, is_update, git })
+        Ok(MergeInputs { record, base, base_bytes, from, into, is_update, git })
     }
 
-    fn sides<'s>(&'s self, inputs: &'s Inputs) -> Sides<'s> {
-        let Inputs { base, base_bytes, from, into, is_update, git, .. } = inputs;
+    fn sides<'s>(&'s self, inputs: &'s MergeInputs) -> Sides<'s> {
+        let MergeInputs { base, base_bytes, from, into, is_update, git, .. } = inputs;
         Sides {
             base,
             base_bytes,
@@ -229,13 +235,13 @@ impl Merger<'_> {
     }
 
     /// The project's ignored files do not count, so that a server's log spoils no check.
-    fn has_changed_since(&self, Tried([own, project]): &Tried, inputs: &Inputs) -> bool {
+    fn has_changed_since(&self, Tried([own, project]): &Tried, inputs: &MergeInputs) -> bool {
         let is_ignored = self.ignored_in(&inputs.into);
         differing([own, &inputs.from.files]).next().is_some()
             || differing([project, &inputs.into.files]).any(|path| !is_ignored(path))
     }
 
-    fn ignored_in(&self, side: &Snapshot) -> impl Fn(&Path) -> bool {
+    fn ignored_in(&self, side: &TreeSnapshot) -> impl Fn(&Path) -> bool {
         let walked = std::cell::LazyCell::new(|| -> rustc_hash::FxHashSet<Arc<Path>> {
             Listing::walked(&*side.tree, &Scope::default(), self.budget).files.into_iter().collect()
         });
@@ -244,7 +250,7 @@ impl Merger<'_> {
         }
     }
 
-    fn merge(&self, inputs: &Inputs) -> Result<(Merge, GitMerge)> {
+    fn merge(&self, inputs: &MergeInputs) -> Result<(Merge, GitMerge)> {
         let sides = self.sides(inputs);
         let mut merge = Merge::of(sides)?;
         for landing in inputs.base.landings.iter().filter(|_| !inputs.is_update) {
@@ -266,7 +272,12 @@ impl Merger<'_> {
         Ok((merge, GitMerge::of(sides, self.fork.forks.project.path(), source)?))
     }
 
-    fn transaction(&self, inputs: &Inputs, merge: &Merge, git: &GitMerge) -> Result<Transaction> {
+    fn transaction(
+        &self,
+        inputs: &MergeInputs,
+        merge: &Merge,
+        git: &GitMerge,
+    ) -> Result<Transaction> {
         let actions = [merge.actions(self.sides(inputs))?, git.actions.clone()].concat();
         git.changed
             .iter()
@@ -283,7 +294,7 @@ impl Merger<'_> {
     /// Writes down the next base, which counts once the step with this token has landed.
     fn prepare_base(
         &self,
-        inputs: &Inputs,
+        inputs: &MergeInputs,
         (merge, git): (&Merge, &GitMerge),
         token: u64,
         position: Option<lensfs_history::Position>,
@@ -308,14 +319,14 @@ impl Merger<'_> {
         next.save(self.fork, bytes)
     }
 
-    fn report(&self, inputs: &Inputs, merge: Merge, git: GitMerge) -> Report {
+    fn report(&self, inputs: &MergeInputs, merge: Merge, git: GitMerge) -> MergeReport {
         let is_ignored = self.ignored_in(&inputs.from);
         let files = merge
             .outcomes
             .iter()
             .map(|it| (it.path().to_owned(), it.status(), is_ignored(it.path())))
             .collect();
-        Report {
+        MergeReport {
             fork: self.fork.name.clone(),
             is_update: inputs.is_update,
             has_landed: false,
@@ -329,7 +340,7 @@ impl Merger<'_> {
     }
 
     /// The timeline tells, so that they need not be searched.
-    fn changed_dependencies(&self, inputs: &Inputs) -> Vec<PathBuf> {
+    fn changed_dependencies(&self, inputs: &MergeInputs) -> Vec<PathBuf> {
         let history = self.fork.history_of(!inputs.is_update);
         let earlier = inputs.base.landings.iter().rfind(|it| it.is_update == inputs.is_update);
         let since_ns = earlier.map_or(inputs.record.created_ns, |it| it.token as i64);
@@ -339,7 +350,7 @@ impl Merger<'_> {
                     && !path.iter().any(|name| TOOL_CACHES.iter().any(|it| name == *it))
             };
             let latest = history.rows(
-                &Filter { paths: Paths::Fitting(&is_inside), ..Filter::default() },
+                &Filter { paths: PathFilter::Fitting(&is_inside), ..Filter::default() },
                 1,
                 false,
             );

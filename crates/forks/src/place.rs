@@ -15,19 +15,19 @@ use rustix::fs::{FileType, OFlags};
 const OF_ENVIRONMENT: [&str; 3] = ["pyvenv.cfg", "lib64", CACHE_TAG];
 
 #[derive(Clone, Copy, Default)]
-pub struct Place {
+pub struct WalkPlace {
     pub area: Area,
     has_tracked_files: bool,
 }
 
 /// An open directory.
-pub struct Listing {
+pub struct OpenDirectory {
     pub handle: OwnedFd,
     pub entries: Vec<(OsString, FileType)>,
 }
 
-impl Listing {
-    pub fn of(tree: &Tree, dir: &Path) -> Result<Listing> {
+impl OpenDirectory {
+    pub fn of(tree: &Tree, dir: &Path) -> Result<OpenDirectory> {
         let handle = tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY).in_file(dir)?;
         let is_own = |name: &OsString| {
             let is_staged = name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes());
@@ -35,7 +35,7 @@ impl Listing {
         };
         let entries = lensfs_tree::read_dir(handle.as_fd()).in_file(dir)?.into_iter();
         let entries = entries.filter(|it| is_own(&it.name)).map(|it| (it.name, it.kind)).collect();
-        Ok(Listing { handle, entries })
+        Ok(OpenDirectory { handle, entries })
     }
 
     pub fn has(&self, wanted: &str) -> bool {
@@ -52,14 +52,14 @@ impl Listing {
     }
 }
 
-impl Place {
+impl WalkPlace {
     /// The place of what lies in `dir`, which itself lies in `self`.
     pub fn enter(
         self,
         (tree, tracking): (&Tree, &Tracking),
         dir: &Path,
-        listing: &Listing,
-    ) -> Place {
+        listing: &OpenDirectory,
+    ) -> WalkPlace {
         let read_tag = || {
             let tag = tree.open(&dir.join(CACHE_TAG), OFlags::RDONLY | OFlags::NONBLOCK).ok()?;
             let mut start = Vec::new();
@@ -70,7 +70,7 @@ impl Place {
             None => Area::of_root(|name| listing.has(name)),
         };
         let may_track = self.has_tracked_files || !self.area.is_rebuildable();
-        Place {
+        WalkPlace {
             area,
             has_tracked_files: area.is_rebuildable() && may_track && tracking.tracks(dir, true),
         }

@@ -14,7 +14,7 @@ const VERSION: u32 = 1;
 const RECORD_NAME: &str = "record";
 
 #[derive(Clone, Encode, Decode)]
-pub(crate) struct Record {
+pub(crate) struct ForkRecord {
     #[n(0)]
     pub created_ns: i64,
     /// It is only for a check, and goes when that has ended.
@@ -26,11 +26,11 @@ pub(crate) struct Record {
 }
 
 impl Fork {
-    pub(crate) fn record(&self) -> Result<Record> {
+    pub(crate) fn record(&self) -> Result<ForkRecord> {
         self.load(RECORD_NAME)
     }
 
-    pub(crate) fn set_record(&self, record: &Record) -> Result<()> {
+    pub(crate) fn set_record(&self, record: &ForkRecord) -> Result<()> {
         self.save(RECORD_NAME, record)
     }
 

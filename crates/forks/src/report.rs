@@ -3,28 +3,28 @@
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use lensfs_history::Status;
+use lensfs_history::FileStatus;
 use lensfs_history::StepId;
 use lensfs_text::scan::{counted, show_line, show_path};
 use serde_json::{Value, json};
 
-use crate::merge::Conflict;
+use crate::merge::MergeConflict;
 
-pub struct Report {
+pub struct MergeReport {
     pub(crate) fork: String,
     pub(crate) is_update: bool,
     pub(crate) has_landed: bool,
     pub(crate) step: Option<StepId>,
     /// Each with whether it is ignored.
-    pub(crate) files: Vec<(PathBuf, Status, bool)>,
-    pub(crate) conflicts: Vec<Conflict>,
+    pub(crate) files: Vec<(PathBuf, FileStatus, bool)>,
+    pub(crate) conflicts: Vec<MergeConflict>,
     pub(crate) branch: Option<String>,
     pub(crate) notes: Vec<String>,
     /// The directories of dependencies that the other side has changed.
     pub(crate) dependencies: Vec<PathBuf>,
 }
 
-pub struct Listed {
+pub struct ListedFork {
     pub(crate) name: String,
     pub(crate) created_ns: i64,
     pub(crate) is_in_use: bool,
@@ -33,7 +33,7 @@ pub struct Listed {
     pub(crate) conflicts: usize,
 }
 
-impl Report {
+impl MergeReport {
     pub fn has_conflicts(&self) -> bool {
         !self.conflicts.is_empty()
     }
@@ -75,7 +75,7 @@ impl Report {
                 format!("ok: dry run, nothing changed; {files} from fork {name} would merge")
             }
         } + "\n";
-        for Conflict { path, symbol, reason, detail, .. } in &self.conflicts {
+        for MergeConflict { path, symbol, reason, detail, .. } in &self.conflicts {
             let symbol = symbol
                 .as_ref()
                 .map(|it| format!(" {}", show_line(it.as_bytes())))
@@ -121,7 +121,7 @@ impl Report {
     }
 }
 
-impl Listed {
+impl ListedFork {
     pub fn text(&self) -> String {
         let seconds = (crate::now_ns() - self.created_ns).max(0) / 1_000_000_000;
         let age = [(86_400, "d"), (3600, "h"), (60, "m")]
@@ -141,7 +141,7 @@ impl Listed {
     }
 
     pub fn json(&self) -> Value {
-        let Listed { name, created_ns, is_in_use, files, bytes, conflicts } = self;
+        let ListedFork { name, created_ns, is_in_use, files, bytes, conflicts } = self;
         json!({ "name": name, "created": created_ns / 1_000_000_000, "in_use": is_in_use, "files": files, "bytes": bytes, "conflicts": conflicts })
     }
 }

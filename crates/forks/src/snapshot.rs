@@ -18,7 +18,7 @@ use minicbor::{Decode, Encode};
 use rustix::fs::{FileType, OFlags, Statx};
 use rustix::io::Errno;
 
-use crate::place::{Listing, Place};
+use crate::place::{OpenDirectory, WalkPlace};
 use crate::sharing::{nanos, statx};
 
 pub type Files = BTreeMap<PathBuf, Entry>;
@@ -41,7 +41,7 @@ pub struct Entry {
     pub offset: Option<u64>,
 }
 
-pub struct Snapshot {
+pub struct TreeSnapshot {
     pub tree: Arc<Tree>,
     pub files: Files,
     pub git_dirs: Vec<PathBuf>,
@@ -124,26 +124,26 @@ pub fn below<'f, T>(
         .take_while(move |(path, _)| path.starts_with(dir))
 }
 
-impl Snapshot {
+impl TreeSnapshot {
     /// What is in `base` counts wherever it lies now.
     pub fn of(
         tree: &Arc<Tree>,
         base: &Files,
         reach: Reach,
         budget: &Budget<'_>,
-    ) -> Result<Snapshot> {
+    ) -> Result<TreeSnapshot> {
         let (tracking, started) = (Tracking::new(tree.clone()), SystemTime::now());
-        let mut all = Snapshot {
+        let mut all = TreeSnapshot {
             tree: tree.clone(),
             files: Files::new(),
             git_dirs: Vec::new(),
             dependencies: Vec::new(),
         };
-        let mut pending = vec![(PathBuf::new(), Place::default())];
+        let mut pending = vec![(PathBuf::new(), WalkPlace::default())];
         let is_out_of_reach =
             |failure: &Failure| failure.errno() == Errno::ACCESS && reach == Reach::Readable;
         while let Some((dir, outer)) = pending.pop() {
-            let listing = match Listing::of(tree, &dir) {
+            let listing = match OpenDirectory::of(tree, &dir) {
                 Err(failure) if matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR) => {
                     return Err(raced().in_file(&dir));
                 }
@@ -195,7 +195,7 @@ impl Snapshot {
 
     /// Takes in the files at which the other side has new ones, such as a dependency that git now
     /// tracks there.
-    pub fn take_in(&mut self, other: &Snapshot, base: &Files) -> Result<()> {
+    pub fn take_in(&mut self, other: &TreeSnapshot, base: &Files) -> Result<()> {
         for (path, _) in
             other.files.iter().filter(|(path, it)| !it.is_dir() && !base.contains_key(*path))
         {

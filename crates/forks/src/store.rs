@@ -14,7 +14,7 @@ use lensfs_workspace::failure::{InFile, Result, fail};
 use lensfs_workspace::source::open_history;
 use rustix::io::Errno;
 
-use crate::record::Record;
+use crate::record::ForkRecord;
 use crate::{copy, now_ns};
 
 const LONGEST_NAME: usize = 64;
@@ -133,7 +133,7 @@ impl Forks {
                 }
             } else if let Some(fork) = self.find(&name)? {
                 match fork.record()? {
-                    Record { is_scratch: true, .. } => drop(fork.remove()),
+                    ForkRecord { is_scratch: true, .. } => drop(fork.remove()),
                     record => all.push((record.created_ns, fork)),
                 }
             }
@@ -210,7 +210,7 @@ impl Forks {
             lock.lock_shared()?;
             let fork = self.fork_in(name, File::open(&unfinished)?)?;
             let left_out = copy::fill(&fork, budget)?;
-            fork.set_record(&Record { created_ns: now_ns(), is_scratch, latest: None })?;
+            fork.set_record(&ForkRecord { created_ns: now_ns(), is_scratch, latest: None })?;
             // A file that a power cut had emptied would later be merged as a change.
             rustix::fs::syncfs(&*fork.dir)?;
             std::fs::rename(&unfinished, self.path(name)?)?;

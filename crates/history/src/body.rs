@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::error::{Error, Result};
 use crate::file::{FileStat, Hash, READING, each_chunk};
 use crate::record::{Copy, Loss};
-use crate::store::{Store, Unit};
+use crate::store::{KeptFile, Store};
 
 /// A copy up to this size is read at once, and checked in memory.
 const BUFFERED_BYTES: u64 = 4 << 20;
@@ -30,11 +30,11 @@ pub struct Body {
 pub(crate) struct Piece {
     /// In the file.
     pub range: Range<u64>,
-    pub source: Source,
+    pub source: BodySource,
 }
 
 #[derive(Clone)]
-pub(crate) enum Source {
+pub(crate) enum BodySource {
     Memory(Arc<dyn AsRef<[u8]> + Send + Sync>),
     /// With the offset in the file at which the copy starts.
     Copy(Copy, u64),
@@ -46,16 +46,16 @@ pub(crate) enum Source {
 
 impl Body {
     pub fn of(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Body {
-        Body::whole(bytes.as_ref().len() as u64, Source::Memory(Arc::new(bytes)))
+        Body::whole(bytes.as_ref().len() as u64, BodySource::Memory(Arc::new(bytes)))
     }
 
     /// For a file that is too large to hold in memory.
     pub fn of_file(file: File) -> Result<Body> {
         let stat = FileStat::of(&file)?;
-        Ok(Body::whole(stat.size, Source::Open(file.into(), stat)))
+        Ok(Body::whole(stat.size, BodySource::Open(file.into(), stat)))
     }
 
-    pub(crate) fn whole(size: u64, source: Source) -> Body {
+    pub(crate) fn whole(size: u64, source: BodySource) -> Body {
         Body::new(size, Vec::from_iter((size > 0).then_some(Piece { range: 0..size, source })))
     }
 
@@ -73,22 +73,24 @@ impl Body {
     }
 
     /// The source, if all its bytes and no others make up this body.
-    pub(crate) fn only_source(&self) -> Option<&Source> {
+    pub(crate) fn only_source(&self) -> Option<&BodySource> {
         let [Piece { source, .. }] = &self.pieces[..] else { return None };
         let size = match source {
-            Source::Memory(_) => self.size,
-            Source::Copy(copy, _) => copy.length,
-            Source::Held(file, _) | Source::Live(_, file) | Source::Open(_, file) => file.size,
+            BodySource::Memory(_) => self.size,
+            BodySource::Copy(copy, _) => copy.length,
+            BodySource::Held(file, _) | BodySource::Live(_, file) | BodySource::Open(_, file) => {
+                file.size
+            }
         };
         (size == self.size).then_some(source)
     }
 
     /// The files of the store that it needs.
-    pub(crate) fn units(&self) -> impl Iterator<Item = Unit> {
+    pub(crate) fn units(&self) -> impl Iterator<Item = KeptFile> {
         self.pieces.iter().filter_map(|piece| match &piece.source {
-            Source::Copy(copy, _) => Some(Unit::Pack(copy.pack)),
-            Source::Held(file, _) => Some(Unit::Held(file.id)),
-            Source::Memory(_) | Source::Live(..) | Source::Open(..) => None,
+            BodySource::Copy(copy, _) => Some(KeptFile::Pack(copy.pack)),
+            BodySource::Held(file, _) => Some(KeptFile::Held(file.id)),
+            BodySource::Memory(_) | BodySource::Live(..) | BodySource::Open(..) => None,
         })
     }
 
@@ -105,19 +107,19 @@ impl Body {
 }
 
 /// Reads bodies. No kept byte is given out before its hash has been checked.
-pub(crate) struct Reader<'a> {
+pub(crate) struct BodyReader<'a> {
     tree: &'a Tree,
     store: &'a Store,
     /// It reads a live file that its owner has made unreadable too.
     is_for_undo: bool,
     packs: FxHashMap<u64, Arc<File>>,
     /// The large copies and the held files that have been checked.
-    checked: FxHashSet<(Unit, u64)>,
+    checked: FxHashSet<(KeptFile, u64)>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(tree: &'a Tree, store: &'a Store) -> Reader<'a> {
-        Reader {
+impl<'a> BodyReader<'a> {
+    pub fn new(tree: &'a Tree, store: &'a Store) -> BodyReader<'a> {
+        BodyReader {
             tree,
             store,
             is_for_undo: false,
@@ -126,8 +128,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn for_undo(self, is_for_undo: bool) -> Reader<'a> {
-        Reader { is_for_undo, ..self }
+    pub fn for_undo(self, is_for_undo: bool) -> BodyReader<'a> {
+        BodyReader { is_for_undo, ..self }
     }
 
     pub fn bytes(&mut self, body: &Body) -> Result<Vec<u8>> {
@@ -140,7 +142,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn hash(&mut self, body: &Body) -> Result<Hash> {
-        if let Some(Source::Copy(copy, _)) = body.only_source() {
+        if let Some(BodySource::Copy(copy, _)) = body.only_source() {
             return Ok(copy.hash);
         }
         let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
@@ -154,9 +156,10 @@ impl<'a> Reader<'a> {
     /// False too if either cannot be read.
     pub fn are_equal(&mut self, one: &Body, other: &Body) -> bool {
         // Where both lead to the same file that still is, nothing need be read.
-        let live = |piece: &&Piece| matches!(piece.source, Source::Live(..) | Source::Held(..));
+        let live =
+            |piece: &&Piece| matches!(piece.source, BodySource::Live(..) | BodySource::Held(..));
         let last = |body: &Body| match &body.pieces.iter().find(live)?.source {
-            Source::Live(_, file) | Source::Held(file, _) => Some(file.id),
+            BodySource::Live(_, file) | BodySource::Held(file, _) => Some(file.id),
             _ => None,
         };
         let mut ranges = Vec::from_iter(Some(0..one.size));
@@ -205,7 +208,7 @@ impl<'a> Reader<'a> {
         // One that its owner may not read can still be given its name back.
         let file = File::open(&path).ok();
         if let Some((file, hash)) = file.as_ref().zip(hash) {
-            self.check(file, (Unit::Held(stat.id), 0), stat.size, hash)?;
+            self.check(file, (KeptFile::Held(stat.id), 0), stat.size, hash)?;
         }
         Ok((path, file))
     }
@@ -220,15 +223,17 @@ impl<'a> Reader<'a> {
             let (length, in_memory) =
                 (range.end - range.start, range.start as usize..range.end as usize);
             match source {
-                Source::Memory(bytes) => take(&(**bytes).as_ref()[in_memory])?,
-                Source::Copy(copy, start) => {
+                BodySource::Memory(bytes) => take(&(**bytes).as_ref()[in_memory])?,
+                BodySource::Copy(copy, start) => {
                     self.read_copy(copy, range.start - start, length, take)?
                 }
-                Source::Live(path, stat) if stat.kind().is_symlink() => {
+                BodySource::Live(path, stat) if stat.kind().is_symlink() => {
                     let target = self.tree.read_link(path).map_err(|_| Error::Raced)?;
                     take(target.into_os_string().into_vec().get(in_memory).ok_or(Error::Raced)?)?
                 }
-                Source::Live(_, stat) | Source::Held(stat, _) | Source::Open(_, stat) => {
+                BodySource::Live(_, stat)
+                | BodySource::Held(stat, _)
+                | BodySource::Open(_, stat) => {
                     let (file, _) = match last.take().filter(|(_, open)| *open == stat) {
                         Some(open) => last.insert(open),
                         None => last.insert((self.open(source)?, stat)),
@@ -244,12 +249,12 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn open(&mut self, source: &Source) -> Result<File> {
+    fn open(&mut self, source: &BodySource) -> Result<File> {
         match source {
-            Source::Held(stat, hash) => {
+            BodySource::Held(stat, hash) => {
                 self.open_held(stat, *hash)?.1.ok_or(Error::NotKept(Loss::Unreadable))
             }
-            Source::Live(path, stat) => {
+            BodySource::Live(path, stat) => {
                 let file = match self.is_for_undo {
                     true => crate::file::open_despite_mode(self.tree, path, READING),
                     false => self.tree.open(path, READING).map(File::from),
@@ -262,8 +267,8 @@ impl<'a> Reader<'a> {
                     _ => Err(Error::Raced),
                 }
             }
-            Source::Open(file, _) => Ok(file.try_clone()?),
-            Source::Memory(_) | Source::Copy(..) => Err(rustix::io::Errno::INVAL.into()),
+            BodySource::Open(file, _) => Ok(file.try_clone()?),
+            BodySource::Memory(_) | BodySource::Copy(..) => Err(rustix::io::Errno::INVAL.into()),
         }
     }
 
@@ -276,7 +281,7 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let pack = self.pack(copy.pack)?;
         if copy.length > BUFFERED_BYTES {
-            self.check(&pack, (Unit::Pack(copy.pack), copy.offset), copy.length, copy.hash)?;
+            self.check(&pack, (KeptFile::Pack(copy.pack), copy.offset), copy.length, copy.hash)?;
             return each_chunk(&pack, copy.offset + skip, length, take);
         }
         let mut bytes = vec![0; copy.length as usize];
@@ -286,7 +291,13 @@ impl<'a> Reader<'a> {
         take(part.ok_or(Error::NotKept(Loss::Damaged))?)
     }
 
-    fn check(&mut self, file: &File, place: (Unit, u64), length: u64, hash: Hash) -> Result<()> {
+    fn check(
+        &mut self,
+        file: &File,
+        place: (KeptFile, u64),
+        length: u64,
+        hash: Hash,
+    ) -> Result<()> {
         if !self.checked.contains(&place)
             && Hash::of_range(file, place.1, length).ok() != Some(hash)
         {

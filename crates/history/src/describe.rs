@@ -8,11 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::History;
 use crate::StepId;
 use crate::error::Result;
-use crate::index::Entry;
-use crate::listing::{Filter, Paths};
+use crate::index::IndexedStep;
+use crate::listing::{Filter, PathFilter};
 use crate::record::{Gap, GapCause, Limits, Loss, Position, Step};
 use crate::store::Usage;
-use crate::summary::{Class, FileRow, RefRow, Status, Summary};
+use crate::summary::{Class, FileRow, FileStatus, RefRow, Summary};
 
 pub struct Described {
     pub step: Step,
@@ -139,7 +139,7 @@ impl History {
     ) -> Result<Vec<Transition>> {
         let mut found = Vec::new();
         self.each_listed(
-            &Filter { since, paths: Paths::File(file), ..Filter::default() },
+            &Filter { since, paths: PathFilter::File(file), ..Filter::default() },
             |entry, path| {
                 found.push((entry.step.id, path.to_owned()));
                 true
@@ -216,14 +216,17 @@ impl History {
     pub fn totals(&self) -> Result<Totals> {
         let since = self.start_position();
         let (mut ids, mut others_have_steps) = (Vec::new(), false);
-        self.each_listed(&Filter { since, ..Filter::default() }, |Entry { step, .. }, _| {
-            if self.recorder.has_begun(step.id) || self.own_steps.lock().contains(&step.id) {
-                ids.push(step.id)
-            } else {
-                others_have_steps = true
-            }
-            true
-        })?;
+        self.each_listed(
+            &Filter { since, ..Filter::default() },
+            |IndexedStep { step, .. }, _| {
+                if self.recorder.has_begun(step.id) || self.own_steps.lock().contains(&step.id) {
+                    ids.push(step.id)
+                } else {
+                    others_have_steps = true
+                }
+                true
+            },
+        )?;
         ids.reverse();
         let (gaps, start) =
             self.with_index(|index| Ok((index.gaps(since)?, index.mark(crate::START, None)?)))?;
@@ -257,7 +260,7 @@ impl History {
         let (mut entries, mut places) = (Vec::new(), FxHashSet::default());
         self.with_index(|index| {
             entries = index.unsummarized()?;
-            for Entry { step, .. } in if entries.is_empty() {
+            for IndexedStep { step, .. } in if entries.is_empty() {
                 Vec::new()
             } else {
                 index.holding_places()?.into_iter().rev().collect()
@@ -268,7 +271,7 @@ impl History {
         })?;
         let Some(first) = entries.iter().map(|entry| entry.first).min() else { return Ok(()) };
         let mut review = self.review_from(first)?;
-        let summarize = |entry: Entry| {
+        let summarize = |entry: IndexedStep| {
             let (summary, class) = review.summary(&entry.step, &places);
             if class == Class::HoldsPlaces {
                 note_places(&mut places, &summary);
@@ -282,7 +285,7 @@ impl History {
 
 fn note_places(places: &mut FxHashSet<PathBuf>, summary: &Summary) {
     for row in &summary.rows {
-        let _ = if row.status == Status::Created {
+        let _ = if row.status == FileStatus::Created {
             places.insert(row.path.0.clone())
         } else {
             places.remove(&*row.path)

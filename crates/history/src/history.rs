@@ -6,26 +6,26 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::StepId;
-use lensfs_tree::{Change, Policy, Tree};
+use lensfs_tree::{PlainChange, Policy, Tree};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
-use crate::index::Index;
+use crate::index::LogIndex;
 use crate::maintain::Maintainer;
 use crate::past::SharedReplay;
-use crate::points::{Point, START};
+use crate::points::{LogPoint, START};
 use crate::record::Limits;
 use crate::recorder::{Areas, Command, Recorder, Tracks};
 use crate::store::{PrivateDir, Storage, Store, stores_last_seen_at};
 use crate::transaction::{
-    self, Committed, Exclusive, Gate, Guard, Patience, Site, SourceLock, Transaction,
+    self, Committed, Exclusive, Gate, HeldLock, Patience, Site, SourceLock, Transaction,
 };
 use crate::{LOCK_TIME, migrate};
 
 const INDEX_ROOM: u64 = 1 << 20;
 
-pub struct Options {
+pub struct HistoryOptions {
     /// For a mount that keeps what commands change.
     pub record: Option<Limits>,
     /// Whether git tracks a file or, given `true`, anything in a directory.
@@ -38,18 +38,18 @@ pub struct History {
     pub(crate) policy: Policy,
     pub(crate) store: Arc<Store>,
     pub(crate) recorder: Recorder,
-    pub(crate) options: Options,
+    pub(crate) options: HistoryOptions,
     gate: Arc<Gate>,
     lock: SourceLock,
-    index: Mutex<Option<Index>>,
+    index: Mutex<Option<LogIndex>>,
     pub(crate) summarizing: Mutex<()>,
     /// When this mount began.
-    pub(crate) start: OnceLock<Point>,
+    pub(crate) start: OnceLock<LogPoint>,
     /// The ids of the transactions of this process.
     pub(crate) own_steps: Mutex<std::collections::BTreeSet<StepId>>,
     pub(crate) maintainer: Maintainer,
     /// The last point of the past that was asked for.
-    pub(crate) past: Mutex<Option<(Point, SharedReplay)>>,
+    pub(crate) past: Mutex<Option<(LogPoint, SharedReplay)>>,
 }
 
 /// While this lives, no other transaction is made on the source, by any process.
@@ -57,13 +57,13 @@ pub struct Locked<'a> {
     pub(crate) history: &'a History,
     /// What recovery has had to do first.
     pub recovered: Vec<String>,
-    _guard: Guard<'a>,
+    _guard: HeldLock<'a>,
 }
 
 impl History {
     /// Also migrates an older history, and rolls back what a crash has left. Trouble with either
     /// is among the [`History::notices`].
-    pub fn open(guarded: &Tree, storage: Arc<Storage>, options: Options) -> Arc<History> {
+    pub fn open(guarded: &Tree, storage: Arc<Storage>, options: HistoryOptions) -> Arc<History> {
         let (tree, store) =
             (Arc::new(guarded.with_policy(Policy::default())), Arc::new(Store::new(storage)));
         let history = Arc::new(History {
@@ -147,7 +147,7 @@ impl History {
     /// tells one open of a file from another. `apply` is called again if room could be made for it.
     pub fn change(
         &self,
-        change: Change<'_>,
+        change: PlainChange<'_>,
         command: impl Fn() -> Arc<Command>,
         handle: Option<u64>,
         apply: &mut dyn FnMut() -> rustix::io::Result<()>,
@@ -155,7 +155,7 @@ impl History {
         // Found before the gate is passed, since a transaction would wait for that.
         let known = self.is_recording().then(&command);
         let inode = || match change {
-            Change::Node { fd, .. } | Change::Link { fd, .. } => {
+            PlainChange::Node { fd, .. } | PlainChange::Link { fd, .. } => {
                 rustix::fs::fstat(fd).ok().map(|it| (it.st_dev, it.st_ino))
             }
             _ => None,
@@ -253,10 +253,13 @@ impl History {
     }
 
     /// The index is brought up to date first. `work` runs again if the index turns out to be damaged.
-    pub(crate) fn with_index<T>(&self, mut work: impl FnMut(&mut Index) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_index<T>(
+        &self,
+        mut work: impl FnMut(&mut LogIndex) -> Result<T>,
+    ) -> Result<T> {
         let (store, mut place) = (&*self.store, self.index.lock());
         let end = store.lock_existing_log()?.map(|log| log.end());
-        let mut attempt = |place: &mut Option<Index>, open: &dyn Fn() -> Result<Index>| {
+        let mut attempt = |place: &mut Option<LogIndex>, open: &dyn Fn() -> Result<LogIndex>| {
             let index = match place {
                 Some(index) => index,
                 None => place.insert(open()?),
@@ -264,23 +267,23 @@ impl History {
             index.catch_up(store, end.unwrap_or_default()).and_then(|()| work(index))
         };
         if end.is_none() {
-            return attempt(&mut None, &Index::in_memory);
+            return attempt(&mut None, &LogIndex::in_memory);
         }
         // One in memory serves for as long as the disk has no room for a file.
         let is_full = || store.disk(&Limits::default()).free < INDEX_ROOM;
         place.take_if(|index| !(index.is_in_place(store) || index.is_in_memory() && is_full()));
-        match attempt(&mut place, &|| Index::open(store)) {
+        match attempt(&mut place, &|| LogIndex::open(store)) {
             Err(Error::Os(Errno::NOSPC | Errno::DQUOT | Errno::ROFS)) => {
-                *place = Some(Index::in_memory()?)
+                *place = Some(LogIndex::in_memory()?)
             }
-            Err(Error::Index(_)) if is_full() => *place = Some(Index::in_memory()?),
+            Err(Error::Index(_)) if is_full() => *place = Some(LogIndex::in_memory()?),
             Err(error @ Error::Index(_)) => {
                 *place = None;
-                Index::set_aside(store, &error);
+                LogIndex::set_aside(store, &error);
             }
             outcome => return outcome,
         }
-        attempt(&mut place, &|| Index::open(store))
+        attempt(&mut place, &|| LogIndex::open(store))
     }
 }
 

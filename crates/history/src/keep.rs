@@ -28,7 +28,7 @@ pub struct Keeper<'a> {
 }
 
 /// How to keep a file that is about to lose a name.
-pub enum Choice {
+pub enum KeepMethod {
     Kept(Content),
     /// The file itself is to get a name in the store.
     Hold(Rank),
@@ -65,7 +65,12 @@ impl Keeper<'_> {
     }
 
     /// For a file that is about to lose this name.
-    pub fn removed(&self, dir: BorrowedFd<'_>, name: &OsStr, stat: &FileStat) -> (Choice, Xattrs) {
+    pub fn removed(
+        &self,
+        dir: BorrowedFd<'_>,
+        name: &OsStr,
+        stat: &FileStat,
+    ) -> (KeepMethod, Xattrs) {
         let flags = OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let open = |how| outwait_lease(|| fs::openat(dir, name, flags | how, Mode::empty()));
         let file = stat.kind().is_file().then(|| open(READING).ok().map(File::from)).flatten();
@@ -74,9 +79,9 @@ impl Keeper<'_> {
             None => open(OFlags::PATH).and_then(|file| read_xattrs(file.as_fd())),
         };
         let choice = match stat.kind() {
-            _ if !stat.has_bytes() || stat.size == 0 => Choice::Kept(Content::Unneeded),
+            _ if !stat.has_bytes() || stat.size == 0 => KeepMethod::Kept(Content::Unneeded),
             kind if kind.is_symlink() => {
-                Choice::Kept(match fs::readlinkat(dir, name, Vec::new()) {
+                KeepMethod::Kept(match fs::readlinkat(dir, name, Vec::new()) {
                     Ok(target) => self.copy_bytes(stat, target.as_bytes()),
                     Err(errno) => lost(errno.into()),
                 })
@@ -92,7 +97,7 @@ impl Keeper<'_> {
         stat.size <= most.min(self.limits.file_bytes)
     }
 
-    fn choose(&self, dir: BorrowedFd<'_>, file: Option<&File>, stat: &FileStat) -> Choice {
+    fn choose(&self, dir: BorrowedFd<'_>, file: Option<&File>, stat: &FileStat) -> KeepMethod {
         let copy = || match file {
             Some(file) => self.copy(file, stat, 0..stat.size, 0),
             None => Content::Lost(Loss::Unreadable),
@@ -105,22 +110,22 @@ impl Keeper<'_> {
         };
         let copied = (self.is_small(stat) || may_change()).then(copy);
         if let Some(content @ Content::Copied(_)) = copied {
-            return Choice::Kept(content);
+            return KeepMethod::Kept(content);
         }
         if !self.store.can_hold(dir) {
-            return Choice::Kept(copied.unwrap_or_else(copy));
+            return KeepMethod::Kept(copied.unwrap_or_else(copy));
         }
         if self.limits.is_hard && stat.size > self.limits.bytes {
-            return Choice::Kept(Content::Lost(Loss::StoreFull));
+            return KeepMethod::Kept(Content::Lost(Loss::StoreFull));
         }
         // Whoever removes a large file from a full disk wants the room.
         let is_spare = self.rebuildable.is_some() || stat.size > SMALL_BYTES;
         if is_spare && self.store.disk(self.limits).is_low() {
-            return Choice::Kept(Content::Lost(Loss::DiskFull));
+            return KeepMethod::Kept(Content::Lost(Loss::DiskFull));
         }
         let mut start = [0; 4096];
         let length = file.and_then(|file| file.read_at(&mut start, 0).ok()).unwrap_or(0);
-        Choice::Hold(self.rank(stat, &start[..length], true).min(Rank::Medium))
+        KeepMethod::Hold(self.rank(stat, &start[..length], true).min(Rank::Medium))
     }
 
     fn admit(&self, stat: &FileStat, length: u64, copied: u64) -> Result<(), Loss> {

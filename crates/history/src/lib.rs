@@ -56,22 +56,22 @@ pub use body::Body;
 pub use describe::{Counts, Described, Health, Totals, Transition};
 pub use error::{Error, Result};
 pub use file::{Attributes, Hash, StoredPath, Xattrs, read_xattrs};
-pub use history::{History, Locked, Options};
-pub use listing::{Filter, Paths};
+pub use history::{History, HistoryOptions, Locked};
+pub use listing::{Filter, PathFilter};
 pub use partial::{Choice, Preview};
 pub use past::{Past, PastFile};
-pub use points::{Noted, PROMPT, Point, START};
+pub use points::{LogPoint, Noted, PROMPT, START};
 pub use record::{Gap, Limits, Loss, Position, ProcessId, Step, undo_label};
 pub use recorder::{Command, CommandKind};
-pub use review::{FileChange, Review, Side};
+pub use review::{ChangeSide, Review, StepFileChange};
 pub use step_id::StepId;
 pub use store::{FORKS_DIR, LOG_NAME, PrivateDir, Storage, Usage};
-pub use summary::{FileRow, RefRow, Status, fold};
+pub use summary::{FileRow, FileStatus, RefRow, fold};
 pub use transaction::{
     Action, Admitted, Committed, Exclusive, Existing, Gate, NewFile, Patience, Transaction,
     set_attributes,
 };
-pub use undo::{GitPlan, Plan, UndoOptions, UndoRequest, Unkept};
+pub use undo::{GitPlan, UndoOptions, UndoPlan, UndoRequest, Unkept};
 
 /// How long a transaction waits for the one before it.
 pub const LOCK_TIME: Duration = Duration::from_secs(60);

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::History;
 use crate::StepId;
 use crate::error::Result;
-use crate::index::Entry;
+use crate::index::IndexedStep;
 use crate::record::Position;
-use crate::summary::{FileRow, Status};
+use crate::summary::{FileRow, FileStatus};
 
 /// A loop's body may have this many commands that write.
 const LONGEST_BODY: usize = 3;
@@ -23,11 +23,11 @@ pub struct Filter<'a> {
     pub caller: Option<&'a str>,
     /// Edits and undos, and no commands.
     pub edits_only: bool,
-    pub paths: Paths<'a>,
+    pub paths: PathFilter<'a>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub enum Paths<'a> {
+pub enum PathFilter<'a> {
     #[default]
     Any,
     Fitting(&'a dyn Fn(&Path) -> bool),
@@ -36,9 +36,9 @@ pub enum Paths<'a> {
 }
 
 /// The ids of one step or of a loop's, newest first.
-pub type Row = Vec<StepId>;
+pub type TimelineRow = Vec<StepId>;
 
-struct Brief {
+struct ListedStep {
     id: StepId,
     started_ns: i64,
     ended_ns: i64,
@@ -53,17 +53,17 @@ impl History {
         filter: &Filter<'_>,
         limit: usize,
         joins_loops: bool,
-    ) -> Result<(Vec<Row>, usize)> {
+    ) -> Result<(Vec<TimelineRow>, usize)> {
         let (mut rows, mut seen) = (Rows { joins_loops, ..Rows::default() }, 0);
-        let is_plain = matches!(filter.paths, Paths::Any);
-        self.each_listed(filter, |Entry { step, ended_ns, .. }, _| {
+        let is_plain = matches!(filter.paths, PathFilter::Any);
+        self.each_listed(filter, |IndexedStep { step, ended_ns, .. }, _| {
             let program = step.command.as_ref().map(|line| line.split(' ').next());
             let shape = program.map_or(0, |it| {
                 rustc_hash::FxBuildHasher.hash_one((it, step.parent, &step.caller)) | 1
             });
             seen += 1;
             if rows.done.len() < limit {
-                rows.push(Brief {
+                rows.push(ListedStep {
                     id: step.id,
                     started_ns: step.started_ns,
                     ended_ns: *ended_ns,
@@ -83,7 +83,7 @@ impl History {
     /// edits, anyone's, and false.
     pub fn latest_edit(&self, caller: &str, file: Option<&Path>) -> Result<Option<(StepId, bool)>> {
         let is_on = |path: &Path| Some(path) == file;
-        let paths = file.map_or(Paths::Any, |_| Paths::Fitting(&is_on));
+        let paths = file.map_or(PathFilter::Any, |_| PathFilter::Fitting(&is_on));
         let latest = |caller, paths| {
             let mut found = None;
             self.each_listed(
@@ -97,23 +97,23 @@ impl History {
         };
         match latest(Some(caller), paths)? {
             Some(id) => Ok(Some((id, true))),
-            None if file.is_some() && latest(Some(caller), Paths::Any)?.is_some() => Ok(None),
+            None if file.is_some() && latest(Some(caller), PathFilter::Any)?.is_some() => Ok(None),
             None => Ok(latest(None, paths)?.map(|id| (id, false))),
         }
     }
 
-    /// Newest first, while `visit` says so. For [`Paths::File`], it is told the file's path after the step.
+    /// Newest first, while `visit` says so. For [`PathFilter::File`], it is told the file's path after the step.
     pub(crate) fn each_listed(
         &self,
         filter: &Filter<'_>,
-        mut visit: impl FnMut(&Entry, &Path) -> bool,
+        mut visit: impl FnMut(&IndexedStep, &Path) -> bool,
     ) -> Result<()> {
         // An edit is always listed, so its summary matters only for its paths.
-        if !(filter.edits_only && matches!(filter.paths, Paths::Any)) {
+        if !(filter.edits_only && matches!(filter.paths, PathFilter::Any)) {
             self.summarize()?;
         }
         let mut file =
-            if let Paths::File(file) = filter.paths { file.into() } else { PathBuf::new() };
+            if let PathFilter::File(file) = filter.paths { file.into() } else { PathBuf::new() };
         self.with_index(|index| {
             index.each_listed(
                 &Filter {
@@ -124,12 +124,12 @@ impl History {
                     let rows = || index.summary(entry.step.id).map(|summary| summary.rows);
                     let after = file.clone();
                     let fits = match filter.paths {
-                        Paths::Any => true,
-                        Paths::Fitting(fits) => {
+                        PathFilter::Any => true,
+                        PathFilter::Fitting(fits) => {
                             entry.step.unchanged.iter().any(|path| fits(path))
                                 || rows()?.iter().flat_map(FileRow::paths).any(fits)
                         }
-                        Paths::File(_) => follow(&mut file, &rows()?),
+                        PathFilter::File(_) => follow(&mut file, &rows()?),
                     };
                     Ok(!fits
                         || filter.caller.is_some_and(|it| it != entry.step.caller)
@@ -143,7 +143,7 @@ impl History {
 /// Whether a step's rows touch the file, whose path becomes what it was before the step.
 fn follow(file: &mut PathBuf, rows: &[FileRow]) -> bool {
     let moves =
-        rows.iter().filter(|row| row.status == Status::Moved && file.starts_with(&*row.path));
+        rows.iter().filter(|row| row.status == FileStatus::Moved && file.starts_with(&*row.path));
     if let Some(FileRow { path, from: Some(from), .. }) = moves.max_by_key(|row| &row.path) {
         *file = from.iter().chain(file.iter().skip(path.iter().count())).collect();
         return true;
@@ -157,15 +157,15 @@ fn follow(file: &mut PathBuf, rows: &[FileRow]) -> bool {
 #[derive(Default)]
 struct Rows {
     joins_loops: bool,
-    done: Vec<Row>,
+    done: Vec<TimelineRow>,
     /// A loop that may go on, or else the last few steps, which may turn out to be one.
-    open: Vec<Brief>,
+    open: Vec<ListedStep>,
     body: Option<usize>,
 }
 
 impl Rows {
-    fn push(&mut self, step: Brief) {
-        let follows = |later: &Brief| later.started_ns - step.ended_ns < LONGEST_PAUSE_NS;
+    fn push(&mut self, step: ListedStep) {
+        let follows = |later: &ListedStep| later.started_ns - step.ended_ns < LONGEST_PAUSE_NS;
         let repeats = |body: usize| self.open[self.open.len() - body].shape == step.shape;
         let is_command = self.joins_loops && step.shape != 0;
         if !(is_command && self.open.last().is_some_and(follows) && self.body.is_none_or(repeats)) {
@@ -198,7 +198,7 @@ impl Rows {
         }
     }
 
-    fn finish(mut self) -> Vec<Row> {
+    fn finish(mut self) -> Vec<TimelineRow> {
         self.close();
         self.done
     }
@@ -212,15 +212,16 @@ mod tests {
     fn check(shapes: &str, expected: &str) {
         let mut rows = Rows { joins_loops: true, ..Rows::default() };
         for (shape, id) in shapes.bytes().zip((0..).map(StepId)) {
-            rows.push(Brief {
+            rows.push(ListedStep {
                 id,
                 started_ns: 0,
                 ended_ns: 0,
                 shape: if shape == b'.' { 0 } else { shape.into() },
             });
         }
-        let show =
-            |row: Row| row.iter().map(|&id| &shapes[id.0 as usize..][..1]).collect::<String>();
+        let show = |row: TimelineRow| {
+            row.iter().map(|&id| &shapes[id.0 as usize..][..1]).collect::<String>()
+        };
         assert_eq!(rows.finish().into_iter().map(show).collect::<Vec<_>>().join(" "), expected);
     }
 

@@ -11,14 +11,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::body::Body;
 use crate::error::{Error, Result};
-use crate::review::{FileChange, Side};
+use crate::review::{ChangeSide, StepFileChange};
 use crate::transaction::Action;
-use crate::{History, Plan, UndoOptions, UndoRequest};
+use crate::{History, UndoOptions, UndoPlan, UndoRequest};
 
 /// What an undo would do to files.
 #[derive(Default)]
 pub struct Preview {
-    pub changes: Vec<FileChange>,
+    pub changes: Vec<StepFileChange>,
     /// With why each is not among the changes.
     pub left_out: BTreeMap<PathBuf, &'static str>,
     /// What else the changes hold or lack.
@@ -38,7 +38,7 @@ fn is_gits(path: &Path) -> bool {
 
 impl History {
     /// The plan for the files alone, with git's state left as it is.
-    pub fn plan_files(&self, request: &UndoRequest, options: &UndoOptions<'_>) -> Result<Plan> {
+    pub fn plan_files(&self, request: &UndoRequest, options: &UndoOptions<'_>) -> Result<UndoPlan> {
         let admits = |path: &Path, is_dir| {
             !is_gits(path) && options.admits.is_none_or(|admits| admits(path, is_dir))
         };
@@ -94,7 +94,7 @@ impl History {
     }
 
     /// The files that a directory holds now, as changes that move them with it.
-    pub fn moving_with(&self, dir: &FileChange) -> Vec<FileChange> {
+    pub fn moving_with(&self, dir: &StepFileChange) -> Vec<StepFileChange> {
         let Some(now) = &dir.before else { return Vec::new() };
         dir.for_each_file(|below| {
             crate::list(&self.tree, &now.path.join(below)).unwrap_or_default()
@@ -102,13 +102,13 @@ impl History {
     }
 }
 
-impl Plan {
+impl UndoPlan {
     /// Whether one of its changes can be made without the others. A directory that is made or
     /// removed goes with what is in it, and a second name of a file with the first.
-    pub fn separable(&self) -> impl Fn(&FileChange) -> bool + use<'_> {
+    pub fn separable(&self) -> impl Fn(&StepFileChange) -> bool + use<'_> {
         let named: FxHashSet<&Path> = self.transaction.paths().collect();
         move |change| {
-            let is_alike = change.sides().all(Side::has_bytes) || change.moves_dir();
+            let is_alike = change.sides().all(ChangeSide::has_bytes) || change.moves_dir();
             is_alike
                 && !change.is_in_git()
                 && change.sides().any(|side| named.contains(&*side.path))
@@ -139,7 +139,7 @@ impl Plan {
                 _ => kept.push(change),
             }
         }
-        let cut = Cut::new(&kept, &staying)?;
+        let cut = PartPaths::new(&kept, &staying)?;
         let replaced: FxHashMap<&Path, &Path> = kept
             .iter()
             .filter_map(|it| Some((&*it.after.as_ref()?.path, &*it.before.as_ref()?.path)))
@@ -196,7 +196,7 @@ impl Plan {
 
 /// Which paths a part of a plan has to do with.
 #[derive(Default)]
-struct Cut {
+struct PartPaths {
     /// Those of the chosen changes, as they are now and as they will be, and the directories above.
     now: FxHashSet<PathBuf>,
     next: FxHashSet<PathBuf>,
@@ -208,12 +208,13 @@ struct Cut {
     unmoved: BTreeMap<PathBuf, PathBuf>,
 }
 
-impl Cut {
-    fn new(kept: &[FileChange], staying: &[FileChange]) -> Result<Cut> {
-        let mut cut = Cut::default();
-        let above =
-            |side: &Side| side.path.ancestors().skip(1).map(PathBuf::from).collect::<Vec<_>>();
-        for FileChange { before, after, .. } in kept {
+impl PartPaths {
+    fn new(kept: &[StepFileChange], staying: &[StepFileChange]) -> Result<PartPaths> {
+        let mut cut = PartPaths::default();
+        let above = |side: &ChangeSide| {
+            side.path.ancestors().skip(1).map(PathBuf::from).collect::<Vec<_>>()
+        };
+        for StepFileChange { before, after, .. } in kept {
             cut.now.extend(before.iter().map(|side| side.path.clone()));
             cut.next.extend(after.iter().map(|side| side.path.clone()));
             cut.above_now.extend(before.iter().flat_map(above));
@@ -225,7 +226,7 @@ impl Cut {
                 cut.occupied.extend(above(now));
             }
             if change.moves_dir() {
-                let is_nested = |other: &FileChange| {
+                let is_nested = |other: &StepFileChange| {
                     other.sides().any(|a| {
                         change
                             .sides()
@@ -270,7 +271,7 @@ impl Cut {
     }
 
     /// Whether a directory's change is made because of the chosen files in it.
-    fn takes_along(&self, change: &FileChange) -> bool {
+    fn takes_along(&self, change: &StepFileChange) -> bool {
         let path = change.path();
         change.is_dir()
             && match (&change.before, &change.after) {

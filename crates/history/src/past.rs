@@ -13,16 +13,16 @@ use crate::StepId;
 use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::file::{FileStat, now_ns};
-use crate::points::Point;
+use crate::points::LogPoint;
 use crate::record::Loss;
-use crate::replay::{Care, Found, Moment, NOW, ROOT, Replay, Selection};
+use crate::replay::{FileAtMoment, Moment, NOW, ROOT, Replay, Scrutiny, Selection};
 
 /// File times lag the clock by up to a tick.
 const TICK_NS: i64 = 25_000_000;
 
 pub struct Past {
     history: Arc<History>,
-    pub point: Point,
+    pub point: LogPoint,
     replay: SharedReplay,
 }
 
@@ -40,7 +40,7 @@ pub struct PastFile {
 }
 
 impl History {
-    pub fn past(self: &Arc<Self>, point: Point) -> Result<Arc<Past>> {
+    pub fn past(self: &Arc<Self>, point: LogPoint) -> Result<Arc<Past>> {
         let mut last = self.past.lock();
         let replay = match last.clone().filter(|(known, _)| *known == point) {
             Some((_, replay)) => replay,
@@ -50,10 +50,10 @@ impl History {
     }
 }
 
-fn load(history: &History, point: Point) -> Result<(Arc<Replay>, i64)> {
+fn load(history: &History, point: LogPoint) -> Result<(Arc<Replay>, i64)> {
     let time_ns = now_ns();
     Ok((
-        Arc::new(Replay::load(&history.tree, &history.store, point.position, Care::Usual)?),
+        Arc::new(Replay::load(&history.tree, &history.store, point.position, Scrutiny::Usual)?),
         time_ns,
     ))
 }
@@ -121,7 +121,7 @@ impl Past {
     }
 
     pub fn file(&self, path: &Path) -> Result<PastFile> {
-        let (Found { stat, node, live_path, mut body }, replay) = self.find(path)?;
+        let (FileAtMoment { stat, node, live_path, mut body }, replay) = self.find(path)?;
         // The log has seen it only after the point, or never.
         let is_first_sight = node.is_none_or(|node| replay[node].born.is_none());
         let changed_ns = node.and_then(|it| replay[it].first_changed_ns).unwrap_or(stat.changed_ns);
@@ -164,11 +164,12 @@ impl Past {
     }
 
     /// What is known serves for as long as it leads to files that have not changed since.
-    fn find(&self, path: &Path) -> Result<(Found, Arc<Replay>)> {
+    fn find(&self, path: &Path) -> Result<(FileAtMoment, Arc<Replay>)> {
         let (replay, loaded_ns) = self.replay.lock().clone();
         let is_quiet = |now: &PathBuf| matches!(FileStat::in_tree(&replay.tree, now), Ok(Some(it)) if it.changed_ns < loaded_ns - TICK_NS);
-        let is_settled =
-            |found: &Found| found.live_path.as_ref().is_none_or(is_quiet) && found.body.is_ok();
+        let is_settled = |found: &FileAtMoment| {
+            found.live_path.as_ref().is_none_or(is_quiet) && found.body.is_ok()
+        };
         if let Ok(Some(found)) =
             moment(&replay).find(ROOT, path).map(|found| found.filter(is_settled))
         {
@@ -191,11 +192,11 @@ impl Past {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::Scratch;
+    use crate::testing::ScratchHistory;
 
     #[test]
     fn a_history_that_has_shown_the_past_can_still_be_freed() {
-        let scratch = Scratch::new();
+        let scratch = ScratchHistory::new();
         let history = Arc::downgrade(&scratch.history);
         scratch.history.past(scratch.history.mark("a", None, None).unwrap()).unwrap();
         drop(scratch);

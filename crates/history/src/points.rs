@@ -7,7 +7,7 @@ use lensfs_text::scan::{mask, secrets, show_line};
 use crate::History;
 use crate::error::{Error, Result};
 use crate::file::now_ns;
-use crate::index::Index;
+use crate::index::LogIndex;
 use crate::record::{Event, Limits, Mark, Note, Position, ProcessId, Record};
 
 pub const START: &str = "start";
@@ -20,7 +20,7 @@ const MOST_RUNS: u32 = 10_000;
 
 /// A place in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Point {
+pub struct LogPoint {
     pub position: Position,
     pub time_ns: i64,
 }
@@ -28,7 +28,7 @@ pub struct Point {
 /// A prompt that an agent was given, or the start of a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Noted {
-    pub point: Point,
+    pub point: LogPoint,
     pub caller: String,
     /// The first words of the prompt, or of the command.
     pub text: String,
@@ -44,11 +44,12 @@ impl Noted {
 }
 
 fn noted((position, mark): (Position, Mark)) -> Option<Noted> {
-    let (Note { text, process }, point) = (mark.note?, Point { position, time_ns: mark.time_ns });
+    let (Note { text, process }, point) =
+        (mark.note?, LogPoint { position, time_ns: mark.time_ns });
     Some(Noted { point, caller: mark.caller?, text, process })
 }
 
-fn latest(index: &Index, name: &str, caller: Option<&str>) -> Result<Option<Point>> {
+fn latest(index: &LogIndex, name: &str, caller: Option<&str>) -> Result<Option<LogPoint>> {
     Ok(index.notes((name, caller), None, 1)?.pop().and_then(noted).map(|it| it.point))
 }
 
@@ -136,7 +137,7 @@ impl History {
     }
 
     /// `None` if the name is not the timeline's. With a caller, `start` and `prompt` are its own.
-    pub fn point(&self, name: &str, caller: Option<&str>) -> Result<Option<Point>> {
+    pub fn point(&self, name: &str, caller: Option<&str>) -> Result<Option<LogPoint>> {
         self.point_for(name, caller, &String::new)
     }
 
@@ -146,11 +147,14 @@ impl History {
         name: &str,
         caller: Option<&str>,
         asker: &dyn Fn() -> String,
-    ) -> Result<Option<Point>> {
+    ) -> Result<Option<LogPoint>> {
         self.with_index(|index| {
             if let Some(id) = name.strip_prefix("before:") {
                 let entry = index.step(id.parse().map_err(|_| Error::BadBefore)?)?;
-                return Ok(Some(Point { position: entry.first, time_ns: entry.step.started_ns }));
+                return Ok(Some(LogPoint {
+                    position: entry.first,
+                    time_ns: entry.step.started_ns,
+                }));
             }
             if name != START {
                 let checkpoint = index.mark(name, None)?;
@@ -187,7 +191,7 @@ impl History {
         name: &str,
         caller: Option<&str>,
         asker: &dyn Fn() -> String,
-    ) -> Result<Point> {
+    ) -> Result<LogPoint> {
         self.point_for(name, caller, asker)?.ok_or_else(|| Error::NoPoint(name.into()))
     }
 
@@ -205,7 +209,7 @@ impl History {
         name: &str,
         caller: Option<&str>,
         limits: Option<Limits>,
-    ) -> Result<Point> {
+    ) -> Result<LogPoint> {
         self.mark_with(name, caller, limits, None)
     }
 
@@ -215,9 +219,9 @@ impl History {
         caller: Option<&str>,
         limits: Option<Limits>,
         note: Option<Note>,
-    ) -> Result<Point> {
+    ) -> Result<LogPoint> {
         let mut log = self.store.lock_log()?;
-        let point = Point { position: log.prepare()?, time_ns: now_ns() };
+        let point = LogPoint { position: log.prepare()?, time_ns: now_ns() };
         let mark = Mark {
             name: name.into(),
             time_ns: point.time_ns,

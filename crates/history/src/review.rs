@@ -8,19 +8,20 @@ use rustix::fs::FileType;
 
 use crate::History;
 use crate::StepId;
-use crate::body::{Body, Reader};
+use crate::body::{Body, BodyReader};
 use crate::error::Result;
 use crate::git::{self, Repositories, Role};
 use crate::record::{Loss, Rebuildable};
 use crate::replay::{
-    Care, DentryId, Item, Modified, Moment, NodeId, ROOT, Replay, Run, Selection, Time,
+    DentryId, Item, ModificationRun, Modified, Moment, NodeId, ROOT, Replay, Scrutiny, Selection,
+    Time,
 };
 
 /// At least one side is there.
 #[derive(Clone)]
-pub struct FileChange {
-    pub before: Option<Side>,
-    pub after: Option<Side>,
+pub struct StepFileChange {
+    pub before: Option<ChangeSide>,
+    pub after: Option<ChangeSide>,
     /// Where the file is now, if it still is.
     pub path_now: Option<PathBuf>,
     /// Its bytes may differ between the sides.
@@ -29,11 +30,11 @@ pub struct FileChange {
     pub is_open: bool,
     /// Something other than its bytes, mode and path differs.
     pub(crate) is_touched: bool,
-    pub(crate) group: Option<Group>,
+    pub(crate) group: Option<FileGroup>,
 }
 
 #[derive(Clone)]
-pub struct Side {
+pub struct ChangeSide {
     pub path: PathBuf,
     /// With the file's type.
     pub mode: u32,
@@ -42,7 +43,7 @@ pub struct Side {
 
 /// What a listing may fold a file into.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Group {
+pub(crate) enum FileGroup {
     Git { dir: NodeId, path: PathBuf, role: Role, stays: bool },
     Rebuildable { top: PathBuf, is_cache: bool },
 }
@@ -53,7 +54,7 @@ pub struct Review {
     pub(crate) repositories: Repositories,
 }
 
-struct Selected<'a> {
+struct ReviewedSteps<'a> {
     steps: &'a Selection,
     /// Paths are given as they were at these two times.
     span: (Time, Time),
@@ -66,7 +67,7 @@ fn span(replay: &Replay, steps: impl Iterator<Item = StepId>) -> (Time, Time) {
     all.unwrap_or((replay.start, replay.start))
 }
 
-impl Side {
+impl ChangeSide {
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.mode)
     }
@@ -76,8 +77,8 @@ impl Side {
     }
 }
 
-impl FileChange {
-    pub fn sides(&self) -> impl DoubleEndedIterator<Item = &Side> {
+impl StepFileChange {
+    pub fn sides(&self) -> impl DoubleEndedIterator<Item = &ChangeSide> {
         self.before.iter().chain(&self.after)
     }
 
@@ -91,8 +92,8 @@ impl FileChange {
     }
 
     /// The same, to be shown with its bytes even if they stay.
-    pub fn with_bytes(self) -> FileChange {
-        FileChange { is_rewritten: true, ..self }
+    pub fn with_bytes(self) -> StepFileChange {
+        StepFileChange { is_rewritten: true, ..self }
     }
 
     /// Whether it moves a directory, and so all that is in it.
@@ -104,19 +105,19 @@ impl FileChange {
     pub(crate) fn for_each_file(
         &self,
         list: impl Fn(&Path) -> Vec<(OsString, FileType)>,
-    ) -> Vec<FileChange> {
+    ) -> Vec<StepFileChange> {
         let (mut moved, mut pending) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(below) = pending.pop() {
             for (name, kind) in list(&below) {
                 let path = below.join(name);
-                let side = |top: &Side| Side {
+                let side = |top: &ChangeSide| ChangeSide {
                     path: top.path.join(&path),
                     mode: kind.as_raw_mode() | 0o644,
                     body: Ok(Body::default()),
                 };
                 match kind {
                     FileType::Directory => pending.push(path),
-                    _ => moved.push(FileChange {
+                    _ => moved.push(StepFileChange {
                         before: self.before.as_ref().map(side),
                         after: self.after.as_ref().map(side),
                         path_now: None,
@@ -131,13 +132,13 @@ impl FileChange {
     }
 
     /// The change that takes this one back.
-    pub fn reversed(self) -> FileChange {
-        FileChange { before: self.after, after: self.before, ..self }
+    pub fn reversed(self) -> StepFileChange {
+        StepFileChange { before: self.after, after: self.before, ..self }
     }
 
     /// Whether it is to a file in a git directory.
     pub fn is_in_git(&self) -> bool {
-        matches!(self.group, Some(Group::Git { .. }))
+        matches!(self.group, Some(FileGroup::Git { .. }))
     }
 
     /// Of the sides whose bytes are needed to show it.
@@ -147,30 +148,30 @@ impl FileChange {
     }
 
     /// It has been written again with the same bytes.
-    pub(crate) fn is_nothing(&self, reader: &mut Reader<'_>) -> bool {
+    pub(crate) fn is_nothing(&self, reader: &mut BodyReader<'_>) -> bool {
         let (Some(old), Some(new), false) =
             (&self.before, &self.after, self.is_touched || self.is_open)
         else {
             return false;
         };
-        let is_same = |reader: &mut Reader<'_>| matches!((&old.body, &new.body), (Ok(old), Ok(new)) if reader.are_equal(old, new));
+        let is_same = |reader: &mut BodyReader<'_>| matches!((&old.body, &new.body), (Ok(old), Ok(new)) if reader.are_equal(old, new));
         (&old.path, old.mode) == (&new.path, new.mode) && (!self.is_rewritten || is_same(reader))
     }
 }
 
-impl Group {
+impl FileGroup {
     pub fn of(
         (replay, repositories): (&Replay, &mut Repositories),
         (dentry, time): (DentryId, Time),
         rebuildable: Option<Rebuildable>,
         selection: &Selection,
-    ) -> Option<Group> {
+    ) -> Option<FileGroup> {
         match repositories.around(replay, dentry, time) {
             Some(git::InRepository { dir, role }) => {
                 let stays = !git::is_made_or_removed(replay, dir, selection);
-                Some(Group::Git { dir, path: replay.node_path_at(dir, time), role, stays })
+                Some(FileGroup::Git { dir, path: replay.node_path_at(dir, time), role, stays })
             }
-            None => rebuildable.map(|it| Group::Rebuildable {
+            None => rebuildable.map(|it| FileGroup::Rebuildable {
                 top: it.top(&replay.path_at(dentry, time)),
                 is_cache: it.is_cache,
             }),
@@ -197,24 +198,24 @@ impl History {
     }
 
     pub(crate) fn review_from(&self, position: crate::Position) -> Result<Review> {
-        let replay = Replay::load(&self.tree, &self.store, position, Care::Usual)?;
+        let replay = Replay::load(&self.tree, &self.store, position, Scrutiny::Usual)?;
         Ok(Review { replay, repositories: Repositories::default() })
     }
 
     /// The bytes of a side of a change.
     pub fn read(&self, body: &Body) -> Result<Vec<u8>> {
-        Reader::new(&self.tree, &self.store).bytes(body)
+        BodyReader::new(&self.tree, &self.store).bytes(body)
     }
 }
 
 impl Review {
     /// In the order of their paths. A file that another step has changed in between comes twice.
-    pub fn changes(&mut self, step: StepId) -> Vec<FileChange> {
+    pub fn changes(&mut self, step: StepId) -> Vec<StepFileChange> {
         self.changes_of(&[step])
     }
 
     /// The same, for the net effect of several steps.
-    pub fn changes_of(&mut self, steps: &[StepId]) -> Vec<FileChange> {
+    pub fn changes_of(&mut self, steps: &[StepId]) -> Vec<StepFileChange> {
         let mut changes = self.all_changes(&steps.iter().copied().collect());
         let reader = &mut self.replay.reader();
         changes.retain(|change| !change.is_nothing(reader));
@@ -222,17 +223,19 @@ impl Review {
     }
 
     /// The files that a directory held before some steps moved it, as moves of their own.
-    pub fn moved_with(&self, dir: &FileChange, steps: &[StepId]) -> Vec<FileChange> {
+    pub fn moved_with(&self, dir: &StepFileChange, steps: &[StepId]) -> Vec<StepFileChange> {
         let Some(old) = &dir.before else { return Vec::new() };
         let (time, _) = span(&self.replay, steps.iter().copied());
         let moment = Moment { replay: &self.replay, time, with: None };
         dir.for_each_file(|below| moment.list(ROOT, &old.path.join(below)).unwrap_or_default())
     }
 
-    pub(crate) fn all_changes(&mut self, selection: &Selection) -> Vec<FileChange> {
+    pub(crate) fn all_changes(&mut self, selection: &Selection) -> Vec<StepFileChange> {
         let effect = self.replay.effect(selection);
-        let selection =
-            &Selected { steps: selection, span: span(&self.replay, selection.iter().copied()) };
+        let selection = &ReviewedSteps {
+            steps: selection,
+            span: span(&self.replay, selection.iter().copied()),
+        };
         let (mut changes, mut shown) = (Vec::new(), FxHashSet::default());
         for items in &effect.segments {
             let mut left: FxHashMap<NodeId, Vec<&Item>> = FxHashMap::default();
@@ -283,8 +286,8 @@ impl Review {
         &mut self,
         from: Option<&Item>,
         to: Option<&Item>,
-        &Selected { steps: selection, span: (start, end) }: &Selected<'_>,
-    ) -> FileChange {
+        &ReviewedSteps { steps: selection, span: (start, end) }: &ReviewedSteps<'_>,
+    ) -> StepFileChange {
         let replay = &self.replay;
         let old = from.and_then(|item| {
             Some((item, item.before?, replay.version_found(item.before?, item.start, selection)))
@@ -302,7 +305,7 @@ impl Review {
         // Files that a step takes out of a cache are not folded with it.
         let rebuildable =
             item.last.rebuildable.filter(|_| from.is_none_or(|it| it.last.rebuildable.is_some()));
-        FileChange {
+        StepFileChange {
             before: old.map(|(item, node, version)| {
                 side(replay, replay.path_at(item.dentry, start), node, version)
             }),
@@ -315,7 +318,7 @@ impl Review {
                 version == replay[node].latest() && replay[node].is_open()
             }),
             is_touched: old.into_iter().chain(new).any(links),
-            group: Group::of(
+            group: FileGroup::of(
                 (replay, &mut self.repositories),
                 (item.dentry, item.last.time),
                 rebuildable,
@@ -326,10 +329,10 @@ impl Review {
 
     fn run_change(
         &mut self,
-        run: &Run,
+        run: &ModificationRun,
         name: Option<DentryId>,
-        &Selected { steps: selection, span: (start, end) }: &Selected<'_>,
-    ) -> FileChange {
+        &ReviewedSteps { steps: selection, span: (start, end) }: &ReviewedSteps<'_>,
+    ) -> StepFileChange {
         let (replay, node) = (&self.replay, &self.replay[run.node]);
         let path = |time| name.map(|name| replay.path_at(name, time)).unwrap_or_default();
         let modifications = &node.modifications[run.from..run.to];
@@ -343,7 +346,7 @@ impl Review {
             !modifications.iter().all(|it| it.is_of_bytes())
                 && attributes(run.from) != attributes(run.to)
         };
-        FileChange {
+        StepFileChange {
             before: Some(side(replay, path(start), run.node, run.from)),
             after: Some(side(replay, path(end), run.node, run.to)),
             path_now: replay.live_path(run.node),
@@ -351,7 +354,7 @@ impl Review {
             is_open: run.to == node.latest() && node.is_open(),
             is_touched: sets_time || has_new_attributes(),
             group: name.and_then(|name| {
-                Group::of(
+                FileGroup::of(
                     (replay, &mut self.repositories),
                     (name, run.last.time),
                     run.last.rebuildable,
@@ -362,9 +365,9 @@ impl Review {
     }
 }
 
-fn side(replay: &Replay, path: PathBuf, node: NodeId, version: usize) -> Side {
+fn side(replay: &Replay, path: PathBuf, node: NodeId, version: usize) -> ChangeSide {
     let mode = replay[node]
         .stat(version)
         .map_or(replay[node].kind.as_raw_mode() | 0o644, |stat| stat.mode);
-    Side { path, mode, body: replay.body(node, version) }
+    ChangeSide { path, mode, body: replay.body(node, version) }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use lensfs_git::refs::Key;
+use lensfs_git::refs::RefKey;
 use lensfs_text::scan::show_path;
 use minicbor::{Decode, Encode};
 use rustc_hash::FxHashSet;
@@ -12,15 +12,15 @@ use crate::file::StoredPath;
 use crate::git::{self, Role};
 use crate::record::{Loss, Step};
 use crate::replay::{NodeId, Selection};
-use crate::review::{FileChange, Group, Review};
-use crate::store::Unit;
+use crate::review::{FileGroup, Review, StepFileChange};
+use crate::store::KeptFile;
 
 /// A group of more files than this is one row.
 const MOST_UNFOLDED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 #[cbor(index_only)]
-pub enum Status {
+pub enum FileStatus {
     #[n(0)]
     Changed,
     #[n(1)]
@@ -36,7 +36,7 @@ pub struct FileRow {
     #[n(0)]
     pub path: StoredPath,
     #[n(1)]
-    pub status: Status,
+    pub status: FileStatus,
     #[n(2)]
     pub from: Option<StoredPath>,
     #[n(3)]
@@ -83,11 +83,12 @@ pub(crate) struct Summary {
     pub losses: Vec<(StoredPath, Loss)>,
     /// The files of the store that hold what it destroyed, and whether that is rebuildable.
     #[n(4)]
-    pub needs: Vec<(StoredPath, Unit, bool)>,
+    pub needs: Vec<(StoredPath, KeptFile, bool)>,
 }
 
-impl Status {
-    pub const ALL: [Status; 4] = [Status::Changed, Status::Created, Status::Removed, Status::Moved];
+impl FileStatus {
+    pub const ALL: [FileStatus; 4] =
+        [FileStatus::Changed, FileStatus::Created, FileStatus::Removed, FileStatus::Moved];
 
     pub fn word(self) -> &'static str {
         ["changed", "created", "removed", "moved"][self as usize]
@@ -95,13 +96,13 @@ impl Status {
 }
 
 impl FileRow {
-    pub fn of(change: &FileChange) -> FileRow {
+    pub fn of(change: &StepFileChange) -> FileRow {
         let from = change.before.as_ref().map(|old| &old.path).filter(|old| *old != change.path());
         let status = match (&change.before, &change.after) {
-            (None, _) => Status::Created,
-            (_, None) => Status::Removed,
-            _ if from.is_some() => Status::Moved,
-            _ => Status::Changed,
+            (None, _) => FileStatus::Created,
+            (_, None) => FileStatus::Removed,
+            _ if from.is_some() => FileStatus::Moved,
+            _ => FileStatus::Changed,
         };
         FileRow {
             path: change.path().into(),
@@ -128,7 +129,7 @@ impl FileRow {
 
 /// Takes out the changes that are shown as one row for their directory, and gives those rows. A
 /// directory that is made or removed is not listed if something in it is.
-pub fn fold(changes: &mut Vec<FileChange>) -> Vec<FileRow> {
+pub fn fold(changes: &mut Vec<StepFileChange>) -> Vec<FileRow> {
     group_tops(changes);
     // A directory that gives way to one with another mode has changed.
     changes.dedup_by(|new, old| {
@@ -139,7 +140,7 @@ pub fn fold(changes: &mut Vec<FileChange>) -> Vec<FileRow> {
         }
         is_changed
     });
-    let mut groups: BTreeMap<PathBuf, (u32, Option<Status>, bool)> = BTreeMap::new();
+    let mut groups: BTreeMap<PathBuf, (u32, Option<FileStatus>, bool)> = BTreeMap::new();
     for change in changes.iter() {
         let Some((top, must_fold)) = top_of(change) else { continue };
         let (count, status, is_folded) = groups.entry(top.into()).or_default();
@@ -156,14 +157,14 @@ pub fn fold(changes: &mut Vec<FileChange>) -> Vec<FileRow> {
             group.map(|(_, status, _)| *status = Some(FileRow::of(change).status)).is_some();
         !is_top && top_of(change).is_none_or(|(top, _)| !groups.contains_key(top))
     });
-    let row = |(path, (folds, status, _)): (PathBuf, (u32, Option<Status>, _))| {
-        let status = status.filter(|it| *it != Status::Moved).unwrap_or(Status::Changed);
+    let row = |(path, (folds, status, _)): (PathBuf, (u32, Option<FileStatus>, _))| {
+        let status = status.filter(|it| *it != FileStatus::Moved).unwrap_or(FileStatus::Changed);
         FileRow { path: StoredPath(path), status, from: None, is_dir: true, folds }
     };
     let rows: Vec<FileRow> = groups.into_iter().map(row).collect();
     let paths = changes
         .iter()
-        .flat_map(FileChange::sides)
+        .flat_map(StepFileChange::sides)
         .map(|side| &*side.path)
         .chain(rows.iter().map(|row| &*row.path));
     let parents: FxHashSet<PathBuf> = paths.filter_map(Path::parent).map(Path::to_owned).collect();
@@ -174,22 +175,22 @@ pub fn fold(changes: &mut Vec<FileChange>) -> Vec<FileRow> {
 }
 
 /// The directory that a change may be folded into, and whether it always is.
-fn top_of(change: &FileChange) -> Option<(&Path, bool)> {
+fn top_of(change: &StepFileChange) -> Option<(&Path, bool)> {
     match change.group.as_ref()? {
-        Group::Git { path, role, stays, .. } => Some((path, *role != Role::State || !stays)),
-        Group::Rebuildable { top, .. } => Some((top, false)),
+        FileGroup::Git { path, role, stays, .. } => Some((path, *role != Role::State || !stays)),
+        FileGroup::Rebuildable { top, .. } => Some((top, false)),
     }
 }
 
 /// A cache's directory and its tag are made before they can be known as such.
-fn group_tops(changes: &mut [FileChange]) {
-    let top = |change: &FileChange| match &change.group {
-        Some(group @ Group::Rebuildable { top, .. }) => Some((top.clone(), group.clone())),
+fn group_tops(changes: &mut [StepFileChange]) {
+    let top = |change: &StepFileChange| match &change.group {
+        Some(group @ FileGroup::Rebuildable { top, .. }) => Some((top.clone(), group.clone())),
         _ => None,
     };
-    let mut tops: BTreeMap<PathBuf, Group> = changes.iter().filter_map(top).collect();
+    let mut tops: BTreeMap<PathBuf, FileGroup> = changes.iter().filter_map(top).collect();
     let made: FxHashSet<&Path> =
-        changes.iter().filter(|it| it.before.is_none()).map(FileChange::path).collect();
+        changes.iter().filter(|it| it.before.is_none()).map(StepFileChange::path).collect();
     tops.retain(|top, _| made.contains(&**top));
     for change in changes
         .iter_mut()
@@ -210,14 +211,14 @@ impl Review {
         changes.retain(|change| !change.is_nothing(reader));
         // A sandbox holds the places of git's locks too.
         let is_lock =
-            |it: &FileChange| matches!(it.group, Some(Group::Git { role: Role::Lock, .. }));
+            |it: &StepFileChange| matches!(it.group, Some(FileGroup::Git { role: Role::Lock, .. }));
         changes.retain(|change| !(step.is_sandbox && is_lock(change)));
         let mut summary = Summary::default();
         self.add_git(step, &mut changes, &mut summary);
         group_tops(&mut changes);
         changes.iter().for_each(|change| summary.note_destroyed(change));
         let is_in_git = !summary.refs.is_empty() || !summary.git_parts.is_empty();
-        let is_place = |change: &FileChange| {
+        let is_place = |change: &StepFileChange| {
             let is_empty = change.sides().all(|side| {
                 side.body.as_ref().map_or(change.before.is_none(), |body| body.size() == 0)
             });
@@ -240,7 +241,7 @@ impl Review {
             () => Class::Listed,
         };
         let shows_files = !is_in_git || step.command.is_none();
-        changes.retain(|change| !matches!(change.group, Some(Group::Git { stays: true, role, .. }) if role != Role::State || !shows_files));
+        changes.retain(|change| !matches!(change.group, Some(FileGroup::Git { stays: true, role, .. }) if role != Role::State || !shows_files));
         let folded = if class == Class::HoldsPlaces { Vec::new() } else { fold(&mut changes) };
         summary.rows = changes.iter().map(FileRow::of).chain(folded).collect();
         summary.rows.sort_by(|one, other| one.path.cmp(&other.path));
@@ -249,11 +250,13 @@ impl Review {
     }
 
     /// Drops the changes in git directories that mean nothing.
-    fn add_git(&self, step: &Step, changes: &mut Vec<FileChange>, summary: &mut Summary) {
+    fn add_git(&self, step: &Step, changes: &mut Vec<StepFileChange>, summary: &mut Summary) {
         let (replay, selection) = (&self.replay, &Selection::from_iter([step.id]));
         let mut repositories: BTreeMap<NodeId, (PathBuf, Vec<Role>)> = BTreeMap::new();
         changes.retain(|change| {
-            let Some(Group::Git { dir, path, role, stays }) = &change.group else { return true };
+            let Some(FileGroup::Git { dir, path, role, stays }) = &change.group else {
+                return true;
+            };
             let grows = || {
                 matches!((&change.before, &change.after), (Some(old), Some(new))
                 if matches!((&old.body, &new.body), (Ok(old), Ok(new)) if old.size() < new.size()))
@@ -288,10 +291,12 @@ impl Review {
                             };
                             for change in before.changes_to(&after) {
                                 match change.key {
-                                    Key::Log(..) => parts.extend(change.before.map(|_| "reflog")),
-                                    Key::Ref(name)
+                                    RefKey::Log(..) => {
+                                        parts.extend(change.before.map(|_| "reflog"))
+                                    }
+                                    RefKey::Ref(name)
                                         if name == "ORIG_HEAD" || name == "AUTO_MERGE" => {}
-                                    Key::Ref(name) => summary.refs.push(RefRow {
+                                    RefKey::Ref(name) => summary.refs.push(RefRow {
                                         repository: (&path).into(),
                                         name: lensfs_text::scan::show_line(&name),
                                         before: change.before.map(|value| value.to_string()),
@@ -322,12 +327,12 @@ impl Review {
 }
 
 impl Summary {
-    fn note_destroyed(&mut self, change: &FileChange) {
+    fn note_destroyed(&mut self, change: &StepFileChange) {
         let Some(old) = change.before.as_ref().filter(|_| change.is_rewritten) else { return };
         let (path, is_rebuildable): (StoredPath, _) = match &change.group {
-            Some(Group::Rebuildable { top, .. }) => (top.into(), true),
-            Some(Group::Git { role: Role::Hint | Role::Lock, .. }) => return,
-            Some(Group::Git { path, .. }) => (path.into(), false),
+            Some(FileGroup::Rebuildable { top, .. }) => (top.into(), true),
+            Some(FileGroup::Git { role: Role::Hint | Role::Lock, .. }) => return,
+            Some(FileGroup::Git { path, .. }) => (path.into(), false),
             None => ((&old.path).into(), false),
         };
         match &old.body {
@@ -347,13 +352,13 @@ fn push_new<T: PartialEq>(list: &mut Vec<T>, item: T) {
 }
 
 /// As a build or a test run does. What a command names, or a shell writes itself, was asked for.
-fn only_fills_caches(step: &Step, changes: &[FileChange]) -> bool {
+fn only_fills_caches(step: &Step, changes: &[StepFileChange]) -> bool {
     let line = step.command.as_deref().unwrap_or_default();
     let words: FxHashSet<&str> = line.split([' ', '\'', '"', '/', '=']).skip(1).collect();
     let is_named =
         |path: &Path| path.file_name().is_some_and(|name| words.contains(&*name.to_string_lossy()));
-    let is_unasked = |change: &FileChange| match &change.group {
-        Some(Group::Rebuildable { top, is_cache: true }) => {
+    let is_unasked = |change: &StepFileChange| match &change.group {
+        Some(FileGroup::Rebuildable { top, is_cache: true }) => {
             !is_named(top) && (change.before.is_none() || !is_named(change.path()))
         }
         _ => false,

@@ -5,22 +5,22 @@ use std::sync::Arc;
 
 use lensfs_tree::Tree;
 
-use crate::{History, Options, Storage};
+use crate::{History, HistoryOptions, Storage};
 
-pub struct Scratch {
+pub struct ScratchHistory {
     dir: tempfile::TempDir,
     pub history: Arc<History>,
 }
 
-impl Scratch {
-    pub fn new() -> Scratch {
+impl ScratchHistory {
+    pub fn new() -> ScratchHistory {
         let dir = tempfile::tempdir().unwrap();
         std::fs::create_dir(dir.path().join("source")).unwrap();
         let tree = Tree::new(&dir.path().join("source")).unwrap();
         let storage =
             Storage::under(&tree, ["state", "cache"].map(|name| Ok(dir.path().join(name))));
-        let options = Options { record: None, tracks: Arc::new(|_, _| false) };
-        Scratch { history: History::open(&tree, storage.into(), options), dir }
+        let options = HistoryOptions { record: None, tracks: Arc::new(|_, _| false) };
+        ScratchHistory { history: History::open(&tree, storage.into(), options), dir }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -9,7 +9,7 @@ use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::StepId;
-use crate::body::{Body, Reader};
+use crate::body::{Body, BodyReader};
 use crate::error::Result;
 use crate::file::{Attributes, FileStat, despite_mode, now_ns, open_despite_mode, read_xattrs};
 use crate::record::{Content, Event, Record};
@@ -48,7 +48,7 @@ impl Site<'_> {
             let copy = File::from(despite_mode(dir.as_fd(), || {
                 fs::openat(&dir, &staged, flags, Mode::RUSR | Mode::WUSR)
             })?);
-            Reader::new(self.tree, self.store).write_to(&body, &copy)?;
+            BodyReader::new(self.tree, self.store).write_to(&body, &copy)?;
             let attributes = old.attributes(read_xattrs(handle.as_fd())?);
             set_attributes(
                 copy.as_fd(),

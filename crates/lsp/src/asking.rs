@@ -10,12 +10,12 @@ use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
 use super::config::Profile;
-use super::connection::Patience;
-use super::names::Name;
-use super::pool::{Key, Lease};
+use super::connection::ServerPatience;
+use super::names::NameInFile;
+use super::pool::{ServerKey, ServerLease};
 use super::session::Session;
 use super::survey::Survey;
-use super::{Declared, Diagnosed, File, Former, Servers};
+use super::{AskedFile, Declared, Diagnosed, Former, Servers};
 use lensfs_search::Query;
 use lensfs_workspace::failure::{Failure, Result, fail};
 use lensfs_workspace::limits::{MIB, PARSE_BYTES};
@@ -23,12 +23,12 @@ use lensfs_workspace::limits::{MIB, PARSE_BYTES};
 pub struct Asking<'a> {
     servers: &'a Servers,
     query: Query<'a>,
-    patience: Patience<'a>,
+    patience: ServerPatience<'a>,
 }
 
 /// The questions for one server, by their places among all.
-struct Group {
-    key: Key,
+struct ServerQuestions {
+    key: ServerKey,
     language: &'static Language,
     indexes: Vec<usize>,
 }
@@ -37,15 +37,15 @@ impl<'a> Asking<'a> {
     pub(super) fn new(
         servers: &'a Servers,
         query: Query<'a>,
-        patience: Patience<'a>,
+        patience: ServerPatience<'a>,
     ) -> Asking<'a> {
         Asking { servers, query, patience }
     }
 
     /// The diagnostics of each file, in the live tree but for the files of `past`.
-    pub fn diagnose(&self, files: &[File], past: &[Former]) -> Vec<Result<Diagnosed>> {
+    pub fn diagnose(&self, files: &[AskedFile], past: &[Former]) -> Vec<Result<Diagnosed>> {
         self.by_server(&files.iter().collect::<Vec<_>>(), |session, indexes| {
-            let files: Vec<&File> = indexes.iter().map(|&index| &files[index]).collect();
+            let files: Vec<&AskedFile> = indexes.iter().map(|&index| &files[index]).collect();
             session.diagnose(&files, past, self.query.workspace, self.patience)
         })
     }
@@ -54,20 +54,21 @@ impl<'a> Asking<'a> {
     /// know the list is empty, and with `only_whole` also if it may be declared elsewhere too.
     pub fn declarations(
         &self,
-        names: &[(&File, usize)],
+        names: &[(&AskedFile, usize)],
         only_whole: bool,
     ) -> Vec<Result<Vec<Declared>>> {
         self.by_server(
             &names.iter().map(|(file, _)| *file).collect::<Vec<_>>(),
             |session, indexes| {
-                let names: Vec<Name<'_>> = indexes.iter().map(|&index| names[index]).collect();
+                let names: Vec<NameInFile<'_>> =
+                    indexes.iter().map(|&index| names[index]).collect();
                 session.declarations(&names, only_whole, self.query.workspace, self.patience)
             },
         )
     }
 
     /// The type and the docs of the name that starts at an offset.
-    pub fn hover(&self, file: &File, offset: usize) -> Result<String> {
+    pub fn hover(&self, file: &AskedFile, offset: usize) -> Result<String> {
         let hover = |session: &mut Session, _: &[usize]| {
             vec![session.hover((file, offset), self.query.workspace, self.patience)]
         };
@@ -78,7 +79,7 @@ impl<'a> Asking<'a> {
     /// one leaves the others their time.
     fn by_server<T: Send>(
         &self,
-        files: &[&File],
+        files: &[&AskedFile],
         work: impl Fn(&mut Session, &[usize]) -> Vec<Result<T>> + Sync,
     ) -> Vec<Result<T>> {
         let (groups, answers) = self.groups(files);
@@ -109,10 +110,10 @@ impl<'a> Asking<'a> {
     }
 
     /// Also gives an answer for each file, which stands for those that are in no group.
-    fn groups<T>(&self, files: &[&File]) -> (Vec<Group>, Vec<Result<T>>) {
-        let (mut groups, mut answers) = (BTreeMap::<Key, Group>::new(), Vec::new());
+    fn groups<T>(&self, files: &[&AskedFile]) -> (Vec<ServerQuestions>, Vec<Result<T>>) {
+        let (mut groups, mut answers) = (BTreeMap::<ServerKey, ServerQuestions>::new(), Vec::new());
         let (mut preferred, mut roots) = (FxHashMap::default(), FxHashMap::default());
-        for (index, File { path, document }) in files.iter().enumerate() {
+        for (index, AskedFile { path, document }) in files.iter().enumerate() {
             let mut place = || {
                 let Some(language) = document.language else {
                     fail!(NOTSUP, "it is in no known language")
@@ -130,7 +131,7 @@ impl<'a> Asking<'a> {
                 let key = (profile.name.clone(), root.clone());
                 groups
                     .entry(key.clone())
-                    .or_insert(Group { key, language, indexes: Vec::new() })
+                    .or_insert(ServerQuestions { key, language, indexes: Vec::new() })
                     .indexes
                     .push(index);
                 fail!(IO, "no server was asked")
@@ -138,7 +139,7 @@ impl<'a> Asking<'a> {
             answers.push(place());
         }
         // The largest first, in case time runs out.
-        let mut groups: Vec<Group> = groups.into_values().collect();
+        let mut groups: Vec<ServerQuestions> = groups.into_values().collect();
         groups.sort_by_key(|group| std::cmp::Reverse(group.indexes.len()));
         (groups, answers)
     }
@@ -169,7 +170,7 @@ impl<'a> Asking<'a> {
     /// Runs `work` with a server that knows of every change so far.
     fn with_server<T>(
         &self,
-        group: &Group,
+        group: &ServerQuestions,
         work: impl FnOnce(&mut Session) -> Vec<Result<T>>,
     ) -> Result<Vec<Result<T>>> {
         let pool = &self.servers.running.as_ref().map_err(Clone::clone)?.1;
@@ -183,7 +184,11 @@ impl<'a> Asking<'a> {
             .collect())
     }
 
-    fn current<'l>(&self, lease: &'l mut Lease<'_>, group: &Group) -> Result<&'l mut Session> {
+    fn current<'l>(
+        &self,
+        lease: &'l mut ServerLease<'_>,
+        group: &ServerQuestions,
+    ) -> Result<&'l mut Session> {
         let Asking { servers, query, patience } = self;
         let survey = || Survey::take(&servers.tree, query.finder);
         let named = |session: &Session, failure: Failure| failure.within(&session.profile.name);

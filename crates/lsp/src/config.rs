@@ -14,7 +14,7 @@ use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 
 const KNOWN: &str = include_str!("known.toml");
 
-pub struct Config {
+pub struct ServerConfig {
     /// The longest that one view waits for servers.
     pub timeout: Duration,
     pub idle: Duration,
@@ -85,26 +85,26 @@ impl Profile {
     }
 }
 
-impl Config {
+impl ServerConfig {
     /// To be called before a mount is made, since it reads by path.
-    pub fn load(programs: &Programs) -> Result<Config> {
+    pub fn load(programs: &Programs) -> Result<ServerConfig> {
         let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
         let base = chosen.filter(|base| base.is_absolute());
         let Some(base) = base.or_else(|| Some(std::env::home_dir()?.join(".config"))) else {
-            return Config::parse("");
+            return ServerConfig::parse("");
         };
         let path = base.join("lensfs/config.toml");
         match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Config::parse(""),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => ServerConfig::parse(""),
             _ if !programs.is_outside(&path) => Err(Failure::invalid(
                 "it lies in the project, whose files choose no command; set XDG_CONFIG_HOME",
             )),
-            text => Config::parse(&text.in_file(&path)?),
+            text => ServerConfig::parse(&text.in_file(&path)?),
         }
         .in_file(&path)
     }
 
-    fn parse(text: &str) -> Result<Config> {
+    fn parse(text: &str) -> Result<ServerConfig> {
         let read = |text: &str| {
             toml::from_str::<Written>(text).map_err(|error| {
                 let at = error.span().map_or(0, |span| span.start);
@@ -137,7 +137,7 @@ impl Config {
         }
         let (timeout, idle) =
             (Duration::from_secs(timeout.into()), Duration::from_secs(idle.into()));
-        Ok(Config { timeout, idle, max_servers, profiles })
+        Ok(ServerConfig { timeout, idle, max_servers, profiles })
     }
 }
 
@@ -159,7 +159,7 @@ mod tests {
     fn a_named_server_comes_first_and_keeps_what_is_not_given() {
         let text = "\u{feff}[[server]]\r\nname = 'gopls'\r\noptions.staticcheck = true\r\n\
                     [[server]]\nname = 'ty'\ndisabled = true";
-        let profiles = Config::parse(text).unwrap().profiles;
+        let profiles = ServerConfig::parse(text).unwrap().profiles;
         assert_eq!([&profiles[0].name, &profiles[1].name], ["gopls", "pyright"]);
         assert_eq!(
             profiles[0].options.to_string(),
@@ -178,7 +178,7 @@ mod tests {
             ("[[server]]\nname = 'ty'\ncommand = 'ty server'", "expected a sequence"),
             ("[[server", "line 1: "),
         ] {
-            let message = Config::parse(text).err().unwrap().message();
+            let message = ServerConfig::parse(text).err().unwrap().message();
             assert!(message.contains(words), "{message}");
         }
     }

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde_json::Value;
 
-use super::inbox::{Answer, Inbox, read_message};
+use super::inbox::{Inbox, ServerReply, read_message};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, Result};
 
@@ -28,18 +28,18 @@ const MOST_UNREAD: usize = 4096;
 const PING: &str = "$/lensfs/ping";
 
 /// The ids of the sessions that servers run in.
-pub type Sessions = Arc<RwLock<Vec<u32>>>;
+pub type ServerSessions = Arc<RwLock<Vec<u32>>>;
 
 /// How long one view waits, for all servers together.
 #[derive(Clone, Copy)]
-pub struct Patience<'a> {
+pub struct ServerPatience<'a> {
     pub until: Instant,
     /// As it is stated to the user.
     pub timeout: Duration,
     pub budget: &'a Budget<'a>,
 }
 
-impl Patience<'_> {
+impl ServerPatience<'_> {
     pub fn check(&self) -> Result<()> {
         match () {
             _ if self.budget.is_cancelled() => Err(Failure::new(Errno::INTR, "interrupted")),
@@ -68,7 +68,7 @@ impl Connection {
     pub fn start(
         mut command: Command,
         (settings, folders): (Value, Value),
-        sessions: &Sessions,
+        sessions: &ServerSessions,
     ) -> std::io::Result<Arc<Connection>> {
         let ((input, theirs), (outbox, queued)) = (UnixStream::pair()?, sync_channel(MOST_UNREAD));
         let (writer, (output, to_output), (errors, to_errors)) =
@@ -115,7 +115,7 @@ impl Connection {
         id
     }
 
-    pub fn answer(&self, id: &RequestId, patience: Patience<'_>) -> Result<Answer> {
+    pub fn answer(&self, id: &RequestId, patience: ServerPatience<'_>) -> Result<ServerReply> {
         self.wait(patience, |inbox| {
             let answer = inbox.answers.get_mut(id)?.take()?;
             inbox.answers.remove(id);
@@ -124,14 +124,14 @@ impl Connection {
     }
 
     /// Returns once the server has read all that was sent.
-    pub fn ping(&self, patience: Patience<'_>) -> Result<()> {
+    pub fn ping(&self, patience: ServerPatience<'_>) -> Result<()> {
         self.answer(&self.ask(PING, Value::Null), patience).map(drop)
     }
 
     /// Waits until `find` finds something.
     pub fn wait<T>(
         &self,
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
         mut find: impl FnMut(&mut Inbox) -> Option<T>,
     ) -> Result<T> {
         let (mut inbox, mut has_waited) = (self.inbox(), false);
@@ -205,7 +205,7 @@ impl Connection {
         self.give_up(format!("it sent {nonsense}"));
     }
 
-    fn reap(&self, mut child: Child, last_words: &Receiver<String>, sessions: &Sessions) {
+    fn reap(&self, mut child: Child, last_words: &Receiver<String>, sessions: &ServerSessions) {
         // If the supervisor was killed, the rest of its group is still there. Until it is reaped,
         // no other process can have its id.
         let (pid, exited) =

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::config::Protocol;
-use super::connection::Patience;
+use super::connection::ServerPatience;
 use super::documents::{key, key_of_past};
 use super::session::{Session, nonsense};
-use super::{File, Former};
+use super::{AskedFile, Former};
 use lensfs_workspace::failure::{Failure, Result};
 use lensfs_workspace::source::Workspace;
 
@@ -78,21 +78,22 @@ impl Session {
     /// What is answered is remembered, so a view that ran out of time gets further when read again.
     pub fn diagnose(
         &mut self,
-        files: &[&File],
+        files: &[&AskedFile],
         past: &[Former],
         live: &Workspace,
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
     ) -> Vec<Result<Diagnosed>> {
         let past_key = key_of_past(past);
-        let known =
-            |file: &&File| self.documents.remembered.get(&key(file, past_key)).cloned().map(Ok);
+        let known = |file: &&AskedFile| {
+            self.documents.remembered.get(&key(file, past_key)).cloned().map(Ok)
+        };
         let mut all: Vec<Option<Result<Diagnosed>>> = files.iter().map(known).collect();
         let unknown: Vec<usize> = (0..files.len()).filter(|&index| all[index].is_none()).collect();
         if !unknown.is_empty() {
             self.documents.suppose(past, live);
         }
         for indexes in unknown.chunks(FILES_AT_ONCE) {
-            let batch: Vec<&File> = indexes.iter().map(|&index| files[index]).collect();
+            let batch: Vec<&AskedFile> = indexes.iter().map(|&index| files[index]).collect();
             let answers = self.show(&batch, patience).and_then(|()| self.items(&batch, patience));
             let mut answers = answers.unwrap_or_else(|failure| vec![Err(failure); batch.len()]);
             self.probe(&batch, &mut answers, patience);
@@ -111,7 +112,7 @@ impl Session {
     }
 
     /// Opens the files that the next questions are about.
-    pub fn show(&mut self, files: &[&File], patience: Patience<'_>) -> Result<()> {
+    pub fn show(&mut self, files: &[&AskedFile], patience: ServerPatience<'_>) -> Result<()> {
         patience.check()?;
         files.iter().for_each(|file| self.documents.show(file));
         // tsserver watches the disk itself, and hears of a removed file only some time later.
@@ -126,7 +127,7 @@ impl Session {
         Ok(())
     }
 
-    fn items(&mut self, files: &[&File], patience: Patience<'_>) -> Result<Vec<Items>> {
+    fn items(&mut self, files: &[&AskedFile], patience: ServerPatience<'_>) -> Result<Vec<Items>> {
         let offers_pull = self.connection.inbox().offers_pull();
         match self.profile.diagnostics {
             Protocol::Tsserver => Ok(self.ask_tsserver(files, patience)),
@@ -137,7 +138,7 @@ impl Session {
     }
 
     /// Asks each of the server's sources, and then any that it has registered meanwhile.
-    fn pull(&self, files: &[&File], patience: Patience<'_>) -> Vec<Items> {
+    fn pull(&self, files: &[&AskedFile], patience: ServerPatience<'_>) -> Vec<Items> {
         let (mut all, mut asked) = (vec![Ok(Vec::new()); files.len()], BTreeSet::new());
         loop {
             let mut sources: Vec<_> = self.connection.inbox().sources.values().cloned().collect();
@@ -145,7 +146,7 @@ impl Session {
             let Some(source) = sources.into_iter().find(|it| !asked.contains(it)) else {
                 return all;
             };
-            let about = |file: &&File| {
+            let about = |file: &&AskedFile| {
                 let mut question =
                     json!({ "textDocument": { "uri": self.documents.uri(&file.path) } });
                 source.iter().for_each(|name| question["identifier"] = name.as_str().into());
@@ -172,12 +173,12 @@ impl Session {
 
     /// Some servers answer that all is well for a file which they are set up to pass over. So a file
     /// with no diagnostics is shown once with a faulty text, to see whether the server objects.
-    fn probe(&mut self, files: &[&File], answers: &mut [Items], patience: Patience<'_>) {
+    fn probe(&mut self, files: &[&AskedFile], answers: &mut [Items], patience: ServerPatience<'_>) {
         let Some(fault) = self.profile.probe.clone() else { return };
-        let is_open = |(file, items): &(&&File, &mut Items)| {
+        let is_open = |(file, items): &(&&AskedFile, &mut Items)| {
             items.as_ref().is_ok_and(Vec::is_empty) && !self.documents.heeded.contains(&file.path)
         };
-        let (files, answers): (Vec<&File>, Vec<&mut Items>) =
+        let (files, answers): (Vec<&AskedFile>, Vec<&mut Items>) =
             files.iter().zip(answers).filter(is_open).map(|(file, items)| (*file, items)).unzip();
         if files.is_empty() {
             return;
@@ -197,9 +198,13 @@ impl Session {
         }
     }
 
-    fn await_published(&mut self, files: &[&File], patience: Patience<'_>) -> Result<Vec<Items>> {
+    fn await_published(
+        &mut self,
+        files: &[&AskedFile],
+        patience: ServerPatience<'_>,
+    ) -> Result<Vec<Items>> {
         let is_exact = self.profile.diagnostics == Protocol::Clangd;
-        let is_outdated = |file: &&&File| {
+        let is_outdated = |file: &&&AskedFile| {
             !is_exact || self.documents.get(&file.path).is_some_and(|open| open.is_outdated)
         };
         let outdated: Vec<_> = files.iter().filter(is_outdated).map(|file| &file.path).collect();
@@ -207,7 +212,7 @@ impl Session {
             // Closing a file makes a server publish an empty list, which must not pass for the answer.
             self.documents.reopen(&outdated, || self.connection.ping(patience))?;
         }
-        let published = |file: &&File| {
+        let published = |file: &&AskedFile| {
             let path = self.documents.absolute(&file.path);
             let version = self.documents.get(&file.path).map(|open| open.version);
             let found = self.connection.wait(patience, |inbox| {
@@ -230,9 +235,9 @@ impl Session {
         Ok(files.iter().map(published).collect())
     }
 
-    fn ask_tsserver(&self, files: &[&File], patience: Patience<'_>) -> Vec<Items> {
+    fn ask_tsserver(&self, files: &[&AskedFile], patience: ServerPatience<'_>) -> Vec<Items> {
         let ask = |command: &str| {
-            let about = |file: &&File| {
+            let about = |file: &&AskedFile| {
                 to_tsserver(command, json!({ "file": self.documents.uri(&file.path) }))
             };
             let questions: Vec<Value> = files.iter().map(about).collect();
@@ -267,7 +272,7 @@ impl Session {
         .collect()
     }
 
-    fn read(&self, file: &File, items: Vec<protocol::Diagnostic>) -> Result<Diagnosed> {
+    fn read(&self, file: &AskedFile, items: Vec<protocol::Diagnostic>) -> Result<Diagnosed> {
         let text = &self.documents.get(&file.path).ok_or_else(nonsense)?.text;
         let mut diagnosed =
             Diagnosed { doubt: self.connection.inbox().complaint.clone(), ..Diagnosed::default() };

@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::config::{Profile, Protocol};
 use super::connection::Connection;
-use super::text::{Text, Unit, uri_of};
-use super::{Diagnosed, File, Former};
+use super::text::{ColumnUnit, ServerText, uri_of};
+use super::{AskedFile, Diagnosed, Former};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::limits::PARSE_BYTES;
@@ -26,12 +26,12 @@ const MOST_OPEN: usize = 32;
 const MOST_OPENED: usize = 200;
 const MOST_REMEMBERED: usize = 10_000;
 
-pub struct Documents {
+pub struct OpenDocuments {
     connection: Arc<Connection>,
     profile: Arc<Profile>,
     base: PathBuf,
-    pub unit: Unit,
-    open: FxHashMap<Arc<Path>, Open>,
+    pub unit: ColumnUnit,
+    open: FxHashMap<Arc<Path>, OpenDocument>,
     /// The files that are open with a text of the past.
     former: FxHashSet<Arc<Path>>,
     /// Those sent as a view had read them, which may have been before the last survey.
@@ -48,8 +48,8 @@ pub struct Documents {
     refreshes: u64,
 }
 
-pub struct Open {
-    pub text: Text,
+pub struct OpenDocument {
+    pub text: ServerText,
     pub version: i32,
     /// Whether what the server has published for this version may be out of date.
     pub is_outdated: bool,
@@ -61,7 +61,7 @@ pub struct Open {
 }
 
 /// Names a file's version together with the past that it is seen in.
-pub fn key(file: &File, past: u64) -> u64 {
+pub fn key(file: &AskedFile, past: u64) -> u64 {
     FxBuildHasher.hash_one((&file.path, file.document.hash, past))
 }
 
@@ -72,11 +72,11 @@ pub fn key_of_past(past: &[Former]) -> u64 {
     FxBuildHasher.hash_one(past.iter().map(each).collect::<Vec<_>>())
 }
 
-impl Documents {
-    pub fn new(connection: Arc<Connection>, profile: Arc<Profile>, base: PathBuf) -> Documents {
+impl OpenDocuments {
+    pub fn new(connection: Arc<Connection>, profile: Arc<Profile>, base: PathBuf) -> OpenDocuments {
         let (open, former, unverified, remembered) = Default::default();
-        let (unit, clock, has_new_names, refreshes) = (Unit::Utf16, 0, false, 0);
-        Documents {
+        let (unit, clock, has_new_names, refreshes) = (ColumnUnit::Utf16, 0, false, 0);
+        OpenDocuments {
             connection,
             profile,
             base,
@@ -100,7 +100,7 @@ impl Documents {
         uri_of(&self.absolute(path))
     }
 
-    pub fn get(&self, path: &Path) -> Option<&Open> {
+    pub fn get(&self, path: &Path) -> Option<&OpenDocument> {
         self.open.get(path)
     }
 
@@ -188,8 +188,8 @@ impl Documents {
     }
 
     /// Opens a file that a question is about.
-    pub fn show(&mut self, file: &File) {
-        let (File { path, document }, Some(language)) = (file, file.document.language) else {
+    pub fn show(&mut self, file: &AskedFile) {
+        let (AskedFile { path, document }, Some(language)) = (file, file.document.language) else {
             return;
         };
         let is_sent = self.open.get(path).is_some_and(|open| open.hash == document.hash);
@@ -200,7 +200,7 @@ impl Documents {
     }
 
     /// Gives an open file another text, until it is shown again.
-    pub fn show_instead(&mut self, file: &File, text: &[u8]) {
+    pub fn show_instead(&mut self, file: &AskedFile, text: &[u8]) {
         if let Some(language) = file.document.language {
             self.send(&file.path, language, text, lensfs_workspace::document::hash(text));
         }
@@ -250,10 +250,10 @@ impl Documents {
         self.clock += 1;
         let (uri, version) = (self.uri(path), self.clock);
         let Some(open) = self.open.get_mut(path) else {
-            let (text, was_changed) = (Text::new(bytes, self.unit), false);
+            let (text, was_changed) = (ServerText::new(bytes, self.unit), false);
             return self.put_in(
                 path,
-                Open {
+                OpenDocument {
                     text,
                     version,
                     is_outdated: false,
@@ -268,7 +268,7 @@ impl Documents {
         if open.hash == hash {
             return;
         }
-        let text = Text::new(bytes, self.unit);
+        let text = ServerText::new(bytes, self.unit);
         // clangd answers first from the headers that the file included before.
         open.is_outdated |= self.profile.diagnostics == Protocol::Clangd
             && !directives(&text).eq(directives(&open.text));
@@ -281,7 +281,7 @@ impl Documents {
         self.note_change(path);
     }
 
-    fn put_in(&mut self, path: &Arc<Path>, open: Open) {
+    fn put_in(&mut self, path: &Arc<Path>, open: OpenDocument) {
         self.clock += 1;
         let id = match (open.language.name, path.extension()) {
             ("tsx", _) => "typescriptreact",
@@ -292,10 +292,11 @@ impl Documents {
         self.connection.inbox().published.insert(self.absolute(path), None);
         let item = json!({ "uri": self.uri(path), "languageId": id, "version": self.clock, "text": open.text.string });
         self.connection.notify("textDocument/didOpen", json!({ "textDocument": item }));
-        self.open.insert(path.clone(), Open { version: self.clock, is_outdated: false, ..open });
+        self.open
+            .insert(path.clone(), OpenDocument { version: self.clock, is_outdated: false, ..open });
     }
 
-    fn take_out(&mut self, path: &Path) -> Option<Open> {
+    fn take_out(&mut self, path: &Path) -> Option<OpenDocument> {
         let open = self.open.remove(path)?;
         self.connection.inbox().published.remove(&self.absolute(path));
         self.connection
@@ -329,6 +330,6 @@ impl Documents {
     }
 }
 
-fn directives(text: &Text) -> impl Iterator<Item = &str> {
+fn directives(text: &ServerText) -> impl Iterator<Item = &str> {
     text.string.lines().filter(|line| line.trim_start().starts_with('#'))
 }

@@ -18,12 +18,12 @@ const LONGEST_MESSAGE: usize = 64 * MIB;
 const MOST_TASKS: usize = 1024;
 const MOST_SOURCES: usize = 64;
 
-pub type Answer = Result<Value, ResponseError>;
+pub type ServerReply = Result<Value, ResponseError>;
 
 /// Only what is awaited is kept, so no server can fill the memory.
 #[derive(Default)]
 pub struct Inbox {
-    pub answers: FxHashMap<RequestId, Option<Answer>>,
+    pub answers: FxHashMap<RequestId, Option<ServerReply>>,
     /// By the absolute path of each open file.
     pub published: FxHashMap<PathBuf, Option<Published>>,
     /// The identifier of each source of diagnostics that can be asked, by its registration's id.

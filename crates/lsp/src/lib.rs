@@ -30,13 +30,13 @@ pub use asking::Asking;
 pub use diagnostics::{Diagnosed, Diagnostic, Severity};
 pub use names::Declared;
 
-use config::{Config, Profile};
-use connection::{Patience, Sessions};
+use config::{Profile, ServerConfig};
+use connection::{ServerPatience, ServerSessions};
 use lensfs_history::Storage;
 use lensfs_search::Query;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
-use pool::{Pool, ServerStatus};
+use pool::{ServerPool, ServerStatus};
 
 /// The longest that `refs` or a rename waits for servers. Other edits wait behind a rename.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(5);
@@ -48,7 +48,7 @@ pub type Supervisor = fn(source: &Path, shown: &Path) -> Command;
 
 /// A version of a file that a question is about.
 #[derive(Clone)]
-pub struct File {
+pub struct AskedFile {
     pub path: Arc<Path>,
     pub document: Arc<Document>,
 }
@@ -69,8 +69,8 @@ pub struct Servers {
     programs: Programs,
     cache: Option<PathBuf>,
     /// A slip in the config leaves files unchecked, and stops nothing else.
-    running: Result<(Config, Arc<Pool>)>,
-    sessions: Sessions,
+    running: Result<(ServerConfig, Arc<ServerPool>)>,
+    sessions: ServerSessions,
 }
 
 impl Servers {
@@ -84,8 +84,8 @@ impl Servers {
         let project: Vec<PathBuf> =
             mountpoint.iter().cloned().chain([tree.path().into()]).collect();
         let programs = Programs::outside(&project);
-        let running = Config::load(&programs).map(|config| {
-            let pool = Pool::new(config.max_servers, config.idle);
+        let running = ServerConfig::load(&programs).map(|config| {
+            let pool = ServerPool::new(config.max_servers, config.idle);
             (config, pool)
         });
         let cache = storage.cache.as_ref().ok().map(|cache| cache.shown.join("servers"));
@@ -96,7 +96,7 @@ impl Servers {
             programs,
             cache,
             running,
-            sessions: Sessions::default(),
+            sessions: ServerSessions::default(),
         }
     }
 
@@ -111,7 +111,7 @@ impl Servers {
         Asking::new(
             self,
             query,
-            Patience { until: Instant::now() + time, timeout, budget: query.budget },
+            ServerPatience { until: Instant::now() + time, timeout, budget: query.budget },
         )
     }
 
@@ -119,7 +119,7 @@ impl Servers {
     pub fn asking_briefly<'a>(&'a self, query: Query<'a>, waited: Duration) -> Asking<'a> {
         let timeout = self.timeout().min(BRIEF_TIMEOUT);
         let until = Instant::now() + timeout.saturating_sub(waited);
-        Asking::new(self, query, Patience { until, timeout, budget: query.budget })
+        Asking::new(self, query, ServerPatience { until, timeout, budget: query.budget })
     }
 
     fn timeout(&self) -> Duration {

@@ -7,11 +7,11 @@ use gen_lsp_types::{Contents, Definition, DefinitionResponse, Hover, Position, U
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::File;
-use super::connection::Patience;
+use super::AskedFile;
+use super::connection::ServerPatience;
 use super::diagnostics::FILES_AT_ONCE;
 use super::session::Session;
-use super::text::{Text, path_of};
+use super::text::{ServerText, path_of};
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::source::Workspace;
@@ -31,23 +31,23 @@ pub struct Declared {
 }
 
 /// A name in a file, by the offset of its first byte.
-pub type Name<'a> = (&'a File, usize);
+pub type NameInFile<'a> = (&'a AskedFile, usize);
 
 /// The files that declarations lie in. `None` for one that cannot be read.
-type Targets = FxHashMap<PathBuf, Option<(Arc<Document>, Text)>>;
+type Targets = FxHashMap<PathBuf, Option<(Arc<Document>, ServerText)>>;
 
 impl Session {
     /// An empty list for a name that the server does not know, and with `only_whole` for one that it
     /// knows only in part. Names of one file should be together.
     pub fn declarations(
         &mut self,
-        names: &[Name<'_>],
+        names: &[NameInFile<'_>],
         only_whole: bool,
         live: &Workspace,
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
     ) -> Vec<Result<Vec<Declared>>> {
         self.documents.suppose(&[], live);
-        let by_file: Vec<&[Name<'_>]> =
+        let by_file: Vec<&[NameInFile<'_>]> =
             names.chunk_by(|(one, _), (other, _)| one.path == other.path).collect();
         let (mut all, mut targets) = (Vec::new(), Targets::default());
         for batch in by_file.chunks(FILES_AT_ONCE) {
@@ -76,9 +76,9 @@ impl Session {
     /// What an editor would show for the name: its type and its docs.
     pub fn hover(
         &mut self,
-        name: Name<'_>,
+        name: NameInFile<'_>,
         live: &Workspace,
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
     ) -> Result<String> {
         self.documents.suppose(&[], live);
         self.show(&[name.0], patience)?;
@@ -88,15 +88,15 @@ impl Session {
     /// For a value that is a `Cart` or else unknown, Python's servers name only `Cart`'s member.
     fn forget_partly_known(
         &self,
-        names: &[Name<'_>],
+        names: &[NameInFile<'_>],
         answers: &mut [Result<Vec<(Uri, Position)>>],
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
     ) {
-        let is_open = |((file, _), answer): &(&Name<'_>, &mut Result<Vec<_>>)| {
+        let is_open = |((file, _), answer): &(&NameInFile<'_>, &mut Result<Vec<_>>)| {
             file.document.language.is_some_and(|language| language.name == "python")
                 && answer.as_ref().is_ok_and(|places| !places.is_empty())
         };
-        let (names, answers): (Vec<&Name<'_>>, Vec<&mut Result<_>>) =
+        let (names, answers): (Vec<&NameInFile<'_>>, Vec<&mut Result<_>>) =
             names.iter().zip(answers).filter(is_open).unzip();
         let questions: Vec<Value> = names.into_iter().map(|name| self.about(*name)).collect();
         let hovers = self.ask_all("textDocument/hover", &questions, patience);
@@ -109,7 +109,7 @@ impl Session {
         }
     }
 
-    fn about(&self, (file, offset): Name<'_>) -> Value {
+    fn about(&self, (file, offset): NameInFile<'_>) -> Value {
         let position = self.documents.get(&file.path).map(|open| open.text.position(offset));
         json!({ "textDocument": { "uri": self.documents.uri(&file.path) }, "position": position })
     }
@@ -119,12 +119,12 @@ impl Session {
         (uri, start): (Uri, Position),
         live: &Workspace,
         targets: &mut Targets,
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
     ) -> Declared {
         let path = path_of(&uri);
         let load = |path: &Path| {
             let document = live.load(path, patience.budget).ok()?.document;
-            Some((document.clone(), Text::new(document.text(), self.documents.unit)))
+            Some((document.clone(), ServerText::new(document.text(), self.documents.unit)))
         };
         if let Some(path) = path.is_absolute().then(|| live.resolve(&path, true).ok()).flatten()
             && let Some((document, text)) =

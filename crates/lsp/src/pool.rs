@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-use super::connection::{CHECK_EVERY, Connection, Patience};
+use super::connection::{CHECK_EVERY, Connection, ServerPatience};
 use super::session::Session;
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::failure::Result;
@@ -17,9 +17,9 @@ const MOST_STOPPED: usize = 16;
 const TIME_TO_END: Duration = Duration::from_secs(1);
 
 /// The preferred server's name, and the root.
-pub type Key = (String, PathBuf);
+pub type ServerKey = (String, PathBuf);
 
-pub struct Pool {
+pub struct ServerPool {
     /// The least recently used first.
     slots: Mutex<Vec<Slot>>,
     freed: Condvar,
@@ -29,7 +29,7 @@ pub struct Pool {
 }
 
 struct Slot {
-    key: Key,
+    key: ServerKey,
     /// `None` while it is lent, or stopped.
     session: Option<Session>,
     is_lent: bool,
@@ -40,9 +40,9 @@ struct Slot {
 }
 
 /// One view's sole use of a server, or its right to start one.
-pub struct Lease<'a> {
-    pool: &'a Pool,
-    key: Key,
+pub struct ServerLease<'a> {
+    pool: &'a ServerPool,
+    key: ServerKey,
     pub session: Option<Session>,
 }
 
@@ -70,9 +70,9 @@ impl Slot {
     }
 }
 
-impl Pool {
-    pub fn new(most: usize, idle: Duration) -> Arc<Pool> {
-        Arc::new(Pool {
+impl ServerPool {
+    pub fn new(most: usize, idle: Duration) -> Arc<ServerPool> {
+        Arc::new(ServerPool {
             slots: Mutex::default(),
             freed: Condvar::new(),
             most,
@@ -81,7 +81,11 @@ impl Pool {
         })
     }
 
-    pub fn lease(self: &Arc<Self>, key: &Key, patience: Patience<'_>) -> Result<Lease<'_>> {
+    pub fn lease(
+        self: &Arc<Self>,
+        key: &ServerKey,
+        patience: ServerPatience<'_>,
+    ) -> Result<ServerLease<'_>> {
         self.reaper.call_once(|| {
             let pool = Arc::downgrade(self);
             // With no thread, servers still end with the process, and their number is still bounded.
@@ -119,7 +123,7 @@ impl Pool {
             latest,
             why_stopped: None,
         });
-        Ok(Lease { pool: self, key: key.clone(), session })
+        Ok(ServerLease { pool: self, key: key.clone(), session })
     }
 
     pub fn status(&self) -> Vec<ServerStatus> {
@@ -157,12 +161,12 @@ impl Pool {
         all.iter().for_each(|connection| connection.wait_until_reaped(until));
     }
 
-    fn with_slot(&self, key: &Key, change: impl FnOnce(&mut Slot)) {
+    fn with_slot(&self, key: &ServerKey, change: impl FnOnce(&mut Slot)) {
         self.slots.lock().iter_mut().find(|slot| slot.key == *key).map(change);
     }
 }
 
-fn stop_idle(pool: &Weak<Pool>) {
+fn stop_idle(pool: &Weak<ServerPool>) {
     while let Some(pool) = pool.upgrade() {
         let mut next = pool.idle;
         for slot in pool.slots.lock().iter_mut().filter(|slot| slot.session.is_some()) {
@@ -176,7 +180,7 @@ fn stop_idle(pool: &Weak<Pool>) {
     }
 }
 
-impl Lease<'_> {
+impl ServerLease<'_> {
     pub fn install(&mut self, session: Session) -> &mut Session {
         let latest = (session.profile.name.clone(), session.connection.clone());
         self.pool.with_slot(&self.key, |slot| slot.latest = Some(latest));
@@ -184,7 +188,7 @@ impl Lease<'_> {
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for ServerLease<'_> {
     fn drop(&mut self) {
         // After a panic there is no telling what the server has been sent.
         let session = self.session.take().filter(|_| !std::thread::panicking());

@@ -12,10 +12,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::config::{Profile, Protocol};
-use super::connection::{CHECK_EVERY, Connection, Patience, Sessions};
-use super::documents::Documents;
+use super::connection::{CHECK_EVERY, Connection, ServerPatience, ServerSessions};
+use super::documents::OpenDocuments;
 use super::survey::Survey;
-use super::text::{Unit, uri_of};
+use super::text::{ColumnUnit, uri_of};
 use lensfs_workspace::failure::{Failure, Result, fail};
 use lensfs_workspace::source::Workspace;
 
@@ -29,7 +29,7 @@ const MOST_CHANGES: usize = 1000;
 pub struct Session {
     pub profile: Arc<Profile>,
     pub connection: Arc<Connection>,
-    pub documents: Documents,
+    pub documents: OpenDocuments,
     /// The `initialize` request, until it is answered.
     greeting: Option<RequestId>,
     /// The files as the server knows them.
@@ -43,7 +43,7 @@ impl Session {
         command: Command,
         (base, root): (&Path, &Path),
         survey: Survey,
-        sessions: &Sessions,
+        sessions: &ServerSessions,
     ) -> Result<Session> {
         let root: PathBuf = base.join(root).components().collect();
         // Told of a root, typescript-language-server would run the `tsserver` that it finds there.
@@ -60,7 +60,7 @@ impl Session {
             "capabilities": capabilities(),
         });
         let greeting = Some(connection.ask("initialize", greeting));
-        let documents = Documents::new(connection.clone(), profile.clone(), base.into());
+        let documents = OpenDocuments::new(connection.clone(), profile.clone(), base.into());
         Ok(Session { profile, connection, documents, greeting, survey })
     }
 
@@ -88,12 +88,14 @@ impl Session {
     }
 
     /// Waits until the server takes questions.
-    pub fn get_ready(&mut self, patience: Patience<'_>) -> Result<()> {
+    pub fn get_ready(&mut self, patience: ServerPatience<'_>) -> Result<()> {
         let connection = &self.connection;
         let silent_since = connection.inbox().silent_since;
         if let Some(since) = silent_since {
-            let brief =
-                Patience { until: patience.until.min(Instant::now() + SECOND_CHANCE), ..patience };
+            let brief = ServerPatience {
+                until: patience.until.min(Instant::now() + SECOND_CHANCE),
+                ..patience
+            };
             let stirs = connection.wait(brief, |inbox| inbox.silent_since.is_none().then_some(()));
             if stirs.is_err_and(|failure| failure.errno() == Errno::TIMEDOUT) {
                 let silence = since.elapsed() + patience.timeout;
@@ -107,8 +109,8 @@ impl Session {
                         _ if !offer["capabilities"].is_object() => {
                             Err("it named no capabilities".into())
                         }
-                        Some("utf-8") => Ok((offer, Unit::Utf8)),
-                        Some("utf-16") | None => Ok((offer, Unit::Utf16)),
+                        Some("utf-8") => Ok((offer, ColumnUnit::Utf8)),
+                        Some("utf-16") | None => Ok((offer, ColumnUnit::Utf16)),
                         Some(_) => Err("it counts columns in a way that was not offered".into()),
                     }
                 });
@@ -137,7 +139,7 @@ impl Session {
         &self,
         method: &str,
         questions: &[Value],
-        patience: Patience<'_>,
+        patience: ServerPatience<'_>,
     ) -> Vec<Result<T>> {
         let connection = &self.connection;
         let ask = |params: &Value| {

@@ -35,23 +35,23 @@ pub fn path_of(uri: &Uri) -> PathBuf {
 
 /// What a server counts columns in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unit {
+pub enum ColumnUnit {
     Utf8,
     Utf16,
 }
 
 /// A file's text as a server gets it. Offsets are those of the file.
-pub struct Text {
+pub struct ServerText {
     /// With no byte-order mark, and `_` for each byte that is not UTF-8.
     pub string: String,
     mark: usize,
     /// To the protocol, a lone `\r` ends a line too.
     line_starts: Vec<usize>,
-    unit: Unit,
+    unit: ColumnUnit,
 }
 
-impl Text {
-    pub fn new(bytes: &[u8], unit: Unit) -> Text {
+impl ServerText {
+    pub fn new(bytes: &[u8], unit: ColumnUnit) -> ServerText {
         let (mark, mut string) = (bom_length(bytes), String::with_capacity(bytes.len()));
         for chunk in bytes[mark..].utf8_chunks() {
             string.push_str(chunk.valid());
@@ -61,7 +61,7 @@ impl Text {
         let ends = memchr::memchr2_iter(b'\n', b'\r', bytes)
             .filter(|&at| !bytes[at..].starts_with(b"\r\n"));
         let line_starts = [0].into_iter().chain(ends.map(|at| at + 1)).collect();
-        Text { string, mark, line_starts, unit }
+        ServerText { string, mark, line_starts, unit }
     }
 
     pub fn position(&self, offset: usize) -> Position {
@@ -84,7 +84,7 @@ impl Text {
     }
 
     fn width(&self, c: char) -> u32 {
-        (if self.unit == Unit::Utf8 { c.len_utf8() } else { c.len_utf16() }) as u32
+        (if self.unit == ColumnUnit::Utf8 { c.len_utf8() } else { c.len_utf16() }) as u32
     }
 }
 
@@ -97,8 +97,8 @@ mod tests {
     #[test]
     fn columns_count_in_the_agreed_unit() {
         let bytes = [b"\xEF\xBB\xBF# \xE9\r\n\r", "'😀é' x".as_bytes()].concat();
-        for (unit, character) in [(Unit::Utf8, 9), (Unit::Utf16, 6)] {
-            let text = Text::new(&bytes, unit);
+        for (unit, character) in [(ColumnUnit::Utf8, 9), (ColumnUnit::Utf16, 6)] {
+            let text = ServerText::new(&bytes, unit);
             assert_eq!(text.position(bytes.len() - 1), Position { line: 2, character });
             assert_eq!(text.offset(Position { line: 0, character: u32::MAX }), 6);
             assert_eq!(text.offset(Position { line: u32::MAX, character: 7 }), bytes.len());
@@ -123,7 +123,7 @@ mod tests {
         fn every_name_and_letter_comes_back(name in any::<Vec<u8>>(), text in "[a😀é\r\n]*") {
             let path = Path::new("/").join(OsString::from_vec(name));
             prop_assert_eq!(path_of(&uri_of(&path)), path);
-            let sent = Text::new(text.as_bytes(), Unit::Utf16);
+            let sent = ServerText::new(text.as_bytes(), ColumnUnit::Utf16);
             for (at, _) in text.char_indices().filter(|(_, c)| !c.is_control()) {
                 prop_assert_eq!(sent.offset(sent.position(at)), at);
             }

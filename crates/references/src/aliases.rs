@@ -4,7 +4,7 @@ use lensfs_syntax::bindings::{BindingKind, Term};
 
 use super::candidates::{Candidates, spots};
 use super::family::Family;
-use super::resolve::{File, Program};
+use super::resolve::{BoundFile, Program};
 use super::sort::by_text;
 use super::{Certainty, Use};
 use lensfs_workspace::failure::Result;
@@ -18,10 +18,10 @@ pub fn uses_by_alias(
     word: &str,
     candidates: &Candidates,
 ) -> Result<Vec<Use>> {
-    let parsed = |candidates: &Candidates| -> Vec<File> {
+    let parsed = |candidates: &Candidates| -> Vec<BoundFile> {
         candidates.files.iter().filter_map(|(path, _)| program.file(path)).collect()
     };
-    let is_own = |file: &File, term| {
+    let is_own = |file: &BoundFile, term| {
         let meaning = program.meaning(file, term);
         family.judge(file, &file.bindings[term], &meaning).0 == Certainty::Sure
     };

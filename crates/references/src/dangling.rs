@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidates::{Candidates, is_code, spots};
 use super::groups::places;
-use super::resolve::{Open, Planned, Program};
+use super::resolve::{OtherMeanings, PlannedFiles, Program};
 use super::sort::{sort, spot_of};
 use super::{Certainty, Spot, full_name, is_declaration};
 use lensfs_search::Query;
@@ -28,12 +28,12 @@ const STATEMENTS: [&str; 14] = [
     "# ", "* ", "\"", ".",
 ];
 
-type Version<'a> = Option<(&'a Path, &'a Arc<Document>)>;
+type FileVersion<'a> = Option<(&'a Path, &'a Arc<Document>)>;
 
 /// What an edit does to one file.
 pub struct Rewritten<'a> {
-    pub before: Version<'a>,
-    pub after: Version<'a>,
+    pub before: FileVersion<'a>,
+    pub after: FileVersion<'a>,
     /// The lines that go and those that come in their place, counted from 0.
     pub runs: &'a [(Range<usize>, Range<usize>)],
 }
@@ -174,7 +174,7 @@ fn programs<'q>(query: Query<'q>, edit: &[Rewritten<'_>]) -> (Program<'q>, Progr
     let left = edit.iter().filter_map(|file| Some((file.before?.0.to_owned(), None)));
     let come =
         edit.iter().filter_map(|it| it.after).map(|it| (it.0.to_owned(), Some(it.1.clone())));
-    (Program::new(query, Planned::new()), Program::new(query, left.chain(come).collect()))
+    (Program::new(query, PlannedFiles::new()), Program::new(query, left.chain(come).collect()))
 }
 
 fn uses_left(
@@ -237,7 +237,7 @@ fn is_resolved(program: &Program<'_>, spot: &Spot) -> bool {
         && mentions
             .iter()
             .map(|it| program.meaning(&file, it.term))
-            .all(|meaning| meaning.open == Open::No || !meaning.declarations.is_empty())
+            .all(|meaning| meaning.open == OtherMeanings::No || !meaning.declarations.is_empty())
 }
 
 impl Rewritten<'_> {

@@ -13,7 +13,9 @@ use super::Certainty;
 use super::candidates::Candidates;
 use super::flows;
 use super::receiver::UNNAMED;
-use super::resolve::{Body, Declaration, File, Meaning, Open, Program, Value, is_in};
+use super::resolve::{
+    BoundFile, Declaration, Meaning, MemberScope, OtherMeanings, Program, Value, is_in,
+};
 use lensfs_search::{Pattern, Syntax};
 
 /// The lines that declare a type with several supertypes, which may join their members.
@@ -75,7 +77,7 @@ impl Family {
         for member in family.sure.iter().filter(|it| it.is_member()) {
             let (holder, is_rust) = (member.holder(), member.file.ecosystem == Ecosystem::Rust);
             let owner = program.owner(&holder);
-            family.owners.extend(owner.as_ref().and_then(Body::name).map(String::from));
+            family.owners.extend(owner.as_ref().and_then(MemberScope::name).map(String::from));
             if member.file.ecosystem == Ecosystem::Go || (is_rust && is_inherent(&holder)) {
                 continue;
             }
@@ -100,7 +102,8 @@ impl Family {
     pub fn fitted(&self, program: &Program<'_>) -> Vec<&Declaration> {
         let owners = self.sure.iter().filter(|it| it.file.ecosystem == Ecosystem::Go);
         let owners = owners.filter(|it| it.holder().scope().kind != ScopeKind::Interface);
-        let owners: Vec<Body> = owners.filter_map(|it| program.owner(&it.holder())).collect();
+        let owners: Vec<MemberScope> =
+            owners.filter_map(|it| program.owner(&it.holder())).collect();
         let is_fitted = |it: &&Declaration| {
             let shape = it.holder();
             shape.scope().kind == ScopeKind::Interface
@@ -114,7 +117,7 @@ impl Family {
     /// Gives the name of the group too, if the doubt is about a declaration.
     pub fn judge(
         &self,
-        file: &File,
+        file: &BoundFile,
         term: &Term,
         meaning: &Meaning,
     ) -> (Certainty, Option<Rc<str>>) {
@@ -122,8 +125,9 @@ impl Family {
         let own = found.iter().filter(|it| self.sure.contains(it)).count();
         let group = found.iter().find_map(|it| self.doubtful.get(it)).cloned();
         let certainty = if own > 0 {
-            let is_all =
-                own == found.len() && meaning.others.is_empty() && meaning.open == Open::No;
+            let is_all = own == found.len()
+                && meaning.others.is_empty()
+                && meaning.open == OtherMeanings::No;
             if is_all { Certainty::Sure } else { Certainty::Doubtful }
         } else if group.is_some()
             || self.sure.iter().any(|it| self.may_mean(it, file, term, meaning))
@@ -136,9 +140,15 @@ impl Family {
     }
 
     /// Whether a use that leads elsewhere, or nowhere, may still be of the target.
-    fn may_mean(&self, target: &Declaration, file: &File, term: &Term, meaning: &Meaning) -> bool {
+    fn may_mean(
+        &self,
+        target: &Declaration,
+        file: &BoundFile,
+        term: &Term,
+        meaning: &Meaning,
+    ) -> bool {
         let (binding, holder) = (target.binding(), target.holder());
-        let is_unproven = meaning.open != Open::No || meaning.is_guess;
+        let is_unproven = meaning.open != OtherMeanings::No || meaning.is_guess;
         let (is_bare, space) = match *term {
             Term::Name { space, .. } => (true, space),
             Term::Member { of, space, .. } => (matches!(file.bindings[of], Term::Module(_)), space),
@@ -152,9 +162,9 @@ impl Family {
             // A Go field that embeds a type has its name.
             let is_embedded = file.ecosystem == Ecosystem::Go && binding.kind == BindingKind::Item;
             let is_local = matches!(holder.scope().kind, ScopeKind::Block | ScopeKind::Item);
-            let is_some_member = meaning.open != Open::Anything
+            let is_some_member = meaning.open != OtherMeanings::Anything
                 && !(matches!(term, Term::Name { .. }) && meaning.is_guess)
-                && (meaning.open == Open::Member
+                && (meaning.open == OtherMeanings::Member
                     || !meaning.foreign_owners.is_empty()
                     || meaning.declarations.iter().any(Declaration::is_member));
             return is_unproven
@@ -187,12 +197,12 @@ impl Family {
     }
 }
 
-pub fn is_dynamic(file: &File) -> bool {
+pub fn is_dynamic(file: &BoundFile) -> bool {
     matches!(file.ecosystem, Ecosystem::EcmaScript | Ecosystem::Python)
 }
 
 /// A Rust type's own body, or an `impl` of no trait.
-fn is_inherent(holder: &Body) -> bool {
+fn is_inherent(holder: &MemberScope) -> bool {
     match holder.scope().kind {
         ScopeKind::Extension(_) => holder.scope().bases.is_empty(),
         kind => kind != ScopeKind::Trait,
@@ -319,7 +329,7 @@ impl Relatives<'_> {
     fn group_of(&self, declaration: &Declaration) -> Rc<str> {
         let owner = self.program.owner(&declaration.holder());
         let unnamed = if declaration.is_member() { UNNAMED } else { super::receiver::BARE };
-        owner.as_ref().and_then(Body::name).unwrap_or(unnamed).into()
+        owner.as_ref().and_then(MemberScope::name).unwrap_or(unnamed).into()
     }
 
     /// Whether `other` must or may change with `one`, though nothing that is declared ties them.
@@ -349,7 +359,7 @@ impl Relatives<'_> {
         }
         let holders = [one.holder(), other.holder()];
         let is = |index: usize, kind| holders[index].scope().kind == kind;
-        let is_lost = |holder: &Body| program.ancestry(holder).1.contains(&Value::Unknown);
+        let is_lost = |holder: &MemberScope| program.ancestry(holder).1.contains(&Value::Unknown);
         let fits = |body: usize, shape: usize| {
             program.owner(&holders[body]).is_some_and(|it| program.has_shape(&it, &holders[shape]))
         };
@@ -364,7 +374,7 @@ impl Relatives<'_> {
                 {
                     return Some(Certainty::Sure);
                 }
-                let fields = |holder: &Body| -> Vec<String> {
+                let fields = |holder: &MemberScope| -> Vec<String> {
                     let all = holder.scope().bindings.iter();
                     all.map(|id| holder.file.declaration(*id).word().into()).collect()
                 };

@@ -7,7 +7,7 @@ use lensfs_syntax::bindings::{BindingKind, Ecosystem, Flow, Space, Term, Word};
 use lensfs_text::words::is_name_byte;
 
 use super::candidates::Candidates;
-use super::resolve::{Declaration, File, Open, Program, Value, Values};
+use super::resolve::{BoundFile, Declaration, OtherMeanings, Program, Value, Values};
 
 type Groups = Vec<Vec<Declaration>>;
 
@@ -61,7 +61,7 @@ impl Flows<'_> {
                 }
                 let mut group = self.members_of(&program.value(&file, value));
                 // A place that is not known may be the field that holds the target's type.
-                if program.meaning(&file, place).open != Open::No {
+                if program.meaning(&file, place).open != OtherMeanings::No {
                     group.push(self.target.clone());
                 }
                 group.extend(self.members_of(&program.value(&file, place)));
@@ -127,7 +127,7 @@ impl Flows<'_> {
     /// The one that takes an argument of a call in `file`.
     fn parameter(
         &self,
-        file: &File,
+        file: &BoundFile,
         callee: &Value,
         keyword: Option<Word>,
         position: u32,
@@ -162,7 +162,7 @@ fn files_with<'w>(
     before: &str,
     words: impl Iterator<Item = &'w str>,
     after: &str,
-) -> Vec<File> {
+) -> Vec<BoundFile> {
     let words = words.filter(|it| !it.is_empty() && it.bytes().all(|byte| is_name_byte(&byte)));
     let words: Vec<String> = words.map(|it| it.replace('$', r"\$")).collect();
     let text = format!("{before}({}){after}", words.join("|"));

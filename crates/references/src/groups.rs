@@ -14,31 +14,36 @@ const LONGEST_SAMPLE: usize = 90;
 const LEAD: usize = 50;
 const MOST_NAMED: usize = 60;
 
-pub struct Group<'a> {
+pub struct UseGroup<'a> {
     pub receiver: &'a str,
     /// One for each line.
     pub spots: Vec<&'a Spot>,
 }
 
 /// The largest first.
-pub fn groups(sorted: &Sorted) -> Vec<Group<'_>> {
+pub fn groups(sorted: &Sorted) -> Vec<UseGroup<'_>> {
     let mut by_receiver: BTreeMap<&str, Vec<&Spot>> = BTreeMap::new();
     for found in sorted.with(Certainty::Doubtful) {
         by_receiver.entry(&found.receiver).or_default().push(&found.spot);
     }
     let group = |(receiver, mut spots): (_, Vec<_>)| {
         spots.dedup_by(|a: &mut &Spot, b| a.path == b.path && a.line() == b.line());
-        Group { receiver, spots }
+        UseGroup { receiver, spots }
     };
-    let mut groups: Vec<Group<'_>> = by_receiver.into_iter().map(group).collect();
+    let mut groups: Vec<UseGroup<'_>> = by_receiver.into_iter().map(group).collect();
     groups.sort_by_key(|group| Reverse(group.spots.len()));
     groups
 }
 
 /// The first `shown` groups with up to `samples` lines each, and the rest by name.
-pub fn describe(groups: &[Group<'_>], shown: usize, samples: usize, mask_secrets: bool) -> String {
+pub fn describe(
+    groups: &[UseGroup<'_>],
+    shown: usize,
+    samples: usize,
+    mask_secrets: bool,
+) -> String {
     let (mut text, (first, rest)) = (String::new(), groups.split_at(shown.min(groups.len())));
-    for Group { receiver, spots } in first {
+    for UseGroup { receiver, spots } in first {
         let _ = write!(text, "{receiver} {}", spots.len());
         let (count, mut path) = (samples.min(spots.len()), None);
         // Lines from far apart show best whether a group is of one kind.

@@ -29,7 +29,7 @@ use lensfs_syntax::bindings::Shorthand;
 
 pub use dangling::{LostUses, Rewritten, lost_uses, still_used};
 pub use groups::{describe, groups, places};
-pub use moves::{Consequences, Move, Moves};
+pub use moves::{Consequences, DeclarationMove, Moves};
 pub use oracle::{Oracle, ask_servers};
 pub use qualified::{declarations_named, is_qualified, uses_of};
 pub use rename::{Renaming, ReplacedText};

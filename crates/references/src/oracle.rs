@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::family::Family;
 use super::sort::spot_of;
 use super::{Certainty, Sorted, Spot, Use};
-use lensfs_lsp::{Declared, File, Servers};
+use lensfs_lsp::{AskedFile, Declared, Servers};
 use lensfs_search::Query;
 use lensfs_text::scan::show_line;
 use lensfs_workspace::failure::Result;
@@ -25,8 +25,8 @@ pub fn ask_servers<'a>(
     let waited = Cell::new(Duration::ZERO);
     move |spots| {
         let Some(servers) = servers.filter(|_| query.finder.is_some()) else { return Vec::new() };
-        let file = |it: &&Spot| File { path: it.path.clone(), document: it.document.clone() };
-        let files: Vec<File> = spots.iter().map(file).collect();
+        let file = |it: &&Spot| AskedFile { path: it.path.clone(), document: it.document.clone() };
+        let files: Vec<AskedFile> = spots.iter().map(file).collect();
         let names: Vec<_> = files.iter().zip(spots.iter().map(|it| it.span.start)).collect();
         let start = Instant::now();
         let answers = servers.asking_briefly(query, waited.get()).declarations(&names, true);

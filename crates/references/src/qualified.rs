@@ -7,7 +7,7 @@ use lensfs_syntax::bindings::Space;
 use super::aliases::uses_by_alias;
 use super::candidates::{Candidates, is_code};
 use super::oracle::settle;
-use super::resolve::{Meaning, Planned, Program, Value};
+use super::resolve::{Meaning, PlannedFiles, Program, Value};
 use super::sort::{declaration_at, sort, spot_of};
 use super::{Oracle, Sorted, Spot, full_name, is_declaration};
 use lensfs_search::Query;
@@ -31,7 +31,7 @@ fn own_word(name: &str) -> &str {
 
 /// The uses in the query's scope. The declaration may be anywhere.
 pub fn uses_of(query: Query<'_>, name: &str, oracle: Oracle<'_>) -> Result<Sorted> {
-    let (program, word) = (Program::new(query, Planned::new()), own_word(name));
+    let (program, word) = (Program::new(query, PlannedFiles::new()), own_word(name));
     let candidates = Candidates::with_word(&program, query, word)?;
     let mut targets = find(&program, query, name, &candidates)?;
     let everywhere = Scope { ignoring: query.scope.ignoring, ..Scope::default() };
@@ -54,7 +54,7 @@ pub fn uses_of(query: Query<'_>, name: &str, oracle: Oracle<'_>) -> Result<Sorte
 
 /// The names in the declarations that a qualified name means.
 pub fn declarations_named(query: Query<'_>, name: &str) -> Result<Vec<Spot>> {
-    let program = Program::new(query, Planned::new());
+    let program = Program::new(query, PlannedFiles::new());
     find(&program, query, name, &Candidates::with_word(&program, query, own_word(name))?)
 }
 

@@ -5,7 +5,7 @@ use lensfs_syntax::bindings::{Ecosystem, Mention, Term};
 use super::candidates::{Candidates, is_code, spots};
 use super::family::Family;
 use super::receiver::{BARE, receiver};
-use super::resolve::{Declaration, File, Meaning, Program};
+use super::resolve::{BoundFile, Declaration, Meaning, Program};
 use super::{Certainty, Sorted, Spot, Use, full_name};
 
 /// The script in a page has no bindings, so its uses of a JavaScript name are in doubt.
@@ -37,8 +37,9 @@ pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) ->
         targets.iter().filter_map(|it| declaration_at(program, it)).collect();
     let mut sorted = Sorted { skipped: candidates.skipped.clone(), ..Sorted::default() };
     // Each use that has a term, by its place in the list.
-    let mut resolved: Vec<(usize, File, &Mention, Meaning)> = Vec::new();
-    let files: Vec<Option<File>> = candidates.files.iter().map(|it| program.file(&it.0)).collect();
+    let mut resolved: Vec<(usize, BoundFile, &Mention, Meaning)> = Vec::new();
+    let files: Vec<Option<BoundFile>> =
+        candidates.files.iter().map(|it| program.file(&it.0)).collect();
     for ((path, document), file) in candidates.files.iter().zip(&files) {
         let budget = program.query.budget;
         let words = is_code(document).then(|| document.uses_within(budget).ok()).flatten();
@@ -81,7 +82,7 @@ pub fn sort(program: &Program<'_>, targets: &[Spot], candidates: &Candidates) ->
     let meant: Vec<&[Declaration]> = resolved.iter().map(|(.., it)| &it.declarations[..]).collect();
     let family = Family::of(program, &declared, &meant);
     // A target with no binding, such as `A.prototype.b`, is not what any term leads to.
-    let is_whole = |file: &File| {
+    let is_whole = |file: &BoundFile| {
         let here = |it: &&Spot| ecosystem(it) == Some(file.ecosystem);
         targets.iter().filter(here).all(|it| declaration_at(program, it).is_some())
     };

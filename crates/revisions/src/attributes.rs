@@ -17,8 +17,8 @@ pub const FILE_NAME: &str = ".gitattributes";
 const MACRO_DEPTH: usize = 4;
 
 #[derive(Clone, Default)]
-pub struct Attributes {
-    text: Option<Text>,
+pub struct GitAttributes {
+    text: Option<TextAttribute>,
     writes_crlf: bool,
     /// What converts it on its way into git, which lensfs does not: a filter, or an encoding.
     pub filter: Option<String>,
@@ -37,40 +37,41 @@ pub enum MergeDriver {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Text {
+enum TextAttribute {
     Always,
     IfItLooksSo,
 }
 
-struct Line {
-    subject: Subject,
+struct AttributeLine {
+    subject: LineSubject,
     words: Vec<Vec<u8>>,
 }
 
-enum Subject {
+enum LineSubject {
     Paths(Rules),
     Macro(Vec<u8>),
 }
 
 /// Files that have been parsed, by their content.
-pub struct Cache(quick_cache::sync::Cache<u128, Arc<[Line]>>);
+pub struct AttributeCache(quick_cache::sync::Cache<u128, Arc<[AttributeLine]>>);
 
-impl Cache {
-    pub fn new() -> Cache {
-        Cache(quick_cache::sync::Cache::new(64))
+impl AttributeCache {
+    pub fn new() -> AttributeCache {
+        AttributeCache(quick_cache::sync::Cache::new(64))
     }
 
-    fn parsed(&self, file: &[u8]) -> Arc<[Line]> {
+    fn parsed(&self, file: &[u8]) -> Arc<[AttributeLine]> {
         let key = hash(file);
         self.0.get(&key).unwrap_or_else(|| {
-            let lines: Arc<[Line]> = file[bom_length(file)..].lines().filter_map(parse).collect();
+            let lines: Arc<[AttributeLine]> =
+                file[bom_length(file)..].lines().filter_map(parse).collect();
             self.0.insert(key, lines.clone());
             lines
         })
     }
 }
 
-fn parse(line: &[u8]) -> Option<Line> {
+fn parse(line: &[u8]) -> Option<AttributeLine> {
     let line = line.trim_ascii();
     let (pattern, rest) = split_quoted(line).or_else(|| {
         let (pattern, rest) = line.split_at(line.find_byteset(b" \t")?);
@@ -78,10 +79,10 @@ fn parse(line: &[u8]) -> Option<Line> {
     })?;
     let subject = match pattern.strip_prefix(b"[attr]") {
         _ if matches!(pattern.first(), Some(b'#' | b'!')) => return None,
-        Some(name) => Subject::Macro(name.into()),
-        None => Subject::Paths(Rules::default().with_gitignore(&pattern, Path::new(""))),
+        Some(name) => LineSubject::Macro(name.into()),
+        None => LineSubject::Paths(Rules::default().with_gitignore(&pattern, Path::new(""))),
     };
-    Some(Line { subject, words: rest.fields().map(Into::into).collect() })
+    Some(AttributeLine { subject, words: rest.fields().map(Into::into).collect() })
 }
 
 /// The words for one path, the one that wins last.
@@ -89,11 +90,10 @@ fn parse(line: &[u8]) -> Option<Line> {
 struct Words<'a>(Vec<&'a [u8]>);
 
 impl<'a> Words<'a> {
-    fn add(&mut self, words: &'a [Vec<u8>], macros: &[&'a Line], depth: usize) {
+    fn add(&mut self, words: &'a [Vec<u8>], macros: &[&'a AttributeLine], depth: usize) {
         for word in words {
             self.0.push(word);
-            let is_it =
-                |line: &&&Line| matches!(&line.subject, Subject::Macro(name) if name == word);
+            let is_it = |line: &&&AttributeLine| matches!(&line.subject, LineSubject::Macro(name) if name == word);
             match macros.iter().rfind(is_it) {
                 Some(line) if depth < MACRO_DEPTH => self.add(&line.words, macros, depth + 1),
                 _ if word == b"binary" => self.0.extend([&b"-text"[..], b"-diff", b"-merge"]),
@@ -116,15 +116,17 @@ impl<'a> Words<'a> {
         self.0.iter().rev().find_map(value).flatten()
     }
 
-    fn attributes(&self, checkout: &Checkout) -> Attributes {
+    fn attributes(&self, checkout: &Checkout) -> GitAttributes {
         let (text, eol) = (self.value("text").or(self.value("crlf")), self.value("eol"));
         let named = |name| self.value(name).filter(|value| *value != b"false");
-        Attributes {
+        GitAttributes {
             text: match (text, eol) {
                 (Some(b"false"), _) => None,
-                (Some(b"auto"), _) => Some(Text::IfItLooksSo),
-                (Some(b"true" | b"input"), _) | (_, Some(b"lf" | b"crlf")) => Some(Text::Always),
-                _ => checkout.guesses_text.then_some(Text::IfItLooksSo),
+                (Some(b"auto"), _) => Some(TextAttribute::IfItLooksSo),
+                (Some(b"true" | b"input"), _) | (_, Some(b"lf" | b"crlf")) => {
+                    Some(TextAttribute::Always)
+                }
+                _ => checkout.guesses_text.then_some(TextAttribute::IfItLooksSo),
             },
             writes_crlf: match (text, eol) {
                 (_, Some(b"crlf")) => true,
@@ -149,7 +151,7 @@ impl Repo {
         &self,
         path: &Path,
         read: impl Fn(&Path) -> Result<Option<Vec<u8>>>,
-    ) -> Result<Attributes> {
+    ) -> Result<GitAttributes> {
         let (checkout, top) = (&self.settings().checkout, Path::new(""));
         let [first, last] = &checkout.attributes;
         let mut files = vec![(top, self.attribute_files.parsed(last))];
@@ -161,11 +163,12 @@ impl Repo {
         let lines = || {
             files.iter().rev().flat_map(|(dir, lines)| lines.iter().map(move |line| (*dir, line)))
         };
-        let is_macro = |line: &&Line| matches!(line.subject, Subject::Macro(_));
-        let macros: Vec<&Line> = lines().map(|(_, line)| line).filter(is_macro).collect();
+        let is_macro = |line: &&AttributeLine| matches!(line.subject, LineSubject::Macro(_));
+        let macros: Vec<&AttributeLine> = lines().map(|(_, line)| line).filter(is_macro).collect();
         let mut words = Words::default();
         for (dir, line) in lines() {
-            if let (Subject::Paths(pattern), Ok(below)) = (&line.subject, path.strip_prefix(dir))
+            if let (LineSubject::Paths(pattern), Ok(below)) =
+                (&line.subject, path.strip_prefix(dir))
                 && pattern.git_ignores(below, false)
             {
                 words.add(&line.words, &macros, 0);
@@ -175,7 +178,7 @@ impl Repo {
     }
 
     /// Of a path from the root, by the files that are there now.
-    pub fn live_attributes(&self, path: &Path) -> Attributes {
+    pub fn live_attributes(&self, path: &Path) -> GitAttributes {
         let top = &self.settings().places.work_tree;
         let read =
             |file: &Path| Ok(super::read_file(&self.tree, &top.join(file)).map(|(bytes, _)| bytes));
@@ -183,7 +186,7 @@ impl Repo {
     }
 }
 
-impl Attributes {
+impl GitAttributes {
     pub fn is_lfs(&self) -> bool {
         self.filter.as_deref() == Some("lfs")
     }
@@ -199,14 +202,14 @@ impl Attributes {
     /// A blob as a checkout has it, if that differs.
     pub fn checked_out(&self, blob: &[u8]) -> Option<Vec<u8>> {
         let is_plain_text = || !blob.contains(&b'\r') && !looks_binary(blob);
-        (self.may_write_crlf() && (self.text == Some(Text::Always) || is_plain_text()))
+        (self.may_write_crlf() && (self.text == Some(TextAttribute::Always) || is_plain_text()))
             .then(|| blob.replace("\r\n", "\n").replace("\n", "\r\n"))
     }
 
     /// A file as git would store it over `committed`, if that differs.
     pub fn checked_in(&self, file: &[u8], committed: &[u8]) -> Option<Vec<u8>> {
         let converts = file.contains_str("\r\n")
-            && (self.text? == Text::Always
+            && (self.text? == TextAttribute::Always
                 || !(looks_binary(file) || committed.contains_str("\r\n")));
         converts.then(|| file.replace("\r\n", "\n"))
     }

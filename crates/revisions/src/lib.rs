@@ -25,16 +25,16 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub use ask::ask;
-pub use attributes::{Attributes, MergeDriver};
-pub use log::{Commit, History};
+pub use attributes::{GitAttributes, MergeDriver};
+pub use log::{Commit, CommitLog};
 pub use objects::{Id, LINK, SUBMODULE, canonical_mode};
-pub use revision::{Difference, Revision, Version, check_progress};
+pub use revision::{Difference, GitVersion, Revision, check_progress};
 
 use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::source::{Drift, GIT_DIR, GitSettings, Repository, Rules};
 use objects::Objects;
 use process::Launcher;
-use replacements::Replacements;
+use replacements::ReplacedObjects;
 
 /// Each holds a descriptor and some caches.
 const MOST_REPOSITORIES: usize = 64;
@@ -44,7 +44,7 @@ pub struct Git {
     tree: Arc<Tree>,
     /// By [`Repo::dir`].
     known: Mutex<FxHashMap<PathBuf, Arc<Repo>>>,
-    cache: Arc<objects::Cache>,
+    cache: Arc<objects::ObjectCache>,
 }
 
 /// One repository, for as long as its settings stay as they are.
@@ -57,9 +57,9 @@ pub struct Repo {
     rules: Rules,
     launcher: Arc<Launcher>,
     objects: Objects,
-    replacements: Mutex<Replacements>,
-    attribute_files: attributes::Cache,
-    seen: worktree::Seen,
+    replacements: Mutex<ReplacedObjects>,
+    attribute_files: attributes::AttributeCache,
+    seen: worktree::WorktreeCache,
 }
 
 /// A ref's name as people say it.
@@ -77,7 +77,7 @@ pub fn short_value(value: &str) -> &str {
 
 impl Git {
     pub fn new(tree: Arc<Tree>) -> Git {
-        Git { tree, known: Mutex::default(), cache: Arc::new(objects::Cache::new()) }
+        Git { tree, known: Mutex::default(), cache: Arc::new(objects::ObjectCache::new()) }
     }
 
     pub fn drop_objects_if_large(&self) {
@@ -104,11 +104,12 @@ impl Git {
         let rules = Rules::default().in_repository(&files, dir);
         let Some((settings, rules)) = files.settings.as_ref().zip(rules) else { return Ok(None) };
         let launcher = Arc::new(Launcher::new(&self.tree, settings)?);
-        let replacements = Replacements::read(&self.tree, &settings.places.common_dir, &launcher)?;
+        let replacements =
+            ReplacedObjects::read(&self.tree, &settings.places.common_dir, &launcher)?;
         let cache = if replacements.is_empty() {
             self.cache.clone()
         } else {
-            Arc::new(objects::Cache::new())
+            Arc::new(objects::ObjectCache::new())
         };
         let repo = Arc::new(Repo {
             tree: self.tree.clone(),
@@ -118,7 +119,7 @@ impl Git {
             files,
             rules,
             launcher,
-            attribute_files: attributes::Cache::new(),
+            attribute_files: attributes::AttributeCache::new(),
             seen: Default::default(),
         });
         let mut known = self.known.lock();

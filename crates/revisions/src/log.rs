@@ -61,7 +61,7 @@ pub struct Touch {
 }
 
 #[derive(Default)]
-pub struct History {
+pub struct CommitLog {
     /// Newest first.
     pub commits: Vec<Commit>,
     pub more: usize,
@@ -139,9 +139,9 @@ impl Revision {
         limit: usize,
         with_touches: bool,
         budget: &Budget<'_>,
-    ) -> Result<History> {
+    ) -> Result<CommitLog> {
         let (Some(id), Some(path)) = (self.id(), self.repo.git_path(path)) else {
-            return Ok(History::default());
+            return Ok(CommitLog::default());
         };
         let mut words: Vec<OsString> = PLAIN.map(Into::into).into();
         let form = match (with_touches, &lines) {
@@ -187,9 +187,9 @@ impl Repo {
         input: &[u8],
         limit: usize,
         budget: &Budget<'_>,
-    ) -> Result<History> {
+    ) -> Result<CommitLog> {
         let process = self.launcher.start(words, Some(input))?;
-        let (mut history, shallow_ends) = (History::default(), self.shallow_ends());
+        let (mut history, shallow_ends) = (CommitLog::default(), self.shallow_ends());
         let (mut output, mut counting_since) = (process.output(budget), None::<Instant>);
         let outcome = loop {
             output.deadline(counting_since.map(|since| since + COUNTING_TIME));

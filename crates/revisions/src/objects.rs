@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use quick_cache::Weighter;
 use rustix::io::Errno;
 
-use super::process::{Launcher, Process, missing};
+use super::process::{GitProcess, Launcher, missing};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, Result, fail};
 use lensfs_workspace::limits::{IDLE_CACHE_BYTES, MIB, PARSE_BYTES};
@@ -56,7 +56,7 @@ impl fmt::Display for Id {
     }
 }
 
-pub struct Entry {
+pub struct TreeEntry {
     pub name: Box<[u8]>,
     pub mode: u32,
     pub id: Id,
@@ -73,7 +73,7 @@ pub struct CommitHead {
 #[derive(Clone)]
 enum Cached {
     /// By name.
-    Tree(Arc<[Entry]>),
+    Tree(Arc<[TreeEntry]>),
     Blob(Arc<Vec<u8>>),
     /// Of a blob that is too large to keep.
     Size(u64),
@@ -93,11 +93,11 @@ impl Weighter<Id, Cached> for Weight {
 }
 
 /// An id names its content, so no entry can be stale. All repositories that replace none share them.
-pub struct Cache(quick_cache::sync::Cache<Id, Cached, Weight>);
+pub struct ObjectCache(quick_cache::sync::Cache<Id, Cached, Weight>);
 
-impl Cache {
-    pub fn new() -> Cache {
-        Cache(quick_cache::sync::Cache::with_weighter(256, CACHE_BYTES, Weight))
+impl ObjectCache {
+    pub fn new() -> ObjectCache {
+        ObjectCache(quick_cache::sync::Cache::with_weighter(256, CACHE_BYTES, Weight))
     }
 
     pub fn drop_if_large(&self) {
@@ -109,18 +109,18 @@ impl Cache {
 
 pub struct Objects {
     launcher: Arc<Launcher>,
-    cache: Arc<Cache>,
+    cache: Arc<ObjectCache>,
     hash_bytes: usize,
     idle: Arc<Mutex<Idle>>,
 }
 
 #[derive(Default)]
 struct Idle {
-    processes: Vec<Process>,
+    processes: Vec<GitProcess>,
     is_watched: bool,
 }
 
-enum Reply {
+enum BatchReply {
     Missing,
     Ambiguous,
     Object { id: Id, kind: Vec<u8>, bytes: Vec<u8> },
@@ -129,7 +129,7 @@ enum Reply {
 type Admit<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
 
 impl Objects {
-    pub fn new(launcher: Arc<Launcher>, cache: Arc<Cache>, hash_bytes: usize) -> Objects {
+    pub fn new(launcher: Arc<Launcher>, cache: Arc<ObjectCache>, hash_bytes: usize) -> Objects {
         Objects { launcher, cache, hash_bytes, idle: Arc::default() }
     }
 
@@ -142,19 +142,19 @@ impl Objects {
         let mut admit = |size| if size > PARSE_BYTES as u64 { Err(not_one()) } else { Ok(()) };
         let was_running = !self.idle.lock().processes.is_empty();
         let mut reply = self.ask(name, &mut admit, budget)?;
-        if was_running && matches!(reply, Reply::Missing) {
+        if was_running && matches!(reply, BatchReply::Missing) {
             // It may have started before a fetch deepened the history, or added the remote.
             self.idle.lock().processes.clear();
             reply = self.ask(name, &mut admit, budget)?;
         }
         match reply {
-            Reply::Missing => Ok(None),
-            Reply::Ambiguous => fail!(INVAL, "several objects start so; give more digits"),
-            Reply::Object { id, kind, .. } if kind == b"tag" => {
+            BatchReply::Missing => Ok(None),
+            BatchReply::Ambiguous => fail!(INVAL, "several objects start so; give more digits"),
+            BatchReply::Object { id, kind, .. } if kind == b"tag" => {
                 let peeled = self.commit(format!("{id}^{{commit}}").as_bytes(), budget)?;
                 peeled.ok_or_else(not_one).map(Some)
             }
-            Reply::Object { id, kind, bytes } => {
+            BatchReply::Object { id, kind, bytes } => {
                 let field =
                     |name: &str| bytes.lines().find_map(|it| it.strip_prefix(name.as_bytes()));
                 let tree = field("tree ").filter(|_| kind == b"commit").and_then(Id::parse);
@@ -167,7 +167,7 @@ impl Objects {
     }
 
     /// By name. It lacks the names that git would refuse to check out.
-    pub fn tree(&self, id: Id, budget: &Budget<'_>) -> Result<Arc<[Entry]>> {
+    pub fn tree(&self, id: Id, budget: &Budget<'_>) -> Result<Arc<[TreeEntry]>> {
         if let Some(Cached::Tree(entries)) = self.cache.0.get(&id) {
             return Ok(entries);
         }
@@ -175,7 +175,7 @@ impl Objects {
         let Some(entries) = parse_tree(&bytes, self.hash_bytes) else {
             fail!(IO, "git's tree {id} is damaged");
         };
-        let entries: Arc<[Entry]> = entries.into();
+        let entries: Arc<[TreeEntry]> = entries.into();
         self.cache.0.insert(id, Cached::Tree(entries.clone()));
         Ok(entries)
     }
@@ -215,13 +215,13 @@ impl Objects {
 
     fn object(&self, id: Id, admit: Admit<'_>, budget: &Budget<'_>) -> Result<Vec<u8>> {
         match self.ask(id.to_string().as_bytes(), admit, budget)? {
-            Reply::Object { bytes, .. } => Ok(bytes),
+            BatchReply::Object { bytes, .. } => Ok(bytes),
             _ => Err(missing()),
         }
     }
 
     /// A git that is left in the middle of a reply is dropped.
-    fn ask(&self, name: &[u8], admit: Admit<'_>, budget: &Budget<'_>) -> Result<Reply> {
+    fn ask(&self, name: &[u8], admit: Admit<'_>, budget: &Budget<'_>) -> Result<BatchReply> {
         let request = [name, b"\n"].concat();
         let idle = self.idle.lock().processes.pop();
         let process = match idle.filter(|process| process.send(&request).is_ok()) {
@@ -238,7 +238,7 @@ impl Objects {
             return process.finish(budget).and(Err(Failure::new(Errno::IO, "git gave no answer")));
         };
         let reply = match header.split_str(" ").collect::<Vec<_>>()[..] {
-            [.., b"ambiguous"] => Reply::Ambiguous,
+            [.., b"ambiguous"] => BatchReply::Ambiguous,
             [id, kind, size]
                 if let Some(id) = Id::parse(id)
                     && let Ok(size) = size.to_str_lossy().parse() =>
@@ -246,15 +246,15 @@ impl Objects {
                 admit(size)?;
                 let mut bytes = output.bytes(size as usize + 1)?;
                 bytes.pop();
-                Reply::Object { id, kind: kind.into(), bytes }
+                BatchReply::Object { id, kind: kind.into(), bytes }
             }
-            _ => Reply::Missing,
+            _ => BatchReply::Missing,
         };
         self.keep(process);
         Ok(reply)
     }
 
-    fn keep(&self, process: Process) {
+    fn keep(&self, process: GitProcess) {
         let mut idle = self.idle.lock();
         if !idle.is_watched {
             let watched = Arc::downgrade(&self.idle);
@@ -273,7 +273,7 @@ fn dismiss_later(idle: &Weak<Mutex<Idle>>) {
     drop(dismissed);
 }
 
-fn parse_tree(mut rest: &[u8], hash_bytes: usize) -> Option<Vec<Entry>> {
+fn parse_tree(mut rest: &[u8], hash_bytes: usize) -> Option<Vec<TreeEntry>> {
     let mut entries = Vec::new();
     while !rest.is_empty() {
         let (head, after) = rest.split_once_str(b"\0")?;
@@ -283,7 +283,7 @@ fn parse_tree(mut rest: &[u8], hash_bytes: usize) -> Option<Vec<Entry>> {
         let mode = canonical_mode(u32::from_str_radix(mode.to_str().ok()?, 8).ok()?);
         let is_path = matches!(name, b"" | b"." | b"..") || name.contains(&b'/');
         if !is_path && !name.eq_ignore_ascii_case(GIT_DIR.as_bytes()) {
-            entries.push(Entry { name: name.into(), mode, id: Id::new(id) });
+            entries.push(TreeEntry { name: name.into(), mode, id: Id::new(id) });
         }
     }
     entries.sort_by(|one, other| one.name.cmp(&other.name));

@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use bstr::ByteSlice;
-use lensfs_tree::{Found, Programs, Tree, fd_path};
+use lensfs_tree::{FoundFile, Programs, Tree, fd_path};
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -62,13 +62,13 @@ pub struct Launcher {
     program: PathBuf,
     search_path: OsString,
     /// Git starts here, by the descriptor.
-    common_dir: Found,
+    common_dir: FoundFile,
     /// From there.
     git_dir: PathBuf,
 }
 
 /// A running git, which is killed when this is dropped.
-pub struct Process {
+pub struct GitProcess {
     child: std::process::Child,
     socket: UnixStream,
     /// Its standard error.
@@ -77,7 +77,7 @@ pub struct Process {
 }
 
 /// What git prints, for as long as a budget lasts.
-pub struct Output<'a>(BufReader<Patient<'a>>);
+pub struct GitOutput<'a>(BufReader<Patient<'a>>);
 
 struct Patient<'a> {
     socket: &'a UnixStream,
@@ -114,25 +114,25 @@ impl Launcher {
         now.is_ok_and(|now| now.stat.st_ino == self.common_dir.stat.st_ino)
     }
 
-    /// With no `input`, git reads what [`Process::send`] writes.
+    /// With no `input`, git reads what [`GitProcess::send`] writes.
     pub fn start<Word: AsRef<OsStr>>(
         &self,
         arguments: impl IntoIterator<Item = Word>,
         input: Option<&[u8]>,
-    ) -> Result<Process> {
+    ) -> Result<GitProcess> {
         let mut command = Command::new(&self.program);
         command.env_clear().envs(ENVIRONMENT).env("GIT_DIR", &self.git_dir);
         command.env("PATH", &self.search_path);
         command.envs(std::env::var_os("HOME").map(|home| ("HOME", home)));
         command.arg("--no-pager").args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         command.args(arguments).current_dir(fd_path(&self.common_dir)).process_group(0);
-        Process::start(command, input)
+        GitProcess::start(command, input)
             .map_err(|error| Failure::from(error).within("cannot run git"))
     }
 }
 
-impl Process {
-    fn start(mut command: Command, input: Option<&[u8]>) -> io::Result<Process> {
+impl GitProcess {
+    fn start(mut command: Command, input: Option<&[u8]>) -> io::Result<GitProcess> {
         let ((socket, theirs), (lifeline, errors)) = (UnixStream::pair()?, io::pipe()?);
         socket.set_read_timeout(Some(CHECK_EVERY))?;
         let stdin: Stdio = match input {
@@ -147,7 +147,7 @@ impl Process {
         fcntl_setfl(&errors, OFlags::NONBLOCK)?;
         fcntl_setfl(&lifeline, OFlags::NONBLOCK)?;
         command.stdin(stdin).stdout(OwnedFd::from(theirs)).stderr(errors.try_clone()?);
-        let process = Process { child: command.spawn()?, socket, lifeline, is_reaped: false };
+        let process = GitProcess { child: command.spawn()?, socket, lifeline, is_reaped: false };
         tracing::debug!(pid = process.child.id(), "started git");
         kill_on_close(&errors, process.child.id());
         Ok(process)
@@ -157,8 +157,8 @@ impl Process {
         Ok((&self.socket).write_all(bytes)?)
     }
 
-    pub fn output<'a>(&'a self, budget: &'a Budget<'a>) -> Output<'a> {
-        Output(BufReader::new(Patient { socket: &self.socket, budget, deadline: None }))
+    pub fn output<'a>(&'a self, budget: &'a Budget<'a>) -> GitOutput<'a> {
+        GitOutput(BufReader::new(Patient { socket: &self.socket, budget, deadline: None }))
     }
 
     /// For a git whose output has ended. A failure is in its own words.
@@ -188,7 +188,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for GitProcess {
     fn drop(&mut self) {
         if !self.is_reaped {
             // Either fails only if it has ended already.
@@ -224,7 +224,7 @@ fn explained(error: io::Error) -> Failure {
     if error.kind() == ErrorKind::TimedOut { too_slow() } else { error.into() }
 }
 
-impl Output<'_> {
+impl GitOutput<'_> {
     /// One that comes before the budget's.
     pub fn deadline(&mut self, deadline: Option<Instant>) {
         self.0.get_mut().deadline = deadline;
@@ -267,10 +267,10 @@ mod tests {
 
     use super::*;
 
-    fn sleeper() -> Process {
+    fn sleeper() -> GitProcess {
         let mut command = Command::new("sleep");
         command.arg("600").process_group(0);
-        Process::start(command, None).unwrap()
+        GitProcess::start(command, None).unwrap()
     }
 
     #[test]

@@ -14,15 +14,15 @@ use lensfs_workspace::limits::QUERY_TIME;
 /// Git changes one of these whenever it changes such a ref.
 const PLACES: [&str; 3] = ["refs/replace", "reftable/tables.list", "packed-refs"];
 
-pub struct Replacements {
+pub struct ReplacedObjects {
     /// As git lists them.
     refs: Vec<Vec<u8>>,
     /// Of the [`PLACES`]. `None` if one could change again and keep its stamp.
     stamps: Option<[Option<Stamp>; 3]>,
 }
 
-impl Replacements {
-    pub fn read(tree: &Tree, common_dir: &Path, launcher: &Launcher) -> Result<Replacements> {
+impl ReplacedObjects {
+    pub fn read(tree: &Tree, common_dir: &Path, launcher: &Launcher) -> Result<ReplacedObjects> {
         let (now, stamps) = (SystemTime::now(), stamps(tree, common_dir));
         let is_packed = || {
             let packed = super::read_file(tree, &common_dir.join(PLACES[2]));
@@ -39,7 +39,7 @@ impl Replacements {
             process.finish(&budget)?;
         }
         let is_settled = stamps.iter().flatten().all(|stamp| stamp.was_settled_at(now));
-        Ok(Replacements { refs, stamps: is_settled.then_some(stamps) })
+        Ok(ReplacedObjects { refs, stamps: is_settled.then_some(stamps) })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -50,7 +50,7 @@ impl Replacements {
         if self.stamps == Some(stamps(tree, common_dir)) {
             return true;
         }
-        let now = Replacements::read(tree, common_dir, launcher).ok();
+        let now = ReplacedObjects::read(tree, common_dir, launcher).ok();
         now.filter(|now| now.refs == self.refs).map(|now| *self = now).is_some()
     }
 }

@@ -10,8 +10,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::objects::{CommitHead, DIRECTORY, Entry, Id, LINK, SUBMODULE};
-use super::{Attributes, Repo};
+use super::objects::{CommitHead, DIRECTORY, Id, LINK, SUBMODULE, TreeEntry};
+use super::{GitAttributes, Repo};
 use lensfs_text::scan::show_line;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, Result, fail};
@@ -26,19 +26,19 @@ pub struct Revision {
     pub repo: Arc<Repo>,
     /// `None` before the first commit.
     commit: Option<CommitHead>,
-    form: Form,
+    form: BlobForm,
     pub(super) budget: Arc<Budget<'static>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum BlobForm {
     /// With the line endings of a checkout.
     CheckedOut,
     Stored,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct Version {
+pub struct GitVersion {
     pub mode: u32,
     /// `None` where it has not been worked out.
     pub id: Option<Id>,
@@ -47,16 +47,16 @@ pub struct Version {
 /// A path that differs, or with an id unknown, may.
 pub struct Difference {
     pub path: PathBuf,
-    pub old: Option<Version>,
-    pub new: Option<Version>,
+    pub old: Option<GitVersion>,
+    pub new: Option<GitVersion>,
     pub is_in_conflict: bool,
     /// `old` is of `HEAD`, and the index has something else.
     pub is_staged: bool,
 }
 
-impl Version {
-    pub(super) fn of(entry: &Entry) -> Version {
-        Version { mode: entry.mode, id: Some(entry.id) }
+impl GitVersion {
+    pub(super) fn of(entry: &TreeEntry) -> GitVersion {
+        GitVersion { mode: entry.mode, id: Some(entry.id) }
     }
 }
 
@@ -87,7 +87,7 @@ impl Repo {
 
     fn with_commit(self: &Arc<Self>, commit: Option<CommitHead>, budget: &Budget<'_>) -> Revision {
         let budget = Arc::new(budget.detached());
-        Revision { repo: self.clone(), commit, form: Form::CheckedOut, budget }
+        Revision { repo: self.clone(), commit, form: BlobForm::CheckedOut, budget }
     }
 
     /// The names of branches and tags.
@@ -110,7 +110,7 @@ impl Revision {
 
     /// With each file as git stores it.
     pub fn stored(&self) -> Revision {
-        Revision { form: Form::Stored, ..self.clone() }
+        Revision { form: BlobForm::Stored, ..self.clone() }
     }
 
     /// The best commit that both come from.
@@ -124,9 +124,9 @@ impl Revision {
         }
     }
 
-    pub fn attributes(&self, path: &Path) -> Result<Attributes> {
+    pub fn attributes(&self, path: &Path) -> Result<GitAttributes> {
         let read = |file: &Path| match self.find(file) {
-            Ok(Version { mode, id: Some(id) }) if kind_of(mode).is_file() => {
+            Ok(GitVersion { mode, id: Some(id) }) if kind_of(mode).is_file() => {
                 Ok(Some(self.repo.objects.blob(id, &mut check_size, &self.budget)?.to_vec()))
             }
             Err(failure) if failure.errno() != Errno::NOENT => Err(failure),
@@ -136,7 +136,7 @@ impl Revision {
     }
 
     /// What is at a path. The directories down to the workspace's root are always there.
-    pub fn version(&self, path: &Path) -> Result<Version> {
+    pub fn version(&self, path: &Path) -> Result<GitVersion> {
         let found =
             self.repo.git_path(path).ok_or(Errno::NOENT.into()).and_then(|it| self.find(&it));
         match found {
@@ -144,15 +144,15 @@ impl Revision {
                 if matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR)
                     && self.repo.dir.starts_with(path) =>
             {
-                Ok(Version { mode: DIRECTORY, id: None })
+                Ok(GitVersion { mode: DIRECTORY, id: None })
             }
             found => found,
         }
     }
 
     /// `path` is as git names it.
-    fn find(&self, path: &Path) -> Result<Version> {
-        let mut found = Version { mode: DIRECTORY, id: self.commit.map(|commit| commit.tree) };
+    fn find(&self, path: &Path) -> Result<GitVersion> {
+        let mut found = GitVersion { mode: DIRECTORY, id: self.commit.map(|commit| commit.tree) };
         for name in path {
             if !kind_of(found.mode).is_dir() {
                 return Err(Errno::NOTDIR.into());
@@ -164,9 +164,9 @@ impl Revision {
     }
 
     /// None for anything but a directory.
-    pub(super) fn entries(&self, version: Option<Version>) -> Result<Arc<[Entry]>> {
+    pub(super) fn entries(&self, version: Option<GitVersion>) -> Result<Arc<[TreeEntry]>> {
         match version {
-            Some(Version { mode: DIRECTORY, id: Some(id) }) => {
+            Some(GitVersion { mode: DIRECTORY, id: Some(id) }) => {
                 self.repo.objects.tree(id, &self.budget)
             }
             _ => Ok(Arc::default()),
@@ -174,7 +174,7 @@ impl Revision {
     }
 
     /// As [`Revision::version`], where it need not exist.
-    pub fn version_if_any(&self, path: &Path) -> Result<Option<Version>> {
+    pub fn version_if_any(&self, path: &Path) -> Result<Option<GitVersion>> {
         match self.version(path) {
             Err(failure) if matches!(failure.errno(), Errno::NOENT | Errno::NOTDIR) => Ok(None),
             version => version.map(Some),
@@ -216,11 +216,11 @@ impl Revision {
     }
 
     /// The attributes that give a file other line endings than its blob has, if any may.
-    fn conversion(&self, path: &Path, mode: u32) -> Result<Option<Attributes>> {
-        if self.form != Form::CheckedOut || mode == LINK {
+    fn conversion(&self, path: &Path, mode: u32) -> Result<Option<GitAttributes>> {
+        if self.form != BlobForm::CheckedOut || mode == LINK {
             return Ok(None);
         }
-        Ok(Some(self.attributes(path)?).filter(Attributes::may_write_crlf))
+        Ok(Some(self.attributes(path)?).filter(GitAttributes::may_write_crlf))
     }
 
     fn info(&self, mode: u32, size: u64) -> FileInfo {
@@ -243,11 +243,11 @@ pub fn check_progress(depth: usize, budget: &Budget<'_>) -> Result<()> {
     Ok(())
 }
 
-fn entry_in(entries: &[Entry], name: &[u8]) -> Option<Version> {
+fn entry_in(entries: &[TreeEntry], name: &[u8]) -> Option<GitVersion> {
     entries
         .binary_search_by(|entry| (*entry.name).cmp(name))
         .ok()
-        .map(|at| Version::of(&entries[at]))
+        .map(|at| GitVersion::of(&entries[at]))
 }
 
 /// A submodule is an empty directory, as in a checkout.
@@ -258,7 +258,7 @@ fn kind_of(mode: u32) -> FileType {
 impl Source for Revision {
     /// A file that a partial clone lacks is there, with a size of 0.
     fn stat(&self, path: &Path) -> Result<FileInfo> {
-        let Version { mode, id } = self.version(path)?;
+        let GitVersion { mode, id } = self.version(path)?;
         let size = |id| -> Result<u64> {
             let size = self.repo.objects.size(id, &self.budget)?;
             if check_size(size).is_err() || self.conversion(path, mode)?.is_none() {
@@ -291,7 +291,7 @@ impl Source for Revision {
         {
             return Ok(vec![(name.into(), FileType::Directory)]);
         }
-        let row = |entry: &Entry| (OsStr::from_bytes(&entry.name).into(), kind_of(entry.mode));
+        let row = |entry: &TreeEntry| (OsStr::from_bytes(&entry.name).into(), kind_of(entry.mode));
         Ok(self.entries(Some(version))?.iter().map(row).collect())
     }
 
@@ -301,7 +301,7 @@ impl Source for Revision {
         bytes: &mut Vec<u8>,
         admit: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<FileInfo> {
-        let Version { mode, id } = self.version(path)?;
+        let GitVersion { mode, id } = self.version(path)?;
         let Some(id) = id.filter(|_| !kind_of(mode).is_dir()) else {
             fail!(ISDIR, "it is a directory");
         };

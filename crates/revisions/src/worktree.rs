@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 
 use super::objects::{DIRECTORY, Id, LINK, SUBMODULE, canonical_mode};
 use super::revision::check_progress;
-use super::{Difference, Git, Repo, Revision, Version};
+use super::{Difference, Git, GitVersion, Repo, Revision};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::hash;
 use lensfs_workspace::failure::{Result, fail};
@@ -34,8 +34,8 @@ const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
 
 /// What earlier comparisons have worked out.
 #[derive(Default)]
-pub struct Seen {
-    index: Mutex<Option<Arc<Index>>>,
+pub struct WorktreeCache {
+    index: Mutex<Option<Arc<StagedFiles>>>,
     /// For files whose stamp the index does not know.
     ids: Mutex<FxHashMap<PathBuf, (Stamp, Id)>>,
     /// For a directory with a `.gitignore`, with the hash of that and of those above it.
@@ -43,7 +43,7 @@ pub struct Seen {
 }
 
 #[derive(Default)]
-struct Index {
+struct StagedFiles {
     stamp: Stamp,
     /// In byte order, with paths from the root.
     entries: Vec<IndexEntry>,
@@ -64,9 +64,9 @@ struct Visit {
 
 /// What is in a directory.
 #[derive(Default)]
-struct Found {
-    tracked: Vec<(usize, Version)>,
-    untracked: Vec<(PathBuf, Version)>,
+struct DirFindings {
+    tracked: Vec<(usize, GitVersion)>,
+    untracked: Vec<(PathBuf, GitVersion)>,
     below: Vec<Visit>,
 }
 
@@ -88,7 +88,7 @@ impl Revision {
         let (repo, index) = (&*self.repo, self.index()?);
         // A file that is not found is gone, unless git does not look for it.
         let assumed = |entry: &IndexEntry| entry.is_assumed_unchanged.then(|| repo.staged(entry));
-        let mut live: Vec<Option<Version>> = index.entries.iter().map(assumed).collect();
+        let mut live: Vec<Option<GitVersion>> = index.entries.iter().map(assumed).collect();
         let (mut level, mut untracked) = (vec![repo.first_visit(dir)], FxHashMap::default());
         while !level.is_empty() {
             let look = |(): &mut (), visit: &Visit| Some(repo.look(visit, &index, git, budget));
@@ -103,24 +103,25 @@ impl Revision {
         }
         let mut differences = Vec::new();
         let is_head = self.repo.head(budget)?.id() == self.id();
-        let mut compare = |path: &Path, old: Option<Version>, new, entry: Option<&IndexEntry>| {
-            let is_in_conflict = entry.is_some_and(|it| it.is_in_conflict);
-            let staged = entry.filter(|it| !it.is_only_intended).map(|it| repo.staged(it));
-            let is_staged = is_head && staged != old;
-            let is_overlooked =
-                [old, new].iter().all(|it| it.is_some_and(|it| it.mode == SUBMODULE))
-                    && repo.overlooked_in(path) == Overlooked::All
-                    && !is_staged;
-            if (old != new || is_in_conflict || is_staged) && !is_overlooked {
-                differences.push(Difference {
-                    path: path.into(),
-                    old,
-                    new,
-                    is_in_conflict,
-                    is_staged,
-                });
-            }
-        };
+        let mut compare =
+            |path: &Path, old: Option<GitVersion>, new, entry: Option<&IndexEntry>| {
+                let is_in_conflict = entry.is_some_and(|it| it.is_in_conflict);
+                let staged = entry.filter(|it| !it.is_only_intended).map(|it| repo.staged(it));
+                let is_staged = is_head && staged != old;
+                let is_overlooked =
+                    [old, new].iter().all(|it| it.is_some_and(|it| it.mode == SUBMODULE))
+                        && repo.overlooked_in(path) == Overlooked::All
+                        && !is_staged;
+                if (old != new || is_in_conflict || is_staged) && !is_overlooked {
+                    differences.push(Difference {
+                        path: path.into(),
+                        old,
+                        new,
+                        is_in_conflict,
+                        is_staged,
+                    });
+                }
+            };
         let mut is_committed = vec![false; live.len()];
         let mut path = dir.as_os_str().as_bytes().to_vec();
         self.each_file(self.version_if_any(dir)?, &mut path, 0, &mut |path, old| match index
@@ -144,25 +145,25 @@ impl Revision {
 
     fn each_file(
         &self,
-        dir: Option<Version>,
+        dir: Option<GitVersion>,
         path: &mut Vec<u8>,
         depth: usize,
-        visit: &mut dyn FnMut(&[u8], Version),
+        visit: &mut dyn FnMut(&[u8], GitVersion),
     ) -> Result<()> {
         check_progress(depth, &self.budget)?;
         let length = path.len();
         for entry in self.entries(dir)?.iter() {
             path.extend((length > 0).then_some(b'/').iter().chain(&entry.name));
             match entry.mode {
-                DIRECTORY => self.each_file(Some(Version::of(entry)), path, depth + 1, visit)?,
-                _ => visit(path, Version::of(entry)),
+                DIRECTORY => self.each_file(Some(GitVersion::of(entry)), path, depth + 1, visit)?,
+                _ => visit(path, GitVersion::of(entry)),
             }
             path.truncate(length);
         }
         Ok(())
     }
 
-    fn index(&self) -> Result<Arc<Index>> {
+    fn index(&self) -> Result<Arc<StagedFiles>> {
         let (repo, settings) = (&*self.repo, self.repo.settings());
         let file = |name: &str| settings.places.git_dir.join(name);
         let stamp = repo.tree.find_anywhere(&file("index")).ok().map(|it| Stamp::of(&it.stat));
@@ -177,7 +178,7 @@ impl Revision {
         let Some(staged) = tracked(&bytes, settings.hash_bytes, shared) else {
             fail!(IO, "git's index is damaged");
         };
-        let mut index = Index { stamp, ..Index::default() };
+        let mut index = StagedFiles { stamp, ..StagedFiles::default() };
         let mut add = |path: &[u8], entry: IndexEntry| {
             let Ok(below) = as_path(path).strip_prefix(&settings.prefix) else { return };
             let path: Box<[u8]> = repo.dir.join(below).as_os_str().as_bytes().into();
@@ -209,9 +210,9 @@ impl Revision {
 }
 
 impl Repo {
-    fn staged(&self, entry: &IndexEntry) -> Version {
+    fn staged(&self, entry: &IndexEntry) -> GitVersion {
         let id = Id::new(&entry.id[..self.settings().hash_bytes]);
-        Version { mode: canonical_mode(entry.mode), id: Some(id) }
+        GitVersion { mode: canonical_mode(entry.mode), id: Some(id) }
     }
 
     fn overlooked_in(&self, submodule: &Path) -> Overlooked {
@@ -245,8 +246,14 @@ impl Repo {
         Visit { rules, rules_hash, ..visit.clone() }
     }
 
-    fn look(&self, visit: &Visit, index: &Index, git: &Git, budget: &Budget<'_>) -> Found {
-        let mut found = Found::default();
+    fn look(
+        &self,
+        visit: &Visit,
+        index: &StagedFiles,
+        git: &Git,
+        budget: &Budget<'_>,
+    ) -> DirFindings {
+        let mut found = DirFindings::default();
         let Ok(dir) = self.tree.open(&visit.dir, OFlags::RDONLY | OFlags::DIRECTORY) else {
             return found;
         };
@@ -280,12 +287,12 @@ impl Repo {
                 }
                 _ if visit.is_ignored || visit.rules.git_ignores(&path, is_dir) => {}
                 _ if is_dir && self.tree.lstat(&path.join(GIT_DIR)).is_ok() => {
-                    found.untracked.push((path, Version { mode: SUBMODULE, id: None }));
+                    found.untracked.push((path, GitVersion { mode: SUBMODULE, id: None }));
                 }
                 _ if is_dir => found.below.push(visit.entering(path)),
                 _ if is_file && !name.starts_with(STAGING_PREFIX.as_bytes()) => {
                     let version =
-                        |stat: Stat| Version { mode: canonical_mode(stat.st_mode), id: None };
+                        |stat: Stat| GitVersion { mode: canonical_mode(stat.st_mode), id: None };
                     found.untracked.extend(stat().map(|stat| (path, version(stat))));
                 }
                 _ => {}
@@ -299,9 +306,9 @@ impl Repo {
         path: &Path,
         stat: &Stat,
         staged: &IndexEntry,
-        index: &Index,
+        index: &StagedFiles,
         budget: &Budget<'_>,
-    ) -> Version {
+    ) -> GitVersion {
         let (checkout, stamp) = (&self.settings().checkout, Stamp::of(stat));
         let keeps_mode =
             if staged.mode == LINK { !checkout.has_links } else { !checkout.trusts_modes };
@@ -317,7 +324,7 @@ impl Repo {
             Some(staged) if is_regular => self.id_of(path, stamp, staged, budget),
             _ => None,
         };
-        Version { mode, id }
+        GitVersion { mode, id }
     }
 
     /// The id that a file would get from `git add`, unless it has a filter other than LFS.
@@ -388,11 +395,11 @@ fn submodule(
     dir: &Path,
     overlooked: Overlooked,
     budget: &Budget<'_>,
-) -> Option<Version> {
+) -> Option<GitVersion> {
     let head = git.at(dir).ok()??.head(budget).ok()?;
     let is_excused =
         |it: &Difference| overlooked == Overlooked::Untracked && it.old.is_none() && !it.is_staged;
     let is_clean = overlooked >= Overlooked::Dirty
         || head.live_differences(git, dir, budget).is_ok_and(|found| found.iter().all(is_excused));
-    Some(Version { mode: SUBMODULE, id: head.id().filter(|_| is_clean) })
+    Some(GitVersion { mode: SUBMODULE, id: head.id().filter(|_| is_clean) })
 }

@@ -1,7 +1,7 @@
 //! What syntax proves about a file's names, in one form for every language.
 //!
 //! A [`Mention`] is a name in the text, and its [`Term`] says how to find what it means: look it up
-//! in a [`Scope`], or take it from the value of another term. Terms are only recorded here. Most of
+//! in a [`NameScope`], or take it from the value of another term. Terms are only recorded here. Most of
 //! them lead to other files, so the engine evaluates them.
 
 use std::ops::{BitOr, Index, Range};
@@ -23,7 +23,7 @@ pub enum Ecosystem {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bindings {
     pub(crate) words: Vec<String>,
-    pub(crate) scopes: Vec<Scope>,
+    pub(crate) scopes: Vec<NameScope>,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) terms: Vec<Term>,
     /// By position.
@@ -53,7 +53,7 @@ macro_rules! ids {
 
 ids! {
     Word words String;
-    ScopeId scopes Scope;
+    ScopeId scopes NameScope;
     BindingId bindings Binding;
     TermId terms Term;
 }
@@ -94,7 +94,7 @@ impl BitOr for Space {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scope {
+pub struct NameScope {
     pub kind: ScopeKind,
     /// Where a lookup goes on.
     pub parent: Option<ScopeId>,

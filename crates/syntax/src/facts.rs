@@ -30,10 +30,10 @@ pub enum Detail {
 pub struct Facts {
     pub validity: Validity,
     /// By position; a parent comes before its children.
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<DeclaredSymbol>,
     /// What has a name but no place in a plain outline: fields, enum members, deep keys and items.
     /// By position, and after them all a lock file's packages.
-    pub members: Vec<Symbol>,
+    pub members: Vec<DeclaredSymbol>,
     /// Whether there were too many members, or too deep ones, to keep.
     pub lacks_members: bool,
     pub comments: Vec<Range<usize>>,
@@ -42,12 +42,12 @@ pub struct Facts {
     pub uses: Uses,
     pub bindings: Bindings,
     /// Set if symbols may be missing: the parse had errors, or passed over a declaration.
-    pub gap: Option<Gap>,
+    pub gap: Option<OutlineGap>,
 }
 
 /// Where an outline starts to be partial, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gap {
+pub struct OutlineGap {
     pub at: usize,
     /// One line. It may quote the text.
     pub cause: String,
@@ -170,7 +170,7 @@ impl fmt::Display for SymbolKind {
 
 /// A declaration. It has one span, which outlines show, reads give and edits replace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Symbol {
+pub struct DeclaredSymbol {
     pub kind: SymbolKind,
     /// As it is declared: `parse`, `Parser.parse` for a method defined apart, `Drop for Parser`.
     pub name: String,
@@ -208,10 +208,10 @@ pub enum Doubt {
     Conditional,
 }
 
-impl Symbol {
+impl DeclaredSymbol {
     /// One whose span is given, and not worked out from what stands around it.
-    pub(crate) fn at(kind: SymbolKind, name: String, span: Range<usize>) -> Symbol {
-        Symbol {
+    pub(crate) fn at(kind: SymbolKind, name: String, span: Range<usize>) -> DeclaredSymbol {
+        DeclaredSymbol {
             kind,
             name,
             parent: None,

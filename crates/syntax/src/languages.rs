@@ -15,7 +15,7 @@ use crate::parsed::Parsed;
 use crate::scanners::{self, markup::Markup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum LanguageFamily {
     Code,
     /// Code whose blocks are set by indentation.
     Indented,
@@ -30,15 +30,15 @@ pub struct Language {
     /// Its name, and after a slash its dialect if it is one.
     pub id: &'static str,
     pub name: &'static str,
-    pub family: Family,
+    pub family: LanguageFamily,
     /// The token that ends a body, if one does.
     pub closer: Option<&'static str>,
     /// Extensions and whole file names, then after `!` the interpreters of shebang lines.
     files: &'static str,
-    pub(crate) reader: Reader,
+    pub(crate) reader: LanguageReader,
 }
 
-pub(crate) enum Reader {
+pub(crate) enum LanguageReader {
     Exact(Exact),
     Grammar(&'static Grammar),
     /// Finds declarations, and judges nothing.
@@ -53,7 +53,7 @@ macro_rules! language {
         Language {
             id: concat!($name $(, "/", $dialect)?),
             name: $name,
-            family: Family::$family,
+            family: LanguageFamily::$family,
             closer: $closer,
             files: $files,
             reader: $reader,
@@ -68,28 +68,28 @@ macro_rules! grammar {
             concat!($(include_str!(concat!("grammar/queries/", $query, ".scm"))),+),
             &blind_spots::$blind_spots,
         );
-        Reader::Grammar(&GRAMMAR)
+        LanguageReader::Grammar(&GRAMMAR)
     }};
 }
 
 const BRACE: Option<&str> = Some("}");
 const END: Option<&str> = Some("end");
 
-const fn ecmascript(dialect: Dialect) -> Reader {
-    Reader::Exact(Exact::EcmaScript(dialect))
+const fn ecmascript(dialect: Dialect) -> LanguageReader {
+    LanguageReader::Exact(Exact::EcmaScript(dialect))
 }
 
 #[rustfmt::skip]
 static LANGUAGES: &[Language] = &[
     // Whole names come before the extensions that they end in.
-    language!("toml" / "lock", Data, None, "Cargo.lock poetry.lock uv.lock pdm.lock", Reader::Exact(Exact::Toml)),
-    language!("json" / "lock", Data, BRACE, "package-lock.json npm-shrinkwrap.json composer.lock", Reader::Exact(Exact::Json { is_strict: true })),
+    language!("toml" / "lock", Data, None, "Cargo.lock poetry.lock uv.lock pdm.lock", LanguageReader::Exact(Exact::Toml)),
+    language!("json" / "lock", Data, BRACE, "package-lock.json npm-shrinkwrap.json composer.lock", LanguageReader::Exact(Exact::Json { is_strict: true })),
     language!("yaml" / "lock", Data, None, "pnpm-lock.yaml", YAML),
-    language!("yarn" / "lock", Data, None, "yarn.lock", Reader::Scanner(scanners::locks::yarn)),
-    language!("go.sum" / "lock", Data, None, "go.sum go.work.sum", Reader::Scanner(scanners::locks::go)),
-    language!("bundler" / "lock", Data, None, "Gemfile.lock gems.locked", Reader::Scanner(scanners::locks::bundler)),
-    language!("rust", Code, BRACE, "rs ! rust-script", Reader::Exact(Exact::Rust)),
-    language!("python", Indented, None, "py pyi pyw ! python pypy uv", Reader::Exact(Exact::Python)),
+    language!("yarn" / "lock", Data, None, "yarn.lock", LanguageReader::Scanner(scanners::locks::yarn)),
+    language!("go.sum" / "lock", Data, None, "go.sum go.work.sum", LanguageReader::Scanner(scanners::locks::go)),
+    language!("bundler" / "lock", Data, None, "Gemfile.lock gems.locked", LanguageReader::Scanner(scanners::locks::bundler)),
+    language!("rust", Code, BRACE, "rs ! rust-script", LanguageReader::Exact(Exact::Rust)),
+    language!("python", Indented, None, "py pyi pyw ! python pypy uv", LanguageReader::Exact(Exact::Python)),
     language!("javascript", Code, BRACE, "js jsx mjs cjs ! node nodejs bun", ecmascript(Dialect::JavaScript)),
     language!("typescript", Code, BRACE, "ts mts cts ! deno ts-node tsx", ecmascript(Dialect::TypeScript)),
     language!("typescript" / "declarations", Code, BRACE, "", ecmascript(Dialect::Declarations)),
@@ -107,29 +107,29 @@ static LANGUAGES: &[Language] = &[
     language!("lua", Code, END, "lua ! lua luajit", grammar!(tree_sitter_lua::LANGUAGE, ["lua"], NONE)),
     language!("shell", Code, BRACE, "sh bash ksh .bashrc .profile ! sh bash dash ksh ash", SHELL),
     language!("shell" / "zsh", Code, BRACE, "zsh .zshrc ! zsh", SHELL),
-    language!("scala", Code, BRACE, "scala sc sbt ! scala", Reader::Scanner(scanners::scala::scan)),
-    language!("elixir", Code, END, "ex exs ! elixir", Reader::Scanner(scanners::elixir::scan)),
-    language!("dart", Code, BRACE, "dart ! dart", Reader::Scanner(scanners::dart::scan)),
-    language!("protobuf", Code, BRACE, "proto", Reader::Scanner(scanners::protobuf::scan)),
-    language!("hcl", Code, BRACE, "tf tfvars tofu hcl nomad", Reader::Scanner(scanners::hcl::scan)),
-    language!("vue", Code, BRACE, "vue", Reader::Markup(Markup::Vue)),
-    language!("svelte", Code, BRACE, "svelte", Reader::Markup(Markup::Svelte)),
-    language!("html", Support, BRACE, "html htm xhtml", Reader::Markup(Markup::Html)),
-    language!("css", Support, BRACE, "css", Reader::Scanner(scanners::css::css)),
-    language!("scss", Support, BRACE, "scss", Reader::Scanner(scanners::css::scss)),
-    language!("sql", Support, BRACE, "sql ddl psql pgsql", Reader::Scanner(scanners::sql::scan)),
-    language!("make", Support, None, "mk mak GNUmakefile Kbuild ! make", Reader::Scanner(scanners::make::scan)),
-    language!("dockerfile", Support, None, "dockerfile containerfile", Reader::Scanner(scanners::docker::scan)),
+    language!("scala", Code, BRACE, "scala sc sbt ! scala", LanguageReader::Scanner(scanners::scala::scan)),
+    language!("elixir", Code, END, "ex exs ! elixir", LanguageReader::Scanner(scanners::elixir::scan)),
+    language!("dart", Code, BRACE, "dart ! dart", LanguageReader::Scanner(scanners::dart::scan)),
+    language!("protobuf", Code, BRACE, "proto", LanguageReader::Scanner(scanners::protobuf::scan)),
+    language!("hcl", Code, BRACE, "tf tfvars tofu hcl nomad", LanguageReader::Scanner(scanners::hcl::scan)),
+    language!("vue", Code, BRACE, "vue", LanguageReader::Markup(Markup::Vue)),
+    language!("svelte", Code, BRACE, "svelte", LanguageReader::Markup(Markup::Svelte)),
+    language!("html", Support, BRACE, "html htm xhtml", LanguageReader::Markup(Markup::Html)),
+    language!("css", Support, BRACE, "css", LanguageReader::Scanner(scanners::css::css)),
+    language!("scss", Support, BRACE, "scss", LanguageReader::Scanner(scanners::css::scss)),
+    language!("sql", Support, BRACE, "sql ddl psql pgsql", LanguageReader::Scanner(scanners::sql::scan)),
+    language!("make", Support, None, "mk mak GNUmakefile Kbuild ! make", LanguageReader::Scanner(scanners::make::scan)),
+    language!("dockerfile", Support, None, "dockerfile containerfile", LanguageReader::Scanner(scanners::docker::scan)),
     language!("markdown", Prose, None, "md markdown mdx", grammar!(tree_sitter_md::LANGUAGE, ["markdown"], NONE)),
-    language!("toml", Data, None, "toml", Reader::Exact(Exact::Toml)),
+    language!("toml", Data, None, "toml", LanguageReader::Exact(Exact::Toml)),
     language!("yaml", Data, None, "yaml yml", YAML),
-    language!("json", Data, BRACE, "json", Reader::Exact(Exact::Json { is_strict: true })),
-    language!("json" / "comments", Data, BRACE, "jsonc", Reader::Exact(Exact::Json { is_strict: false })),
-    language!("notebook", Data, None, "ipynb", Reader::Notebook),
+    language!("json", Data, BRACE, "json", LanguageReader::Exact(Exact::Json { is_strict: true })),
+    language!("json" / "comments", Data, BRACE, "jsonc", LanguageReader::Exact(Exact::Json { is_strict: false })),
+    language!("notebook", Data, None, "ipynb", LanguageReader::Notebook),
 ];
 
-const YAML: Reader = grammar!(tree_sitter_yaml::LANGUAGE, ["yaml"], YAML);
-const SHELL: Reader = grammar!(tree_sitter_bash::LANGUAGE, ["shell"], SHELL);
+const YAML: LanguageReader = grammar!(tree_sitter_yaml::LANGUAGE, ["yaml"], YAML);
+const SHELL: LanguageReader = grammar!(tree_sitter_bash::LANGUAGE, ["shell"], SHELL);
 
 /// Words of the paths whose JSON is read by tools that take comments and trailing commas.
 const COMMENTED_JSON: &str = "tsconfig jsconfig vscode devcontainer zed eslintrc babelrc oxlintrc \
@@ -221,31 +221,36 @@ impl Language {
     }
 
     pub fn is_code(&self) -> bool {
-        matches!(self.family, Family::Code | Family::Indented)
+        matches!(self.family, LanguageFamily::Code | LanguageFamily::Indented)
     }
 
     /// Whether its symbols are names that other files may use.
     pub fn has_names(&self) -> bool {
-        self.is_code() || self.family == Family::Support
+        self.is_code() || self.family == LanguageFamily::Support
     }
 
     /// Whether its parser is the language's own, and not a grammar that only comes close.
     pub fn is_exact(&self) -> bool {
         matches!(
             self.reader,
-            Reader::Exact(_) | Reader::Notebook | Reader::Markup(Markup::Vue | Markup::Svelte)
+            LanguageReader::Exact(_)
+                | LanguageReader::Notebook
+                | LanguageReader::Markup(Markup::Vue | Markup::Svelte)
         )
     }
 
     /// Whether its reader can tell a broken text from a sound one.
     pub fn is_judged(&self) -> bool {
-        self.family != Family::Prose
-            && !matches!(self.reader, Reader::Scanner(_) | Reader::Markup(Markup::Html))
+        self.family != LanguageFamily::Prose
+            && !matches!(
+                self.reader,
+                LanguageReader::Scanner(_) | LanguageReader::Markup(Markup::Html)
+            )
     }
 
     /// Whether a scanner reads it, or all of it but its scripts.
     pub fn is_scanned(&self) -> bool {
-        matches!(self.reader, Reader::Scanner(_) | Reader::Markup(_))
+        matches!(self.reader, LanguageReader::Scanner(_) | LanguageReader::Markup(_))
     }
 
     /// Whether its members include packages.
@@ -255,7 +260,7 @@ impl Language {
 
     /// Whether its symbols' spans lie inside JSON strings. See the module `notebook`.
     pub fn is_notebook(&self) -> bool {
-        matches!(self.reader, Reader::Notebook)
+        matches!(self.reader, LanguageReader::Notebook)
     }
 
     /// `None` for a language that has no [`Bindings`].
@@ -271,7 +276,7 @@ impl Language {
 
     /// Does now the slow set-up that the first outline would.
     pub(crate) fn prepare(&self) {
-        if let Reader::Grammar(grammar) = self.reader {
+        if let LanguageReader::Grammar(grammar) = self.reader {
             grammar.prepare();
         }
     }
@@ -284,7 +289,7 @@ mod tests {
     #[test]
     fn every_query_and_pattern_compiles_and_names_known_kinds() {
         for language in LANGUAGES {
-            let Reader::Grammar(grammar) = language.reader else { continue };
+            let LanguageReader::Grammar(grammar) = language.reader else { continue };
             grammar.prepare();
             let kinds =
                 grammar.query().capture_names().iter().filter_map(|name| name.strip_prefix("def."));

@@ -31,9 +31,9 @@ mod worker;
 pub use checker::Verdict;
 pub use error::ParseError;
 pub use facts::{
-    Detail, Doubt, Facts, Gap, MOST_MEMBERS, Symbol, SymbolKind, SyntaxError, Uses, Validity,
-    shorten,
+    DeclaredSymbol, Detail, Doubt, Facts, MOST_MEMBERS, OutlineGap, SymbolKind, SyntaxError, Uses,
+    Validity, shorten,
 };
-pub use languages::{Family, Language};
+pub use languages::{Language, LanguageFamily};
 pub use parser::{InProcess, Job, Parser};
 pub use worker::{Caps, Workers, serve};

@@ -9,7 +9,7 @@ use crate::facts::{SymbolKind, Uses, Validity};
 #[derive(Default)]
 pub struct Parsed {
     pub validity: Validity,
-    pub declarations: Vec<Declaration>,
+    pub declarations: Vec<ParsedDeclaration>,
     /// Where a declaration was passed over, or taken for something else, with no error.
     pub lost: Vec<Range<usize>>,
     pub comments: Vec<Range<usize>>,
@@ -21,7 +21,7 @@ pub struct Parsed {
 }
 
 #[derive(Clone)]
-pub struct Declaration {
+pub struct ParsedDeclaration {
     pub kind: SymbolKind,
     /// With what exists only to hold it, such as `export`.
     pub statement: Range<usize>,
@@ -45,11 +45,11 @@ pub enum Remark {
     Attribute,
 }
 
-impl Declaration {
-    pub fn new(kind: SymbolKind, statement: Range<usize>, name: Range<usize>) -> Declaration {
+impl ParsedDeclaration {
+    pub fn new(kind: SymbolKind, statement: Range<usize>, name: Range<usize>) -> ParsedDeclaration {
         let (keyword, scope, body_start, also_declares) = (None, None, None, Vec::new());
         let is_member = kind.is_field() || matches!(kind, SymbolKind::Item | SymbolKind::Package);
-        Declaration {
+        ParsedDeclaration {
             kind,
             statement,
             name,
@@ -63,18 +63,18 @@ impl Declaration {
     }
 
     /// `names` are all that its statement declares. A few are enough to tell that it is shared.
-    pub fn beside(self, names: &[Range<usize>]) -> Declaration {
+    pub fn beside(self, names: &[Range<usize>]) -> ParsedDeclaration {
         let others = names.iter().filter(|other| other.end != self.name.end).take(64);
-        Declaration { also_declares: others.cloned().collect(), ..self }
+        ParsedDeclaration { also_declares: others.cloned().collect(), ..self }
     }
 
     /// With a name, but no row in a plain outline.
-    pub fn unlisted(self) -> Declaration {
-        Declaration { is_member: true, ..self }
+    pub fn unlisted(self) -> ParsedDeclaration {
+        ParsedDeclaration { is_member: true, ..self }
     }
 
-    pub fn with_body(self, body_start: Option<usize>) -> Declaration {
-        Declaration { body_start, ..self }
+    pub fn with_body(self, body_start: Option<usize>) -> ParsedDeclaration {
+        ParsedDeclaration { body_start, ..self }
     }
 }
 
@@ -94,16 +94,16 @@ impl Parsed {
 
     /// Makes a member of each name that a member's statement also declares.
     pub fn declare_neighbours(&mut self) {
-        let neighbours = |found: &Declaration| {
+        let neighbours = |found: &ParsedDeclaration| {
             let names = [std::slice::from_ref(&found.name), &found.also_declares].concat();
             let one = |name: &Range<usize>| {
-                Declaration { name: name.clone(), ..found.clone() }.beside(&names)
+                ParsedDeclaration { name: name.clone(), ..found.clone() }.beside(&names)
             };
             let is_inside = |name: &&Range<usize>| name.end <= found.statement.end;
             found.also_declares.iter().filter(is_inside).map(one).collect::<Vec<_>>()
         };
         let members = self.declarations.iter().filter(|it| it.is_member);
-        let more: Vec<Declaration> = members.flat_map(neighbours).collect();
+        let more: Vec<ParsedDeclaration> = members.flat_map(neighbours).collect();
         self.declarations.extend(more);
     }
 

@@ -6,7 +6,7 @@ use crate::collectors::collect;
 use crate::error::ParseError;
 use crate::facts::{Detail, Facts};
 use crate::grammar::RecentTrees;
-use crate::languages::{Language, Reader};
+use crate::languages::{Language, LanguageReader};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -30,11 +30,13 @@ pub struct InProcess(Mutex<RecentTrees>);
 impl Parser for InProcess {
     fn parse(&self, job: Job<'_>, _: &dyn Fn() -> bool) -> Result<Facts, ParseError> {
         let parsed = match &job.language.reader {
-            Reader::Exact(parser) => parser.parse(job.text, job.detail),
-            Reader::Grammar(grammar) => grammar.parse(job.text, job.detail, &mut self.0.lock())?,
-            Reader::Scanner(scan) => scan(job.text, job.detail),
-            Reader::Markup(markup) => markup.scan(job.text, job.detail),
-            Reader::Notebook => return Ok(crate::notebook::facts(job.text, job.detail)),
+            LanguageReader::Exact(parser) => parser.parse(job.text, job.detail),
+            LanguageReader::Grammar(grammar) => {
+                grammar.parse(job.text, job.detail, &mut self.0.lock())?
+            }
+            LanguageReader::Scanner(scan) => scan(job.text, job.detail),
+            LanguageReader::Markup(markup) => markup.scan(job.text, job.detail),
+            LanguageReader::Notebook => return Ok(crate::notebook::facts(job.text, job.detail)),
         };
         let mut facts = crate::symbols::facts(parsed, job.language, job.text, job.detail);
         if job.detail == Detail::Bindings {

@@ -8,7 +8,7 @@ use rustix::fs::FileType;
 
 /// Paths start at the root of the tree.
 #[derive(Clone, Copy, Debug)]
-pub enum Change<'a> {
+pub enum PlainChange<'a> {
     /// A change to a file's contents or attributes.
     Node {
         aspect: Aspect,
@@ -19,24 +19,24 @@ pub enum Change<'a> {
         fd: BorrowedFd<'a>,
     },
     /// A new file of this type gets its first name.
-    Create(Name<'a>, FileType),
+    Create(NameInDir<'a>, FileType),
     /// A file gets another name.
     Link {
         paths: &'a [PathBuf],
         fd: BorrowedFd<'a>,
-        to: Name<'a>,
+        to: NameInDir<'a>,
     },
-    Remove(Name<'a>),
+    Remove(NameInDir<'a>),
     Rename {
-        from: Name<'a>,
-        to: Name<'a>,
+        from: NameInDir<'a>,
+        to: NameInDir<'a>,
     },
-    Exchange(Name<'a>, Name<'a>),
+    Exchange(NameInDir<'a>, NameInDir<'a>),
 }
 
 /// An entry of an open directory.
 #[derive(Clone, Copy, Debug)]
-pub struct Name<'a> {
+pub struct NameInDir<'a> {
     pub dir: BorrowedFd<'a>,
     /// The entry's path at the time when the directory was opened.
     pub path: &'a Path,
@@ -53,19 +53,21 @@ pub enum Aspect {
     Attributes,
 }
 
-impl<'a> Name<'a> {
+impl<'a> NameInDir<'a> {
     pub fn last(self) -> &'a OsStr {
         self.path.file_name().unwrap_or_default()
     }
 }
 
-impl<'a> Change<'a> {
+impl<'a> PlainChange<'a> {
     pub fn paths(self) -> impl Iterator<Item = &'a Path> {
         let (known, one, other): (&[PathBuf], _, _) = match self {
-            Change::Node { paths, .. } => (paths, None, None),
-            Change::Link { paths, to, .. } => (paths, Some(to), None),
-            Change::Create(name, _) | Change::Remove(name) => (&[], Some(name), None),
-            Change::Rename { from, to } | Change::Exchange(from, to) => (&[], Some(from), Some(to)),
+            PlainChange::Node { paths, .. } => (paths, None, None),
+            PlainChange::Link { paths, to, .. } => (paths, Some(to), None),
+            PlainChange::Create(name, _) | PlainChange::Remove(name) => (&[], Some(name), None),
+            PlainChange::Rename { from, to } | PlainChange::Exchange(from, to) => {
+                (&[], Some(from), Some(to))
+            }
         };
         known.iter().map(PathBuf::as_path).chain(one.into_iter().chain(other).map(|name| name.path))
     }

@@ -25,15 +25,15 @@ mod sharing;
 mod stamp;
 mod watcher;
 
-pub use change::{Aspect, Change, Name};
+pub use change::{Aspect, NameInDir, PlainChange};
 pub use confined::{DirEntry, Tree, fd_path, read_dir};
 pub use globs::{Glob, GlobList};
 pub use lease::{Lease, Openers, is_open, outwait_lease};
-pub use outside::Found;
+pub use outside::FoundFile;
 pub use path_walk::{PathPart, PathWalk};
 pub use policy::{Access, BadGlob, Denial, Guard, Policy};
 pub use programs::Programs;
 pub use rebuildable::{Area, CACHE_TAG};
 pub use sharing::{Shared, Sharing};
 pub use stamp::Stamp;
-pub use watcher::{Event, Listener, WatchId, Watcher, WatcherHealth};
+pub use watcher::{Listener, WatchEvent, WatchId, Watcher, WatcherHealth};

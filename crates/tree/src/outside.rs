@@ -16,14 +16,14 @@ use crate::{PathPart, PathWalk, Tree, fd_path, procfs};
 pub(crate) const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 /// A file that has been found, and is held by an `O_PATH` descriptor.
-pub struct Found {
+pub struct FoundFile {
     /// With no link and no `..` in it.
     pub path: PathBuf,
     pub stat: Stat,
     handle: OwnedFd,
 }
 
-impl Found {
+impl FoundFile {
     /// Opening anything but a regular file might wait, or have an effect.
     pub fn open(&self) -> std::io::Result<File> {
         match FileType::from_raw_mode(self.stat.st_mode) {
@@ -33,7 +33,7 @@ impl Found {
     }
 }
 
-impl AsFd for Found {
+impl AsFd for FoundFile {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.handle.as_fd()
     }
@@ -65,7 +65,7 @@ fn is_served_by_us((major, minor): (u32, u32)) -> bool {
 impl Tree {
     /// Follows an absolute path, and its links, a name at a time. Where it reaches the tree's own
     /// path, or any mount of the tree by this process, it goes on from the tree's descriptor.
-    pub fn find_anywhere(&self, path: &Path) -> Result<Found> {
+    pub fn find_anywhere(&self, path: &Path) -> Result<FoundFile> {
         let (mut reached, mut handle, rest) = self.start_of(path)?;
         let mut walk = PathWalk::new(rest);
         while let Some(part) = walk.next() {
@@ -97,7 +97,7 @@ impl Tree {
             (reached, handle, rest) = self.start_of(&restart)?;
             walk.prepend(rest);
         }
-        Ok(Found { path: reached, stat: fs::fstat(&handle)?, handle })
+        Ok(FoundFile { path: reached, stat: fs::fstat(&handle)?, handle })
     }
 
     /// The directory from which to follow a path, a handle on it, and the rest of the path.

@@ -34,7 +34,7 @@ const REMOTE_FILESYSTEMS: [u32; 9] = [
 pub struct WatchId(i32);
 
 #[derive(Clone, Copy, Debug)]
-pub enum Event<'a> {
+pub enum WatchEvent<'a> {
     /// A name appeared in a directory or left it.
     Entry { dir: WatchId, name: &'a OsStr },
     /// The bytes or attributes behind a name changed. The empty name is the directory itself.
@@ -47,7 +47,7 @@ pub enum Event<'a> {
 
 pub trait Listener: Send + Sync {
     /// Called in event order. It must not call [`Watcher::drain`] or wait on the mount.
-    fn notice(&self, event: Event<'_>);
+    fn notice(&self, event: WatchEvent<'_>);
 }
 
 #[derive(Clone, Debug, Default)]
@@ -190,19 +190,24 @@ impl Watcher {
         }
     }
 
-    fn interpret<'a>(&self, dir: WatchId, flags: ReadFlags, name: &'a OsStr) -> Option<Event<'a>> {
+    fn interpret<'a>(
+        &self,
+        dir: WatchId,
+        flags: ReadFlags,
+        name: &'a OsStr,
+    ) -> Option<WatchEvent<'a>> {
         let entry =
             ReadFlags::CREATE | ReadFlags::DELETE | ReadFlags::MOVED_FROM | ReadFlags::MOVED_TO;
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             tracing::warn!("the inotify queue overflowed; dropping every cache");
             self.state.lock().overflows += 1;
-            Some(Event::Overflow)
+            Some(WatchEvent::Overflow)
         } else if flags.contains(ReadFlags::IGNORED) {
-            self.state.lock().users.remove(&dir).map(|_| Event::Gone { dir })
+            self.state.lock().users.remove(&dir).map(|_| WatchEvent::Gone { dir })
         } else if flags.intersects(entry) {
-            Some(Event::Entry { dir, name })
+            Some(WatchEvent::Entry { dir, name })
         } else {
-            Some(Event::Content { dir, name })
+            Some(WatchEvent::Content { dir, name })
         }
     }
 

@@ -4,7 +4,7 @@ mod paths;
 
 use std::ops::{Deref, Range};
 
-use lensfs_syntax::{Facts, Gap, SymbolKind, shorten};
+use lensfs_syntax::{Facts, OutlineGap, SymbolKind, shorten};
 use rustc_hash::FxHashMap;
 
 use crate::escapes::{decode, encode};
@@ -30,13 +30,13 @@ pub struct Outline {
     /// Symbols may be missing.
     pub partial: bool,
     /// From where, and why.
-    pub gap: Option<Gap>,
-    names: Names,
+    pub gap: Option<OutlineGap>,
+    names: NameTable,
     has_aliases: bool,
 }
 
 pub struct Symbol {
-    declared: lensfs_syntax::Symbol,
+    declared: lensfs_syntax::DeclaredSymbol,
     /// The name that reaches this symbol and no other.
     pub address: String,
 }
@@ -50,7 +50,7 @@ impl Symbol {
 }
 
 impl Deref for Symbol {
-    type Target = lensfs_syntax::Symbol;
+    type Target = lensfs_syntax::DeclaredSymbol;
 
     fn deref(&self) -> &Self::Target {
         &self.declared
@@ -58,17 +58,17 @@ impl Deref for Symbol {
 }
 
 /// Every tail of every full name (`a.b.c`, `b.c`, `c`), with the symbols that it fits.
-struct Names(FxHashMap<String, Matches>);
+struct NameTable(FxHashMap<String, Matches>);
 
 #[derive(Default)]
 struct Matches {
     all: Vec<usize>,
     /// The best rank among them, the first symbol with it, and how many have it.
-    best: (Rank, usize, usize),
+    best: (NameRank, usize, usize),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
+enum NameRank {
     /// A test's title is often the name of what it tests.
     #[default]
     Test,
@@ -85,9 +85,9 @@ impl Matches {
     }
 }
 
-impl Names {
+impl NameTable {
     /// Sets every symbol's address.
-    fn assign(symbols: &mut [Symbol]) -> Names {
+    fn assign(symbols: &mut [Symbol]) -> NameTable {
         let mut table: FxHashMap<String, Matches> = FxHashMap::default();
         let mut prefixes: Vec<Option<String>> = Vec::with_capacity(symbols.len());
         // The full name, and which it is of those with its own name, and with its owner too.
@@ -123,10 +123,10 @@ impl Names {
                 (symbol.leaf().len() > SHORT_NAME).then(|| shorten(symbol.leaf(), SHORT_NAME));
             for name in tails.chain(short) {
                 let rank = match symbol.kind {
-                    SymbolKind::Test | SymbolKind::Element => Rank::Test,
-                    _ if is_secondary => Rank::Secondary,
-                    kind if kind != SymbolKind::Fn && name == *full => Rank::Full,
-                    _ => Rank::Ordinary,
+                    SymbolKind::Test | SymbolKind::Element => NameRank::Test,
+                    _ if is_secondary => NameRank::Secondary,
+                    kind if kind != SymbolKind::Fn && name == *full => NameRank::Full,
+                    _ => NameRank::Ordinary,
                 };
                 let matches = table.entry(name).or_default();
                 if matches.all.is_empty() || rank > matches.best.0 {
@@ -159,7 +159,7 @@ impl Names {
                 name => format!("{name}@{}", nth[0]),
             });
         }
-        Names(table)
+        NameTable(table)
     }
 
     fn get(&self, name: &str) -> Option<&Matches> {
@@ -196,13 +196,13 @@ pub fn counted(name: &str) -> Option<(&str, usize)> {
 impl Outline {
     /// Takes the symbols and the comments out of `facts`.
     pub fn new(facts: &mut Facts) -> Outline {
-        let unnamed = |all: &mut Vec<lensfs_syntax::Symbol>| -> Vec<Symbol> {
+        let unnamed = |all: &mut Vec<lensfs_syntax::DeclaredSymbol>| -> Vec<Symbol> {
             let all = std::mem::take(all).into_iter();
             all.map(|declared| Symbol { declared, address: String::new() }).collect()
         };
         let mut symbols = unnamed(&mut facts.symbols);
         let mut outline = Outline {
-            names: Names::assign(&mut symbols),
+            names: NameTable::assign(&mut symbols),
             has_aliases: symbols.iter().any(|symbol| !symbol.aliases.is_empty()),
             symbols,
             members: unnamed(&mut facts.members),

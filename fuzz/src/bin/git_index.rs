@@ -4,7 +4,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use lensfs_git::index::{Index, tracked_paths};
+use lensfs_git::index::{GitIndex, tracked_paths};
 use lensfs_git::{GitDir, Unreadable};
 
 /// A git directory with an index and, under any other name, its shared index.
@@ -30,10 +30,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let paths = tracked_paths(&own, hash_bytes, |_| Some(shared.clone()));
         assert!(paths.is_none_or(|paths| paths.is_sorted()));
 
-        let Ok(index) = Index::read(&Files(Some(&own), &shared)) else { continue };
-        let empty = Index::read(&Files(None, &[])).unwrap();
+        let Ok(index) = GitIndex::read(&Files(Some(&own), &shared)) else { continue };
+        let empty = GitIndex::read(&Files(None, &[])).unwrap();
         index.objects_not_in(&empty);
         let written = empty.take_back(&index, &empty, false).unwrap();
-        assert!(Index::read(&Files(Some(&written), &[])).unwrap().same_entries(&index));
+        assert!(GitIndex::read(&Files(Some(&written), &[])).unwrap().same_entries(&index));
     }
 });

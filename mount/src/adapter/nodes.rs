@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::pool::Lane;
 use super::replies::{add_entry, fuse_errno};
 use super::task::Task;
-use crate::attributes::Changes;
+use crate::attributes::AttributeChanges;
 use crate::router::Router;
 use crate::views::Call;
 use crate::virt::is_virtual;
@@ -57,7 +57,13 @@ impl Task<'_> {
         }
     }
 
-    pub fn setattr(self, node: u64, handle: Option<u64>, changes: Changes, reply: ReplyAttr) {
+    pub fn setattr(
+        self,
+        node: u64,
+        handle: Option<u64>,
+        changes: AttributeChanges,
+        reply: ReplyAttr,
+    ) {
         if is_virtual(node) {
             self.writing(reply, move |fs, call, blocking| {
                 fs.virt.setattr(node, &changes, call, blocking)

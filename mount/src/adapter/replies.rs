@@ -13,7 +13,7 @@ use fuser::{
 use rustix::fs::StatVfs;
 use rustix::io::{Errno, Result};
 
-use crate::attributes::{Attributes, Entry};
+use crate::attributes::{KernelAttributes, LookupReply};
 use crate::sys::RangeLock;
 use crate::views::Snapshot;
 
@@ -47,24 +47,24 @@ answers! {
         let size = snapshot.bytes.len();
         reply.data(&snapshot.bytes[wanted.start.min(size)..wanted.end.min(size)])
     };
-    ReplyDirectoryPlus, Vec<(OsString, u64, Entry)>: |reply, entries| {
+    ReplyDirectoryPlus, Vec<(OsString, u64, LookupReply)>: |reply, entries| {
         let mut reply = reply;
         entries.into_iter().any(|(name, next, entry)| add_entry(&mut reply, &name, next, entry));
         reply.ok()
     };
     ReplyWrite, usize: |reply, count| reply.written(count as u32);
     ReplyLseek, u64: |reply, offset| reply.offset(offset as i64);
-    ReplyAttr, Attributes: |reply, found| reply.attr(&found.ttl, &found.attr);
-    ReplyStatx, (Attributes, Option<SystemTime>): |reply, (found, btime)| {
+    ReplyAttr, KernelAttributes: |reply, found| reply.attr(&found.ttl, &found.attr);
+    ReplyStatx, (KernelAttributes, Option<SystemTime>): |reply, (found, btime)| {
         reply.statx(&found.ttl, &StatxAttr { btime, ..found.attr.into() })
     };
     ReplyOpen, (u64, FopenFlags): |reply, (handle, flags)| reply.opened(FileHandle(handle), flags);
     ReplyLock, RangeLock: |reply, lock| reply.locked(lock.start, lock.end, lock.kind, lock.pid as u32);
-    ReplyEntry, Entry: |reply, Entry { attributes, ttl, generation }| {
+    ReplyEntry, LookupReply: |reply, LookupReply { attributes, ttl, generation }| {
         reply.entry_with_ttls(&attributes.ttl, &ttl, &attributes.attr, Generation(generation))
     };
-    ReplyCreate, (Entry, u64, FopenFlags): |reply, (entry, handle, flags)| {
-        let (Attributes { attr, ttl }, generation) = (entry.attributes, Generation(entry.generation));
+    ReplyCreate, (LookupReply, u64, FopenFlags): |reply, (entry, handle, flags)| {
+        let (KernelAttributes { attr, ttl }, generation) = (entry.attributes, Generation(entry.generation));
         reply.created_with_ttls(&ttl, &entry.ttl, &attr, generation, FileHandle(handle), flags)
     };
     ReplyStatfs, StatVfs: |reply, fs| {
@@ -84,7 +84,12 @@ pub fn answer_xattr(reply: ReplyXattr, size: u32, fill: impl FnOnce(&mut [u8]) -
 }
 
 /// True if the reply is full, and the entry was left out.
-pub fn add_entry(reply: &mut ReplyDirectoryPlus, name: &OsStr, next: u64, entry: Entry) -> bool {
+pub fn add_entry(
+    reply: &mut ReplyDirectoryPlus,
+    name: &OsStr,
+    next: u64,
+    entry: LookupReply,
+) -> bool {
     let (found, generation) = (entry.attributes, Generation(entry.generation));
     reply.add_with_ttls(found.attr.ino, next, name, &found.ttl, &entry.ttl, &found.attr, generation)
 }

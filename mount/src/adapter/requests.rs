@@ -15,7 +15,7 @@ use super::contents::FilePosition;
 use super::handshake::negotiate;
 use super::pool::Lane;
 use super::replies::{answer_xattr, fuse_errno};
-use crate::attributes::Changes;
+use crate::attributes::AttributeChanges;
 use crate::real::{Creator, LockRequest, NewNode};
 use crate::sys::RangeLock;
 use crate::virt::is_virtual;
@@ -89,7 +89,7 @@ impl Filesystem for Adapter {
         drop_privileges: bool,
         reply: ReplyAttr,
     ) {
-        let changes = Changes { mode, uid, gid, size, atime, mtime, drop_privileges };
+        let changes = AttributeChanges { mode, uid, gid, size, atime, mtime, drop_privileges };
         self.task(req, "setattr").setattr(ino.0, fh.map(|fh| fh.0), changes, reply);
     }
 

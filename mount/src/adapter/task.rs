@@ -13,7 +13,7 @@ use super::pool::{Lane, PoolJob, ThreadPool};
 use super::replies::Respond;
 use crate::process::has_fatal_signal;
 use crate::router::Router;
-use crate::views::{Call, Cost};
+use crate::views::{Call, ViewCost};
 use crate::virt::{Blocking, MUST_WAIT};
 
 /// A signal that the reader handles, such as `SIGCHLD`, must not fail a view that is soon done.
@@ -90,10 +90,10 @@ impl Task<'_> {
         unused: fn(&Router, T),
     ) {
         let lane = match self.dispatcher.router.virt.cost(node) {
-            Cost::Instant => return self.inline(reply, work),
-            Cost::Files | Cost::Directory => Lane::Views,
-            Cost::Walk => Lane::Walks,
-            Cost::Server => Lane::Servers,
+            ViewCost::Instant => return self.inline(reply, work),
+            ViewCost::Files | ViewCost::Directory => Lane::Views,
+            ViewCost::Walk => Lane::Walks,
+            ViewCost::Server => Lane::Servers,
         };
         self.defer(reply, |dispatcher, request| {
             let (limit, watched) = (dispatcher.router.views.time_limit(), request.clone());

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::AsFd;
 
 use fuser::FileType;
-use lensfs_tree::{Event, Listener};
+use lensfs_tree::{Listener, WatchEvent};
 use rustix::fs::OFlags;
 use rustix::io::Result;
 
@@ -12,23 +12,23 @@ use super::Real;
 use super::locate::birth_of;
 
 impl Listener for Real {
-    fn notice(&self, event: Event<'_>) {
+    fn notice(&self, event: WatchEvent<'_>) {
         let node_of = |watch| self.nodes.lock().watched_by(watch);
         match event {
-            Event::Entry { dir, name } => {
+            WatchEvent::Entry { dir, name } => {
                 if let Some(dir) = node_of(dir).filter(|&dir| !self.take_expected(dir, name)) {
                     self.name_changed(dir, name);
                 }
             }
-            Event::Content { dir, name } => match node_of(dir) {
+            WatchEvent::Content { dir, name } => match node_of(dir) {
                 Some(dir) if name.is_empty() => self.kernel.drop_attributes(dir),
                 Some(dir) => self.content_changed(dir, name),
                 None => {}
             },
-            Event::Gone { dir } => {
+            WatchEvent::Gone { dir } => {
                 node_of(dir).into_iter().for_each(|dir| self.directory_gone(dir))
             }
-            Event::Overflow => self.everything_changed(),
+            WatchEvent::Overflow => self.everything_changed(),
         }
     }
 }

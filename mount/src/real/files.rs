@@ -15,10 +15,10 @@ use rustc_hash::FxBuildHasher;
 use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
-use super::locate::{Located, birth_of, reopen};
-use super::opening::{Intent, Opened};
+use super::locate::{LocatedFile, birth_of, reopen};
+use super::opening::{OpenIntent, Opened};
 use super::{Creator, Real};
-use crate::attributes::Entry;
+use crate::attributes::LookupReply;
 use crate::hook::{Admission, Aspect, Writer};
 use crate::sys::errno_of;
 
@@ -69,7 +69,8 @@ impl Real {
         if flags.contains(OFlags::TRUNC) {
             self.permit_open(id, &located, Access::Change, pid)?;
         }
-        let intent = if flags.contains(OFlags::TRUNC) { Intent::Empty } else { Intent::Change };
+        let intent =
+            if flags.contains(OFlags::TRUNC) { OpenIntent::Empty } else { OpenIntent::Change };
         if flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
             && self.unshare(&located, intent)?
         {
@@ -79,7 +80,7 @@ impl Real {
                 pid,
             ));
         }
-        let Located { fd, mut stat, path } = located;
+        let LocatedFile { fd, mut stat, path } = located;
         if flags.contains(OFlags::TRUNC) {
             self.change_node(
                 Aspect::Content { from: 0, to: u64::MAX },
@@ -114,7 +115,7 @@ impl Real {
         name: Option<&OsStr>,
         flags: OFlags,
         creator: Creator,
-    ) -> Result<(Entry, u64, FopenFlags)> {
+    ) -> Result<(LookupReply, u64, FopenFlags)> {
         let dir = self.directory(parent)?;
         let open = |name: &OsStr, how| {
             creator.create(|mode| fs::openat(&dir, name, source_flags(flags) | how, mode))

@@ -10,8 +10,8 @@ use lensfs_tree::{Access, Denial, Policy};
 use rustix::io::{Errno, Result};
 
 use super::Real;
-use super::locate::Located;
-use crate::hook::{Aspect, Change, Writer};
+use super::locate::LocatedFile;
+use crate::hook::{Aspect, PlainChange, Writer};
 
 /// The hook is told no more of a file's hard links, or making many would cost their square.
 const MOST_NAMES: usize = 8;
@@ -36,7 +36,7 @@ impl Real {
     pub(super) fn permit_open(
         &self,
         id: u64,
-        Located { path, stat, .. }: &Located,
+        LocatedFile { path, stat, .. }: &LocatedFile,
         access: Access,
         thread: u32,
     ) -> Result<()> {
@@ -58,7 +58,7 @@ impl Real {
 
     pub(super) fn change<T>(
         &self,
-        change: Change<'_>,
+        change: PlainChange<'_>,
         writer: impl Into<Writer>,
         mut apply: impl FnMut() -> Result<T>,
     ) -> Result<T> {
@@ -66,16 +66,16 @@ impl Real {
         let writer = writer.into();
         self.permit(writer.thread, |policy| match change {
             // These were checked where more is known: at the open, and with the new file's kind.
-            Change::Node { .. } | Change::Create(..) | Change::Link { .. } => Ok(()),
-            Change::Remove(name) => policy.check(name.path, Access::Change),
-            Change::Rename { from, to } => policy.check_move(from.path, to.path),
-            Change::Exchange(one, other) => policy
+            PlainChange::Node { .. } | PlainChange::Create(..) | PlainChange::Link { .. } => Ok(()),
+            PlainChange::Remove(name) => policy.check(name.path, Access::Change),
+            PlainChange::Rename { from, to } => policy.check_move(from.path, to.path),
+            PlainChange::Exchange(one, other) => policy
                 .check_move(one.path, other.path)
                 .and_then(|()| policy.check_move(other.path, one.path)),
         })?;
         let holds_private =
             |path: &Path| self.tree.private().iter().any(|private| private.starts_with(path));
-        if matches!(change, Change::Rename { .. } | Change::Exchange(..))
+        if matches!(change, PlainChange::Rename { .. } | PlainChange::Exchange(..))
             && change.paths().any(holds_private)
         {
             return Err(Errno::BUSY);
@@ -99,7 +99,7 @@ impl Real {
         {
             return Err(Errno::BUSY);
         }
-        self.change(Change::Node { aspect, paths: &self.paths_of(id), fd }, writer, apply)
+        self.change(PlainChange::Node { aspect, paths: &self.paths_of(id), fd }, writer, apply)
     }
 
     pub(super) fn paths_of(&self, id: u64) -> Vec<PathBuf> {

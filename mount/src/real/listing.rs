@@ -13,7 +13,7 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::{ROOT, Real};
-use crate::attributes::{Entry, file_type};
+use crate::attributes::{LookupReply, file_type};
 
 /// ext4, XFS and Btrfs: their offsets rise, and survive deletions between two opens.
 const STABLE_OFFSETS: [u32; 3] = [0xef53, 0x5846_5342, 0x9123_683e];
@@ -46,7 +46,7 @@ impl Real {
         id: u64,
         offset: u64,
         hidden: impl Fn(&Path, &OsStr) -> bool,
-        mut add: impl FnMut(&OsStr, u64, Entry) -> bool,
+        mut add: impl FnMut(&OsStr, u64, LookupReply) -> bool,
     ) -> Result<()> {
         let dir = self.locate(id, OFlags::RDONLY | OFlags::DIRECTORY)?;
         let entries = match self.listings.take(id).filter(|_| offset > 0) {
@@ -89,8 +89,8 @@ impl Real {
 }
 
 /// An entry that the kernel shows but does not cache. No node has its id.
-fn unreachable_entry(listed: &DirEntry) -> Entry {
-    let mut entry = Entry::absent(std::time::Duration::ZERO);
+fn unreachable_entry(listed: &DirEntry) -> LookupReply {
+    let mut entry = LookupReply::absent(std::time::Duration::ZERO);
     entry.attributes.attr.ino.0 = (1 << 62) | (listed.cookie >> 2);
     entry.attributes.attr.kind = file_type(listed.kind);
     entry

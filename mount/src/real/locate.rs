@@ -15,12 +15,12 @@ use rustix::io::{Errno, Result};
 use super::nodes::Birth;
 use super::pins::examine;
 use super::{ROOT, Real};
-use crate::attributes::{Attributes, Entry, LONG, from_stat, kind_of};
+use crate::attributes::{KernelAttributes, LONG, LookupReply, from_stat, kind_of};
 
 /// Marks the ids of files on other devices. The bit above it marks virtual nodes.
 const FOREIGN: u64 = 1 << 62;
 
-pub struct Located {
+pub struct LocatedFile {
     pub fd: OwnedFd,
     pub stat: Stat,
     pub path: PathBuf,
@@ -46,7 +46,7 @@ impl Real {
     }
 
     /// Opens a node by one of its names. `ESTALE` has the kernel look the name up again.
-    pub(super) fn locate(&self, id: u64, flags: OFlags) -> Result<Located> {
+    pub(super) fn locate(&self, id: u64, flags: OFlags) -> Result<LocatedFile> {
         let _paths_hold = self.renames.read();
         let count = self.nodes.lock().get(id).map_or(0, |node| node.names.len());
         for nth in 0..count.max(1) {
@@ -57,7 +57,7 @@ impl Real {
                     let stat = fs::fstat(&fd)?;
                     let kind = self.nodes.lock().get(id).map(|node| node.kind);
                     if self.id_of(&stat) == id && kind == Some(kind_of(&stat)) {
-                        return Ok(Located { fd, stat, path });
+                        return Ok(LocatedFile { fd, stat, path });
                     }
                 }
                 Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::ISDIR | Errno::NXIO) => {}
@@ -85,7 +85,7 @@ impl Real {
         match open {
             Some(file) => action(file.fd.as_fd()),
             None => {
-                let Located { fd, stat, .. } = self.locate(id, OFlags::PATH)?;
+                let LocatedFile { fd, stat, .. } = self.locate(id, OFlags::PATH)?;
                 let result = action(fd.as_fd());
                 self.keep_pinned(&stat, || Some(fd));
                 result
@@ -122,7 +122,7 @@ impl Real {
     }
 
     /// A lookup, which pins what it finds.
-    pub(super) fn find(&self, parent: u64, name: &OsStr) -> Result<Entry> {
+    pub(super) fn find(&self, parent: u64, name: &OsStr) -> Result<LookupReply> {
         let dir = self.directory(parent)?;
         let watched = self.nodes.lock().is_watched(parent);
         let paths_hold = self.renames.read();
@@ -133,13 +133,18 @@ impl Real {
         });
         drop(paths_hold);
         match found {
-            Err(Errno::NOENT) if watched => Ok(Entry::absent(self.kernel.absence_ttl())),
+            Err(Errno::NOENT) if watched => Ok(LookupReply::absent(self.kernel.absence_ttl())),
             result => result,
         }
     }
 
     /// Makes a name known to the kernel, counting one lookup.
-    pub(super) fn enter(&self, parent: u64, dir: BorrowedFd<'_>, name: &OsStr) -> Result<Entry> {
+    pub(super) fn enter(
+        &self,
+        parent: u64,
+        dir: BorrowedFd<'_>,
+        name: &OsStr,
+    ) -> Result<LookupReply> {
         let _paths_hold = self.renames.read();
         self.enter_as(parent, dir, name, fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?)
     }
@@ -150,7 +155,7 @@ impl Real {
         dir: BorrowedFd<'_>,
         name: &OsStr,
         mut stat: Stat,
-    ) -> Result<Entry> {
+    ) -> Result<LookupReply> {
         let id = self.id_of(&stat);
         if id == ROOT {
             return Err(Errno::LOOP);
@@ -193,15 +198,15 @@ impl Real {
         unused.into_iter().for_each(|watch| self.watcher.unwatch(watch));
     }
 
-    pub(super) fn entry(&self, parent: u64, stat: &Stat) -> Entry {
+    pub(super) fn entry(&self, parent: u64, stat: &Stat) -> LookupReply {
         let attributes = self.attributes(stat);
         let mut nodes = self.nodes.lock();
         let generation = nodes.get(self.id_of(stat)).map_or(0, |node| node.generation);
         let ttl = if nodes.is_watched(parent) { LONG } else { Duration::ZERO };
-        Entry { attributes, ttl, generation }
+        LookupReply { attributes, ttl, generation }
     }
 
-    pub(super) fn attributes(&self, stat: &Stat) -> Attributes {
+    pub(super) fn attributes(&self, stat: &Stat) -> KernelAttributes {
         let id = self.id_of(stat);
         let mut attr = from_stat(id, stat);
         // The kernel refuses to write a file whose group it cannot represent.
@@ -215,7 +220,7 @@ impl Real {
             Some(&(parent, _)) => attr.nlink == 1 && nodes.is_watched(parent),
             None => false,
         };
-        Attributes { attr, ttl: if watched { LONG } else { Duration::ZERO } }
+        KernelAttributes { attr, ttl: if watched { LONG } else { Duration::ZERO } }
     }
 
     pub fn forget(&self, id: u64, count: u64) {

@@ -15,17 +15,17 @@ use rustix::io::{Errno, Result};
 
 use super::Real;
 use super::locate::{birth_of, reopen};
-use super::opening::Intent;
-use crate::attributes::{Attributes, Changes, time};
+use super::opening::OpenIntent;
+use crate::attributes::{AttributeChanges, KernelAttributes, time};
 use crate::hook::{Aspect, Writer};
 
 impl Real {
-    pub fn getattr(&self, id: u64) -> Result<Attributes> {
+    pub fn getattr(&self, id: u64) -> Result<KernelAttributes> {
         self.describe(id, |_, _| ()).map(|(attributes, _)| attributes)
     }
 
     /// The attributes, and the time of birth if the source has one.
-    pub fn statx(&self, id: u64) -> Result<(Attributes, Option<SystemTime>)> {
+    pub fn statx(&self, id: u64) -> Result<(KernelAttributes, Option<SystemTime>)> {
         let (attributes, birth) = self.describe(id, |fd, stat| birth_of(fd, "".as_ref(), stat))?;
         Ok((attributes, birth.flatten().map(|(seconds, nanos)| time(seconds, nanos))))
     }
@@ -40,7 +40,7 @@ impl Real {
         &self,
         id: u64,
         more: impl Fn(BorrowedFd<'_>, &Stat) -> T,
-    ) -> Result<(Attributes, Option<T>)> {
+    ) -> Result<(KernelAttributes, Option<T>)> {
         let removed = || {
             let stat = self.nodes.lock().get(id)?.removed.as_deref().copied()?;
             Some((self.attributes(&stat), None))
@@ -52,7 +52,7 @@ impl Real {
             let stat = fs::fstat(fd)?;
             let own = self.attributes(&stat);
             let ttl = if is_own { own.ttl } else { Duration::ZERO };
-            Ok((Attributes { ttl, ..own }, Some(more(fd, &stat))))
+            Ok((KernelAttributes { ttl, ..own }, Some(more(fd, &stat))))
         });
         described.or_else(|error| removed().ok_or(error))
     }
@@ -61,18 +61,23 @@ impl Real {
         &self,
         id: u64,
         handle: Option<u64>,
-        changes: &Changes,
+        changes: &AttributeChanges,
         thread: u32,
-    ) -> Result<Attributes> {
+    ) -> Result<KernelAttributes> {
         let writer =
             handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
         self.watcher.note_own_change();
         let intent = match changes {
-            Changes { size: Some(_), .. } if handle.is_none() => Intent::Truncate,
-            Changes { mtime: Some(_), size: None, mode: None, uid: None, gid: None, .. } => {
-                Intent::SetTime
-            }
-            _ => Intent::Change,
+            AttributeChanges { size: Some(_), .. } if handle.is_none() => OpenIntent::Truncate,
+            AttributeChanges {
+                mtime: Some(_),
+                size: None,
+                mode: None,
+                uid: None,
+                gid: None,
+                ..
+            } => OpenIntent::SetTime,
+            _ => OpenIntent::Change,
         };
         let stat = self.with_node_to_change((id, thread), intent, |fd| {
             if changes.uid.is_some() || changes.gid.is_some() {
@@ -192,7 +197,7 @@ impl Real {
         thread: u32,
         apply: impl Fn(BorrowedFd<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.with_node_to_change((id, thread), Intent::Change, |fd| {
+        self.with_node_to_change((id, thread), OpenIntent::Change, |fd| {
             self.change_node(Aspect::Attributes, (id, fd), thread, || apply(fd))
         })
     }

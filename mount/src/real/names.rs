@@ -8,11 +8,11 @@ use lensfs_tree::fd_path;
 use rustix::fs::{self, AtFlags, CWD, FileType, RenameFlags, Stat};
 use rustix::io::Result;
 
-use super::opening::Intent;
+use super::opening::OpenIntent;
 use super::pins::examine;
 use super::{Creator, Real};
-use crate::attributes::Entry;
-use crate::hook::{Change, Name};
+use crate::attributes::LookupReply;
+use crate::hook::{NameInDir, PlainChange};
 
 pub enum NewNode<'a> {
     Directory,
@@ -30,7 +30,7 @@ impl Real {
         name: &OsStr,
         new: NewNode<'_>,
         creator: Creator,
-    ) -> Result<Entry> {
+    ) -> Result<LookupReply> {
         let dir = self.directory(parent)?;
         let kind = match new {
             NewNode::Directory => FileType::Directory,
@@ -47,16 +47,16 @@ impl Real {
         self.enter(parent, dir.as_fd(), name)
     }
 
-    pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
+    pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<LookupReply> {
         let dir = self.directory(parent)?;
         let path = self.path(parent)?.join(name);
-        self.with_node_to_change((id, thread), Intent::Change, |fd| {
+        self.with_node_to_change((id, thread), OpenIntent::Change, |fd| {
             self.permit(thread, |policy| policy.check_new(&path, FileType::RegularFile))?;
             let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
-            let change = Change::Link {
+            let change = PlainChange::Link {
                 paths: &self.paths_of(id),
                 fd,
-                to: Name { dir: dir.as_fd(), path: &path },
+                to: NameInDir { dir: dir.as_fd(), path: &path },
             };
             self.change(change, thread, || self.expecting_events(&[(parent, name)], link))
         })?;
@@ -68,7 +68,10 @@ impl Real {
         let dir = self.directory(parent)?;
         let stat = self.pin_name(parent, &dir, name)?;
         self.change(
-            Change::Remove(Name { dir: dir.as_fd(), path: &self.path(parent)?.join(name) }),
+            PlainChange::Remove(NameInDir {
+                dir: dir.as_fd(),
+                path: &self.path(parent)?.join(name),
+            }),
             thread,
             || self.expecting_events(&[(parent, name)], || fs::unlinkat(&dir, name, flags)),
         )?;
@@ -93,11 +96,13 @@ impl Real {
     ) -> Result<()> {
         let (old, new) = (self.path(from.0)?.join(from.1), self.path(to.0)?.join(to.1));
         let dirs = [self.directory(from.0)?, self.directory(to.0)?];
-        let (old, new) =
-            (Name { dir: dirs[0].as_fd(), path: &old }, Name { dir: dirs[1].as_fd(), path: &new });
+        let (old, new) = (
+            NameInDir { dir: dirs[0].as_fd(), path: &old },
+            NameInDir { dir: dirs[1].as_fd(), path: &new },
+        );
         let change = match flags.contains(RenameFlags::EXCHANGE) {
-            true => Change::Exchange(old, new),
-            false => Change::Rename { from: old, to: new },
+            true => PlainChange::Exchange(old, new),
+            false => PlainChange::Rename { from: old, to: new },
         };
         self.change(change, thread, || self.move_name(from, to, &dirs, flags))
     }
@@ -111,7 +116,7 @@ impl Real {
     ) -> Result<T> {
         let path = self.path(parent)?.join(name);
         self.permit(thread, |policy| policy.check_new(&path, kind))?;
-        self.change(Change::Create(Name { dir, path: &path }, kind), thread, || {
+        self.change(PlainChange::Create(NameInDir { dir, path: &path }, kind), thread, || {
             self.expecting_events(&[(parent, name)], &create)
         })
     }
@@ -155,7 +160,7 @@ impl Real {
         let Some(id) = nodes.unlink(parent, name).filter(|&id| id == self.id_of(&stat)) else {
             return;
         };
-        let last = |node: &&mut super::nodes::Node| {
+        let last = |node: &&mut super::nodes::RealNode| {
             node.names.is_empty() && (node.directory.is_some() || stat.st_nlink == 1)
         };
         if let Some(node) = nodes.get(id).filter(last) {

@@ -18,14 +18,14 @@ use super::files::OpenFile;
 const MAX_DEPTH: usize = 65_536;
 
 pub struct Nodes {
-    by_id: FxHashMap<u64, Node>,
+    by_id: FxHashMap<u64, RealNode>,
     by_watch: FxHashMap<WatchId, u64>,
 }
 
 /// When a file was made, which tells it from an earlier one that had its inode number.
 pub type Birth = (i64, u32);
 
-pub struct Node {
+pub struct RealNode {
     pub kind: FileType,
     /// Rises when the source reuses the inode number for another file.
     pub generation: u64,
@@ -56,9 +56,9 @@ pub struct Directory {
     pub expected: FxHashMap<OsString, u32>,
 }
 
-impl Node {
-    fn new(kind: FileType) -> Node {
-        Node {
+impl RealNode {
+    fn new(kind: FileType) -> RealNode {
+        RealNode {
             kind,
             generation: 0,
             birth: None,
@@ -99,11 +99,11 @@ impl Node {
 
 impl Nodes {
     pub fn new() -> Nodes {
-        let by_id = FxHashMap::from_iter([(ROOT, Node::new(FileType::Directory))]);
+        let by_id = FxHashMap::from_iter([(ROOT, RealNode::new(FileType::Directory))]);
         Nodes { by_id, by_watch: FxHashMap::default() }
     }
 
-    pub fn get(&mut self, id: u64) -> Option<&mut Node> {
+    pub fn get(&mut self, id: u64) -> Option<&mut RealNode> {
         self.by_id.get_mut(&id)
     }
 
@@ -120,7 +120,7 @@ impl Nodes {
             && self.get(id).is_some_and(|node| node.birth.is_some())
     }
 
-    pub fn all(&mut self) -> impl Iterator<Item = (u64, &mut Node)> {
+    pub fn all(&mut self) -> impl Iterator<Item = (u64, &mut RealNode)> {
         self.by_id.iter_mut().map(|(id, node)| (*id, node))
     }
 
@@ -146,7 +146,7 @@ impl Nodes {
 
     /// Counts one lookup. Gives back the watch of a directory that had this number before.
     pub fn look_up(&mut self, id: u64, kind: FileType, birth: Option<Birth>) -> Option<WatchId> {
-        let node = self.by_id.entry(id).or_insert_with(|| Node::new(kind));
+        let node = self.by_id.entry(id).or_insert_with(|| RealNode::new(kind));
         node.lookups += 1;
         let is_kept = node.removed.take().is_none() || node.is_held();
         if node.kind == kind && is_kept && !node.predates(birth) {
@@ -155,7 +155,7 @@ impl Nodes {
         }
         let (lookups, generation) = (node.lookups, node.generation + 1);
         let watch = self.remove(id);
-        self.by_id.insert(id, Node { lookups, generation, birth, ..Node::new(kind) });
+        self.by_id.insert(id, RealNode { lookups, generation, birth, ..RealNode::new(kind) });
         watch
     }
 

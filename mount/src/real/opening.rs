@@ -17,9 +17,9 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::Real;
-use super::locate::{Located, reopen};
+use super::locate::{LocatedFile, reopen};
 use super::pins::HOLD_TIME;
-use crate::attributes::Entry;
+use crate::attributes::LookupReply;
 use crate::hook::Admission;
 
 /// Bounds a lookup's chase of a name that keeps changing.
@@ -32,7 +32,7 @@ const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::PATH);
 
 /// What is about to be done to a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Intent {
+pub enum OpenIntent {
     Empty,
     SetTime,
     /// By its name, which `truncate` does and `ftruncate` does not.
@@ -41,7 +41,7 @@ pub enum Intent {
 }
 
 pub struct Opened {
-    pub located: Located,
+    pub located: LocatedFile,
     pub admission: Option<Admission>,
 }
 
@@ -88,14 +88,14 @@ impl Real {
     /// name now has a copy, which is another node.
     pub(super) fn unshare(
         &self,
-        Located { fd, path, .. }: &Located,
-        intent: Intent,
+        LocatedFile { fd, path, .. }: &LocatedFile,
+        intent: OpenIntent,
     ) -> Result<bool> {
         match self.tree.shared(fd.as_fd()) {
             None => Ok(false),
-            Some(Shared::Object) if intent == Intent::SetTime => Ok(false),
+            Some(Shared::Object) if intent == OpenIntent::SetTime => Ok(false),
             Some(_) if path.as_os_str().is_empty() => Err(Errno::BUSY),
-            Some(_) => self.hook.unshare(path, intent != Intent::Empty).map(|()| true),
+            Some(_) => self.hook.unshare(path, intent != OpenIntent::Empty).map(|()| true),
         }
     }
 
@@ -120,7 +120,10 @@ impl Real {
         let copy = retry.as_ref().and_then(|retry| retry.copy.clone());
         if let Some(path) = copy.filter(|_| is_second_try && flags == OFlags::PATH) {
             let (admission, fd) = (self.admit(id, flags), self.tree.open(&path, flags)?);
-            return Ok(Opened { located: Located { stat: fs::fstat(&fd)?, fd, path }, admission });
+            return Ok(Opened {
+                located: LocatedFile { stat: fs::fstat(&fd)?, fd, path },
+                admission,
+            });
         }
         if let Some((_, opened)) = retry.and_then(|retry| retry.found).filter(|found| found.0 == id)
         {
@@ -144,7 +147,7 @@ impl Real {
         };
         let admission = self.admit(id, flags);
         let fd = outwait_lease(|| reopen(held.as_fd(), flags - OFlags::APPEND))?;
-        let located = Located { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
+        let located = LocatedFile { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
         Ok(Opened { located, admission })
     }
 
@@ -167,7 +170,7 @@ impl Real {
         self.wake_sweeper();
     }
 
-    pub fn lookup(&self, parent: u64, name: &OsStr, thread: u32) -> Result<Entry> {
+    pub fn lookup(&self, parent: u64, name: &OsStr, thread: u32) -> Result<LookupReply> {
         // The stale node's number may be another file's by now, so a reader is served by any name.
         let is_for_name = |retry: &Retry| {
             !retry.flags.intersects(WRITING) || retry.names.iter().any(|known| **known == *name)
@@ -203,7 +206,7 @@ impl Real {
     pub(super) fn with_node_to_change<T>(
         &self,
         (id, thread): (u64, u32),
-        intent: Intent,
+        intent: OpenIntent,
         action: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
     ) -> Result<T> {
         let open = self.nodes.lock().get(id).and_then(|node| {
@@ -211,7 +214,8 @@ impl Real {
             node.open.iter().max_by_key(|file| file.writable).cloned()
         });
         let is_open = open.is_some();
-        let is_nameless = || intent != Intent::Truncate && self.locate(id, OFlags::PATH).is_err();
+        let is_nameless =
+            || intent != OpenIntent::Truncate && self.locate(id, OFlags::PATH).is_err();
         match open.filter(|file| file.writable || is_nameless()) {
             Some(file) => {
                 drop(self.retries.take(thread));

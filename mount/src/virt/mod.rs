@@ -22,7 +22,7 @@ use rustix::io::{Errno, Result};
 use crate::event_relay::{EventRelay, ReplayedEvent};
 use crate::kernel_cache::KernelCache;
 use crate::real::Real;
-use crate::views::{Applied, Views};
+use crate::views::{Views, WriteOutcome};
 use buffer::Buffers;
 use table::{Table, VirtualNode};
 
@@ -74,7 +74,7 @@ impl Virtual {
     }
 
     /// Shows an edit to the kernel and to watchers of the mount, and gives its receipt.
-    fn publish(&self, applied: Applied, wait: bool) -> Vec<u8> {
+    fn publish(&self, applied: WriteOutcome, wait: bool) -> Vec<u8> {
         self.real.catch_up(wait);
         self.announce(&applied);
         applied.receipt
@@ -82,7 +82,7 @@ impl Virtual {
 
     /// A changed path that is gone was removed. If its directory is gone too, the outermost such
     /// directory is announced in its place.
-    fn announce(&self, Applied { changed, made, .. }: &Applied) {
+    fn announce(&self, WriteOutcome { changed, made, .. }: &WriteOutcome) {
         let is_gone = |path: &&Path| self.real.kind_at(path).is_none();
         let (mut removed, mut remaining) = (BTreeSet::new(), Vec::new());
         for path in changed {

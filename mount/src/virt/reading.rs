@@ -13,11 +13,11 @@ use rustix::process::{getegid, geteuid};
 
 use super::table::{NodeState, SnapshotStat, VirtualNode};
 use super::{VIRTUAL, Virtual};
-use crate::attributes::{Attributes, Entry, LONG, blank};
-use crate::views::{Call, Cost, Kind, Snapshot};
+use crate::attributes::{KernelAttributes, LONG, LookupReply, blank};
+use crate::views::{Call, Snapshot, ViewCost, ViewKind};
 
 impl Virtual {
-    pub fn lookup(&self, parent: u64, name: &OsStr, call: &Call) -> Result<Entry> {
+    pub fn lookup(&self, parent: u64, name: &OsStr, call: &Call) -> Result<LookupReply> {
         if let Some(entry) = self.lookup_temporary(parent, name) {
             return Ok(entry);
         }
@@ -25,7 +25,13 @@ impl Virtual {
         Ok(self.enter(parent, name, kind, NodeState::default()))
     }
 
-    pub(super) fn enter(&self, parent: u64, name: &OsStr, kind: Kind, state: NodeState) -> Entry {
+    pub(super) fn enter(
+        &self,
+        parent: u64,
+        name: &OsStr,
+        kind: ViewKind,
+        state: NodeState,
+    ) -> LookupReply {
         let mut table = self.table.lock();
         let same = |node: &Arc<VirtualNode>| node.kind == kind && kind.is_directory();
         let node = match table.lasting(parent, name).filter(same) {
@@ -47,13 +53,13 @@ impl Virtual {
     }
 
     /// The cost of the next `getattr` on a file, or of a lookup or listing in a directory.
-    pub fn cost(&self, id: u64) -> Cost {
-        let Ok(node) = self.node(id) else { return Cost::Instant };
+    pub fn cost(&self, id: u64) -> ViewCost {
+        let Ok(node) = self.node(id) else { return ViewCost::Instant };
         match (&node.kind, node.state.try_lock()) {
-            (Kind::Directory { cost, .. }, _) => *cost,
-            (_, None) => Cost::Files,
-            (Kind::File { cost, .. }, Some(state)) if state.shape.is_none() => *cost,
-            _ => Cost::Instant,
+            (ViewKind::Directory { cost, .. }, _) => *cost,
+            (_, None) => ViewCost::Files,
+            (ViewKind::File { cost, .. }, Some(state)) if state.shape.is_none() => *cost,
+            _ => ViewCost::Instant,
         }
     }
 
@@ -66,10 +72,10 @@ impl Virtual {
         self.node(id).is_ok_and(|node| node.kind.is_directory())
     }
 
-    pub fn getattr(&self, id: u64, call: &Call) -> Result<Attributes> {
+    pub fn getattr(&self, id: u64, call: &Call) -> Result<KernelAttributes> {
         let node = self.node(id)?;
         let mut state = node.state.lock();
-        if matches!(node.kind, Kind::File { .. })
+        if matches!(node.kind, ViewKind::File { .. })
             && state.shape.is_none()
             && state.temporary.is_none()
         {
@@ -80,8 +86,10 @@ impl Virtual {
 
     fn take_snapshot(&self, node: &VirtualNode, state: &mut NodeState, call: &Call) -> Result<()> {
         // A file that this view has just shown must not then be read stale from the kernel's cache.
-        if matches!(node.kind, Kind::File { cost: Cost::Directory | Cost::Walk | Cost::Server, .. })
-        {
+        if matches!(
+            node.kind,
+            ViewKind::File { cost: ViewCost::Directory | ViewCost::Walk | ViewCost::Server, .. }
+        ) {
             self.real.catch_up(true);
         }
         let path = self.path(node.id)?;
@@ -137,19 +145,25 @@ impl Virtual {
 
     pub fn readlink(&self, id: u64) -> Result<Vec<u8>> {
         match &self.node(id)?.kind {
-            Kind::Link(target) => Ok(target.as_os_str().as_bytes().to_vec()),
+            ViewKind::Link(target) => Ok(target.as_os_str().as_bytes().to_vec()),
             _ => Err(Errno::INVAL),
         }
     }
 
     /// The entries after `offset`, each with its own offset.
-    pub fn list(&self, id: u64, offset: u64, call: &Call) -> Result<Vec<(OsString, u64, Entry)>> {
-        let dots = [".", ".."]
-            .map(|name| (name.into(), Kind::Directory { cost: Cost::Instant, permissions: 0o755 }));
+    pub fn list(
+        &self,
+        id: u64,
+        offset: u64,
+        call: &Call,
+    ) -> Result<Vec<(OsString, u64, LookupReply)>> {
+        let dots = [".", ".."].map(|name| {
+            (name.into(), ViewKind::Directory { cost: ViewCost::Instant, permissions: 0o755 })
+        });
         let names = dots.into_iter().chain(self.views.list(&self.path(id)?, call)?);
-        let listed = |((name, kind), next): ((OsString, Kind), u64)| {
+        let listed = |((name, kind), next): ((OsString, ViewKind), u64)| {
             // Entries get an id that no node has, so that a listing renders and keeps nothing.
-            let mut entry = Entry::absent(Duration::ZERO);
+            let mut entry = LookupReply::absent(Duration::ZERO);
             entry.attributes.attr = blank(u64::MAX - next, file_type(&kind));
             (name, next, entry)
         };
@@ -158,9 +172,10 @@ impl Virtual {
 }
 
 /// Never cached, so that each use of the name is a new lookup, followed by `getattr`.
-pub(super) fn entry(node: &VirtualNode) -> Entry {
-    let attributes = Attributes { ttl: Duration::ZERO, ..attributes(node, &NodeState::default()) };
-    Entry { attributes, ttl: Duration::ZERO, generation: 0 }
+pub(super) fn entry(node: &VirtualNode) -> LookupReply {
+    let attributes =
+        KernelAttributes { ttl: Duration::ZERO, ..attributes(node, &NodeState::default()) };
+    LookupReply { attributes, ttl: Duration::ZERO, generation: 0 }
 }
 
 /// Tells this node's descriptors from those of other opens of the view, which have the same
@@ -169,7 +184,7 @@ pub(super) fn mark(node: &VirtualNode) -> u32 {
     (node.id % 1_000_000_000) as u32
 }
 
-pub(super) fn attributes(node: &VirtualNode, state: &NodeState) -> Attributes {
+pub(super) fn attributes(node: &VirtualNode, state: &NodeState) -> KernelAttributes {
     // A directory's mtime is always the present, so the kernel never trusts its cached listing.
     let shape = state.shape.unwrap_or(SnapshotStat {
         size: 0,
@@ -180,9 +195,9 @@ pub(super) fn attributes(node: &VirtualNode, state: &NodeState) -> Attributes {
     let changing = written.or(state.temporary.as_ref().map(|bytes| bytes.len()));
     let mut attr = blank(shape.inode, file_type(&node.kind));
     (attr.perm, attr.size) = match &node.kind {
-        Kind::Directory { permissions, .. } => (*permissions, 0),
-        Kind::Link(target) => (0o777, target.as_os_str().len() as u64),
-        Kind::File { permissions, .. } => {
+        ViewKind::Directory { permissions, .. } => (*permissions, 0),
+        ViewKind::Link(target) => (0o777, target.as_os_str().len() as u64),
+        ViewKind::File { permissions, .. } => {
             (*permissions, changing.map_or(shape.size, |size| size as u64))
         }
     };
@@ -192,13 +207,13 @@ pub(super) fn attributes(node: &VirtualNode, state: &NodeState) -> Attributes {
     let seconds = shape.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     attr.atime = UNIX_EPOCH + Duration::new(seconds, mark(node));
     let fixed = state.shape.is_some() && changing.is_none();
-    Attributes { attr, ttl: if fixed { LONG } else { Duration::ZERO } }
+    KernelAttributes { attr, ttl: if fixed { LONG } else { Duration::ZERO } }
 }
 
-fn file_type(kind: &Kind) -> FileType {
+fn file_type(kind: &ViewKind) -> FileType {
     match kind {
-        Kind::Directory { .. } => FileType::Directory,
-        Kind::Link(_) => FileType::Symlink,
-        Kind::File { .. } => FileType::RegularFile,
+        ViewKind::Directory { .. } => FileType::Directory,
+        ViewKind::Link(_) => FileType::Symlink,
+        ViewKind::File { .. } => FileType::RegularFile,
     }
 }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::VIRTUAL;
 use super::buffer::Buffer;
 use super::writing::OpenWrite;
-use crate::views::{Kind, Snapshot};
+use crate::views::{Snapshot, ViewKind};
 
 /// Past this many, the kernel is asked to forget the oldest.
 const MAX_NODES: usize = 1024;
@@ -22,7 +22,7 @@ pub struct VirtualNode {
     pub id: u64,
     pub parent: u64,
     pub name: OsString,
-    pub kind: Kind,
+    pub kind: ViewKind,
     pub state: Mutex<NodeState>,
 }
 
@@ -95,7 +95,7 @@ impl Table {
         &mut self,
         parent: u64,
         name: &OsStr,
-        kind: Kind,
+        kind: ViewKind,
         state: NodeState,
     ) -> Arc<VirtualNode> {
         self.last_id += 1;

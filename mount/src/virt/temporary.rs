@@ -9,8 +9,8 @@ use rustix::io::{Errno, Result};
 use super::Virtual;
 use super::reading::entry;
 use super::table::{NodeState, VirtualNode};
-use crate::attributes::Entry;
-use crate::views::{Call, Cost, Kind, Opening};
+use crate::attributes::LookupReply;
+use crate::views::{Call, ViewCost, ViewKind, WriteMode};
 
 impl Virtual {
     pub fn create_temporary(
@@ -19,7 +19,7 @@ impl Virtual {
         name: &OsStr,
         flags: OFlags,
         call: &Call,
-    ) -> Result<Entry> {
+    ) -> Result<LookupReply> {
         let path = self.path(parent)?.join(name);
         self.views.admit_temporary(&path, call, flags.contains(OFlags::EXCL))?;
         let state =
@@ -27,12 +27,12 @@ impl Virtual {
         Ok(self.enter(
             parent,
             name,
-            Kind::File { writable: true, cost: Cost::Instant, permissions: 0o644 },
+            ViewKind::File { writable: true, cost: ViewCost::Instant, permissions: 0o644 },
             state,
         ))
     }
 
-    pub fn lookup_temporary(&self, parent: u64, name: &OsStr) -> Option<Entry> {
+    pub fn lookup_temporary(&self, parent: u64, name: &OsStr) -> Option<LookupReply> {
         let node = self.temporary(parent, name)?;
         self.table.lock().count_lookup(node.id);
         let mut entry = entry(&node);
@@ -70,7 +70,7 @@ impl Virtual {
                 (data, overflow)
             }
         };
-        let mut draft = self.views.write(&self.path(to.0)?.join(to.1), call, Opening::Rename)?;
+        let mut draft = self.views.write(&self.path(to.0)?.join(to.1), call, WriteMode::Rename)?;
         if let Some(cause) = overflow {
             draft.dropped(cause);
             return Err(cause);

@@ -9,9 +9,9 @@ use super::buffer::Buffer;
 use super::closing::{Closing, FlushAction, Processes, Stage};
 use super::reading::{attributes, mark};
 use super::table::{NodeState, VirtualNode};
-use crate::attributes::{Attributes, Changes};
+use crate::attributes::{AttributeChanges, KernelAttributes};
 use crate::process;
-use crate::views::{Call, Draft, Kind, Opening};
+use crate::views::{Call, PendingWrite, ViewKind, WriteMode};
 
 /// The result of a call that may not block and would have to. The call can then be repeated.
 pub const MUST_WAIT: Errno = Errno::WOULDBLOCK;
@@ -37,7 +37,7 @@ impl Blocking {
 }
 
 pub struct OpenWrite {
-    draft: Box<dyn Draft>,
+    draft: Box<dyn PendingWrite>,
     data: Buffer,
     /// The data is to be checked before the write that brought it returns.
     is_check_due: bool,
@@ -118,11 +118,11 @@ impl Virtual {
             return Ok(());
         }
         let opening = if flags.contains(OFlags::TRUNC) {
-            Opening::Truncate
+            WriteMode::Truncate
         } else if flags.contains(OFlags::APPEND) {
-            Opening::Append
+            WriteMode::Append
         } else {
-            Opening::Modify
+            WriteMode::Modify
         };
         let mut draft = self.views.write(&self.path(id)?, call, opening)?;
         let initial = draft.initial();
@@ -193,12 +193,12 @@ impl Virtual {
     pub fn setattr(
         &self,
         id: u64,
-        changes: &Changes,
+        changes: &AttributeChanges,
         call: &Call,
         blocking: Blocking,
-    ) -> Result<Attributes> {
+    ) -> Result<KernelAttributes> {
         let node = self.node(id)?;
-        if !matches!(node.kind, Kind::File { writable: true, .. }) {
+        if !matches!(node.kind, ViewKind::File { writable: true, .. }) {
             return Err(self.views.refuse_change(&self.path(id)?, call));
         }
         if let Some(size) = changes.size {

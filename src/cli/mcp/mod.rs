@@ -18,7 +18,7 @@ use rustix::io::Errno;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::arguments::Place;
+use super::arguments::WorkspaceArguments;
 use super::client::{Client, Follower};
 use super::logging;
 
@@ -37,7 +37,7 @@ struct Server {
     edits: Arc<Semaphore>,
 }
 
-pub fn serve(place: &Place) -> anyhow::Result<()> {
+pub fn serve(place: &WorkspaceArguments) -> anyhow::Result<()> {
     logging::start(None);
     let client = Arc::new(Client::keeping_an_index(place)?);
     let server = Server {

@@ -23,13 +23,13 @@ const LONGEST_BATCH: usize = 256;
 
 pub type Incoming = RxJsonRpcMessage<RoleServer>;
 
-enum Line {
+enum InputLine {
     Message(Box<Incoming>),
     Batch(Vec<Value>),
 }
 
 pub struct Stdio {
-    lines: Receiver<Line>,
+    lines: Receiver<InputLine>,
     /// Read, but not yet passed on.
     messages: VecDeque<Incoming>,
     batches: Batches,
@@ -37,17 +37,17 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    fn take_in(&mut self, line: Line) -> io::Result<()> {
+    fn take_in(&mut self, line: InputLine) -> io::Result<()> {
         let refuse = |why: String| write(&refusal(None, INVALID_REQUEST, &why));
         match line {
-            Line::Message(message) => self.messages.push_back(*message),
-            Line::Batch(_) if !self.takes_batches => refuse(format!(
+            InputLine::Message(message) => self.messages.push_back(*message),
+            InputLine::Batch(_) if !self.takes_batches => refuse(format!(
                 "only protocol version {WITH_BATCHES} has batches; send each message on its own line"
             ))?,
-            Line::Batch(members) if !(1..=LONGEST_BATCH).contains(&members.len()) => {
+            InputLine::Batch(members) if !(1..=LONGEST_BATCH).contains(&members.len()) => {
                 refuse(format!("a batch must have 1 to {LONGEST_BATCH} messages"))?
             }
-            Line::Batch(members) => self.messages.extend(self.batches.open(members)),
+            InputLine::Batch(members) => self.messages.extend(self.batches.open(members)),
         }
         self.write_complete_batches()
     }
@@ -90,7 +90,7 @@ impl Stdio {
     }
 }
 
-fn forward(sender: &Sender<Line>) -> io::Result<()> {
+fn forward(sender: &Sender<InputLine>) -> io::Result<()> {
     let mut input = io::stdin().lock();
     loop {
         let mut line = Vec::new();
@@ -108,8 +108,8 @@ fn forward(sender: &Sender<Line>) -> io::Result<()> {
             )?;
         } else if !line.trim_ascii().is_empty() {
             let parsed = match line.trim_ascii_start() {
-                [b'[', ..] => serde_json::from_slice(&line).map(Line::Batch),
-                _ => serde_json::from_slice(&line).map(Line::Message),
+                [b'[', ..] => serde_json::from_slice(&line).map(InputLine::Batch),
+                _ => serde_json::from_slice(&line).map(InputLine::Message),
             };
             match parsed {
                 Ok(line) => sender.blocking_send(line).map_err(|_| io::ErrorKind::BrokenPipe)?,

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use super::{Reader, is_fence, starts_a_change};
+use super::{PatchReader, is_fence, starts_a_change};
 use crate::change::REGULAR;
-use crate::operation::{Action, Files, Hunk, Operation, Order, Sign, Transaction};
+use crate::operation::{EditAction, EditRequest, FileSelection, Hunk, LineSign, Operation, Order};
 use lensfs_text::quoting::unquote;
 use lensfs_text::scan::show_path;
 use lensfs_workspace::failure::{Result, fail};
@@ -46,8 +46,8 @@ pub fn resembles_marker(line: &[u8]) -> bool {
     line.find_byteset(b"<>+-").is_some() && MARKER.is_match(line)
 }
 
-pub fn parse(request: &[u8]) -> Result<Transaction> {
-    let (mut reader, mut operations) = (Reader::new(request), Vec::new());
+pub fn parse(request: &[u8]) -> Result<EditRequest> {
+    let (mut reader, mut operations) = (PatchReader::new(request), Vec::new());
     let (mut heading, mut previous) = (Heading::default(), None);
     while let Some(line) = reader.ahead(0) {
         if let Some(marker) = opening(line) {
@@ -55,7 +55,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
             let Heading { name, may_be_prose, mentioned } = std::mem::take(&mut heading);
             let action = block(&mut reader, marker)?;
             // Any other block is refused for want of such a file.
-            if let (Some(name), true, Action::Create { .. }) = (&name, may_be_prose, &action) {
+            if let (Some(name), true, EditAction::Create { .. }) = (&name, may_be_prose, &action) {
                 fail!(
                     INVAL,
                     "`{}` may be words and not a new file's name; put the name in backticks, on the last line above its block",
@@ -63,9 +63,9 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
                 );
             }
             let files = match (&name, previous.clone()) {
-                (Some(name), _) => Files::Named(name.clone()),
-                (None, Some(path)) => Files::Previous { path, mentioned },
-                (None, None) => Files::Implied,
+                (Some(name), _) => FileSelection::Named(name.clone()),
+                (None, Some(path)) => FileSelection::Previous { path, mentioned },
+                (None, None) => FileSelection::Implied,
             };
             previous = name.or(previous);
             let operation = Operation::new(files, action);
@@ -77,7 +77,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
             reader.take();
         }
     }
-    Ok(Transaction { operations, ..Transaction::default() })
+    Ok(EditRequest { operations, ..EditRequest::default() })
 }
 
 /// What the lines since the last block say of the next one's file.
@@ -167,7 +167,7 @@ fn plain(text: &[u8]) -> &[u8] {
     text.trim_start_with(|c| c == '#').trim_with(|c| matches!(c, '`' | '*' | ' '))
 }
 
-fn block(reader: &mut Reader<'_>, start: Marker<'_>) -> Result<Action> {
+fn block(reader: &mut PatchReader<'_>, start: Marker<'_>) -> Result<EditAction> {
     let (first, mut texts, mut dividers) = (reader.next, Vec::new(), Vec::new());
     // A whole block at another indentation is text, such as an example in a document.
     let mut in_example = false;
@@ -201,7 +201,7 @@ fn block(reader: &mut Reader<'_>, start: Marker<'_>) -> Result<Action> {
         );
     };
     texts.remove(divider);
-    let sign = |index| if index < divider { Sign::Removed } else { Sign::Added };
+    let sign = |index| if index < divider { LineSign::Removed } else { LineSign::Added };
     let lines = texts.into_iter().enumerate().map(|(index, text)| (sign(index), text)).collect();
     let mut hunk = Hunk { lines, ..Hunk::default() };
     // The indentation of the markers may be that of the whole block, as in a Markdown list.
@@ -209,13 +209,16 @@ fn block(reader: &mut Reader<'_>, start: Marker<'_>) -> Result<Action> {
         hunk = Hunk { other_reading: Some(Box::new(hunk)), ..outdented };
     }
     Ok(match divider {
-        0 => Action::create(hunk.without(Sign::Removed).flatten().copied().collect(), REGULAR),
-        _ => Action::Patch(vec![hunk]),
+        0 => EditAction::create(
+            hunk.without(LineSign::Removed).flatten().copied().collect(),
+            REGULAR,
+        ),
+        _ => EditAction::Patch(vec![hunk]),
     })
 }
 
 fn outdented(hunk: &Hunk, indent: &[u8]) -> Option<Hunk> {
-    let outdent = |(sign, text): &(Sign, Vec<u8>)| {
+    let outdent = |(sign, text): &(LineSign, Vec<u8>)| {
         let blank = text.trim_ascii().is_empty().then_some(&b"\n"[..]);
         Some((*sign, text.strip_prefix(indent).or(blank)?.to_vec()))
     };

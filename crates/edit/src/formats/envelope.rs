@@ -1,8 +1,10 @@
 //! `*** Begin Patch` envelopes.
 
-use super::{Reader, starts_a_change};
+use super::{PatchReader, starts_a_change};
 use crate::change::REGULAR;
-use crate::operation::{Action, Files, Hint, Hunk, Operation, Order, Sign, Transaction};
+use crate::operation::{
+    EditAction, EditRequest, FileSelection, Hint, Hunk, LineSign, Operation, Order,
+};
 use lensfs_text::quoting::unquote;
 use lensfs_workspace::failure::Result;
 
@@ -10,8 +12,8 @@ pub const BEGIN: &[u8] = b"*** Begin Patch";
 pub const END: &[u8] = b"*** End Patch";
 const END_OF_FILE: &str = "*** End of File";
 
-pub fn parse(request: &[u8]) -> Result<Transaction> {
-    let (mut reader, mut operations) = (Reader::new(request), Vec::new());
+pub fn parse(request: &[u8]) -> Result<EditRequest> {
+    let (mut reader, mut operations) = (PatchReader::new(request), Vec::new());
     while let Some(line) = reader.ahead(0) {
         if line.trim_ascii() == BEGIN {
             reader.take();
@@ -22,25 +24,25 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
             reader.take();
         }
     }
-    Ok(Transaction { operations, ..Transaction::default() })
+    Ok(EditRequest { operations, ..EditRequest::default() })
 }
 
-fn envelope(reader: &mut Reader<'_>, operations: &mut Vec<Operation>) -> Result<()> {
+fn envelope(reader: &mut PatchReader<'_>, operations: &mut Vec<Operation>) -> Result<()> {
     let path = |text: &[u8]| unquote(text.trim_ascii());
     loop {
-        let mut push = |file: &[u8], actions: Vec<Action>| {
-            let files = Files::Named(path(file));
+        let mut push = |file: &[u8], actions: Vec<EditAction>| {
+            let files = FileSelection::Named(path(file));
             operations.extend(Operation::section(files, actions, Order::AfterSameFile))
         };
         if let Some(file) = reader.take_marked("*** Add File:") {
-            push(file, vec![Action::create(added_text(reader)?, REGULAR)]);
+            push(file, vec![EditAction::create(added_text(reader)?, REGULAR)]);
         } else if let Some(file) = reader.take_marked("*** Delete File:") {
-            push(file, vec![Action::Remove { expected: None }]);
+            push(file, vec![EditAction::Remove { expected: None }]);
         } else if let Some(file) = reader.take_marked("*** Update File:") {
             let to = reader.take_marked("*** Move to:").map(path);
-            let mut actions = Vec::from_iter(to.map(|to| Action::Move { to }));
+            let mut actions = Vec::from_iter(to.map(|to| EditAction::Move { to }));
             match hunks(reader)? {
-                hunks if !hunks.is_empty() => actions.push(Action::Patch(hunks)),
+                hunks if !hunks.is_empty() => actions.push(EditAction::Patch(hunks)),
                 _ if actions.is_empty() => return Err(reader.unexpected("a change to that file")),
                 _ => {}
             }
@@ -60,7 +62,7 @@ fn envelope(reader: &mut Reader<'_>, operations: &mut Vec<Operation>) -> Result<
 }
 
 /// The lines up to the next marker. Empty ones just before it only set it apart.
-fn body(reader: &mut Reader<'_>) -> Result<Vec<(Sign, Vec<u8>)>> {
+fn body(reader: &mut PatchReader<'_>) -> Result<Vec<(LineSign, Vec<u8>)>> {
     let is_marker = |line: &[u8]| {
         let is_last = line.trim_ascii() == END && !line.starts_with(b" *");
         line.starts_with(b"*** ") || line.starts_with(b"@@") || is_last
@@ -81,23 +83,26 @@ fn body(reader: &mut Reader<'_>) -> Result<Vec<(Sign, Vec<u8>)>> {
 }
 
 /// Without the blank context at their end, which may only set the next marker apart.
-fn trimmed(lines: &[(Sign, Vec<u8>)]) -> &[(Sign, Vec<u8>)] {
-    let is_text =
-        |(sign, text): &(Sign, Vec<u8>)| *sign != Sign::Same || !text.trim_ascii().is_empty();
+fn trimmed(lines: &[(LineSign, Vec<u8>)]) -> &[(LineSign, Vec<u8>)] {
+    let is_text = |(sign, text): &(LineSign, Vec<u8>)| {
+        *sign != LineSign::Same || !text.trim_ascii().is_empty()
+    };
     &lines[..lines.iter().rposition(is_text).map_or(0, |last| last + 1)]
 }
 
-fn added_text(reader: &mut Reader<'_>) -> Result<Vec<u8>> {
+fn added_text(reader: &mut PatchReader<'_>) -> Result<Vec<u8>> {
     let (first, lines) = (reader.next, body(reader)?);
     let lines = trimmed(&lines).to_vec();
-    if let Some(odd) = lines.iter().position(|(sign, text)| *sign != Sign::Added && text != b"\n") {
+    if let Some(odd) =
+        lines.iter().position(|(sign, text)| *sign != LineSign::Added && text != b"\n")
+    {
         reader.next = first + odd;
         return Err(reader.unexpected("a line that starts with +"));
     }
     Ok(lines.into_iter().flat_map(|(_, text)| text).collect())
 }
 
-fn hunks(reader: &mut Reader<'_>) -> Result<Vec<Hunk>> {
+fn hunks(reader: &mut PatchReader<'_>) -> Result<Vec<Hunk>> {
     let (mut hunks, mut anchors) = (Vec::new(), Vec::new());
     loop {
         let lines = body(reader)?;
@@ -119,8 +124,9 @@ fn hunks(reader: &mut Reader<'_>) -> Result<Vec<Hunk>> {
     }
 }
 
-fn hunk(lines: &[(Sign, Vec<u8>)], anchors: Vec<Vec<u8>>, is_marked_end: bool) -> Hunk {
-    let only_adds = |lines: &[(Sign, Vec<u8>)]| lines.iter().all(|(sign, _)| *sign == Sign::Added);
+fn hunk(lines: &[(LineSign, Vec<u8>)], anchors: Vec<Vec<u8>>, is_marked_end: bool) -> Hunk {
+    let only_adds =
+        |lines: &[(LineSign, Vec<u8>)]| lines.iter().all(|(sign, _)| *sign == LineSign::Added);
     let shorter = trimmed(lines);
     // Blank context that is all there is to place a hunk cannot be done without.
     let may_shorten = shorter.len() < lines.len() && (is_marked_end || !only_adds(shorter));

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::{Captures, Regex};
 
-use super::Reader;
+use super::PatchReader;
 use lensfs_text::quoting::{split_quoted, unquote};
 use lensfs_text::scan::show_path;
 use lensfs_workspace::failure::{Result, fail};
@@ -42,14 +42,14 @@ const EMPTY_BLOBS: [&[u8]; 2] = [
 ];
 
 /// Whether a header starts `skip` lines ahead.
-pub fn starts(reader: &Reader<'_>, skip: usize) -> bool {
+pub fn starts(reader: &PatchReader<'_>, skip: usize) -> bool {
     let is = |ahead: usize, start: &[u8]| {
         reader.ahead(skip + ahead).is_some_and(|line| line.starts_with(start))
     };
     is(0, b"diff --git ") || (is(0, b"--- ") && is(1, b"+++ "))
 }
 
-pub fn parse(reader: &mut Reader<'_>) -> Result<FileHeader> {
+pub fn parse(reader: &mut PatchReader<'_>) -> Result<FileHeader> {
     let mut header = FileHeader::default();
     let mut names = reader.take_after("diff --git ").map(git_names);
     if names.is_some() {
@@ -94,7 +94,7 @@ pub fn is_binary_notice(line: &[u8]) -> bool {
 
 impl FileHeader {
     /// Takes one of git's lines between `diff --git` and `---`, if one is next.
-    fn take_extended(&mut self, reader: &mut Reader<'_>) -> Result<bool> {
+    fn take_extended(&mut self, reader: &mut PatchReader<'_>) -> Result<bool> {
         let mode = |text: &[u8]| match u32::from_str_radix(&text.trim_ascii().to_str_lossy(), 8) {
             Ok(mode) if matches!(mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFLNK) => {
                 Ok(Some(mode))

@@ -8,7 +8,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value};
 
 use crate::change::{Metadata, REGULAR};
-use crate::operation::{Action, Content, Files, How, Needle, Operation, Place, Put, Transaction};
+use crate::operation::{
+    EditAction, EditRequest, FileSelection, How, Needle, NewContent, Operation, Place, Put,
+};
 use lensfs_references::Renaming;
 use lensfs_workspace::failure::{Failure, Result, fail};
 use lensfs_workspace::line_range::LineRange;
@@ -19,11 +21,11 @@ struct Keys {
     file: Option<PathBuf>,
     glob: Option<Value>,
     op: Op,
-    range: Position<Value>,
-    after: Position<Value>,
-    symbol: Position<Value>,
-    pattern: Position<String>,
-    old: Position<String>,
+    range: PositionKey<Value>,
+    after: PositionKey<Value>,
+    symbol: PositionKey<Value>,
+    pattern: PositionKey<String>,
+    old: PositionKey<String>,
     word: bool,
     regex: bool,
     all: bool,
@@ -44,14 +46,14 @@ struct Keys {
 /// Generated requests hold `null` for the keys they do not use, but also for a failed lookup.
 #[derive(Default, Deserialize)]
 #[serde(from = "Option<T>")]
-struct Position<T> {
+struct PositionKey<T> {
     value: Option<T>,
     is_null: bool,
 }
 
-impl<T> From<Option<T>> for Position<T> {
-    fn from(value: Option<T>) -> Position<T> {
-        Position { is_null: value.is_none(), value }
+impl<T> From<Option<T>> for PositionKey<T> {
+    fn from(value: Option<T>) -> PositionKey<T> {
+        PositionKey { is_null: value.is_none(), value }
     }
 }
 
@@ -70,7 +72,7 @@ enum Op {
     Rename,
 }
 
-pub fn parse(request: &[u8]) -> Result<Transaction> {
+pub fn parse(request: &[u8]) -> Result<EditRequest> {
     if let Err(error) = std::str::from_utf8(request) {
         fail!(
             INVAL,
@@ -91,7 +93,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
         })
     };
     let operations = all.into_iter().enumerate().map(convert).collect::<Result<_>>()?;
-    Ok(Transaction { operations, dry_run, ..Transaction::default() })
+    Ok(EditRequest { operations, dry_run, ..EditRequest::default() })
 }
 
 fn syntax_error(request: &[u8]) -> Option<serde_json::Error> {
@@ -135,8 +137,8 @@ impl Keys {
         let (place, content) = (self.place()?, self.content()?);
         let files = match (self.file, self.glob) {
             (Some(_), Some(_)) => fail!(INVAL, "give `file` or `glob`, not both"),
-            (None, None) => Files::Implied,
-            (Some(file), None) => Files::Named(file),
+            (None, None) => FileSelection::Implied,
+            (Some(file), None) => FileSelection::Named(file),
             (None, Some(_)) if !matches!(place, Place::Old(_)) => {
                 fail!(INVAL, "`glob` goes with `old`")
             }
@@ -146,10 +148,10 @@ impl Keys {
             (None, Some(Value::Array(globs))) if globs.is_empty() => {
                 fail!(INVAL, "`glob` is an empty list")
             }
-            (None, Some(Value::Array(globs))) => Files::Globs(
+            (None, Some(Value::Array(globs))) => FileSelection::Globs(
                 globs.into_iter().map(|glob| text_of("glob", glob)).collect::<Result<_>>()?,
             ),
-            (None, Some(glob)) => Files::Globs(vec![text_of("glob", glob)?]),
+            (None, Some(glob)) => FileSelection::Globs(vec![text_of("glob", glob)?]),
         };
         let action = match (self.op, self.to) {
             (Op::Move, None) => fail!(INVAL, "`move` needs `to`"),
@@ -157,7 +159,7 @@ impl Keys {
                 fail!(INVAL, r#"`via` goes with "op":"rename""#)
             }
             (Op::Rename, to) => match (place, to, content) {
-                (Place::Symbol(symbol), Some(to), None) => Action::Rename(Renaming {
+                (Place::Symbol(symbol), Some(to), None) => EditAction::Rename(Renaming {
                     symbol,
                     to: to.to_string_lossy().into(),
                     via: self.via,
@@ -243,38 +245,38 @@ impl Keys {
         }
     }
 
-    fn content(&mut self) -> Result<Option<Content>> {
+    fn content(&mut self) -> Result<Option<NewContent>> {
         Ok(match (self.content.take(), self.content_b64.take(), self.content_file.take()) {
             (None, None, None) => None,
-            (Some(text), None, None) => Some(Content::Bytes(text.into())),
+            (Some(text), None, None) => Some(NewContent::Bytes(text.into())),
             (None, Some(encoded), None) => {
                 let decoded = base64::engine::general_purpose::STANDARD
                     .decode(encoded.replace(['\n', '\r'], ""));
-                Some(Content::Bytes(
+                Some(NewContent::Bytes(
                     decoded.map_err(|error| Failure::invalid(error).within("content_b64"))?,
                 ))
             }
-            (None, None, Some(path)) => Some(Content::File(path)),
+            (None, None, Some(path)) => Some(NewContent::File(path)),
             _ => fail!(INVAL, "give one of `content`, `content_b64` and `content_file`"),
         })
     }
 }
 
-fn action(op: Op, place: Place, content: Option<Content>, to: PathBuf) -> Result<Action> {
+fn action(op: Op, place: Place, content: Option<NewContent>, to: PathBuf) -> Result<EditAction> {
     let content = match (op, content) {
-        (Op::Delete | Op::Remove | Op::Move, None) => Content::Bytes(Vec::new()),
+        (Op::Delete | Op::Remove | Op::Move, None) => NewContent::Bytes(Vec::new()),
         (Op::Delete | Op::Remove | Op::Move, Some(_)) => fail!(INVAL, "this op takes no content"),
         (_, None) => fail!(INVAL, r#"`content` is missing; to take text out, give "op":"delete""#),
         (_, Some(content)) => content,
     };
     let how = match (op, &place) {
         (Op::Create, Place::File) => {
-            return Ok(Action::Create { content, metadata: Metadata::new(REGULAR) });
+            return Ok(EditAction::Create { content, metadata: Metadata::new(REGULAR) });
         }
-        (Op::Remove, Place::File) => return Ok(Action::Remove { expected: None }),
-        (Op::Move, Place::File) => return Ok(Action::Move { to }),
+        (Op::Remove, Place::File) => return Ok(EditAction::Remove { expected: None }),
+        (Op::Move, Place::File) => return Ok(EditAction::Move { to }),
         (Op::Move, Place::Symbol(symbol)) => {
-            return Ok(Action::MoveSymbol { symbol: symbol.clone(), to });
+            return Ok(EditAction::MoveSymbol { symbol: symbol.clone(), to });
         }
         (Op::Move | Op::Rename, _) => fail!(INVAL, "this op takes no position but `symbol`"),
         (Op::Create | Op::Remove, _) => fail!(
@@ -300,7 +302,7 @@ fn action(op: Op, place: Place, content: Option<Content>, to: PathBuf) -> Result
         (Op::InsertBefore, _) => How::Before,
         (Op::InsertAfter, _) => How::After,
     };
-    Ok(Action::Put(Put { place, how, content, as_read: None }))
+    Ok(EditAction::Put(Put { place, how, content, as_read: None }))
 }
 
 #[cfg(test)]

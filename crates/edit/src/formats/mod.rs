@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use super::operation::{Sign, Transaction};
+use super::operation::{EditRequest, LineSign};
 use lensfs_text::lines::{self, bom_length, without_ending};
 use lensfs_text::scan::{Encoding, show_line};
 use lensfs_workspace::failure::{Failure, Result, fail};
@@ -26,7 +26,7 @@ enum Format {
     Blocks,
 }
 
-pub fn parse(request: &[u8]) -> Result<Transaction> {
+pub fn parse(request: &[u8]) -> Result<EditRequest> {
     let decoded = Encoding::of(request).decode(request);
     let request = decoded.as_deref().unwrap_or(request);
     let request = &request[bom_length(request)..];
@@ -104,18 +104,18 @@ fn unfenced(request: &[u8]) -> &[u8] {
 }
 
 /// A patch's lines, taken one by one.
-struct Reader<'a> {
+struct PatchReader<'a> {
     lines: Vec<&'a [u8]>,
     next: usize,
     /// The patch itself was saved with CRLF, so its endings say nothing of the file's.
     is_crlf: bool,
 }
 
-impl<'a> Reader<'a> {
-    fn new(request: &'a [u8]) -> Reader<'a> {
+impl<'a> PatchReader<'a> {
+    fn new(request: &'a [u8]) -> PatchReader<'a> {
         let lines: Vec<&[u8]> = lines::split(request).collect();
         let is_crlf = lines.iter().all(|line| line.ends_with(b"\r\n") || !line.ends_with(b"\n"));
-        Reader { lines, next: 0, is_crlf }
+        PatchReader { lines, next: 0, is_crlf }
     }
 
     /// A line without its ending.
@@ -131,7 +131,7 @@ impl<'a> Reader<'a> {
         self.ahead(0)?.strip_prefix(prefix.as_bytes()).inspect(|_| self.next += 1)
     }
 
-    /// As [`Reader::take_after`], for a line that may be indented.
+    /// As [`PatchReader::take_after`], for a line that may be indented.
     fn take_marked(&mut self, marker: &str) -> Option<&'a [u8]> {
         self.ahead(0)?.trim_ascii().strip_prefix(marker.as_bytes()).inspect(|_| self.next += 1)
     }
@@ -149,7 +149,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The next line of a hunk. Editors strip the blank of an empty line of context.
-    fn take_signed(&mut self) -> Option<(Sign, Vec<u8>)> {
+    fn take_signed(&mut self) -> Option<(LineSign, Vec<u8>)> {
         let line = self.ahead(0)?;
         Some((sign_of(line)?, self.take_text(line.len().min(1))))
     }
@@ -168,11 +168,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn sign_of(line: &[u8]) -> Option<Sign> {
+fn sign_of(line: &[u8]) -> Option<LineSign> {
     match line.first() {
-        None | Some(b' ') => Some(Sign::Same),
-        Some(b'-') => Some(Sign::Removed),
-        Some(b'+') => Some(Sign::Added),
+        None | Some(b' ') => Some(LineSign::Same),
+        Some(b'-') => Some(LineSign::Removed),
+        Some(b'+') => Some(LineSign::Added),
         Some(_) => None,
     }
 }

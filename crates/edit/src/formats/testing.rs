@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::operation::{Action, Files, Hunk, Operation, Sign};
+use crate::operation::{EditAction, FileSelection, Hunk, LineSign, Operation};
 
 /// `expected` has a line for each operation, or is `refused: ` and a part of the message.
 /// The request must read the same when it is saved with CRLF and a byte-order mark.
@@ -23,22 +23,22 @@ pub fn check(request: &str, expected: &str) {
 
 fn operation(operation: &Operation) -> String {
     let file = match &operation.files {
-        Files::Named(path) | Files::Either { path, .. } | Files::Previous { path, .. } => {
-            path.display().to_string()
-        }
+        FileSelection::Named(path)
+        | FileSelection::Either { path, .. }
+        | FileSelection::Previous { path, .. } => path.display().to_string(),
         other => format!("{other:?}"),
     };
     let action = match &operation.action {
-        Action::Patch(hunks) => hunks.iter().map(hunk).collect(),
-        Action::Put(put) => format!("{:?} {:?}", put.how, put.content.bytes().as_bstr()),
-        Action::Create { content, .. } => format!("create {:?}", content.bytes().as_bstr()),
-        Action::Remove { .. } => "remove".into(),
-        Action::Move { to } => format!("move {}", to.display()),
-        Action::Copy { to, .. } => format!("copy {}", to.display()),
-        Action::SetExecutable(on) => format!("executable {on}"),
-        Action::MoveSymbol { symbol, to } => format!("move {symbol} {}", to.display()),
-        Action::Rename(it) => format!("rename {} {} {:?}", it.symbol, it.to, it.via),
-        Action::Replace(_) => unreachable!("only gathering makes this"),
+        EditAction::Patch(hunks) => hunks.iter().map(hunk).collect(),
+        EditAction::Put(put) => format!("{:?} {:?}", put.how, put.content.bytes().as_bstr()),
+        EditAction::Create { content, .. } => format!("create {:?}", content.bytes().as_bstr()),
+        EditAction::Remove { .. } => "remove".into(),
+        EditAction::Move { to } => format!("move {}", to.display()),
+        EditAction::Copy { to, .. } => format!("copy {}", to.display()),
+        EditAction::SetExecutable(on) => format!("executable {on}"),
+        EditAction::MoveSymbol { symbol, to } => format!("move {symbol} {}", to.display()),
+        EditAction::Rename(it) => format!("rename {} {} {:?}", it.symbol, it.to, it.via),
+        EditAction::Replace(_) => unreachable!("only gathering makes this"),
     };
     format!("{file}: {action}")
 }
@@ -47,9 +47,9 @@ fn hunk(hunk: &Hunk) -> String {
     let anchors = hunk.anchors.iter().map(|anchor| format!("@{}", anchor.as_bstr()));
     let lines = hunk.lines.iter().map(|(sign, text)| {
         let sign = match sign {
-            Sign::Same => ' ',
-            Sign::Removed => '-',
-            Sign::Added => '+',
+            LineSign::Same => ' ',
+            LineSign::Removed => '-',
+            LineSign::Added => '+',
         };
         format!("{sign}{}", text.strip_suffix(b"\n").unwrap_or(text).as_bstr())
     });

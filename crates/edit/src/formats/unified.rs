@@ -6,14 +6,16 @@ use bstr::ByteSlice;
 
 use super::blocks::opening;
 use super::file_header::{self, Fate, FileHeader};
-use super::{Reader, sign_of, starts_a_change};
+use super::{PatchReader, sign_of, starts_a_change};
 use crate::change::{LINK, REGULAR};
-use crate::operation::{Action, Files, Hint, Hunk, Operation, Order, Sign, Transaction};
+use crate::operation::{
+    EditAction, EditRequest, FileSelection, Hint, Hunk, LineSign, Operation, Order,
+};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::failure::{Failure, Result, fail};
 
-pub fn parse(request: &[u8]) -> Result<Transaction> {
-    let (mut reader, mut transaction) = (Reader::new(request), Transaction::default());
+pub fn parse(request: &[u8]) -> Result<EditRequest> {
+    let (mut reader, mut transaction) = (PatchReader::new(request), EditRequest::default());
     // Above a diff may stand a commit message, with lines of any kind.
     let (mut in_message, mut has_commits) = (true, false);
     while let Some(line) = reader.ahead(0) {
@@ -26,7 +28,9 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
             in_message = false;
         } else if line.starts_with(b"@@") && transaction.operations.is_empty() {
             let hunks = hunks(&mut reader, &mut transaction.warnings)?;
-            transaction.operations.push(Operation::new(Files::Implied, Action::Patch(hunks)));
+            transaction
+                .operations
+                .push(Operation::new(FileSelection::Implied, EditAction::Patch(hunks)));
             in_message = false;
         } else if file_header::is_binary_notice(line) {
             fail!(
@@ -37,7 +41,7 @@ pub fn parse(request: &[u8]) -> Result<Transaction> {
         } else if line.starts_with(b"@@")
             || (!in_message
                 && line != b"-- "
-                && sign_of(line).is_some_and(|sign| sign != Sign::Same))
+                && sign_of(line).is_some_and(|sign| sign != LineSign::Same))
         {
             fail!(
                 INVAL,
@@ -71,7 +75,7 @@ fn is_type_notice(line: &[u8]) -> bool {
 }
 
 fn add_file(
-    transaction: &mut Transaction,
+    transaction: &mut EditRequest,
     header: FileHeader,
     hunks: Vec<Hunk>,
     order: Order,
@@ -79,30 +83,34 @@ fn add_file(
     let FileHeader { old, new, fallback, was_empty, fate, old_mode, new_mode } = header;
     let is_link = old_mode.or(new_mode) == Some(LINK);
     let files = match fallback {
-        _ if is_link => Files::Unfollowed(old.clone()),
-        Some(fallback) if fate == Fate::Changed => Files::Either { path: old.clone(), fallback },
-        _ => Files::Named(old.clone()),
+        _ if is_link => FileSelection::Unfollowed(old.clone()),
+        Some(fallback) if fate == Fate::Changed => {
+            FileSelection::Either { path: old.clone(), fallback }
+        }
+        _ => FileSelection::Named(old.clone()),
     };
-    let whole = |other: Sign| {
+    let whole = |other: LineSign| {
         hunks.iter().flat_map(|hunk| hunk.without(other)).flatten().copied().collect::<Vec<u8>>()
     };
     let executable = new_mode.map(|mode| mode & 0o100 != 0);
     let actions = match fate {
-        Fate::Created if !whole(Sign::Added).trim_ascii().is_empty() => {
+        Fate::Created if !whole(LineSign::Added).trim_ascii().is_empty() => {
             return Err(Failure::invalid("every line of a new file starts with +").in_file(&new));
         }
-        Fate::Removed if !whole(Sign::Removed).trim_ascii().is_empty() => {
+        Fate::Removed if !whole(LineSign::Removed).trim_ascii().is_empty() => {
             return Err(
                 Failure::invalid("every line of a deleted file starts with -").in_file(&old)
             );
         }
-        Fate::Created => vec![Action::create(whole(Sign::Removed), new_mode.unwrap_or(REGULAR))],
+        Fate::Created => {
+            vec![EditAction::create(whole(LineSign::Removed), new_mode.unwrap_or(REGULAR))]
+        }
         Fate::Removed => {
             // `git diff -D` leaves out the hunks of a file that did have content.
             let is_known = was_empty || !hunks.is_empty();
-            vec![Action::Remove { expected: is_known.then(|| whole(Sign::Added)) }]
+            vec![EditAction::Remove { expected: is_known.then(|| whole(LineSign::Added)) }]
         }
-        Fate::Copied => vec![Action::Copy { to: new, hunks, executable }],
+        Fate::Copied => vec![EditAction::Copy { to: new, hunks, executable }],
         Fate::Changed if hunks.is_empty() && executable.is_none() => fail!(
             INVAL,
             "{}: the diff has no hunk for it; it may have been cut short",
@@ -110,10 +118,13 @@ fn add_file(
         ),
         Fate::Changed | Fate::Renamed => {
             let (patch, moved) = (
-                (!hunks.is_empty()).then_some(Action::Patch(hunks)),
-                (old != new).then_some(Action::Move { to: new }),
+                (!hunks.is_empty()).then_some(EditAction::Patch(hunks)),
+                (old != new).then_some(EditAction::Move { to: new }),
             );
-            [moved, patch, executable.map(Action::SetExecutable)].into_iter().flatten().collect()
+            [moved, patch, executable.map(EditAction::SetExecutable)]
+                .into_iter()
+                .flatten()
+                .collect()
         }
     };
     if matches!(fate, Fate::Removed | Fate::Renamed) {
@@ -136,7 +147,7 @@ pub fn ranges(header: &[u8]) -> Option<(usize, usize, usize)> {
     Some((start, old, new))
 }
 
-fn hunks(reader: &mut Reader<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hunk>> {
+fn hunks(reader: &mut PatchReader<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hunk>> {
     let mut hunks = Vec::new();
     while let Some(header) = reader.take_after("@@") {
         let ranges = ranges(header);
@@ -159,13 +170,14 @@ fn hunks(reader: &mut Reader<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hunk
         if hunk.lines.is_empty() {
             return Err(reader.unexpected("a line that starts with a space, - or +"));
         }
-        let (old, new) = (hunk.without(Sign::Added).count(), hunk.without(Sign::Removed).count());
+        let (old, new) =
+            (hunk.without(LineSign::Added).count(), hunk.without(LineSign::Removed).count());
         hunk.hint = ranges.map_or(Hint::InOrder, |(start, ..)| {
             Hint::Near(start.saturating_sub(usize::from(old > 0)))
         });
         reader.next += blank_lines(reader, 0);
         if reader.ahead(0).is_none()
-            && hunk.lines.last().is_some_and(|(sign, _)| *sign != Sign::Same)
+            && hunk.lines.last().is_some_and(|(sign, _)| *sign != LineSign::Same)
             && ranges.is_some_and(|(_, _, promised)| new < promised)
         {
             warnings.push("short_hunk: the last hunk has fewer lines than its header says; check that the diff was whole".into());
@@ -175,18 +187,18 @@ fn hunks(reader: &mut Reader<'_>, warnings: &mut Vec<String>) -> Result<Vec<Hunk
     Ok(hunks)
 }
 
-fn blank_lines(reader: &Reader<'_>, skip: usize) -> usize {
+fn blank_lines(reader: &PatchReader<'_>, skip: usize) -> usize {
     let is_blank = |line: &[u8]| line.trim_ascii().is_empty();
     (skip..).take_while(|&ahead| reader.ahead(ahead).is_some_and(is_blank)).count()
 }
 
-fn is_body(reader: &Reader<'_>, ahead: usize) -> bool {
+fn is_body(reader: &PatchReader<'_>, ahead: usize) -> bool {
     reader.ahead(ahead).is_some_and(|line| sign_of(line).is_some() || line.starts_with(b"\\ "))
         && !file_header::starts(reader, ahead)
 }
 
 /// The hunk's length if its counts are right, which settles lines such as `--- x` in its body.
-fn counted_length(reader: &Reader<'_>, mut old: usize, mut new: usize) -> Option<usize> {
+fn counted_length(reader: &PatchReader<'_>, mut old: usize, mut new: usize) -> Option<usize> {
     let mut length = 0;
     while old > 0 || new > 0 || reader.ahead(length).is_some_and(|line| line.starts_with(b"\\ ")) {
         let line = reader.ahead(length)?;
@@ -199,8 +211,8 @@ fn counted_length(reader: &Reader<'_>, mut old: usize, mut new: usize) -> Option
         }
         if !line.starts_with(b"\\ ") {
             let sign = sign_of(line)?;
-            old = old.checked_sub(usize::from(sign != Sign::Added))?;
-            new = new.checked_sub(usize::from(sign != Sign::Removed))?;
+            old = old.checked_sub(usize::from(sign != LineSign::Added))?;
+            new = new.checked_sub(usize::from(sign != LineSign::Removed))?;
         }
         length += 1;
     }
@@ -211,7 +223,7 @@ fn counted_length(reader: &Reader<'_>, mut old: usize, mut new: usize) -> Option
     (is_signature || !is_body(reader, next)).then_some(length)
 }
 
-fn apparent_length(reader: &Reader<'_>) -> usize {
+fn apparent_length(reader: &PatchReader<'_>) -> usize {
     let body = (0..).take_while(|&ahead| is_body(reader, ahead));
     // One space is an empty line of context. Other blank lines at the end only set the hunk apart.
     let is_kept = |line: &[u8]| line == b" " || !line.trim_ascii().is_empty();

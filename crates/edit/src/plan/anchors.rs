@@ -5,7 +5,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 
 use super::line_table::{LineTable, indent};
-use super::{Subject, nearest};
+use super::{PlannedFile, nearest};
 use lensfs_text::scan::show_line;
 use lensfs_text::words::is_name_byte;
 use lensfs_workspace::failure::{Result, fail};
@@ -14,7 +14,7 @@ use lensfs_workspace::failure::{Result, fail};
 ///
 /// The first anchor is looked for after `from`, then before it. Each further one is looked for
 /// in the block of the one before, then after it.
-pub fn find(subject: Subject<'_>, anchors: &[Vec<u8>], from: usize) -> Result<Vec<usize>> {
+pub fn find(subject: PlannedFile<'_>, anchors: &[Vec<u8>], from: usize) -> Result<Vec<usize>> {
     let (table, mut found) = (subject.lines(), Vec::<usize>::new());
     for anchor in anchors {
         let whole = |lines: Range<usize>| whole_line(table, anchor, lines).map(|line| vec![line]);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lensfs_syntax::{Doubt, Family, Language, SymbolKind};
+use lensfs_syntax::{Doubt, Language, LanguageFamily, SymbolKind};
 use lensfs_text::words::is_name_byte;
 use rustc_hash::FxHashSet;
 
@@ -50,7 +50,7 @@ fn is_reindented(document: &Document, symbol: &Symbol, splice: &Splice) -> bool 
         let is_code = |line: &&[u8]| line.trim_ascii().first().is_some_and(|first| *first != b'#');
         split(text).find(is_code).map(|line| line.len() - line.trim_ascii_start().len())
     };
-    let is_set_by_it = |it: &Language| it.family == Family::Indented || it.name == "yaml";
+    let is_set_by_it = |it: &Language| it.family == LanguageFamily::Indented || it.name == "yaml";
     let own = margin(&document.text()[symbol.span.clone()]);
     (symbol.is_member && symbol.is_whole_lines && splice.replaces_symbol)
         && document.language.is_some_and(is_set_by_it)

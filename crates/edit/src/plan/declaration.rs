@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use bstr::ByteSlice;
-use lensfs_syntax::{Family, SymbolKind};
+use lensfs_syntax::{LanguageFamily, SymbolKind};
 
-use super::Subject;
+use super::PlannedFile;
 use super::occurrences::{Occurrence, places};
 use lensfs_text::lines::{self, line_end, line_start};
 use lensfs_workspace::document::Document;
@@ -14,24 +14,28 @@ use lensfs_workspace::outline::Symbol;
 
 /// A span, and the symbol that it is, if it is one.
 #[derive(Clone)]
-pub struct Site<'a> {
+pub struct DeclarationSite<'a> {
     pub span: Range<usize>,
     pub is_lines: bool,
     pub symbol: Option<&'a Symbol>,
 }
 
-impl<'a> Site<'a> {
-    pub fn of(symbol: &'a Symbol) -> Site<'a> {
-        Site { span: symbol.span.clone(), is_lines: symbol.is_whole_lines, symbol: Some(symbol) }
+impl<'a> DeclarationSite<'a> {
+    pub fn of(symbol: &'a Symbol) -> DeclarationSite<'a> {
+        DeclarationSite {
+            span: symbol.span.clone(),
+            is_lines: symbol.is_whole_lines,
+            symbol: Some(symbol),
+        }
     }
 
-    pub fn lines(span: Range<usize>) -> Site<'a> {
-        Site { span, is_lines: true, symbol: None }
+    pub fn lines(span: Range<usize>) -> DeclarationSite<'a> {
+        DeclarationSite { span, is_lines: true, symbol: None }
     }
 }
 
 /// The one declaration, or else brace block, that the matches of a `pattern` mean.
-pub fn around<'a>(subject: Subject<'a>, matches: &[Occurrence]) -> Result<Site<'a>> {
+pub fn around<'a>(subject: PlannedFile<'a>, matches: &[Occurrence]) -> Result<DeclarationSite<'a>> {
     let (text, outline) = (
         subject.document.text(),
         subject.document.language.map(|_| subject.document.outline()).transpose()?,
@@ -45,7 +49,9 @@ pub fn around<'a>(subject: Subject<'a>, matches: &[Occurrence]) -> Result<Site<'
         })
     };
     let site = |found: &Occurrence| {
-        enclosing(found).map(Site::of).or_else(|| brace_block(text, &found.span).map(Site::lines))
+        enclosing(found)
+            .map(DeclarationSite::of)
+            .or_else(|| brace_block(text, &found.span).map(DeclarationSite::lines))
     };
     let mut naming = matches.iter().filter(names_it);
     let meant = match (naming.next(), naming.next()) {
@@ -53,7 +59,7 @@ pub fn around<'a>(subject: Subject<'a>, matches: &[Occurrence]) -> Result<Site<'
         _ => matches,
     };
     let first = meant.first().and_then(site);
-    let span_of = |site: Option<Site<'_>>| site.map(|site| site.span);
+    let span_of = |site: Option<DeclarationSite<'_>>| site.map(|site| site.span);
     // Each look for a brace block reads much of the file.
     let agrees = |found| span_of(site(found)) == span_of(first.clone());
     if !meant.iter().take(100).all(agrees)
@@ -104,7 +110,7 @@ fn brace_block(text: &[u8], found: &Range<usize>) -> Option<Range<usize>> {
 /// Where text goes to be last in a body. If that is inside a line, also the line's indentation.
 pub fn end_of_body<'a>(
     document: &'a Document,
-    site: &Site<'_>,
+    site: &DeclarationSite<'_>,
 ) -> Result<(Range<usize>, Option<&'a [u8]>)> {
     let text = document.text();
     let closer = if site.symbol.is_some() {
@@ -175,7 +181,7 @@ pub fn dropped_remarks(document: &Document, symbol: &Symbol, content: &[u8]) -> 
     }
     let has_docstring =
         |code: &[u8]| lines::split(code).any(|line| line.trim_ascii_start().starts_with(b"\"\"\""));
-    if document.language?.family == Family::Indented
+    if document.language?.family == LanguageFamily::Indented
         && has_docstring(&text[symbol.span.clone()])
         && !has_docstring(content)
     {

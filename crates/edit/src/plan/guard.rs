@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use lensfs_syntax::{Family, Language, SymbolKind, SyntaxError, Verdict};
+use lensfs_syntax::{Language, LanguageFamily, SymbolKind, SyntaxError, Verdict};
 
 use super::splice::Splice;
 use lensfs_search::Hit;
@@ -93,7 +93,7 @@ impl Edited<'_> {
         if !language.is_judged() {
             return self.lost_declaration();
         }
-        let is_indented = language.family == Family::Indented;
+        let is_indented = language.family == LanguageFamily::Indented;
         // Finding a file's symbols costs more than all the rest of an edit.
         let may_renest = self.splices.iter().any(|splice| {
             let (old, new) = (self.old.text(), self.new.text());

@@ -5,27 +5,27 @@ use std::ops::Range;
 use super::line_table::{Fits, LineTable};
 use super::occurrences::places;
 use super::splice::Splice;
-use super::{Subject, anchors, endings, nearest};
-use crate::operation::{Hint, Hunk, Sign};
+use super::{PlannedFile, anchors, endings, nearest};
+use crate::operation::{Hint, Hunk, LineSign};
 use lensfs_text::lines::{BOM, bom_length};
 use lensfs_workspace::failure::{Failure, Result, fail};
 
 /// The lines of context that `diff` gives on each side, unless the file ends first.
 const FULL_CONTEXT: usize = 3;
 
-struct Target<'a> {
-    subject: Subject<'a>,
+struct HunkTarget<'a> {
+    subject: PlannedFile<'a>,
     table: LineTable<'a>,
     /// Where the hunk before ended, and how far it was from its hint.
     reached: usize,
     drift: isize,
 }
 
-pub fn splices(subject: Subject<'_>, hunks: &[Hunk]) -> Result<Vec<Splice>> {
+pub fn splices(subject: PlannedFile<'_>, hunks: &[Hunk]) -> Result<Vec<Splice>> {
     if !hunks.is_empty() {
         subject.document.require_plain()?;
     }
-    let mut target = Target { subject, table: subject.lines(), reached: 0, drift: 0 };
+    let mut target = HunkTarget { subject, table: subject.lines(), reached: 0, drift: 0 };
     let mut splices = Vec::new();
     for (index, hunk) in hunks.iter().enumerate() {
         let numbered = |failure: Failure| {
@@ -38,13 +38,13 @@ pub fn splices(subject: Subject<'_>, hunks: &[Hunk]) -> Result<Vec<Splice>> {
 }
 
 /// Whether the lines that the hunk replaces are anywhere in the file.
-pub fn is_present(subject: Subject<'_>, hunk: &Hunk) -> bool {
-    subject.lines().fits(&side(hunk, Sign::Added)).from(0).next().is_some()
+pub fn is_present(subject: PlannedFile<'_>, hunk: &Hunk) -> bool {
+    subject.lines().fits(&side(hunk, LineSign::Added)).from(0).next().is_some()
         || hunk.other_reading.as_ref().is_some_and(|other| is_present(subject, other))
 }
 
 /// All lines but those with the `other` sign, with no byte-order mark.
-pub fn side(hunk: &Hunk, other: Sign) -> Vec<&[u8]> {
+pub fn side(hunk: &Hunk, other: LineSign) -> Vec<&[u8]> {
     let mut lines: Vec<&[u8]> = hunk.without(other).collect();
     if let Some(first) = lines.first_mut() {
         *first = &first[bom_length(first)..];
@@ -52,15 +52,15 @@ pub fn side(hunk: &Hunk, other: Sign) -> Vec<&[u8]> {
     lines
 }
 
-fn leading(hunk: &Hunk, sign: Sign) -> usize {
+fn leading(hunk: &Hunk, sign: LineSign) -> usize {
     hunk.lines.iter().take_while(|(own, _)| *own == sign).count()
 }
 
 /// Whether git would apply it only at the end of the file: it has context, but none after.
 fn suggests_end(hunk: &Hunk) -> bool {
     hunk.is_unified
-        && hunk.lines.iter().any(|(sign, _)| *sign == Sign::Same)
-        && hunk.lines.last().is_some_and(|(sign, _)| *sign != Sign::Same)
+        && hunk.lines.iter().any(|(sign, _)| *sign == LineSign::Same)
+        && hunk.lines.last().is_some_and(|(sign, _)| *sign != LineSign::Same)
 }
 
 fn applied_already<T>() -> Result<T> {
@@ -70,7 +70,7 @@ fn applied_already<T>() -> Result<T> {
     )
 }
 
-impl Target<'_> {
+impl HunkTarget<'_> {
     /// The reading of the hunk that fits, and the index of its first line.
     fn locate<'h>(&mut self, hunk: &'h Hunk) -> Result<(&'h Hunk, usize)> {
         let place = |hunk: &'h Hunk| self.place(hunk).map(|first| Some((hunk, first?)));
@@ -84,7 +84,7 @@ impl Target<'_> {
             None => other()?.ok_or_else(|| self.absent(hunk)),
         };
         let (hunk, first) = found?;
-        self.reached = first + hunk.without(Sign::Added).count();
+        self.reached = first + hunk.without(LineSign::Added).count();
         if let Hint::Near(hint) = hunk.hint {
             self.drift = (first as isize).saturating_sub_unsigned(hint);
         }
@@ -92,8 +92,10 @@ impl Target<'_> {
     }
 
     fn place(&self, hunk: &Hunk) -> Result<Option<usize>> {
-        let (old, anchors) =
-            (side(hunk, Sign::Added), anchors::find(self.subject, &hunk.anchors, self.reached)?);
+        let (old, anchors) = (
+            side(hunk, LineSign::Added),
+            anchors::find(self.subject, &hunk.anchors, self.reached)?,
+        );
         if old.is_empty() {
             return self.insertion_point(hunk, &anchors).map(Some);
         }
@@ -118,7 +120,7 @@ impl Target<'_> {
     }
 
     fn insertion_point(&self, hunk: &Hunk, anchors: &[usize]) -> Result<usize> {
-        let (count, new) = (self.table.count(), side(hunk, Sign::Removed));
+        let (count, new) = (self.table.count(), side(hunk, LineSign::Removed));
         let is_at_edge = |line: usize| line == 0 || line + new.len() == count;
         match (hunk.hint, anchors) {
             _ if count == 0 => Ok(0),
@@ -154,7 +156,7 @@ impl Target<'_> {
     fn below(&self, hunk: &Hunk, anchors: &[usize], fits: &Fits<'_>) -> Result<Option<usize>> {
         let Some(first) = fits.from(anchors[0]).next() else { return Ok(None) };
         // A hunk may repeat its anchor as context, but a line that it changes is below the anchor.
-        let changes_anchor = first == anchors[0] && hunk.lines[0].0 != Sign::Same;
+        let changes_anchor = first == anchors[0] && hunk.lines[0].0 != LineSign::Same;
         let later = anchors.iter().find(|line| **line > first).copied();
         let other = later.or(changes_anchor.then_some(first + 1));
         match other.and_then(|line| fits.from(line).next()) {
@@ -168,7 +170,7 @@ impl Target<'_> {
         let at_goal = self.table.has_at(goal, old).then_some(goal);
         let at_end = suggests_end(hunk).then(|| self.at_end(old)).flatten();
         // Diffs that are written by hand often lack context below, so their line number counts more.
-        let sure = match leading(hunk, Sign::Same) >= FULL_CONTEXT {
+        let sure = match leading(hunk, LineSign::Same) >= FULL_CONTEXT {
             true => at_end.or(at_goal),
             false => at_goal.or(at_end),
         };
@@ -188,10 +190,10 @@ impl Target<'_> {
     /// A hunk with no context on one side still fits once it is applied. git refuses it for not
     /// being at the file's edge. So does this, if its new lines are there to show why.
     fn is_repeat(&self, hunk: &Hunk, old: &[&[u8]], first: usize) -> bool {
-        let (new, table) = (side(hunk, Sign::Removed), self.table);
-        let has_context = hunk.lines.iter().any(|(sign, _)| *sign == Sign::Same);
+        let (new, table) = (side(hunk, LineSign::Removed), self.table);
+        let has_context = hunk.lines.iter().any(|(sign, _)| *sign == LineSign::Same);
         let says_start = hunk.hint == Hint::Near(0);
-        let suggests_start = says_start || (has_context && leading(hunk, Sign::Same) == 0);
+        let suggests_start = says_start || (has_context && leading(hunk, LineSign::Same) == 0);
         let wants_end = suggests_end(hunk) || hunk.at_end || (says_start && !has_context);
         let ends_like_file = |lines: &[&[u8]]| {
             lines.last().map(|line| line.ends_with(b"\n"))
@@ -216,14 +218,14 @@ impl Target<'_> {
         let surrounds_old = |start: usize| {
             (start..=start + new.len() - old.len()).contains(&first) && table.has_at(start, &new)
         };
-        let above = first.checked_sub(leading(hunk, Sign::Added));
+        let above = first.checked_sub(leading(hunk, LineSign::Added));
         let starts = [Some(first), above, says_start.then_some(0), new_at_end];
         has_moved || (old.len() < new.len() && starts.into_iter().flatten().any(surrounds_old))
     }
 
     fn absent(&self, hunk: &Hunk) -> Failure {
-        let (old, new) = (side(hunk, Sign::Added), side(hunk, Sign::Removed));
-        let adds = hunk.lines.iter().any(|(sign, _)| *sign == Sign::Added);
+        let (old, new) = (side(hunk, LineSign::Added), side(hunk, LineSign::Removed));
+        let adds = hunk.lines.iter().any(|(sign, _)| *sign == LineSign::Added);
         let message = match self.table.fits(&old).from(0).next() {
             Some(first) => format!(
                 "its lines are at line {}, which is not {}",
@@ -255,7 +257,7 @@ impl Target<'_> {
     fn changes(&self, hunk: &Hunk, first: usize) -> Vec<Splice> {
         let (document, mut line) = (self.subject.document, first);
         let has_bom = first == 0
-            && hunk.without(Sign::Added).next().is_some_and(|line| line.starts_with(BOM));
+            && hunk.without(LineSign::Added).next().is_some_and(|line| line.starts_with(BOM));
         let span = |lines: Range<usize>| {
             let start = if has_bom && lines.start == 0 && !lines.is_empty() {
                 0
@@ -265,20 +267,20 @@ impl Target<'_> {
             start..document.lines().after(lines.end)
         };
         // A hunk that has the file's very endings means its own too, as git takes it.
-        let old: Vec<&[u8]> = hunk.without(Sign::Added).collect();
+        let old: Vec<&[u8]> = hunk.without(LineSign::Added).collect();
         let is_exact = hunk.hint != Hint::None
             && !old.is_empty()
             && old.concat() == document.bytes[span(first..first + old.len())];
         let is_lines = hunk.lines.iter().all(|(_, line)| line.ends_with(b"\n"));
         let mut splices = Vec::new();
-        for run in hunk.lines.chunk_by(|a, b| (a.0 == Sign::Same) == (b.0 == Sign::Same)) {
+        for run in hunk.lines.chunk_by(|a, b| (a.0 == LineSign::Same) == (b.0 == LineSign::Same)) {
             let covered =
-                span(line..line + run.iter().filter(|(sign, _)| *sign != Sign::Added).count());
-            line += run.iter().filter(|(sign, _)| *sign != Sign::Added).count();
-            if run[0].0 != Sign::Same {
+                span(line..line + run.iter().filter(|(sign, _)| *sign != LineSign::Added).count());
+            line += run.iter().filter(|(sign, _)| *sign != LineSign::Added).count();
+            if run[0].0 != LineSign::Same {
                 let added: Vec<u8> = run
                     .iter()
-                    .filter(|(sign, _)| *sign == Sign::Added)
+                    .filter(|(sign, _)| *sign == LineSign::Added)
                     .flat_map(|(_, text)| text)
                     .copied()
                     .collect();

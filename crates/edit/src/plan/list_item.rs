@@ -1,6 +1,6 @@
 //! Removing an item of a list, such as a field or a key, with the comma that it leaves over.
 
-use lensfs_syntax::{Family, SymbolKind};
+use lensfs_syntax::{LanguageFamily, SymbolKind};
 
 use super::splice::Splice;
 use lensfs_workspace::document::Document;
@@ -39,7 +39,7 @@ pub fn removal(document: &Document, symbol: &Symbol) -> Option<Splice> {
     }
     let is_last = ends_values || text.get(next).is_some_and(|byte| b")]}".contains(byte));
     let bars_last_comma =
-        document.language.is_some_and(|it| it.family == Family::Data || it.name == "sql");
+        document.language.is_some_and(|it| it.family == LanguageFamily::Data || it.name == "sql");
     let comma = before.checked_sub(1).filter(|&at| text[at] == b',');
     match comma.filter(|_| is_last && (bars_last_comma || !is_lines)) {
         Some(comma) => {

@@ -29,7 +29,7 @@ pub use occurrences::Matcher;
 pub use put::read_span;
 
 use super::change::{Change, Metadata, Version};
-use super::operation::{Action, Files, Hunk, Needle, Operation, Order, Place, Put};
+use super::operation::{EditAction, FileSelection, Hunk, Needle, Operation, Order, Place, Put};
 use lensfs_text::lines::{self, bom_length, without_ending};
 use lensfs_workspace::document::{Document, Documents};
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
@@ -53,8 +53,8 @@ impl Inputs {
     /// The files that a regex, a glob or a rename works on.
     pub fn swept(&self) -> BTreeSet<PathBuf> {
         let sweeps = |operation: &Operation| {
-            matches!(operation.files, Files::Globs(_))
-                || matches!(operation.action, Action::Replace(_))
+            matches!(operation.files, FileSelection::Globs(_))
+                || matches!(operation.action, EditAction::Replace(_))
                 || needle_of(operation).is_some_and(|needle| needle.regex)
         };
         let sweeping = self.operations.iter().filter(|(operation, _)| sweeps(operation));
@@ -67,13 +67,13 @@ impl Inputs {
         for (operation, paths) in &self.operations {
             paths.hash(&mut hasher);
             match &operation.action {
-                Action::Put(Put { content, .. }) | Action::Create { content, .. } => {
+                EditAction::Put(Put { content, .. }) | EditAction::Create { content, .. } => {
                     content.bytes().hash(&mut hasher)
                 }
-                Action::Move { to } | Action::Copy { to, .. } | Action::MoveSymbol { to, .. } => {
-                    to.hash(&mut hasher)
-                }
-                Action::Replace(spans) => spans.hash(&mut hasher),
+                EditAction::Move { to }
+                | EditAction::Copy { to, .. }
+                | EditAction::MoveSymbol { to, .. } => to.hash(&mut hasher),
+                EditAction::Replace(spans) => spans.hash(&mut hasher),
                 _ => {}
             }
         }
@@ -94,7 +94,7 @@ pub struct Plan {
 
 /// A file that operations are on, with how it may be quoted in messages.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct PlannedFile<'a> {
     pub document: &'a Document,
     pub mask_secrets: bool,
     lookups: &'a Lookups,
@@ -107,7 +107,7 @@ struct Lookups {
     searches: Searches,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> PlannedFile<'a> {
     fn lines(self) -> LineTable<'a> {
         LineTable { document: self.document, tables: &self.lookups.tables }
     }
@@ -141,7 +141,7 @@ pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Resul
     }
     for (index, (operation, paths)) in inputs.operations.iter().enumerate() {
         let numbered = |failure: Failure| match operation.action {
-            Action::Put(_) | Action::MoveSymbol { .. } if inputs.operations.len() > 1 => {
+            EditAction::Put(_) | EditAction::MoveSymbol { .. } if inputs.operations.len() > 1 => {
                 failure.within(format!("operation {}", index + 1))
             }
             _ => failure,
@@ -161,7 +161,9 @@ pub fn plan(inputs: &Inputs, documents: &Documents, mask_secrets: bool) -> Resul
 
 fn needle_of(operation: &Operation) -> Option<&Needle> {
     match &operation.action {
-        Action::Put(Put { place: Place::Old(needle) | Place::Pattern(needle), .. }) => Some(needle),
+        EditAction::Put(Put { place: Place::Old(needle) | Place::Pattern(needle), .. }) => {
+            Some(needle)
+        }
         _ => None,
     }
 }
@@ -175,7 +177,7 @@ impl<'a> Planner<'a> {
                 self.lookups.clear();
             }
             match &operation.action {
-                Action::Create { content, metadata } => {
+                EditAction::Create { content, metadata } => {
                     self.create(path, content.bytes(), metadata).in_file(path)?
                 }
                 _ => matches += self.alter(operation, path).in_file(path)?,
@@ -199,14 +201,14 @@ impl<'a> Planner<'a> {
         let is_worked_on = self.steps.intents.contains_key(path);
         match (operation.order, &operation.action) {
             (Order::AfterAll, _) => true,
-            (Order::Together, _) | (_, Action::Create { .. }) => false,
+            (Order::Together, _) | (_, EditAction::Create { .. }) => false,
             _ if self.steps.file(path).is_none() => true,
-            (order, Action::Patch(hunks)) if is_worked_on => {
+            (order, EditAction::Patch(hunks)) if is_worked_on => {
                 self.depends_on_step(order, hunks, path)
             }
             // The copies and renames of one commit all start from the files as they were before it.
-            (_, Action::Copy { .. }) => false,
-            (_, Action::Move { .. }) => is_worked_on,
+            (_, EditAction::Copy { .. }) => false,
+            (_, EditAction::Move { .. }) => is_worked_on,
             _ => is_worked_on || self.steps.is_being_created(path),
         }
     }
@@ -218,7 +220,7 @@ impl<'a> Planner<'a> {
         let (Some(file), Some(intent)) = (file, self.steps.intents.get_mut(path)) else {
             return true;
         };
-        let subject = Subject { document: &file.document, mask_secrets, lookups: &lookups };
+        let subject = PlannedFile { document: &file.document, mask_secrets, lookups: &lookups };
         intent.pending.catch_up(&intent.splices);
         let pending = &intent.pending;
         if order == Order::AfterIfAbsent {
@@ -251,11 +253,11 @@ impl<'a> Planner<'a> {
             fail!(NOENT, "an earlier part of the request removes or moves it");
         };
         let (lookups, mask_secrets) = (self.lookups(path), self.mask_secrets);
-        let subject = Subject { document: &file.document, mask_secrets, lookups: &lookups };
+        let subject = PlannedFile { document: &file.document, mask_secrets, lookups: &lookups };
         if let Some(rev) = operation.rev.as_ref().filter(|rev| **rev != file.document.rev()) {
             return Err(file.document.stale(rev));
         }
-        if let Action::Copy { to, hunks, executable } = &operation.action {
+        if let EditAction::Copy { to, hunks, executable } = &operation.action {
             let mode = with_executable(file.metadata.git_mode(), *executable);
             let bytes = splice::apply(file.bytes(), &mut hunks::splices(subject, hunks)?)?;
             return self.create(to, &bytes, &Metadata::new(mode)).map(|()| 0);
@@ -263,8 +265,8 @@ impl<'a> Planner<'a> {
         let intent = self.steps.intents.entry(path.into()).or_default();
         intent.is_forced |= operation.force;
         match &operation.action {
-            Action::Put(put) => {
-                let is_one_of_many = matches!(operation.files, Files::Globs(_));
+            EditAction::Put(put) => {
+                let is_one_of_many = matches!(operation.files, FileSelection::Globs(_));
                 let placed = put::splices(subject, put, is_one_of_many)?;
                 if !operation.force {
                     by_name::check_spans(subject.document, &placed.splices)?;
@@ -273,32 +275,34 @@ impl<'a> Planner<'a> {
                 intent.warnings.extend(placed.warning);
                 return Ok(placed.matches);
             }
-            Action::Patch(hunks) => intent.splices.extend(hunks::splices(subject, hunks)?),
-            Action::Replace(files) => {
+            EditAction::Patch(hunks) => intent.splices.extend(hunks::splices(subject, hunks)?),
+            EditAction::Replace(files) => {
                 file.document.require_plain()?;
                 let spans = files.get(path).into_iter().flatten().cloned();
                 intent.splices.extend(spans.map(|(span, text)| splice::Splice::new(span, text)))
             }
-            Action::MoveSymbol { symbol, to } => {
+            EditAction::MoveSymbol { symbol, to } => {
                 self.moves.push(Moved::new(&file, symbol, to, operation.force)?)
             }
-            Action::Remove { .. } | Action::Move { .. }
+            EditAction::Remove { .. } | EditAction::Move { .. }
                 if intent.is_removed || intent.moves_to.is_some() =>
             {
                 fail!(INVAL, "it is moved or removed twice")
             }
-            Action::Remove { expected: Some(expected) } if !same_lines(expected, file.bytes()) => {
+            EditAction::Remove { expected: Some(expected) }
+                if !same_lines(expected, file.bytes()) =>
+            {
                 fail!(
                     STALE,
                     "it does not hold the text that is to be removed with it; it has changed"
                 )
             }
-            Action::Remove { .. } => intent.is_removed = true,
-            Action::Move { to } => intent.moves_to = Some(to.clone()),
-            Action::SetExecutable(on) => {
+            EditAction::Remove { .. } => intent.is_removed = true,
+            EditAction::Move { to } => intent.moves_to = Some(to.clone()),
+            EditAction::SetExecutable(on) => {
                 intent.mode = Some(with_executable(file.metadata.mode, Some(*on)))
             }
-            Action::Create { .. } | Action::Copy { .. } | Action::Rename(_) => {}
+            EditAction::Create { .. } | EditAction::Copy { .. } | EditAction::Rename(_) => {}
         }
         Ok(0)
     }

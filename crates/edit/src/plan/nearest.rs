@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use rustc_hash::FxHashMap;
 
-use super::Subject;
+use super::PlannedFile;
 use lensfs_search::Hit;
 use lensfs_text::lines::{self, bom_length, without_ending};
 use lensfs_text::scan::show_line;
@@ -14,7 +14,7 @@ const MOST_LINES_COMPARED: usize = 200_000;
 const MOST_ROWS: usize = 12;
 
 /// A sentence to follow the one that says what was not found.
-pub fn describe(subject: Subject<'_>, wanted: &[u8], is_lines: bool) -> String {
+pub fn describe(subject: PlannedFile<'_>, wanted: &[u8], is_lines: bool) -> String {
     let text = subject.document.shown(subject.mask_secrets);
     if !wanted.is_ascii()
         && std::str::from_utf8(text).is_err()

@@ -8,7 +8,7 @@ use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
-use super::Subject;
+use super::PlannedFile;
 use super::literals::Literals;
 use crate::operation::Needle;
 use lensfs_search::{Hit, Syntax};
@@ -231,7 +231,7 @@ fn check_groups(regex: &Regex, content: &[u8]) -> Result<()> {
 }
 
 /// One row for each place, as far as they are worth listing.
-pub fn places(subject: Subject<'_>, starts: impl ExactSizeIterator<Item = usize>) -> String {
+pub fn places(subject: PlannedFile<'_>, starts: impl ExactSizeIterator<Item = usize>) -> String {
     let (text, lines, count) =
         (subject.document.shown(subject.mask_secrets), subject.document.lines(), starts.len());
     let row = |start: usize| {

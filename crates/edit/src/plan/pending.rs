@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::splice::Splice;
-use super::{Subject, hunks};
-use crate::operation::{Hunk, Sign};
+use super::{PlannedFile, hunks};
+use crate::operation::{Hunk, LineSign};
 use lensfs_text::lines::{self, bom_length};
 
 #[derive(Default)]
@@ -39,8 +39,8 @@ impl Pending {
     /// Whether the hunk has one place, the same before and after the changes: it holds or is
     /// anchored at a line that is in the file once and that they do not add, and none of them
     /// touches it or the way from that anchor.
-    pub fn leaves_alone(&self, subject: Subject<'_>, hunk: &Hunk) -> bool {
-        let (table, old) = (subject.lines(), hunks::side(hunk, Sign::Added));
+    pub fn leaves_alone(&self, subject: PlannedFile<'_>, hunk: &Hunk) -> bool {
+        let (table, old) = (subject.lines(), hunks::side(hunk, LineSign::Added));
         let unique = |line: &[u8]| match table.like(line) {
             [only] if !self.added_lines.contains(&hash(line)) => Some(*only),
             _ => None,
@@ -54,7 +54,7 @@ impl Pending {
             [anchor] if !old.is_empty() && !hunk.at_end => {
                 let line = unique(anchor)?;
                 let first = table.fits(&old).from(line).next()?;
-                (first > line || hunk.lines[0].0 == Sign::Same).then_some((line, first))
+                (first > line || hunk.lines[0].0 == LineSign::Same).then_some((line, first))
             }
             _ => None,
         };
@@ -65,12 +65,12 @@ impl Pending {
     }
 
     /// Whether each line that the hunk replaces is in the file, or is added by the changes.
-    pub fn may_supply(&self, subject: Subject<'_>, hunk: &Hunk) -> bool {
+    pub fn may_supply(&self, subject: PlannedFile<'_>, hunk: &Hunk) -> bool {
         let is_known = |line: &&[u8]| {
             self.added_lines.contains(&hash(line))
                 || subject.lines().fits(&[line]).from(0).next().is_some()
         };
-        hunks::side(hunk, Sign::Added).iter().all(is_known)
+        hunks::side(hunk, LineSign::Added).iter().all(is_known)
             || hunk.other_reading.as_ref().is_some_and(|other| self.may_supply(subject, other))
     }
 }

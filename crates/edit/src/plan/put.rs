@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use lensfs_syntax::Doubt;
 
-use super::declaration::{Site, around, dropped_remarks, end_of_body};
+use super::declaration::{DeclarationSite, around, dropped_remarks, end_of_body};
 use super::occurrences::{Occurrence, Searches, places};
-use super::splice::{Rank, Splice};
-use super::{Subject, cells, endings, list_item, nearest};
+use super::splice::{InsertionOrder, Splice};
+use super::{PlannedFile, cells, endings, list_item, nearest};
 use crate::operation::{How, Needle, Place, Put};
 use lensfs_text::lines::{bom_length, without_ending};
 use lensfs_workspace::document::{Document, hash};
@@ -38,7 +38,7 @@ pub fn read_span(document: &Document, place: &Place) -> Result<Range<usize>> {
 }
 
 /// A file that `is_one_of_many` has only a share of the matches that `count` is of.
-pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<Placed> {
+pub fn splices(subject: PlannedFile<'_>, put: &Put, is_one_of_many: bool) -> Result<Placed> {
     let (document, content) = (subject.document, put.content.bytes());
     document.require_plain()?;
     let (text, lines) = (document.text(), document.lines());
@@ -50,24 +50,26 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
     }
     let mut placed = Placed::default();
     let site = match &put.place {
-        Place::File if put.how == How::Append => Site::lines(text.len()..text.len()),
+        Place::File if put.how == How::Append => DeclarationSite::lines(text.len()..text.len()),
         Place::File => {
             let span = bom_length(text)..text.len();
             placed.warning = Some("whole_file_replace: no position was given".into());
             placed.splices.push(Splice::new(span.clone(), endings::fit(text, &span, content)));
             return Ok(placed);
         }
-        Place::Lines(_) if put.as_read.is_some() => Site::lines(read_span(document, &put.place)?),
-        Place::Lines(range) => Site::lines(range.exact(lines)?),
+        Place::Lines(_) if put.as_read.is_some() => {
+            DeclarationSite::lines(read_span(document, &put.place)?)
+        }
+        Place::Lines(range) => DeclarationSite::lines(range.exact(lines)?),
         Place::LastLines(count) if *count > lines.count() && put.as_read.is_none() => {
             fail!(INVAL, "the file has only {} lines", lines.count())
         }
-        Place::LastLines(_) => Site::lines(read_span(document, &put.place)?),
+        Place::LastLines(_) => DeclarationSite::lines(read_span(document, &put.place)?),
         Place::AfterLine(line) if *line > lines.count() => {
             fail!(INVAL, "line {line} is past the end; the file has {} lines", lines.count())
         }
-        Place::AfterLine(line) => Site::lines(lines.after(*line)..lines.after(*line)),
-        Place::Symbol(name) => Site::of(document.outline()?.resolve(name, lines)?),
+        Place::AfterLine(line) => DeclarationSite::lines(lines.after(*line)..lines.after(*line)),
+        Place::Symbol(name) => DeclarationSite::of(document.outline()?.resolve(name, lines)?),
         Place::Pattern(needle) => {
             let found;
             (found, placed.matches) = find(subject, needle, b"", ("pattern", is_one_of_many))?;
@@ -103,7 +105,7 @@ pub fn splices(subject: Subject<'_>, put: &Put, is_one_of_many: bool) -> Result<
     Ok(placed)
 }
 
-fn at_site(document: &Document, site: &Site<'_>, put: &Put) -> Result<Splice> {
+fn at_site(document: &Document, site: &DeclarationSite<'_>, put: &Put) -> Result<Splice> {
     let (content, Range { start, end }) = (put.content.bytes(), site.span.clone());
     let is_removal = matches!(put.how, How::Replace | How::Delete) && content.is_empty();
     if let Some(splice) =
@@ -113,7 +115,9 @@ fn at_site(document: &Document, site: &Site<'_>, put: &Put) -> Result<Splice> {
     }
     let depth = site.symbol.map(|symbol| symbol.depth);
     let following = |inside: isize| {
-        depth.map_or(Rank::Between, |depth| Rank::Following(-2 * depth as isize - inside))
+        depth.map_or(InsertionOrder::Between, |depth| {
+            InsertionOrder::Following(-2 * depth as isize - inside)
+        })
     };
     let line = without_ending(content);
     let (span, content, is_lines, rank) = match put.how {
@@ -122,18 +126,24 @@ fn at_site(document: &Document, site: &Site<'_>, put: &Put) -> Result<Splice> {
             start..end,
             if site.is_lines { content.into() } else { line.into() },
             site.is_lines,
-            Rank::Between,
+            InsertionOrder::Between,
         ),
-        How::Before if site.is_lines => {
-            (start..start, content.into(), true, Rank::Leading(depth.unwrap_or(usize::MAX)))
-        }
-        How::Before => {
-            (start..start, [line, b"\n"].concat(), false, Rank::Leading(depth.unwrap_or(0)))
-        }
+        How::Before if site.is_lines => (
+            start..start,
+            content.into(),
+            true,
+            InsertionOrder::Leading(depth.unwrap_or(usize::MAX)),
+        ),
+        How::Before => (
+            start..start,
+            [line, b"\n"].concat(),
+            false,
+            InsertionOrder::Leading(depth.unwrap_or(0)),
+        ),
         How::After if site.is_lines => (end..end, content.into(), true, following(0)),
         How::After => (end..end, [b"\n", line].concat(), false, following(0)),
         How::Append if matches!(put.place, Place::File) => {
-            (end..end, content.into(), true, Rank::Leading(usize::MAX))
+            (end..end, content.into(), true, InsertionOrder::Leading(usize::MAX))
         }
         How::Append => match end_of_body(document, site)? {
             (span, None) => (span, content.into(), true, following(1)),
@@ -147,7 +157,7 @@ fn at_site(document: &Document, site: &Site<'_>, put: &Put) -> Result<Splice> {
 }
 
 fn at_old(
-    subject: Subject<'_>,
+    subject: PlannedFile<'_>,
     put: &Put,
     needle: &Needle,
     is_one_of_many: bool,
@@ -165,11 +175,13 @@ fn at_old(
     check_size(found.len() as u64 * content.len() as u64)?;
     let splice = |found: Occurrence| {
         let (span, rank) = match put.how {
-            How::Before => (found.span.start..found.span.start, Rank::Leading(usize::MAX)),
-            How::After | How::Append => {
-                (found.span.end..found.span.end, Rank::Following(isize::MIN))
+            How::Before => {
+                (found.span.start..found.span.start, InsertionOrder::Leading(usize::MAX))
             }
-            How::Replace | How::Delete => (found.span, Rank::Between),
+            How::After | How::Append => {
+                (found.span.end..found.span.end, InsertionOrder::Following(isize::MIN))
+            }
+            How::Replace | How::Delete => (found.span, InsertionOrder::Between),
         };
         let text = endings::fit(text, &span, found.expanded.as_deref().unwrap_or(content));
         Splice { rank, ..Splice::new(span, text) }
@@ -185,7 +197,7 @@ fn has_sed_group(content: &[u8]) -> bool {
 
 /// The matches that `nth` leaves, and how many there are in all.
 fn find(
-    subject: Subject<'_>,
+    subject: PlannedFile<'_>,
     needle: &Needle,
     content: &[u8],
     (key, is_one_of_many): (&str, bool),
@@ -219,7 +231,7 @@ fn find(
 
 /// Where the whole file has no match either, the caller says what is nearest.
 fn find_within(
-    subject: Subject<'_>,
+    subject: PlannedFile<'_>,
     symbol: &str,
     needle: &Needle,
     content: &[u8],

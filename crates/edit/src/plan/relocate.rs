@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use lensfs_syntax::Family;
+use lensfs_syntax::LanguageFamily;
 
 use super::splice::{self, Splice};
 use super::steps::Steps;
@@ -166,7 +166,7 @@ fn append(
     there.require_plain()?;
     arriving.iter().try_for_each(|it| it.check_arrival(&there))?;
     let text = there.text();
-    let is_python = there.language.is_some_and(|it| it.family == Family::Indented);
+    let is_python = there.language.is_some_and(|it| it.family == LanguageFamily::Indented);
     let gap: &[u8] = if is_python { b"\n\n" } else { b"\n" };
     let body = arriving.iter().map(|it| it.text()).collect::<Vec<_>>().join(gap);
     let code = text.trim_ascii_end().len().max(bom_length(text));

@@ -13,7 +13,7 @@ pub struct Splice {
     pub text: Vec<u8>,
     /// The text is kept off its neighbours' lines, and adds no final newline to a file without one.
     pub is_lines: bool,
-    pub rank: Rank,
+    pub rank: InsertionOrder,
     pub must_declare: bool,
     pub replaces_symbol: bool,
     /// Where the name is of the symbol whose end it rests on.
@@ -24,7 +24,7 @@ pub struct Splice {
 
 /// The order of insertions at one point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
+pub enum InsertionOrder {
     /// It belongs with what is above. The deeper that is, the lower the number.
     Following(isize),
     #[default]

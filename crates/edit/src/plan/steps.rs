@@ -15,7 +15,7 @@ use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 
 /// All that one step does to one file.
 #[derive(Default)]
-pub struct Intent {
+pub struct FileIntent {
     pub splices: Vec<Splice>,
     pub pending: Pending,
     pub warnings: Vec<String>,
@@ -26,7 +26,7 @@ pub struct Intent {
 }
 
 /// A file that earlier steps have made or worked on.
-struct Draft {
+struct WorkingFile {
     /// `None` if the request makes it.
     before: Option<Version>,
     now: Version,
@@ -41,17 +41,24 @@ pub struct Steps<'a> {
     documents: &'a Documents,
     /// The files that no finished step has worked on.
     untouched: BTreeMap<&'a Path, &'a Version>,
-    drafts: BTreeMap<PathBuf, Draft>,
+    drafts: BTreeMap<PathBuf, WorkingFile>,
     removed: Vec<Version>,
     /// What the current step does.
-    pub intents: BTreeMap<PathBuf, Intent>,
+    pub intents: BTreeMap<PathBuf, FileIntent>,
     created: Vec<Version>,
     created_paths: BTreeSet<PathBuf>,
 }
 
-impl Draft {
-    fn new(before: Option<Version>, now: Version) -> Draft {
-        Draft { before, now, splices: vec![], rewrites: 0, warnings: vec![], is_forced: false }
+impl WorkingFile {
+    fn new(before: Option<Version>, now: Version) -> WorkingFile {
+        WorkingFile {
+            before,
+            now,
+            splices: vec![],
+            rewrites: 0,
+            warnings: vec![],
+            is_forced: false,
+        }
     }
 }
 
@@ -85,11 +92,11 @@ impl<'a> Steps<'a> {
     /// Ends the current step. All its files leave their paths before any takes one.
     pub fn advance(&mut self) -> Result<()> {
         self.created_paths.clear();
-        let mut arriving: Vec<Draft> =
-            self.created.drain(..).map(|file| Draft::new(None, file)).collect();
+        let mut arriving: Vec<WorkingFile> =
+            self.created.drain(..).map(|file| WorkingFile::new(None, file)).collect();
         for (path, intent) in std::mem::take(&mut self.intents) {
             let untouched = self.untouched.remove(&*path);
-            let fresh = untouched.map(|file| Draft::new(Some(file.clone()), file.clone()));
+            let fresh = untouched.map(|file| WorkingFile::new(Some(file.clone()), file.clone()));
             if let Some(draft) = fresh.or_else(|| self.drafts.remove(&path)) {
                 arriving.extend(self.carry_out(draft, intent).in_file(&path)?);
             }
@@ -112,7 +119,11 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    fn carry_out(&mut self, mut draft: Draft, mut intent: Intent) -> Result<Option<Draft>> {
+    fn carry_out(
+        &mut self,
+        mut draft: WorkingFile,
+        mut intent: FileIntent,
+    ) -> Result<Option<WorkingFile>> {
         if intent.is_removed {
             if !intent.splices.is_empty() {
                 fail!(INVAL, "it is both changed and removed");
@@ -162,7 +173,7 @@ impl<'a> Steps<'a> {
     }
 }
 
-fn check(draft: &mut Draft, mask_secrets: bool) -> Result<()> {
+fn check(draft: &mut WorkingFile, mask_secrets: bool) -> Result<()> {
     let Some(before) = &draft.before else { return Ok(()) };
     let (old, new) = (&*before.document, &*draft.now.document);
     if draft.rewrites > 1 {

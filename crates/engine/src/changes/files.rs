@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::matching::likeness;
 use super::{FileChange, Status};
 use crate::point::Point;
-use lensfs_revisions::{Attributes, Difference, LINK, SUBMODULE, Version};
+use lensfs_revisions::{Difference, GitAttributes, GitVersion, LINK, SUBMODULE};
 use lensfs_text::scan::{Encoding, show_line, show_path};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Document;
@@ -30,13 +30,13 @@ const GENERATED_FILES: [&str; 4] = [".min.js", ".min.css", ".js.map", ".css.map"
 const ONLY_STAGED: &str = "differs only in the index";
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
-pub struct Reader<'a> {
+pub struct ChangeReader<'a> {
     pub points: [&'a Point; 2],
     pub workspaces: [Workspace; 2],
     pub budget: &'a Budget<'a>,
 }
 
-impl Reader<'_> {
+impl ChangeReader<'_> {
     /// `None` if it has not changed after all.
     pub fn read(&self, difference: &Difference) -> Option<FileChange> {
         let (path, versions) = (&*difference.path, [difference.old, difference.new]);
@@ -109,13 +109,13 @@ impl Reader<'_> {
         Some(file)
     }
 
-    fn attributes(&self, path: &Path) -> Attributes {
+    fn attributes(&self, path: &Path) -> GitAttributes {
         match self.points {
             [Point::Git(_), Point::Git(new)] => new.attributes(path).unwrap_or_default(),
             [Point::Git(revision), _] | [_, Point::Git(revision)] => {
                 revision.repo.live_attributes(path)
             }
-            _ => Attributes::default(),
+            _ => GitAttributes::default(),
         }
     }
 
@@ -140,7 +140,7 @@ impl Reader<'_> {
     fn check_in(
         &self,
         path: &Path,
-        attributes: &Attributes,
+        attributes: &GitAttributes,
         documents: &mut [Option<Arc<Document>>; 2],
     ) {
         let side = usize::from(self.points[0].revision().is_some());
@@ -152,11 +152,11 @@ impl Reader<'_> {
     }
 }
 
-fn submodule_note(path: &Path, versions: [Option<Version>; 2]) -> String {
-    let short = |version: Option<Version>| Some(version?.id?.to_string()[..10].to_owned());
+fn submodule_note(path: &Path, versions: [Option<GitVersion>; 2]) -> String {
+    let short = |version: Option<GitVersion>| Some(version?.id?.to_string()[..10].to_owned());
     match (versions, versions.map(short)) {
         ([None, _], [_, None]) => "a repository".into(),
-        ([_, Some(Version { mode: SUBMODULE, .. })], [Some(old), None]) => {
+        ([_, Some(GitVersion { mode: SUBMODULE, .. })], [Some(old), None]) => {
             format!("submodule, see {}/.@changes/{old}", show_path(path))
         }
         ([Some(one), Some(other)], [Some(old), Some(new)]) if one.mode == other.mode => {

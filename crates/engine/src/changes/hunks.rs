@@ -19,7 +19,7 @@ const FEWEST_FOLDED: usize = 3;
 
 /// Lines count from 0.
 #[derive(Default)]
-pub struct Edit {
+pub struct LineEdit {
     pub removed: Vec<usize>,
     pub added: Vec<usize>,
     /// The new line that comes after the removed ones.
@@ -31,13 +31,13 @@ pub struct Edit {
 pub struct Hunks {
     pub old: Option<Arc<Document>>,
     pub new: Option<Arc<Document>>,
-    pub edits: Vec<Edit>,
+    pub edits: Vec<LineEdit>,
     /// The new lines that may be shown around the edits, in order.
     pub around: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Style {
+pub struct HunkStyle {
     pub context: usize,
     /// Leaves out the indentation that all lines share, and shows once a line that only changed its own.
     pub is_lean: bool,
@@ -47,7 +47,7 @@ pub struct Style {
 }
 
 /// `at` is the new line that it is, or for a removed one, that comes after it.
-enum Row<'a> {
+enum HunkRow<'a> {
     Line { sign: u8, at: usize, text: &'a [u8], shows_ending: bool },
     Shifted { at: usize, count: usize, by: isize },
     Comments { sign: u8, at: usize, count: usize },
@@ -60,7 +60,7 @@ impl Hunks {
         runs: &[Run],
         around: Range<usize>,
     ) -> Hunks {
-        let edit = |(old, new): &Run| Edit {
+        let edit = |(old, new): &Run| LineEdit {
             removed: old.clone().collect(),
             added: new.clone().collect(),
             at: new.start,
@@ -70,7 +70,7 @@ impl Hunks {
 
     /// Whether all that they do is to put one word for another.
     pub fn only_replace(&self, word: &[u8], by: &[u8]) -> bool {
-        let pieces = |document: &Option<Arc<Document>>, side: fn(&Edit) -> &Vec<usize>| {
+        let pieces = |document: &Option<Arc<Document>>, side: fn(&LineEdit) -> &Vec<usize>| {
             let Some(document) = document else { return Vec::new() };
             let lines = self.edits.iter().flat_map(side);
             lines.flat_map(|at| line_of(document, document.text(), *at)).copied().collect()
@@ -81,7 +81,7 @@ impl Hunks {
     }
 
     /// Each hunk starts with `@` and its first line, and the first one goes on with `title`.
-    pub fn text(&self, title: &str, style: Style) -> String {
+    pub fn text(&self, title: &str, style: HunkStyle) -> String {
         let mut versions = [self.old.clone(), self.new.clone()];
         if let [Some(old), Some(new)] = &mut versions {
             Document::mask_alike([old, new]);
@@ -93,8 +93,12 @@ impl Hunks {
         print(&self.rows(&line, style), title, style)
     }
 
-    fn rows<'a>(&self, line: &dyn Fn(usize, usize) -> &'a [u8], style: Style) -> Vec<Row<'a>> {
-        let same = |at| Row::Line { sign: b' ', at, text: line(1, at), shows_ending: false };
+    fn rows<'a>(
+        &self,
+        line: &dyn Fn(usize, usize) -> &'a [u8],
+        style: HunkStyle,
+    ) -> Vec<HunkRow<'a>> {
+        let same = |at| HunkRow::Line { sign: b' ', at, text: line(1, at), shows_ending: false };
         let is_around = |at: &usize| self.around.binary_search(at).is_ok();
         // A blank line or a lone bracket tells nothing, unless it joins two edits.
         let tells = |at: &usize| {
@@ -118,10 +122,10 @@ impl Hunks {
 
     fn add_rows<'a>(
         &self,
-        edit: &Edit,
-        rows: &mut Vec<Row<'a>>,
+        edit: &LineEdit,
+        rows: &mut Vec<HunkRow<'a>>,
         line: &dyn Fn(usize, usize) -> &'a [u8],
-        style: Style,
+        style: HunkStyle,
     ) {
         let old: Vec<&[u8]> = edit.removed.iter().map(|at| line(0, *at)).collect();
         let new: Vec<&[u8]> = edit.added.iter().map(|at| line(1, *at)).collect();
@@ -136,14 +140,14 @@ impl Hunks {
                 lines.chunk_by(|one, next| one + 1 == *next && is_prose(*one) && is_prose(*next))
             {
                 if run.len() >= FEWEST_FOLDED {
-                    rows.push(Row::Comments {
+                    rows.push(HunkRow::Comments {
                         sign,
                         at: before.unwrap_or(run[0]),
                         count: run.len(),
                     });
                     continue;
                 }
-                let row = |&at: &usize| Row::Line {
+                let row = |&at: &usize| HunkRow::Line {
                     sign,
                     at: before.unwrap_or(at),
                     text: line(side, at),
@@ -162,7 +166,7 @@ impl Hunks {
             rows.extend(signed(b'-', &edit.removed[old_done..before.start], Some(at)));
             rows.extend(signed(b'+', &edit.added[new_done..after.start], None));
             if after.len() > MOST_SHIFTED_SHOWN {
-                rows.push(Row::Shifted { at: edit.added[after.start], count: after.len(), by });
+                rows.push(HunkRow::Shifted { at: edit.added[after.start], count: after.len(), by });
             } else {
                 rows.extend(signed(b'~', &edit.added[after.clone()], None));
             }
@@ -201,9 +205,9 @@ fn shifts<'a>(old: &[&'a [u8]], new: &[&'a [u8]]) -> Vec<(Run, isize)> {
         .collect()
 }
 
-fn print(rows: &[Row<'_>], mut title: &str, style: Style) -> String {
+fn print(rows: &[HunkRow<'_>], mut title: &str, style: HunkStyle) -> String {
     let indentations = rows.iter().filter_map(|row| match row {
-        Row::Line { text, .. } if !text.trim_ascii().is_empty() => Some(indentation(text)),
+        HunkRow::Line { text, .. } if !text.trim_ascii().is_empty() => Some(indentation(text)),
         _ => None,
     });
     let shared = indentations
@@ -212,14 +216,14 @@ fn print(rows: &[Row<'_>], mut title: &str, style: Style) -> String {
     let (mut printed, mut next) = (String::new(), None);
     for row in rows {
         let (at, count, line) = match *row {
-            Row::Shifted { at, count, by } => {
+            HunkRow::Shifted { at, count, by } => {
                 (at, count, format!("~{count} lines indented {by:+}\n"))
             }
-            Row::Comments { sign, at, count } => {
+            HunkRow::Comments { sign, at, count } => {
                 let line = format!("{}… {count} lines of comments\n", char::from(sign));
                 (at, if sign == b'-' { 0 } else { count }, line)
             }
-            Row::Line { sign, at, text, shows_ending } => {
+            HunkRow::Line { sign, at, text, shows_ending } => {
                 let mark = match ending(text) {
                     b"" if shows_ending => " (no newline)",
                     b"\r\n" if shows_ending => "\\r",

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const EFFORT: usize = 50_000_000;
 
 /// A parent comes before its children.
-pub struct Shape<'a> {
+pub struct SymbolShape<'a> {
     /// The same number on both sides for two versions of one file.
     pub file: usize,
     pub parent: Option<usize>,
@@ -24,67 +24,73 @@ pub struct Shape<'a> {
 }
 
 /// For each new symbol, the old one that it is. No old one is given twice.
-pub fn match_symbols(old: &[Shape<'_>], new: &[Shape<'_>]) -> Vec<Option<usize>> {
-    let mut matcher = Matcher { old: Side::new(old), new: Side::new(new), effort: EFFORT };
-    let all = |side: &[Shape<'_>]| (0..side.len()).collect::<Vec<_>>();
+pub fn match_symbols(old: &[SymbolShape<'_>], new: &[SymbolShape<'_>]) -> Vec<Option<usize>> {
+    let mut matcher =
+        SymbolMatcher { old: MatchSide::new(old), new: MatchSide::new(new), effort: EFFORT };
+    let all = |side: &[SymbolShape<'_>]| (0..side.len()).collect::<Vec<_>>();
     matcher.pair_namesakes(&all(old), &all(new), |shape| (shape.file, shape.qualified));
     // Outermost first, so that what lies in a renamed class goes with it.
     for depth in 0..=matcher.new.depths.iter().copied().max().unwrap_or(0) {
-        let at_depth = |matcher: &Matcher<'_>| {
+        let at_depth = |matcher: &SymbolMatcher<'_>| {
             let mut left = matcher.new.left(&all(new));
             left.retain(|index| matcher.new.depths[*index] == depth);
             left
         };
         matcher.pair_identical(&matcher.old.left(&all(old)), &at_depth(&matcher));
         let (olds, news) = (matcher.old.left(&all(old)), at_depth(&matcher));
-        matcher.pair_similar(&olds, &news, Matcher::likeness_needed, Matcher::join_with_children);
+        matcher.pair_similar(
+            &olds,
+            &news,
+            SymbolMatcher::likeness_needed,
+            SymbolMatcher::join_with_children,
+        );
     }
     matcher.new.partners
 }
 
-struct Side<'a> {
-    shapes: &'a [Shape<'a>],
+struct MatchSide<'a> {
+    shapes: &'a [SymbolShape<'a>],
     partners: Vec<Option<usize>>,
     children: Vec<Vec<usize>>,
     depths: Vec<usize>,
-    bodies: Vec<OnceCell<Body>>,
+    bodies: Vec<OnceCell<BodyWords>>,
 }
 
 /// A symbol's words and marks, without its own name.
-struct Body {
+struct BodyWords {
     hash: u64,
     /// Of each two in a row, in order.
     pairs: Vec<u64>,
 }
 
-struct Matcher<'a> {
-    old: Side<'a>,
-    new: Side<'a>,
+struct SymbolMatcher<'a> {
+    old: MatchSide<'a>,
+    new: MatchSide<'a>,
     effort: usize,
 }
 
-impl<'a> Side<'a> {
-    fn new(shapes: &'a [Shape<'a>]) -> Side<'a> {
+impl<'a> MatchSide<'a> {
+    fn new(shapes: &'a [SymbolShape<'a>]) -> MatchSide<'a> {
         let (mut children, mut depths) = (vec![Vec::new(); shapes.len()], Vec::new());
         for (index, shape) in shapes.iter().enumerate() {
             depths.push(shape.parent.map_or(0, |parent| depths[parent] + 1));
             shape.parent.into_iter().for_each(|parent| children[parent].push(index));
         }
         let bodies = shapes.iter().map(|_| OnceCell::new()).collect();
-        Side { shapes, partners: vec![None; shapes.len()], children, depths, bodies }
+        MatchSide { shapes, partners: vec![None; shapes.len()], children, depths, bodies }
     }
 
     fn left(&self, among: &[usize]) -> Vec<usize> {
         among.iter().copied().filter(|index| self.partners[*index].is_none()).collect()
     }
 
-    fn body(&self, index: usize) -> &Body {
-        self.bodies[index].get_or_init(|| Body::of(&self.shapes[index]))
+    fn body(&self, index: usize) -> &BodyWords {
+        self.bodies[index].get_or_init(|| BodyWords::of(&self.shapes[index]))
     }
 }
 
-impl Body {
-    fn of(shape: &Shape<'_>) -> Body {
+impl BodyWords {
+    fn of(shape: &SymbolShape<'_>) -> BodyWords {
         let words = |text| {
             let pieces =
                 <[u8]>::chunk_by(text, |one, next| is_name_byte(one) && is_name_byte(next));
@@ -99,7 +105,7 @@ impl Body {
             last = word;
         }
         pairs.sort_unstable();
-        Body { hash, pairs }
+        BodyWords { hash, pairs }
     }
 }
 
@@ -113,7 +119,7 @@ pub fn likeness(mut one: &[u64], mut other: &[u64]) -> f64 {
     2.0 * shared as f64 / all.max(1) as f64
 }
 
-impl<'a> Matcher<'a> {
+impl<'a> SymbolMatcher<'a> {
     fn join(&mut self, old: usize, new: usize) {
         (self.old.partners[old], self.new.partners[new]) = (Some(new), Some(old));
     }
@@ -133,7 +139,7 @@ impl<'a> Matcher<'a> {
         &mut self,
         olds: &[usize],
         news: &[usize],
-        key: fn(&Shape<'a>) -> (usize, &'a str),
+        key: fn(&SymbolShape<'a>) -> (usize, &'a str),
     ) {
         let mut groups: FxHashMap<_, [Vec<usize>; 2]> = FxHashMap::default();
         for (side, (shapes, among)) in
@@ -147,10 +153,10 @@ impl<'a> Matcher<'a> {
                     &olds,
                     &news,
                     |side, at| Some(xxh3_64(side.shapes[at].text)),
-                    Matcher::join,
+                    SymbolMatcher::join,
                 );
                 let (olds, news) = (self.old.left(&olds), self.new.left(&news));
-                self.pair_similar(&olds, &news, |_, _, _| 0.0, Matcher::join);
+                self.pair_similar(&olds, &news, |_, _, _| 0.0, SymbolMatcher::join);
             }
             for (old, new) in self.old.left(&olds).into_iter().zip(self.new.left(&news)) {
                 self.join(old, new);
@@ -160,7 +166,7 @@ impl<'a> Matcher<'a> {
 
     /// Where the name or the file is the same too, and then where the body is long enough alone.
     fn pair_identical(&mut self, olds: &[usize], news: &[usize]) {
-        let keys: [fn(&Side<'a>, usize) -> Option<u64>; 3] = [
+        let keys: [fn(&MatchSide<'a>, usize) -> Option<u64>; 3] = [
             |side, at| Some(side.body(at).hash ^ xxh3_64(side.shapes[at].name.as_bytes())),
             |side, at| {
                 let (shape, body) = (&side.shapes[at], side.body(at));
@@ -172,7 +178,7 @@ impl<'a> Matcher<'a> {
         ];
         for key in keys {
             let (olds, news) = (self.old.left(olds), self.new.left(news));
-            self.pair_equal(&olds, &news, key, Matcher::join_with_children);
+            self.pair_equal(&olds, &news, key, SymbolMatcher::join_with_children);
         }
     }
 
@@ -180,7 +186,7 @@ impl<'a> Matcher<'a> {
         &mut self,
         olds: &[usize],
         news: &[usize],
-        key: fn(&Side<'a>, usize) -> Option<u64>,
+        key: fn(&MatchSide<'a>, usize) -> Option<u64>,
         join: fn(&mut Self, usize, usize),
     ) {
         if olds.is_empty() || news.is_empty() {
@@ -257,11 +263,11 @@ mod tests {
     const LONG: &str = "{ let total = items.iter().map(|item| item.price * item.count).sum(); round(total, places) + tax(total, region) }";
 
     /// A row is a file's number, a qualified name and a text.
-    fn shapes<'a>(rows: &'a [(usize, &'a str, String)]) -> Vec<Shape<'a>> {
+    fn shapes<'a>(rows: &'a [(usize, &'a str, String)]) -> Vec<SymbolShape<'a>> {
         let shape = |(index, (file, qualified, text)): (usize, &'a (usize, &'a str, String))| {
             let (holder, name) = qualified.rsplit_once('.').unwrap_or(("", qualified));
             let parent = rows[..index].iter().rposition(|row| (row.0, row.1) == (*file, holder));
-            Shape { file: *file, parent, qualified, name, kind: "fn", text: text.as_bytes() }
+            SymbolShape { file: *file, parent, qualified, name, kind: "fn", text: text.as_bytes() }
         };
         rows.iter().enumerate().map(shape).collect()
     }

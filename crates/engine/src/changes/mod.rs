@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use hunks::{Hunks, Style};
+pub use hunks::{HunkStyle, Hunks};
 pub use paths::differences;
 pub use symbols::SymbolChange;
 pub use units::Extent;
@@ -27,7 +27,7 @@ use lensfs_workspace::budget::Budget;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::parallel::find_in_order;
-use units::Text;
+use units::FileText;
 
 /// With more changed files than this, their outlines are not kept until all are printed.
 const MOST_KEPT_PARSED: usize = 500;
@@ -102,7 +102,7 @@ impl Changes {
         differences.retain(|difference| admits(&difference.path));
         differences.sort_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
         let workspaces = points.map(|point| point.stored(state));
-        let reader = files::Reader { points, workspaces, budget };
+        let reader = files::ChangeReader { points, workspaces, budget };
         let read =
             find_in_order(&differences, budget, || false, |(): &mut (), it| Some(reader.read(it)));
         // With the budget spent, the others are still listed.
@@ -198,7 +198,7 @@ impl FileChange {
         }
         if let [Some(old), Some(new)] = versions {
             let [old, new] = [(old, outlines[0]), (new, outlines[1])]
-                .map(|(document, outline)| Text { document, outline });
+                .map(|(document, outline)| FileText { document, outline });
             self.is_only_layout = is_only_layout(old, new, &self.runs);
         }
     }
@@ -245,15 +245,16 @@ impl FileChange {
     }
 }
 
-fn is_only_layout(old: Text<'_>, new: Text<'_>, runs: &[Run]) -> bool {
+fn is_only_layout(old: FileText<'_>, new: FileText<'_>, runs: &[Run]) -> bool {
     // Most changes are told by their letters, which saves reading both files through.
-    let letters = |text: Text<'_>, side: fn(&Run) -> &Range<usize>| -> Vec<u8> {
+    let letters = |text: FileText<'_>, side: fn(&Run) -> &Range<usize>| -> Vec<u8> {
         let lines = runs.iter().flat_map(|run| side(run).clone()).flat_map(|line| text.line(line));
         let mut letters: Vec<u8> = lines.copied().filter(u8::is_ascii_alphanumeric).collect();
         letters.sort_unstable();
         letters
     };
-    let all = |text: Text<'_>| std::iter::once(0..text.document.text().len()).collect::<Vec<_>>();
+    let all =
+        |text: FileText<'_>| std::iter::once(0..text.document.text().len()).collect::<Vec<_>>();
     letters(old, |run| &run.0) == letters(new, |run| &run.1)
         && old.extent(&all(old), new, &all(new)) == Extent::Layout
 }

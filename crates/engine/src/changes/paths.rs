@@ -8,10 +8,10 @@ use rustix::io::Errno;
 
 use crate::point::Point;
 use crate::state::State;
-use lensfs_revisions::{Difference, LINK, SUBMODULE, Version};
+use lensfs_revisions::{Difference, GitVersion, LINK, SUBMODULE};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::Result;
-use lensfs_workspace::source::{GIT_DIR, Listing, Rules, Scope, Source, Verdict};
+use lensfs_workspace::source::{GIT_DIR, IgnoreVerdict, Listing, Rules, Scope, Source};
 
 /// Also gives how many ignored files the timeline knows to have changed.
 pub fn differences(
@@ -77,7 +77,7 @@ pub fn differences(
 }
 
 /// `as_git` keeps of a mode only what git does.
-fn version(source: &dyn Source, path: &Path, as_git: bool) -> Result<Option<Version>> {
+fn version(source: &dyn Source, path: &Path, as_git: bool) -> Result<Option<GitVersion>> {
     let mode = match source.stat(path) {
         Ok(info) if info.kind == FileType::Symlink => LINK,
         Ok(info) if info.kind == FileType::RegularFile => libc::S_IFREG | info.permissions,
@@ -87,7 +87,7 @@ fn version(source: &dyn Source, path: &Path, as_git: bool) -> Result<Option<Vers
         }
         _ => return Ok(None),
     };
-    Ok(Some(Version {
+    Ok(Some(GitVersion {
         mode: if as_git { lensfs_revisions::canonical_mode(mode) } else { mode },
         id: None,
     }))
@@ -104,7 +104,7 @@ impl Ignored<'_> {
     fn holds(&mut self, path: &Path, top: &Path) -> bool {
         let rules = path.parent().and_then(|dir| self.rules_in(dir, top));
         path.iter().any(|name| name == GIT_DIR)
-            || rules.is_none_or(|rules| rules.judge(path, false) == Verdict::Ignored)
+            || rules.is_none_or(|rules| rules.judge(path, false) == IgnoreVerdict::Ignored)
     }
 
     fn rules_in(&mut self, dir: &Path, top: &Path) -> Option<Rules> {
@@ -115,9 +115,9 @@ impl Ignored<'_> {
             None => Some(Rules::above(self.source, dir)),
             Some(parent) => {
                 self.rules_in(parent, top).and_then(|rules| match rules.judge(dir, true) {
-                    Verdict::Kept => Some(rules),
-                    Verdict::Tracked => Some(rules.for_tracked_only()),
-                    Verdict::Ignored => None,
+                    IgnoreVerdict::Kept => Some(rules),
+                    IgnoreVerdict::Tracked => Some(rules.for_tracked_only()),
+                    IgnoreVerdict::Ignored => None,
                 })
             }
         };

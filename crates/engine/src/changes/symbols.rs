@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use lensfs_syntax::SymbolKind;
 
-use super::hunks::{Edit, Hunks};
-use super::matching::{Shape, match_symbols};
-use super::units::{Extent, Row, Text, Unit, add_units};
+use super::hunks::{Hunks, LineEdit};
+use super::matching::{SymbolShape, match_symbols};
+use super::units::{Extent, FileText, Unit, UnitRow, add_units};
 use super::{FileChange, Status};
 use lensfs_references::full_name;
 use lensfs_text::line_diff::changed_lines;
@@ -19,7 +19,7 @@ pub struct SymbolChange {
     pub status: Status,
     /// Counted from 0.
     pub lines: Range<usize>,
-    pub origin: Option<Origin>,
+    pub origin: Option<SymbolOrigin>,
     pub extent: Extent,
     pub has_new_signature: bool,
     /// It came or went with the symbol that holds it.
@@ -27,7 +27,7 @@ pub struct SymbolChange {
     pub hunks: Hunks,
 }
 
-pub struct Origin {
+pub struct SymbolOrigin {
     /// Among the changed files.
     pub file: usize,
     pub name: String,
@@ -71,7 +71,7 @@ pub fn compare(files: &mut [FileChange], first: usize) {
         (first..).zip(&*files).filter(|(_, file)| file.is_parsed && !file.is_compared)
     {
         let texts = [&file.old, &file.new].map(|it| {
-            it.as_ref().map(|document| Text { document, outline: document.outline().ok() })
+            it.as_ref().map(|document| FileText { document, outline: document.outline().ok() })
         });
         let mut crowded = texts.map(|text| {
             text.map_or(Vec::new(), |text| {
@@ -109,8 +109,8 @@ pub fn compare(files: &mut [FileChange], first: usize) {
 fn only_in<'a>(
     status: Status,
     crowded: Vec<&'a Symbol>,
-    text: Text<'a>,
-    other: Text<'a>,
+    text: FileText<'a>,
+    other: FileText<'a>,
 ) -> impl Iterator<Item = SymbolChange> {
     let has = move |symbol: &Symbol| {
         other.outline.is_some_and(|it| it.named(full_name(symbol)).next().is_some())
@@ -135,11 +135,11 @@ fn only_in<'a>(
 }
 
 /// The symbols among the units, and the place of each.
-fn shapes<'a>(units: &'a [Unit<'a>]) -> (Vec<Shape<'a>>, Vec<usize>) {
+fn shapes<'a>(units: &'a [Unit<'a>]) -> (Vec<SymbolShape<'a>>, Vec<usize>) {
     let places: Vec<usize> = (0..units.len()).filter(|at| units[*at].symbol.is_some()).collect();
     let shape = |unit: &'a Unit<'a>| {
         let symbol = unit.symbol?;
-        Some(Shape {
+        Some(SymbolShape {
             file: unit.file,
             parent: places.binary_search(&unit.parent?).ok(),
             qualified: &unit.qualified,
@@ -166,9 +166,9 @@ fn unmatched_lines(units: &[Unit<'_>], partners: &[Option<usize>], index: usize)
     lines
 }
 
-fn own_lines(rows: &[Row]) -> Vec<usize> {
+fn own_lines(rows: &[UnitRow]) -> Vec<usize> {
     rows.iter()
-        .filter_map(|row| if let Row::Line(line) = row { Some(*line) } else { None })
+        .filter_map(|row| if let UnitRow::Line(line) = row { Some(*line) } else { None })
         .collect()
 }
 
@@ -228,7 +228,7 @@ impl<'a> Comparison<'a> {
                 kind: symbol.kind,
                 status,
                 lines: unit.lines.clone(),
-                origin: Some(Origin { file: before.file, name, lines }),
+                origin: Some(SymbolOrigin { file: before.file, name, lines }),
                 extent,
                 has_new_signature: extent == Extent::Code && before.has_other_signature(unit),
                 is_implied: false,
@@ -265,12 +265,12 @@ impl<'a> Comparison<'a> {
             match is_added {
                 true => Hunks {
                     new: document,
-                    edits: vec![Edit { added: lines, at, ..Edit::default() }],
+                    edits: vec![LineEdit { added: lines, at, ..LineEdit::default() }],
                     ..Hunks::default()
                 },
                 false => Hunks {
                     old: document,
-                    edits: vec![Edit { removed: lines, at, ..Edit::default() }],
+                    edits: vec![LineEdit { removed: lines, at, ..LineEdit::default() }],
                     ..Hunks::default()
                 },
             }
@@ -309,15 +309,17 @@ impl<'a> Comparison<'a> {
         }
         let (mut old_rows, mut new_rows) = (before.rows(&self.old), after.rows(&self.new));
         let stays = |new: Option<usize>| new.is_some_and(|new| self.stays(new));
-        old_rows.retain(|row| !matches!(row, Row::Child(child) if !stays(self.becomes[*child])));
-        new_rows.retain(|row| !matches!(row, Row::Child(child) if !stays(Some(*child))));
-        let keys = |rows: &[Row], text: Text<'a>, number: &dyn Fn(usize) -> Option<usize>| {
-            let key = |row: &Row| match *row {
-                Row::Line(line) => std::borrow::Cow::Borrowed(text.line(line)),
-                Row::Child(child) => format!("\n{:?}", number(child)).into_bytes().into(),
+        old_rows
+            .retain(|row| !matches!(row, UnitRow::Child(child) if !stays(self.becomes[*child])));
+        new_rows.retain(|row| !matches!(row, UnitRow::Child(child) if !stays(Some(*child))));
+        let keys =
+            |rows: &[UnitRow], text: FileText<'a>, number: &dyn Fn(usize) -> Option<usize>| {
+                let key = |row: &UnitRow| match *row {
+                    UnitRow::Line(line) => std::borrow::Cow::Borrowed(text.line(line)),
+                    UnitRow::Child(child) => format!("\n{:?}", number(child)).into_bytes().into(),
+                };
+                rows.iter().map(key).collect::<Vec<_>>()
             };
-            rows.iter().map(key).collect::<Vec<_>>()
-        };
         let old_keys = keys(&old_rows, before.text, &|child| self.becomes[child]);
         let new_keys = keys(&new_rows, after.text, &Some);
         let runs =
@@ -325,21 +327,17 @@ impl<'a> Comparison<'a> {
         let mut edits = Vec::new();
         for (removed, added) in runs {
             let at = match new_rows.get(added.start) {
-                Some(Row::Line(line)) => *line,
-                Some(Row::Child(child)) => self.new[*child].lines.start,
+                Some(UnitRow::Line(line)) => *line,
+                Some(UnitRow::Child(child)) => self.new[*child].lines.start,
                 None => after.lines.end,
             };
             let children = new_rows[added.clone()].iter();
-            change.reordered.extend(
-                children.filter_map(
-                    |row| {
-                        if let Row::Child(child) = row { Some(child) } else { None }
-                    },
-                ),
-            );
+            change.reordered.extend(children.filter_map(|row| {
+                if let UnitRow::Child(child) = row { Some(child) } else { None }
+            }));
             let (removed, added) = (own_lines(&old_rows[removed]), own_lines(&new_rows[added]));
             if !(removed.is_empty() && added.is_empty()) {
-                edits.push(Edit { at: added.first().copied().unwrap_or(at), removed, added });
+                edits.push(LineEdit { at: added.first().copied().unwrap_or(at), removed, added });
             }
         }
         let (old_lines, new_lines) = (own_lines(&old_rows), own_lines(&new_rows));
@@ -359,7 +357,7 @@ impl<'a> Comparison<'a> {
 fn own_extent(
     (old, old_lines): (&Unit<'_>, &[usize]),
     (new, new_lines): (&Unit<'_>, &[usize]),
-    edits: &[Edit],
+    edits: &[LineEdit],
 ) -> Extent {
     if edits.is_empty() {
         return Extent::Nothing;
@@ -379,7 +377,8 @@ fn own_extent(
         return extent;
     }
     // The same lines: only blank ones differ, or one has gone past a child.
-    let is_blank =
-        |edit: &Edit| filled(old, &edit.removed).is_empty() && filled(new, &edit.added).is_empty();
+    let is_blank = |edit: &LineEdit| {
+        filled(old, &edit.removed).is_empty() && filled(new, &edit.added).is_empty()
+    };
     if edits.iter().all(is_blank) { Extent::Nothing } else { Extent::Code }
 }

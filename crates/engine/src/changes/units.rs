@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use lensfs_syntax::{Family, SymbolKind};
+use lensfs_syntax::{LanguageFamily, SymbolKind};
 use rustc_hash::FxHashSet;
 
 use super::hunks::line_of;
@@ -45,7 +45,7 @@ pub enum Extent {
 
 /// One version of a file.
 #[derive(Clone, Copy)]
-pub struct Text<'a> {
+pub struct FileText<'a> {
     pub document: &'a Arc<Document>,
     pub outline: Option<&'a Outline>,
 }
@@ -53,7 +53,7 @@ pub struct Text<'a> {
 /// A symbol that has its lines to itself and lies in no function, or the file itself.
 pub struct Unit<'a> {
     pub file: usize,
-    pub text: Text<'a>,
+    pub text: FileText<'a>,
     /// `None` for the file.
     pub symbol: Option<&'a Symbol>,
     pub parent: Option<usize>,
@@ -65,7 +65,7 @@ pub struct Unit<'a> {
 
 /// What a unit is made of, in order.
 #[derive(Clone, Copy)]
-pub enum Row {
+pub enum UnitRow {
     Line(usize),
     Child(usize),
 }
@@ -75,7 +75,7 @@ pub enum Row {
 pub fn add_units<'a>(
     units: &mut Vec<Unit<'a>>,
     file: usize,
-    text: Text<'a>,
+    text: FileText<'a>,
     merged: &FxHashSet<&str>,
 ) -> Vec<&'a Symbol> {
     let mut crowded = Vec::new();
@@ -120,7 +120,7 @@ pub fn add_units<'a>(
     crowded
 }
 
-impl<'a> Text<'a> {
+impl<'a> FileText<'a> {
     pub fn line(self, index: usize) -> &'a [u8] {
         line_of(self.document, self.document.text(), index)
     }
@@ -193,11 +193,11 @@ impl<'a> Text<'a> {
     fn parses_like(
         self,
         spans: &[Range<usize>],
-        new: Text<'_>,
+        new: FileText<'_>,
         new_spans: &[Range<usize>],
     ) -> bool {
         let budget = Budget::of(PARSE_TIME);
-        let parse = |text: Text<'_>, spans: &[Range<usize>]| {
+        let parse = |text: FileText<'_>, spans: &[Range<usize>]| {
             let uses = text.document.uses_within(&budget).ok()?;
             let validity = text.document.validity_within(&budget).ok()?;
             let shape: Vec<u32> = spans.iter().flat_map(|span| uses.shape_of(span)).collect();
@@ -211,12 +211,12 @@ impl<'a> Text<'a> {
     pub fn extent(
         self,
         spans: &[Range<usize>],
-        new: Text<'_>,
+        new: FileText<'_>,
         new_spans: &[Range<usize>],
     ) -> Extent {
         let ((old_code, old_words), (new_code, new_words)) =
             (self.split(spans), new.split(new_spans));
-        let language = |text: Text<'_>| text.outline.and(text.document.language);
+        let language = |text: FileText<'_>| text.outline.and(text.document.language);
         if tokens(&old_code, language(self)) != tokens(&new_code, language(new))
             || self.directives(spans) != new.directives(new_spans)
             || !self.parses_like(spans, new, new_spans)
@@ -248,17 +248,17 @@ impl<'a> Unit<'a> {
     }
 
     /// Its children and its own lines, but for the blank ones that set a child apart.
-    pub fn rows(&self, units: &[Unit<'_>]) -> Vec<Row> {
+    pub fn rows(&self, units: &[Unit<'_>]) -> Vec<UnitRow> {
         let is_blank = |line: &usize| self.text.line(*line).trim_ascii().is_empty();
         let (mut rows, mut start) = (Vec::new(), self.lines.start);
         for &child in &self.children {
             let lines = &units[child].lines;
             let blank_above = (start..lines.start).rev().take_while(is_blank).count();
-            rows.extend((start..lines.start - blank_above).map(Row::Line));
-            rows.push(Row::Child(child));
+            rows.extend((start..lines.start - blank_above).map(UnitRow::Line));
+            rows.push(UnitRow::Child(child));
             start = lines.end + (lines.end..self.lines.end).take_while(is_blank).count();
         }
-        rows.extend((start..self.lines.end).map(Row::Line));
+        rows.extend((start..self.lines.end).map(UnitRow::Line));
         rows
     }
 
@@ -266,7 +266,8 @@ impl<'a> Unit<'a> {
     pub fn indentation(&self) -> Option<usize> {
         let language = self.text.document.language.filter(|_| self.symbol.is_some())?;
         let line = self.text.line(self.lines.start);
-        (language.family == Family::Indented).then(|| line.len() - line.trim_ascii_start().len())
+        (language.family == LanguageFamily::Indented)
+            .then(|| line.len() - line.trim_ascii_start().len())
     }
 
     /// Whether anything but its name differs before the body.

@@ -15,7 +15,7 @@ pub use changed::Changed;
 
 use crate::point::Point;
 use crate::state::State;
-use lensfs_lsp::{Asking, Diagnosed, Diagnostic, File, Former, Servers};
+use lensfs_lsp::{AskedFile, Asking, Diagnosed, Diagnostic, Former, Servers};
 use lensfs_search::Query;
 use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::source::Skip;
@@ -32,7 +32,7 @@ pub struct Check<'a> {
 
 /// A file, with its diagnostics in order.
 pub struct Checked {
-    pub file: File,
+    pub file: AskedFile,
     pub diagnostics: Vec<Diagnostic>,
     /// Why its server has not answered, or not in full.
     doubt: Option<String>,
@@ -76,7 +76,7 @@ impl<'a> Check<'a> {
         {
             match new {
                 Ok(Some(document)) if document.language.is_some_and(is_checked) => {
-                    files.push(File { path: path.clone(), document: document.clone() })
+                    files.push(AskedFile { path: path.clone(), document: document.clone() })
                 }
                 Err(failure) if Language::by_name(path).is_some_and(is_checked) => {
                     unreadable.push((path.clone(), failure.to_string()))
@@ -107,7 +107,7 @@ impl<'a> Check<'a> {
     }
 
     /// With `changed`, only what was not already wrong before those changes.
-    pub fn files(&self, files: Vec<File>, changed: Option<&[Changed]>) -> Report {
+    pub fn files(&self, files: Vec<AskedFile>, changed: Option<&[Changed]>) -> Report {
         let mut report = Report { files: self.examine(files, &[]), ..Report::default() };
         let doubts =
             report.files.iter_mut().filter_map(|it| Some((it.file.path.clone(), it.doubt.take()?)));
@@ -124,7 +124,7 @@ impl<'a> Check<'a> {
         let change_of = |path: &Path| {
             changed.binary_search_by(|it| (*it.path).cmp(path)).ok().map(|index| &changed[index])
         };
-        let faulty: Vec<&File> = report
+        let faulty: Vec<&AskedFile> = report
             .files
             .iter()
             .filter(|it| !it.diagnostics.is_empty())
@@ -155,7 +155,7 @@ impl<'a> Check<'a> {
                         document
                             .clone()
                             .filter(|_| may_have_moved)
-                            .map(|document| File { path: path.clone(), document }),
+                            .map(|document| AskedFile { path: path.clone(), document }),
                     );
                     past.push(Former { path, language, document: document.clone() });
                 }
@@ -172,7 +172,7 @@ impl<'a> Check<'a> {
         }
         for data in changed.iter().filter(|it| it.language().is_some_and(|it| it.name == "json")) {
             let name = data.path.file_name().unwrap_or_default().as_encoded_bytes();
-            let imports = |file: &&File| {
+            let imports = |file: &&AskedFile| {
                 file.path != data.path && memchr::memmem::find(file.document.text(), name).is_some()
             };
             if self.servers.is_some() && faulty.iter().any(imports) {
@@ -213,16 +213,17 @@ impl<'a> Check<'a> {
     }
 
     /// Parses while the servers work, since they may take all the time there is.
-    fn examine(&self, files: Vec<File>, past: &[Former]) -> Vec<Checked> {
+    fn examine(&self, files: Vec<AskedFile>, past: &[Former]) -> Vec<Checked> {
         let parse = || syntax::check_each(files.clone(), self.query);
         let Some((servers, asking)) = &self.servers else { return parse() };
         // For data and prose the parser is enough, unless the user has named a server.
-        let needs_server = |file: &File| {
+        let needs_server = |file: &AskedFile| {
             file.document.language.is_some_and(|language| {
                 language.is_code() || servers.serves_both(language, language)
             })
         };
-        let asked: Vec<File> = files.iter().filter(|file| needs_server(file)).cloned().collect();
+        let asked: Vec<AskedFile> =
+            files.iter().filter(|file| needs_server(file)).cloned().collect();
         let (mut all, answers) = std::thread::scope(|scope| {
             let parsing = std::thread::Builder::new().spawn_scoped(scope, parse);
             let answers = match self.can_ask(past) {

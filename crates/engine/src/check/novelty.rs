@@ -30,14 +30,14 @@ enum Anchor<'a> {
 }
 
 /// For each round of matching, its anchor and what it says.
-type Keys<'a> = [Option<(Anchor<'a>, String)>; 3];
+type MatchKeys<'a> = [Option<(Anchor<'a>, String)>; 3];
 
 /// Gives how many it has left out.
 pub fn leave_out_old(now: &mut [Checked], before: &[Checked], changed: &[Changed]) -> usize {
     let is_new = {
         let removed = changed.iter().filter(|change| matches!(change.new, Ok(None)));
         let removed: Vec<&str> = removed.filter_map(|change| module_name(&change.path)).collect();
-        let mut old: Vec<Keys<'_>> = Vec::new();
+        let mut old: Vec<MatchKeys<'_>> = Vec::new();
         for checked in before {
             // Some servers cannot be shown a removed file, and miss it in the past too.
             let is_trusted = |it: &Diagnostic| {
@@ -51,7 +51,7 @@ pub fn leave_out_old(now: &mut [Checked], before: &[Checked], changed: &[Changed
             let all = checked.diagnostics.iter().zip(keys(checked, changed, true));
             old.extend(all.filter(|(it, _)| is_trusted(it)).map(|(_, keys)| keys));
         }
-        let new: Vec<Keys<'_>> =
+        let new: Vec<MatchKeys<'_>> =
             now.iter().flat_map(|checked| keys(checked, changed, false)).collect();
         let (mut is_spent, mut is_new) = (vec![false; old.len()], vec![true; new.len()]);
         for round in 0..3 {
@@ -76,7 +76,7 @@ pub fn leave_out_old(now: &mut [Checked], before: &[Checked], changed: &[Changed
     is_new.iter().filter(|is_new| !**is_new).count()
 }
 
-fn keys<'a>(checked: &'a Checked, changed: &[Changed], is_old: bool) -> Vec<Keys<'a>> {
+fn keys<'a>(checked: &'a Checked, changed: &[Changed], is_old: bool) -> Vec<MatchKeys<'a>> {
     let (path, document) = (&*checked.file.path, &checked.file.document);
     let change = changed
         .binary_search_by(|it| (*it.path).cmp(path))
@@ -121,7 +121,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use lensfs_lsp::{File, Severity};
+    use lensfs_lsp::{AskedFile, Severity};
     use lensfs_workspace::document::Document;
 
     /// Each file is a name, and its lines before and after with commas between them. Every `x` in
@@ -141,7 +141,7 @@ mod tests {
             };
             let diagnostics = text.match_indices('x').map(fault).collect();
             Checked {
-                file: File { path: Path::new(path).into(), document },
+                file: AskedFile { path: Path::new(path).into(), document },
                 diagnostics,
                 doubt: None,
             }
@@ -155,7 +155,7 @@ mod tests {
         };
         let changed: Vec<Changed> = before.iter().zip(&now).map(change).collect();
         leave_out_old(&mut now, &before, &changed);
-        let place = |File { path, document }: &File, at| {
+        let place = |AskedFile { path, document }: &AskedFile, at| {
             format!("{}:{}", path.display(), document.lines().line_at(at))
         };
         let places = now

@@ -1,9 +1,9 @@
 //! Syntax errors, and how they go together with a server's diagnostics.
 
-use lensfs_syntax::{Family, SyntaxError, Verdict};
+use lensfs_syntax::{LanguageFamily, SyntaxError, Verdict};
 
 use super::Checked;
-use lensfs_lsp::{Diagnostic, File, Severity};
+use lensfs_lsp::{AskedFile, Diagnostic, Severity};
 use lensfs_search::Query;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::{Result, fail};
@@ -11,8 +11,8 @@ use lensfs_workspace::parallel::find_in_order;
 
 const SOURCE: &str = "syntax";
 
-pub fn check_each(files: Vec<File>, query: Query<'_>) -> Vec<Checked> {
-    let parse = |(): &mut (), file: &File| Some(errors(&file.document, query));
+pub fn check_each(files: Vec<AskedFile>, query: Query<'_>) -> Vec<Checked> {
+    let parse = |(): &mut (), file: &AskedFile| Some(errors(&file.document, query));
     let mut found = find_in_order(&files, query.budget, || false, parse).into_iter();
     let checked = |file| match found.next() {
         Some(Ok(diagnostics)) => Checked { file, diagnostics, doubt: None },
@@ -31,7 +31,7 @@ pub fn check_each(files: Vec<File>, query: Query<'_>) -> Vec<Checked> {
 
 fn errors(document: &Document, query: Query<'_>) -> Result<Vec<Diagnostic>> {
     let Some(language) = document.language else { fail!(NOTSUP, "it is in no known language") };
-    if language.family == Family::Prose {
+    if language.family == LanguageFamily::Prose {
         return Ok(Vec::new());
     }
     if !language.is_judged() {

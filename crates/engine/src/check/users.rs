@@ -10,7 +10,7 @@ use lensfs_syntax::{Language, SymbolKind};
 use regex::bytes::Regex;
 
 use super::Changed;
-use lensfs_lsp::{File, Servers};
+use lensfs_lsp::{AskedFile, Servers};
 use lensfs_search::{OWN_PACKAGE_IMPORT, Pattern, Query, Shape, Syntax, import_statements};
 use lensfs_text::line_diff::changed_in;
 use lensfs_text::lines::line_start;
@@ -40,7 +40,7 @@ static NAMELESS_EXPORT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a constant pattern")
 });
 
-type Names = BTreeSet<String>;
+type NameSet = BTreeSet<String>;
 
 /// Those in the query's scope that have not changed themselves, the direct users first, and what
 /// could not be searched.
@@ -48,8 +48,8 @@ pub fn of(
     changed: &[Changed],
     query: Query<'_>,
     servers: &Servers,
-) -> (Vec<File>, Vec<(Arc<Path>, Skip)>) {
-    let (mut languages, mut names) = (Vec::<&Language>::new(), Names::new());
+) -> (Vec<AskedFile>, Vec<(Arc<Path>, Skip)>) {
+    let (mut languages, mut names) = (Vec::<&Language>::new(), NameSet::new());
     let mut packages: Vec<&Path> = Vec::new();
     for change in changed.iter().take_while(|_| !query.budget.is_spent()) {
         if let Some(language) =
@@ -76,7 +76,7 @@ pub fn of(
             .is_some_and(|own| languages.iter().any(|other| servers.serves_both(own, other)))
     };
     let has_changed = |path: &Path| changed.binary_search_by(|it| (*it.path).cmp(path)).is_ok();
-    let (mut users, mut skipped, mut sought) = (Vec::new(), Vec::new(), Names::new());
+    let (mut users, mut skipped, mut sought) = (Vec::new(), Vec::new(), NameSet::new());
     let mut seen = BTreeSet::new();
     for round in 1..=MOST_ROUNDS {
         let mut paths = BTreeSet::new();
@@ -106,9 +106,9 @@ pub fn of(
                 Err(failure) => return Some(Err((path.clone(), Skip::of(&failure)?))),
             };
             let passed_on = passed_on((path, &document), &names, round == 1, query);
-            Some(Ok((File { path: path.clone(), document }, passed_on.unwrap_or_default())))
+            Some(Ok((AskedFile { path: path.clone(), document }, passed_on.unwrap_or_default())))
         };
-        let mut next = Names::new();
+        let mut next = NameSet::new();
         for outcome in find_in_order(&Vec::from_iter(paths), query.budget, || false, examine) {
             match outcome {
                 Ok((file, passed_on)) => {
@@ -127,8 +127,8 @@ pub fn of(
 
 /// The declarations around changed lines, and what else changed lines that are in no function may
 /// declare, such as fields and re-exports. Also the module's name, unless only functions have changed.
-fn changed_names(change: &Changed, query: Query<'_>) -> Names {
-    let (mut names, mut is_all_named) = (Names::new(), true);
+fn changed_names(change: &Changed, query: Query<'_>) -> NameSet {
+    let (mut names, mut is_all_named) = (NameSet::new(), true);
     let versions = change.versions();
     let [old, new] = versions.map(|version| version.map_or(&[][..], |document| document.text()));
     let (removed, added): (Vec<_>, Vec<_>) = changed_in(old, new).into_iter().unzip();
@@ -147,7 +147,7 @@ fn add_names(
     document: &Document,
     runs: &[Range<usize>],
     query: Query<'_>,
-    names: &mut Names,
+    names: &mut NameSet,
 ) -> Result<bool> {
     use SymbolKind::{Decl, Fn, Mod, Module, Namespace, Test};
     let (uses, outline) =
@@ -189,11 +189,11 @@ fn add_names(
 /// these names in their heads. For a direct user, all else that it declares so, too.
 fn passed_on(
     (path, document): (&Path, &Document),
-    names: &Names,
+    names: &NameSet,
     is_direct: bool,
     query: Query<'_>,
-) -> Result<Names> {
-    let (text, mut passed) = (document.text(), Names::new());
+) -> Result<NameSet> {
+    let (text, mut passed) = (document.text(), NameSet::new());
     let is_named = |word: &[u8]| std::str::from_utf8(word).is_ok_and(|word| names.contains(word));
     let has_name = |text: &[u8]| WORD.find_iter(text).any(|word| is_named(word.as_bytes()));
     if import_statements(text).any(|import| import.passes_on_all() && has_name(import.text)) {

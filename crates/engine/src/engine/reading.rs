@@ -20,7 +20,7 @@ use lensfs_workspace::document::{Document, hash};
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 use lensfs_workspace::limits::QUERY_TIME;
 use lensfs_workspace::memory::Reservation;
-use lensfs_workspace::name::{Cost, Name, Namespace, Spec, Subject, Target, decode};
+use lensfs_workspace::name::{Cost, Namespace, Spec, Subject, Target, ViewName, decode};
 use lensfs_workspace::source::Workspace;
 
 pub struct Answer {
@@ -62,7 +62,7 @@ pub(super) struct Located {
     pub point: Point,
     pub path: PathBuf,
     /// `None` for a real file.
-    pub name: Option<Name>,
+    pub name: Option<ViewName>,
 }
 
 impl Node {
@@ -147,7 +147,8 @@ impl Engine {
         request: &Request<'_>,
     ) -> Result<Located> {
         let name = self.namespace().name(path)?;
-        if let Some(Name { target: Target::View(spec, argument), path: dir, options, .. }) = &name
+        if let Some(ViewName { target: Target::View(spec, argument), path: dir, options, .. }) =
+            &name
             && spec.argument.is_some()
             && spec.subject == Subject::Directory
             && !spec.is_query()

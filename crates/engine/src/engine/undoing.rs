@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use lensfs_history::{
-    self as history, Error, FileChange, FileRow, GitPlan, Loss, Plan, Side, UndoOptions,
-    UndoRequest, Unkept,
+    self as history, ChangeSide, Error, FileRow, GitPlan, Loss, StepFileChange, UndoOptions,
+    UndoPlan, UndoRequest, Unkept,
 };
 use rustix::io::Errno;
 
@@ -89,7 +89,7 @@ impl Undoing<'_> {
         Err(Error::Raced.into())
     }
 
-    fn describe(&self, plan: &Plan) -> Result<Restored> {
+    fn describe(&self, plan: &UndoPlan) -> Result<Restored> {
         let (State { history, tree, workspace, .. }, budget) =
             (self.state, &Budget::of(QUERY_TIME));
         let mut restored = Restored {
@@ -110,15 +110,15 @@ impl Undoing<'_> {
         if plan.steps.iter().filter_map(|step| step.command.as_ref()).any(is_git) {
             restored
                 .warnings
-                .extend(git::undo::outside(tree, plan.changes.iter().map(FileChange::path)));
+                .extend(git::undo::outside(tree, plan.changes.iter().map(StepFileChange::path)));
         }
         let (mut changes, mut room) = (plan.changes.clone(), SHOWN_BYTES);
         restored.others = history::fold(&mut changes);
         for change in changes {
             // A receipt gives the rev of a file that is only moved, too.
             let whole = change.with_bytes();
-            let is_shown =
-                whole.sides().all(Side::has_bytes) && whole.bytes() <= SHOWN_FILE_BYTES.min(room);
+            let is_shown = whole.sides().all(ChangeSide::has_bytes)
+                && whole.bytes() <= SHOWN_FILE_BYTES.min(room);
             match is_shown.then(|| loaded(history, &whole, &workspace.documents).ok()).flatten() {
                 Some(loaded) => {
                     room -= whole.bytes();
@@ -192,8 +192,8 @@ impl Undoing<'_> {
     }
 }
 
-fn landed(mut restored: Restored, plan: &Plan, committed: history::Committed) -> Restored {
-    let paths = plan.changes.iter().flat_map(FileChange::sides).map(|side| side.path.clone());
+fn landed(mut restored: Restored, plan: &UndoPlan, committed: history::Committed) -> Restored {
+    let paths = plan.changes.iter().flat_map(StepFileChange::sides).map(|side| side.path.clone());
     restored.changed = paths.filter(|path| path.parent().is_some()).collect();
     let arrived =
         plan.changes.iter().filter(|it| it.before.as_ref().is_none_or(|old| old.path != it.path()));

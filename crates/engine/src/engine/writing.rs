@@ -9,8 +9,8 @@ use crate::callers::LastError;
 use crate::receipt::{Receipt, Restored};
 use crate::views::{self, Accepts, Writing};
 use lensfs_edit::{
-    self as edit, Action, CheckedPlan, Content, Files, How, Operation, Origin, Outcome, Place, Put,
-    Transaction, read_span,
+    self as edit, CheckedPlan, EditAction, EditRequest, FileSelection, How, NewContent, Operation,
+    Origin, Outcome, Place, Put, read_span,
 };
 use lensfs_history::{PROMPT, START, UndoRequest};
 use lensfs_workspace::budget::{Budget, Request};
@@ -131,7 +131,7 @@ impl Engine {
         request: &Request<'_>,
     ) -> Result<(Put, Option<Vec<u8>>)> {
         let put =
-            Put { place, how: How::Replace, content: Content::Bytes(Vec::new()), as_read: None };
+            Put { place, how: How::Replace, content: NewContent::Bytes(Vec::new()), as_read: None };
         let workspace = &self.state.workspace;
         let load = || workspace.load(&workspace.resolve(file, true)?, &self.budget(request));
         // Overloads can be read together, but not written. A shell tells only of a failed open.
@@ -336,20 +336,20 @@ impl Draft {
         }
     }
 
-    fn transaction(&self, data: &[u8]) -> Result<Transaction> {
+    fn transaction(&self, data: &[u8]) -> Result<EditRequest> {
         let Some(put) = &self.put else {
             let mut transaction = edit::parse(data)?;
             self.start.iter().for_each(|dir| transaction.start_at(dir));
             return Ok(transaction);
         };
-        let put = Put { content: Content::Bytes(data.into()), ..put.clone() };
-        Ok(Transaction {
-            operations: vec![Operation::new(Files::Implied, Action::Put(put))],
-            ..Transaction::default()
+        let put = Put { content: NewContent::Bytes(data.into()), ..put.clone() };
+        Ok(EditRequest {
+            operations: vec![Operation::new(FileSelection::Implied, EditAction::Put(put))],
+            ..EditRequest::default()
         })
     }
 
-    fn with_options(&self, mut transaction: Transaction, dry_run: bool) -> Result<Transaction> {
+    fn with_options(&self, mut transaction: EditRequest, dry_run: bool) -> Result<EditRequest> {
         transaction.dry_run |= dry_run;
         for operation in &mut transaction.operations {
             operation.force |= self.writing.force;

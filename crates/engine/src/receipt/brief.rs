@@ -22,17 +22,17 @@ const LINES_PER_PLACE: usize = 2;
 const HELD_BYTES: usize = 4 * MIB;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Brief(Vec<File>);
+pub struct Brief(Vec<BriefFile>);
 
 #[derive(Clone, Serialize, Deserialize)]
-struct File {
+struct BriefFile {
     path: String,
-    places: Vec<Place>,
+    places: Vec<BriefPlace>,
     more: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Place {
+struct BriefPlace {
     /// In the new file. Where lines only went, both are the line that follows them.
     start: usize,
     end: usize,
@@ -64,7 +64,7 @@ impl Brief {
                 };
                 let (document, lines) =
                     if added.is_empty() { (old, removed) } else { (new, added) };
-                Place {
+                BriefPlace {
                     start: added.start + 1,
                     end: added.end.max(added.start + 1),
                     is_removal: added.is_empty(),
@@ -75,7 +75,7 @@ impl Brief {
             };
             let places = change.runs().iter().take(PLACES_PER_FILE).map(place).collect();
             let more = change.runs().len().saturating_sub(PLACES_PER_FILE);
-            files.push(File { path: show_path(path), places, more });
+            files.push(BriefFile { path: show_path(path), places, more });
             held += old.bytes.len() + new.bytes.len();
         }
         let mut brief = Brief(files);
@@ -96,12 +96,12 @@ impl Brief {
     /// What follows a file's row. Places in one symbol are named together.
     pub fn text(&self, path: &str) -> String {
         let Some(file) = self.0.iter().find(|file| file.path == path) else { return String::new() };
-        let lines = |place: &Place| match place {
-            Place { is_removal: true, start, .. } => format!("-{start}"),
-            Place { start, end, .. } if start == end => start.to_string(),
-            Place { start, end, .. } => format!("{start}-{end}"),
+        let lines = |place: &BriefPlace| match place {
+            BriefPlace { is_removal: true, start, .. } => format!("-{start}"),
+            BriefPlace { start, end, .. } if start == end => start.to_string(),
+            BriefPlace { start, end, .. } => format!("{start}-{end}"),
         };
-        let group = |places: &[Place]| {
+        let group = |places: &[BriefPlace]| {
             let symbol = places[0].symbol.as_ref().map(|name| format!(" {name}"));
             places.iter().map(lines).collect::<Vec<_>>().join(",") + &symbol.unwrap_or_default()
         };
@@ -119,7 +119,7 @@ impl Brief {
 
     pub fn json(&self) -> Value {
         let rows = self.0.iter().flat_map(|file| file.places.iter().map(move |it| (file, it)));
-        rows.map(|(file, Place { start, end, is_removal, symbol, lines, .. })| {
+        rows.map(|(file, BriefPlace { start, end, is_removal, symbol, lines, .. })| {
             json!({
                 "path": file.path,
                 "start": start,

@@ -33,7 +33,7 @@ pub struct Receipt {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
     warnings: Vec<String>,
-    files: Vec<FileRow>,
+    files: Vec<ReceiptFile>,
     diff: String,
     diff_elided_lines: usize,
     undoes: Option<StepId>,
@@ -53,7 +53,7 @@ pub struct Receipt {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct FileRow {
+struct ReceiptFile {
     path: String,
     /// `None` for a removed file.
     rev: Option<String>,
@@ -102,7 +102,7 @@ impl Receipt {
             matches: outcome.matches,
             notes: outcome.notes.clone(),
             warnings: outcome.warnings.clone(),
-            files: outcome.changes.iter().chain(&outcome.unchanged).map(FileRow::of).collect(),
+            files: outcome.changes.iter().chain(&outcome.unchanged).map(ReceiptFile::of).collect(),
             diff,
             diff_elided_lines,
             undoes: outcome.undoes,
@@ -123,12 +123,12 @@ impl Receipt {
             undone_command: command,
             ..Receipt::of(&outcome, mask_secrets)
         };
-        receipt.files.extend(others.into_iter().map(|file| FileRow {
+        receipt.files.extend(others.into_iter().map(|file| ReceiptFile {
             path: show_path(&file.path) + if file.is_dir { "/" } else { "" },
             status: file.status.word().into(),
             from: file.from.as_deref().map(show_path),
             is_uncounted: true,
-            ..FileRow::default()
+            ..ReceiptFile::default()
         }));
         receipt
     }
@@ -165,7 +165,7 @@ impl Receipt {
         let command = self.undone_command.as_ref().map(|line| format!(": {line}"));
         let _ = writeln!(text, "{}{}", status.join(", "), command.unwrap_or_default());
         self.notes.iter().for_each(|note| text += &format!("{note}\n"));
-        let row = |file: &FileRow| match is_brief {
+        let row = |file: &ReceiptFile| match is_brief {
             true => file.text(false) + &self.brief.text(&file.path),
             false => file.text(true),
         };
@@ -203,8 +203,8 @@ impl Receipt {
     }
 }
 
-impl FileRow {
-    fn of(change: &Change) -> FileRow {
+impl ReceiptFile {
+    fn of(change: &Change) -> ReceiptFile {
         let (lines_added, lines_removed) = change.line_counts();
         let status = match (change.leaves(), change.arrives()) {
             (Some(_), Some(_)) => "moved",
@@ -213,7 +213,7 @@ impl FileRow {
             (None, None) if change.is_nothing() => "unchanged",
             (None, None) => "changed",
         };
-        FileRow {
+        ReceiptFile {
             path: show_path(change.path()),
             rev: change.after.as_ref().map(|new| new.document.rev()),
             lines_added,

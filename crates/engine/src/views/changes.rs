@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::past::changed_files::{ChangedFiles, Showing, is_main_code};
 use super::{Context, Output, View};
-use crate::changes::{self, Style};
+use crate::changes::{self, HunkStyle};
 use crate::point::Point;
 use lensfs_text::scan::show_line;
 use lensfs_workspace::failure::{Result, fail};
@@ -68,7 +68,7 @@ impl View for ChangesView {
             (false, true) => BUDGET_WITH_DIFF,
             (false, false) => BUDGET,
         };
-        let style = Style {
+        let style = HunkStyle {
             context: self.context,
             is_lean: !self.all,
             folds_comments: self.is_brief,

@@ -28,7 +28,7 @@ pub struct DiffView {
     binary: bool,
 }
 
-pub enum Found {
+pub enum FoundDiff {
     /// With whether its repository names objects by SHA-256.
     Patch(PastEdit, bool),
     Hunks(Value),
@@ -44,7 +44,7 @@ impl View for DiffView {
         help: "the last edit's patch, or ,id=N",
     };
 
-    type Found = Found;
+    type Found = FoundDiff;
 
     fn parse(options: &mut Options) -> DiffView {
         options.conflict("id", &["since", "hunks"]);
@@ -63,7 +63,7 @@ impl View for DiffView {
         }
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Found> {
+    fn find(&self, context: &Context<'_>) -> Result<FoundDiff> {
         let (&Context { state, budget, .. }, asker) = (context, (context.caller)());
         let (globs, only_caller) =
             (Globs::new(self.globs.iter().map(String::as_str))?, self.caller.as_deref());
@@ -80,7 +80,7 @@ impl View for DiffView {
                 Err(Error::GlobFitsNothing) if globs.is_empty() => Vec::new(),
                 plan => hunks::files(&plan?, state),
             };
-            return Ok(Found::Hunks(
+            return Ok(FoundDiff::Hunks(
                 files.iter().map(|it| it.json(context.workspace.secrets)).collect(),
             ));
         } else if self.since.as_deref() == Some(BASE)
@@ -109,23 +109,23 @@ impl View for DiffView {
                 range.map(|range| StepChanges::of((range, only_caller), &admits, state, budget));
             (range.map(|(first, _)| first), changes.transpose()?.unwrap_or_default())
         };
-        Ok(Found::Patch(PastEdit::of(id, changes, context), self.binary && is_sha256(context)))
+        Ok(FoundDiff::Patch(PastEdit::of(id, changes, context), self.binary && is_sha256(context)))
     }
 
-    fn text(&self, found: &Found) -> Result<Output> {
+    fn text(&self, found: &FoundDiff) -> Result<Output> {
         match found {
-            Found::Patch(edit, is_sha256) if self.is_for_git => {
+            FoundDiff::Patch(edit, is_sha256) if self.is_for_git => {
                 Ok(edit.for_git(self.binary, *is_sha256))
             }
-            Found::Patch(edit, _) => edit.text(self.force),
-            Found::Hunks(_) => Ok(Output::Json(self.json(found))),
+            FoundDiff::Patch(edit, _) => edit.text(self.force),
+            FoundDiff::Hunks(_) => Ok(Output::Json(self.json(found))),
         }
     }
 
-    fn json(&self, found: &Found) -> Value {
+    fn json(&self, found: &FoundDiff) -> Value {
         match found {
-            Found::Patch(edit, _) => edit.json(),
-            Found::Hunks(files) => json!({ "files": files }),
+            FoundDiff::Patch(edit, _) => edit.json(),
+            FoundDiff::Hunks(files) => json!({ "files": files }),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::diagnostics::{CheckOptions, CheckResults};
 use super::{Context, Output, View};
 use crate::check::Check;
-use lensfs_lsp::File;
+use lensfs_lsp::AskedFile;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Scope;
@@ -33,7 +33,7 @@ impl View for FileCheckView {
 
     fn find(&self, context: &Context<'_>) -> Result<CheckResults> {
         let (path, scope) = (context.workspace.resolve(context.path, true)?, Scope::default());
-        let file = File {
+        let file = AskedFile {
             document: context.workspace.load(&path, context.budget)?.document,
             path: path.into(),
         };

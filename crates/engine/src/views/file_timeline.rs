@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::past::steps::{StepOptions, StepRows};
 use super::{Context, Output, View};
-use lensfs_history::Paths;
+use lensfs_history::PathFilter;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 
@@ -29,7 +29,8 @@ impl View for FileTimelineView {
     }
 
     fn find(&self, context: &Context<'_>) -> Result<StepRows> {
-        self.options.find(Paths::File(&context.workspace.resolve(context.path, true)?), context)
+        self.options
+            .find(PathFilter::File(&context.workspace.resolve(context.path, true)?), context)
     }
 
     fn text(&self, steps: &StepRows) -> Result<Output> {

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::past::commits::{self, CommittedFile};
 use super::viewed_file::ViewedFile;
 use super::{Context, Output, View};
-use crate::changes::{Hunks, Style};
+use crate::changes::{HunkStyle, Hunks};
 use crate::point::Point;
-use lensfs_revisions::{Commit, History, Id, Revision};
+use lensfs_revisions::{Commit, CommitLog, Id, Revision};
 use lensfs_text::line_diff::{Run, changed_in, changed_lines};
 use lensfs_text::lines;
 use lensfs_text::scan::{Encoding, is_dotenv, show_path};
@@ -27,7 +27,7 @@ pub struct LogView {
 }
 
 pub struct Logged {
-    history: History,
+    history: CommitLog,
     /// One for each commit, if they were asked for.
     diffs: Vec<String>,
     redactor: Redactor,
@@ -51,7 +51,7 @@ impl View for LogView {
 
     fn find(&self, context: &Context<'_>) -> Result<Logged> {
         let mut found = Logged {
-            history: History::default(),
+            history: CommitLog::default(),
             diffs: Vec::new(),
             redactor: context.state.redactor,
         };
@@ -201,7 +201,7 @@ fn diff(commit: &Commit, revision: &Revision, context: &Context<'_>) -> Result<S
         true => vec![(changed_in(old, new), 0..count)],
         false => touch.lines.iter().map(runs_within).collect(),
     };
-    let style = Style {
+    let style = HunkStyle {
         context: 1,
         is_lean: true,
         folds_comments: false,

@@ -1,6 +1,6 @@
 //! `.@merge`: what merging this fork into its project would do.
 
-use lensfs_forks::{Direction, Merger, Report};
+use lensfs_forks::{Direction, MergeReport, Merger};
 use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use serde_json::Value;
@@ -19,13 +19,13 @@ impl View for MergeView {
         help: "in a fork: what merging it would do",
     };
 
-    type Found = Report;
+    type Found = MergeReport;
 
     fn parse(_: &mut Options) -> MergeView {
         MergeView
     }
 
-    fn find(&self, context: &Context<'_>) -> Result<Report> {
+    fn find(&self, context: &Context<'_>) -> Result<MergeReport> {
         let Context { state, budget, .. } = *context;
         let Some(fork) = &state.settings.fork else {
             fail!(NOENT, "this is no fork; `lensfs run --fork NAME` makes one");
@@ -34,11 +34,11 @@ impl View for MergeView {
         Merger { fork, documents, caller: &(context.caller)(), budget }.plan(Direction::Merge)
     }
 
-    fn text(&self, report: &Report) -> Result<Output> {
+    fn text(&self, report: &MergeReport) -> Result<Output> {
         Ok(report.text().into())
     }
 
-    fn json(&self, report: &Report) -> Value {
+    fn json(&self, report: &MergeReport) -> Value {
         report.json()
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::past::steps::{StepOptions, StepRows};
 use super::{Context, Output, View};
-use lensfs_history::Paths;
+use lensfs_history::PathFilter;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
 use lensfs_workspace::source::Globs;
@@ -36,7 +36,8 @@ impl View for TimelineView {
         let globs = Globs::new(self.globs.iter().map(String::as_str))?;
         let fits = |path: &Path| path.starts_with(context.path) && globs.admit(path, false);
         let is_all = context.path.as_os_str().is_empty() && globs.is_empty();
-        self.options.find(if is_all { Paths::Any } else { Paths::Fitting(&fits) }, context)
+        self.options
+            .find(if is_all { PathFilter::Any } else { PathFilter::Fitting(&fits) }, context)
     }
 
     fn text(&self, steps: &StepRows) -> Result<Output> {

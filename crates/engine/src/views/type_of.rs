@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::diagnostics::without_secrets;
 use super::{Context, Output, View};
-use lensfs_lsp::{Declared, File};
+use lensfs_lsp::{AskedFile, Declared};
 use lensfs_text::scan::{counted, show, show_line, show_path};
 use lensfs_workspace::failure::{InFile, Result, fail};
 use lensfs_workspace::name::{Cost, Options, Spec, Subject};
@@ -98,7 +98,7 @@ impl View for TypeOfView {
 }
 
 /// The file, and where the last word of NAME starts. Code comes before comments and strings.
-fn named(context: &Context<'_>) -> Result<(File, usize)> {
+fn named(context: &Context<'_>) -> Result<(AskedFile, usize)> {
     let (argument, path) =
         (context.argument_text(), context.workspace.resolve(context.path, true)?);
     let is_word = |c: char| c.is_alphanumeric() || "_$#".contains(c);
@@ -121,7 +121,7 @@ fn named(context: &Context<'_>) -> Result<(File, usize)> {
         pattern.find_iter(&document.text()[span.clone()]).map(|found| span.start + found.end());
     let uses = document.uses_within(context.budget).ok();
     match ends.min_by_key(|&end| !uses.is_some_and(|uses| uses.contains(&(end - last_word..end)))) {
-        Some(end) => Ok((File { path: path.into(), document }, end - last_word)),
+        Some(end) => Ok((AskedFile { path: path.into(), document }, end - last_word)),
         None => fail!(
             NOENT,
             "there is no `{}` on line {line} of {}",

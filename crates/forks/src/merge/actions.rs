@@ -9,9 +9,9 @@ use lensfs_tree::{Stamp, Tree};
 use lensfs_workspace::failure::{InFile, Result};
 use rustix::fs::OFlags;
 
-use super::{Content, Merge, Outcome, Sides};
+use super::{FileOutcome, Merge, MergedContent, Sides};
 use crate::base::KEPT_BYTES;
-use crate::place::Listing;
+use crate::place::OpenDirectory;
 use crate::snapshot::{hash_of, raced};
 
 /// A file as it is now, which must have these bytes at the commit.
@@ -39,7 +39,7 @@ impl Merge {
 
 fn add_file(
     sides: Sides<'_>,
-    Outcome { old_path, new }: &Outcome,
+    FileOutcome { old_path, new }: &FileOutcome,
     actions: &mut Vec<Action>,
 ) -> Result<()> {
     let own = |path: &PathBuf| {
@@ -51,10 +51,10 @@ fn add_file(
         return Ok(());
     };
     let body = match content {
-        Content::Own => None,
-        Content::Merged(document) => Some(Body::of(document.bytes.clone())),
-        Content::Marked(bytes, _) => Some(Body::of(bytes.to_vec())),
-        Content::Theirs(path) => {
+        MergedContent::Own => None,
+        MergedContent::Merged(document) => Some(Body::of(document.bytes.clone())),
+        MergedContent::Marked(bytes, _) => Some(Body::of(bytes.to_vec())),
+        MergedContent::Theirs(path) => {
             Some(match sides.from.files.get(path).filter(|it| it.size > KEPT_BYTES) {
                 Some(large) => {
                     let file = sides.from.open(path)?;
@@ -79,7 +79,7 @@ fn add_file(
             actions.extend((old.path != *path).then(|| Action::Move(old, path.clone())));
         }
         old => {
-            let theirs = if let Content::Theirs(path) = content { path } else { path };
+            let theirs = if let MergedContent::Theirs(path) = content { path } else { path };
             let attributes =
                 Attributes { mode: *mode, ..existing(&sides.from.tree, theirs, None)?.attributes };
             actions.extend(old.map(Action::Remove));
@@ -129,7 +129,7 @@ fn add_directories(
     let is_in_the_way = |dir: &Path| arrivals.iter().any(|file| dir.starts_with(file));
     // One that still holds something, such as a cache, stays.
     let is_emptied = |dir: &Path, leaving: &BTreeSet<PathBuf>| -> Result<bool> {
-        Ok(Listing::of(&into.tree, dir)?
+        Ok(OpenDirectory::of(&into.tree, dir)?
             .entries
             .iter()
             .all(|(name, _)| leaving.contains(&dir.join(name))))

@@ -16,7 +16,7 @@ use super::imports::imports;
 use super::{CHECK_TIME, Merge, Reason};
 
 /// A name, with what tells its overloads apart.
-pub type Signature<'a> = (&'a str, Vec<u8>);
+pub type NamedSignature<'a> = (&'a str, Vec<u8>);
 
 /// The name of a parameter, after its type or before it.
 static NAME_LAST: LazyLock<Regex> =
@@ -25,7 +25,7 @@ static NAME_FIRST: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\w+\s*(:)|\s").expect("a constant pattern"));
 
 /// How often each name is declared. Two tests of one title break nothing, and count only `with_tests`.
-pub fn declarations(document: &Document, with_tests: bool) -> BTreeMap<Signature<'_>, usize> {
+pub fn declarations(document: &Document, with_tests: bool) -> BTreeMap<NamedSignature<'_>, usize> {
     use SymbolKind::*;
     let (mut counts, Ok(outline), Some(language)) =
         (BTreeMap::new(), document.outline(), document.language)

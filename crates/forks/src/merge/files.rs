@@ -8,20 +8,20 @@ use lensfs_text::scan::show_path;
 use lensfs_workspace::failure::Result;
 
 use super::renames::{self, Renames};
-use super::{Content, LAST_MARKER, Merge, Outcome, Reason, Sides};
+use super::{FileOutcome, LAST_MARKER, Merge, MergedContent, Reason, Sides};
 use crate::base::KEPT_BYTES;
 use crate::snapshot::{Entry, Files, below};
 
-pub type Version<'a> = (&'a Path, &'a Entry);
+pub type SideFile<'a> = (&'a Path, &'a Entry);
 
-fn file<'f>(files: &'f Files, path: &Path) -> Option<Version<'f>> {
+fn file<'f>(files: &'f Files, path: &Path) -> Option<SideFile<'f>> {
     files
         .get_key_value(path)
         .filter(|(_, entry)| !entry.is_dir())
         .map(|(path, entry)| (&**path, entry))
 }
 
-fn is_unchanged((path, entry): Version<'_>, now: Option<Version<'_>>) -> bool {
+fn is_unchanged((path, entry): SideFile<'_>, now: Option<SideFile<'_>>) -> bool {
     now.is_some_and(|now| now.0 == path && now.1.is_like(entry))
 }
 
@@ -65,18 +65,18 @@ impl Merge {
     fn pair(
         &mut self,
         sides: Sides<'_>,
-        old: Option<Version<'_>>,
-        [from, into]: [Option<Version<'_>>; 2],
+        old: Option<SideFile<'_>>,
+        [from, into]: [Option<SideFile<'_>>; 2],
     ) -> Result<()> {
         let is_as_it_was = |side| old.map_or(Option::is_none(&side), |old| is_unchanged(old, side));
-        let taking = |own: Option<Version<'_>>, other: Option<Version<'_>>| {
-            let content = |(path, entry): Version<'_>| match own {
+        let taking = |own: Option<SideFile<'_>>, other: Option<SideFile<'_>>| {
+            let content = |(path, entry): SideFile<'_>| match own {
                 Some((_, own)) if own.hash == entry.hash && own.kind() == entry.kind() => {
-                    Content::Own
+                    MergedContent::Own
                 }
-                _ => Content::Theirs(path.into()),
+                _ => MergedContent::Theirs(path.into()),
             };
-            Outcome {
+            FileOutcome {
                 old_path: own.map(|it| it.0.into()),
                 new: other.map(|it| (it.0.into(), it.1.mode, content(it))),
             }
@@ -123,7 +123,7 @@ impl Merge {
         self.held.extend(others.into_iter().chain([path]).map(Path::to_owned));
     }
 
-    fn find_markers(&mut self, sides: Sides<'_>, (path, entry): Version<'_>) -> Result<()> {
+    fn find_markers(&mut self, sides: Sides<'_>, (path, entry): SideFile<'_>) -> Result<()> {
         let is_marker = |line: &[u8]| line == LAST_MARKER.as_bytes() || line == b"<<<<<<< the fork";
         if entry.size <= KEPT_BYTES && sides.from.read(path)?.lines().any(is_marker) {
             self.refuse(path, None, Reason::Overlap, "it still has the markers of an update");
@@ -134,9 +134,9 @@ impl Merge {
     fn both(
         &mut self,
         sides: Sides<'_>,
-        old: Option<Version<'_>>,
-        from: Version<'_>,
-        into: Version<'_>,
+        old: Option<SideFile<'_>>,
+        from: SideFile<'_>,
+        into: SideFile<'_>,
     ) -> Result<()> {
         let Some(path) = changed(old.map(|it| it.0), from.0, into.0) else {
             let detail = format!(
@@ -163,18 +163,20 @@ impl Merge {
             return Ok(());
         };
         let [own, mirrored] = match changed(old.map(|it| it.1.hash), from.1.hash, into.1.hash) {
-            Some(_) if from.1.hash == into.1.hash => [Content::Own, Content::Own],
-            Some(hash) if hash == from.1.hash => [Content::Theirs(from.0.into()), Content::Own],
-            Some(_) => [Content::Own, Content::Theirs(into.0.into())],
+            Some(_) if from.1.hash == into.1.hash => [MergedContent::Own, MergedContent::Own],
+            Some(hash) if hash == from.1.hash => {
+                [MergedContent::Theirs(from.0.into()), MergedContent::Own]
+            }
+            Some(_) => [MergedContent::Own, MergedContent::Theirs(into.0.into())],
             None => match self.text(sides, path, old, [from, into])? {
                 Some(merged) => merged,
                 None => return Ok(()),
             },
         };
-        let outcome = |(old_path, entry): Version<'_>, content| {
+        let outcome = |(old_path, entry): SideFile<'_>, content| {
             let is_nothing =
-                matches!(content, Content::Own) && (old_path, entry.mode) == (path, mode);
-            (!is_nothing).then(|| Outcome {
+                matches!(content, MergedContent::Own) && (old_path, entry.mode) == (path, mode);
+            (!is_nothing).then(|| FileOutcome {
                 old_path: Some(old_path.into()),
                 new: Some((path.into(), mode, content)),
             })
@@ -186,8 +188,9 @@ impl Merge {
 
     /// A file cannot arrive where another stays, nor below one, nor in the place of a directory.
     fn find_clashes(&mut self, sides: Sides<'_>) {
-        let leaves =
-            |it: &Outcome| it.old_path.clone().filter(|old| old != it.path() || it.new.is_none());
+        let leaves = |it: &FileOutcome| {
+            it.old_path.clone().filter(|old| old != it.path() || it.new.is_none())
+        };
         let leaving: BTreeSet<PathBuf> = self.outcomes.iter().filter_map(leaves).collect();
         let stays = |path: &Path| {
             let is_file = sides
@@ -202,7 +205,7 @@ impl Merge {
                 .any(|(path, entry)| !entry.is_dir() && !leaving.contains(path))
         };
         let mut arrivals = BTreeSet::new();
-        let is_blocked = |outcome: &mut Outcome| {
+        let is_blocked = |outcome: &mut FileOutcome| {
             let (path, arrives) = (
                 outcome.path(),
                 outcome.new.is_some() && outcome.old_path.as_deref() != Some(outcome.path()),

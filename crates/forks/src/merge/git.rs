@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
-use lensfs_git::refs::{Key, Value};
+use lensfs_git::refs::{RefKey, RefValue};
 use lensfs_history::{Action, Attributes, Body, NewFile};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::budget::Budget;
@@ -17,7 +17,7 @@ use lensfs_workspace::failure::{Result, fail};
 use super::actions::existing;
 use super::{CHECK_TIME, Sides};
 use crate::base::BaseBytes;
-use crate::git_dir::{self, GitState, Repositories, Repository, STASH};
+use crate::git_dir::{self, ForkRepositories, ForkRepository, GitState, STASH};
 
 /// Any of these shows that git is in the middle of something.
 const UNFINISHED: [&str; 5] =
@@ -26,7 +26,7 @@ const UNFINISHED: [&str; 5] =
 #[derive(Default)]
 pub struct GitMerge {
     pub actions: Vec<Action>,
-    next: Repositories,
+    next: ForkRepositories,
     /// The indexes that both sides will then have in common.
     next_indexes: Vec<(PathBuf, Vec<u8>)>,
     /// The branch that the commits have arrived as, if the current one could not follow.
@@ -42,8 +42,8 @@ pub struct GitMerge {
 
 /// The merge of one repository.
 struct Pair<'a> {
-    from: &'a Repository<'a>,
-    into: &'a Repository<'a>,
+    from: &'a ForkRepository<'a>,
+    into: &'a ForkRepository<'a>,
     base: &'a GitState,
     /// That of the side which the changes come from.
     name: &'a str,
@@ -79,7 +79,7 @@ impl GitMerge {
                     merge.add(pair, sides.base_bytes, main.as_ref() == Some(dir))?;
                 }
                 into => {
-                    let theirs = into.map(Repository::work).unwrap_or_default();
+                    let theirs = into.map(ForkRepository::work).unwrap_or_default();
                     let known: BTreeSet<&String> =
                         base.refs.values().chain(theirs.values()).collect();
                     if from.work().values().any(|id| !known.contains(id)) {
@@ -136,7 +136,7 @@ impl GitMerge {
     }
 
     /// What the next base is to know.
-    pub fn next(&self, bytes: &mut BaseBytes) -> Result<Repositories> {
+    pub fn next(&self, bytes: &mut BaseBytes) -> Result<ForkRepositories> {
         let mut next = self.next.clone();
         for (dir, index) in &self.next_indexes {
             next.entry(dir.clone()).or_default().index = Some(bytes.keep(index)?);
@@ -151,7 +151,7 @@ pub fn only_staged(sides: Sides<'_>, home: &Path) -> Result<Option<String>> {
         return Ok(None);
     };
     let [own, theirs] =
-        [tree, &sides.into.tree].map(|tree| Repository::at(tree, dir.clone())?.index());
+        [tree, &sides.into.tree].map(|tree| ForkRepository::at(tree, dir.clone())?.index());
     let base =
         sides.base.repositories.get(&dir).cloned().unwrap_or_default().index(sides.base_bytes)?;
     let (own, theirs) = (own?, theirs?);
@@ -173,7 +173,7 @@ impl Pair<'_> {
     fn follow(&mut self) -> bool {
         let Pair { from, into, base, .. } = *self;
         let (head, own) = (from.head(), into.head());
-        let is_at_rest = |side: &Repository<'_>| !UNFINISHED.iter().any(|name| side.has(name));
+        let is_at_rest = |side: &ForkRepository<'_>| !UNFINISHED.iter().any(|name| side.has(name));
         if !is_at_rest(from) || !is_at_rest(into) || (own != base.head && own != head) {
             return false;
         }
@@ -257,9 +257,9 @@ impl Pair<'_> {
     fn writes(&self) -> Result<Vec<(PathBuf, Option<Vec<u8>>)>> {
         // The other side's own value may also say what an annotated tag leads to.
         let value = |id: &String| {
-            let mut theirs = self.from.refs.iter().filter(|(key, _)| matches!(key, Key::Ref(_)));
+            let mut theirs = self.from.refs.iter().filter(|(key, _)| matches!(key, RefKey::Ref(_)));
             let same = theirs.find(|(_, value)| value.object().as_ref() == Some(id));
-            same.map(|(_, value)| value.clone()).or_else(|| Value::direct(id))
+            same.map(|(_, value)| value.clone()).or_else(|| RefValue::direct(id))
         };
         let lengths: BTreeSet<usize> =
             self.wanted.values().chain(&self.into.head()).map(String::len).collect();
@@ -267,7 +267,7 @@ impl Pair<'_> {
             fail!(INVAL, "the fork's repository has another kind of hash than the project's");
         }
         let keyed =
-            self.wanted.iter().map(|(name, id)| (Key::Ref(name.as_str().into()), value(id)));
+            self.wanted.iter().map(|(name, id)| (RefKey::Ref(name.as_str().into()), value(id)));
         match self.into.refs.writes(&keyed.collect()) {
             Ok(writes) => Ok(writes.into_iter().collect()),
             Err(name) => {
@@ -292,7 +292,10 @@ fn prefixed(full: &str, fork: &str) -> String {
 }
 
 /// `None` removes a file.
-fn actions(into: &Repository<'_>, writes: Vec<(PathBuf, Option<Vec<u8>>)>) -> Result<Vec<Action>> {
+fn actions(
+    into: &ForkRepository<'_>,
+    writes: Vec<(PathBuf, Option<Vec<u8>>)>,
+) -> Result<Vec<Action>> {
     let (tree, top) = (into.files.tree, &into.files.dir);
     let plain = |mode| Attributes { mode, ..Attributes::default() };
     let (mut actions, mut dirs) = (Vec::new(), BTreeSet::new());

@@ -17,7 +17,7 @@ struct Side {
     is_changed: Vec<bool>,
 }
 
-enum Anchor {
+enum HistogramAnchor {
     At(Run),
     NothingInCommon,
     OnlyFrequentLines,
@@ -37,14 +37,14 @@ pub fn changed_runs<'a>(old: &[&'a [u8]], new: &[&'a [u8]]) -> Vec<Run> {
         let placed =
             |(x, y): Run| (a.start + x.start..a.start + x.end, b.start + y.start..b.start + y.end);
         let runs = match anchor(&before.ids[a.clone()], &after.ids[b.clone()]) {
-            Anchor::At(common) => {
+            HistogramAnchor::At(common) => {
                 let (x, y) = placed(common);
                 pending
                     .extend([(a.start..x.start, b.start..y.start), (x.end..a.end, y.end..b.end)]);
                 continue;
             }
-            Anchor::NothingInCommon => vec![(0..a.len(), 0..b.len())],
-            Anchor::OnlyFrequentLines => {
+            HistogramAnchor::NothingInCommon => vec![(0..a.len(), 0..b.len())],
+            HistogramAnchor::OnlyFrequentLines => {
                 changed_lines(old[a.clone()].iter().copied(), new[b.clone()].iter().copied())
             }
         };
@@ -60,7 +60,7 @@ pub fn changed_runs<'a>(old: &[&'a [u8]], new: &[&'a [u8]]) -> Vec<Run> {
 
 /// The common stretch at which to split. Going down the new text, one wins over the best so far if it
 /// is longer, or holds a rarer line.
-fn anchor(old: &[u32], new: &[u32]) -> Anchor {
+fn anchor(old: &[u32], new: &[u32]) -> HistogramAnchor {
     let mut places: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
     old.iter().enumerate().for_each(|(at, id)| places.entry(*id).or_default().push(at));
     let (mut best, mut rarest, mut line) = (None::<Run>, MOST_OCCURRENCES + 1, 0);
@@ -90,9 +90,9 @@ fn anchor(old: &[u32], new: &[u32]) -> Anchor {
         line = next_line;
     }
     match best.filter(|_| rarest <= MOST_OCCURRENCES) {
-        Some(common) => Anchor::At(common),
-        None if new.iter().any(|id| places.contains_key(id)) => Anchor::OnlyFrequentLines,
-        None => Anchor::NothingInCommon,
+        Some(common) => HistogramAnchor::At(common),
+        None if new.iter().any(|id| places.contains_key(id)) => HistogramAnchor::OnlyFrequentLines,
+        None => HistogramAnchor::NothingInCommon,
     }
 }
 

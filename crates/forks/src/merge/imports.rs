@@ -32,7 +32,7 @@ static GO_NAME: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a constant pattern")
 });
 
-pub struct Import<'a> {
+pub struct ImportLine<'a> {
     pub name: &'a str,
     /// What it comes from, in a language that allows the same import twice.
     pub origin: Option<&'a [u8]>,
@@ -41,7 +41,7 @@ pub struct Import<'a> {
 }
 
 /// Empty for a language whose imports name nothing, or are not known.
-pub fn imports<'a>(document: &'a Document, budget: &Budget<'_>) -> Vec<Import<'a>> {
+pub fn imports<'a>(document: &'a Document, budget: &Budget<'_>) -> Vec<ImportLine<'a>> {
     let (Some(language), Ok(uses)) = (document.language, document.uses_within(budget)) else {
         return Vec::new();
     };
@@ -72,7 +72,7 @@ pub fn imports<'a>(document: &'a Document, budget: &Budget<'_>) -> Vec<Import<'a
                 "python" if text[..start].ends_with(b".") => false,
                 _ => uses.contains(&(start..start + name.len())),
             };
-            found.extend((is_bound && !["_", ".", "self"].contains(&name)).then_some(Import {
+            found.extend((is_bound && !["_", ".", "self"].contains(&name)).then_some(ImportLine {
                 name,
                 origin,
                 is_plain,

@@ -25,7 +25,7 @@ use lensfs_workspace::failure::Result;
 use minicbor::{Decode, Encode};
 
 use crate::base::{Base, BaseBytes};
-use crate::snapshot::Snapshot;
+use crate::snapshot::TreeSnapshot;
 
 const CHECK_TIME: std::time::Duration = std::time::Duration::from_secs(120);
 /// The last line of a conflict's markers in a fork.
@@ -49,7 +49,7 @@ pub enum Reason {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Conflict {
+pub struct MergeConflict {
     pub path: PathBuf,
     pub symbol: Option<String>,
     pub reason: Reason,
@@ -61,7 +61,7 @@ pub struct Conflict {
 
 /// What a file is to hold.
 #[derive(Clone)]
-pub enum Content {
+pub enum MergedContent {
     /// What it holds already.
     Own,
     /// What the other side has at this path.
@@ -73,18 +73,18 @@ pub enum Content {
 
 /// What becomes of one file of the side that is merged into. At least one path is there.
 #[derive(Clone)]
-pub struct Outcome {
+pub struct FileOutcome {
     pub old_path: Option<PathBuf>,
     /// With its mode.
-    pub new: Option<(PathBuf, u32, Content)>,
+    pub new: Option<(PathBuf, u32, MergedContent)>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Sides<'a> {
     pub base: &'a Base,
     pub base_bytes: &'a BaseBytes,
-    pub from: &'a Snapshot,
-    pub into: &'a Snapshot,
+    pub from: &'a TreeSnapshot,
+    pub into: &'a TreeSnapshot,
     /// The changes go from the project into the fork.
     pub is_update: bool,
     pub documents: &'a Arc<Documents>,
@@ -94,13 +94,13 @@ pub struct Sides<'a> {
 
 #[derive(Default)]
 pub struct Merge {
-    pub outcomes: Vec<Outcome>,
-    pub conflicts: Vec<Conflict>,
+    pub outcomes: Vec<FileOutcome>,
+    pub conflicts: Vec<MergeConflict>,
     pub notes: Vec<String>,
     /// The paths whose change cannot arrive at all, so that an update leaves their base as it is.
     pub held: Vec<PathBuf>,
     /// What the merge makes of each file that `into` has changed, as `from` would see it.
-    mirrored: Vec<Outcome>,
+    mirrored: Vec<FileOutcome>,
 }
 
 impl Reason {
@@ -109,7 +109,7 @@ impl Reason {
     }
 }
 
-impl Outcome {
+impl FileOutcome {
     pub fn path(&self) -> &Path {
         self.new
             .as_ref()
@@ -118,13 +118,13 @@ impl Outcome {
             .map_or(Path::new(""), |it| it)
     }
 
-    pub fn status(&self) -> lensfs_history::Status {
-        use lensfs_history::Status;
+    pub fn status(&self) -> lensfs_history::FileStatus {
+        use lensfs_history::FileStatus;
         match (&self.old_path, &self.new) {
-            (None, _) => Status::Created,
-            (_, None) => Status::Removed,
-            (Some(old), Some((new, ..))) if old != new => Status::Moved,
-            _ => Status::Changed,
+            (None, _) => FileStatus::Created,
+            (_, None) => FileStatus::Removed,
+            (Some(old), Some((new, ..))) if old != new => FileStatus::Moved,
+            _ => FileStatus::Changed,
         }
     }
 }
@@ -156,7 +156,7 @@ impl Merge {
         reason: Reason,
         detail: impl Into<String>,
     ) {
-        self.conflicts.push(Conflict {
+        self.conflicts.push(MergeConflict {
             path: path.into(),
             symbol,
             reason,

@@ -9,17 +9,19 @@ use lensfs_tree::{Tree, fd_path};
 use lensfs_workspace::failure::{InFile, Result};
 use rustix::fs::OFlags;
 
-use crate::place::Listing;
+use crate::place::OpenDirectory;
 
 /// Copies the objects that `into` lacks. They do no harm if the merge then fails.
 pub fn copy_objects(git_dir: &Path, [from, into]: [&Tree; 2]) -> Result<()> {
     let (mut pending, mut has_copied) =
         (vec![PathBuf::from("objects"), "lfs/objects".into()], false);
     while let Some(dir) = pending.pop() {
-        let Ok(Listing { mut entries, .. }) = Listing::of(from, &git_dir.join(&dir)) else {
+        let Ok(OpenDirectory { mut entries, .. }) = OpenDirectory::of(from, &git_dir.join(&dir))
+        else {
             continue;
         };
-        let known = Listing::of(into, &git_dir.join(&dir)).map(|it| it.entries).unwrap_or_default();
+        let known =
+            OpenDirectory::of(into, &git_dir.join(&dir)).map(|it| it.entries).unwrap_or_default();
         let known: BTreeSet<_> = known.into_iter().map(|(name, _)| name).collect();
         // Git finds a pack by its index, so that comes last.
         entries.sort_by_key(|(name, _)| name.as_encoded_bytes().ends_with(b".idx"));

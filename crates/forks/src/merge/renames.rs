@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::Sides;
 use crate::base::KEPT_BYTES;
-use crate::snapshot::{Entry, Files, Snapshot};
+use crate::snapshot::{Entry, Files, TreeSnapshot};
 
 /// The share of the larger file that both must have in common, in percent.
 const LEAST_LIKENESS: u64 = 50;
@@ -19,10 +19,10 @@ const LEAST_LIKENESS: u64 = 50;
 pub type Renames<'a> = BTreeMap<&'a Path, &'a Path>;
 
 /// How many bytes a text has in each of its lines, by the line's hash.
-type Lines = FxHashMap<u64, u64>;
+type LineWeights = FxHashMap<u64, u64>;
 
-fn lines(bytes: &[u8]) -> Lines {
-    let mut all = Lines::default();
+fn lines(bytes: &[u8]) -> LineWeights {
+    let mut all = LineWeights::default();
     for line in lensfs_text::lines::split(bytes).flat_map(|line| line.chunks(64)) {
         *all.entry(FxBuildHasher.hash_one(lensfs_text::lines::without_ending(line)))
             .or_default() += line.len() as u64;
@@ -38,7 +38,7 @@ fn only_in<'f>(one: &'f Files, other: &Files) -> Vec<(&'f PathBuf, &'f Entry)> {
 /// A file that is also changed is looked for only if `matters`, since that takes reading.
 pub fn find<'a>(
     sides: Sides<'a>,
-    side: &'a Snapshot,
+    side: &'a TreeSnapshot,
     matters: impl Fn(&Path) -> bool,
 ) -> Result<Renames<'a>> {
     let (mut gone, mut new) =

@@ -7,9 +7,9 @@ use lensfs_revisions::MergeDriver;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 
-use super::files::Version;
+use super::files::SideFile;
 use super::lines::{Region, Texts};
-use super::{Conflict, Content, Merge, Reason, Sides, unions};
+use super::{Merge, MergeConflict, MergedContent, Reason, Sides, unions};
 use crate::base::KEPT_BYTES;
 
 /// As git judges.
@@ -34,13 +34,13 @@ fn closed(base: Vec<u8>, sides: [&[u8]; 2]) -> Vec<u8> {
     }
 }
 
-fn overlap(path: &Path, own: &Document, region: &Region) -> Conflict {
+fn overlap(path: &Path, own: &Document, region: &Region) -> MergeConflict {
     let lines = region.sides[0].start..region.sides[0].end.min(own.lines().count());
     let outline = own.outline().ok().filter(|_| lines.start <= lines.end);
     let symbol =
         outline.and_then(|it| Some(it.enclosing(&own.span_of_lines(&lines))?.address.clone()));
     let detail = format!("both have changed it at line {}", lines.start + 1);
-    Conflict { path: path.into(), symbol, reason: Reason::Overlap, detail, has_markers: true }
+    MergeConflict { path: path.into(), symbol, reason: Reason::Overlap, detail, has_markers: true }
 }
 
 impl Merge {
@@ -49,9 +49,9 @@ impl Merge {
         &mut self,
         sides: Sides<'_>,
         path: &Path,
-        old: Option<Version<'_>>,
-        [from, into]: [Version<'_>; 2],
-    ) -> Result<Option<[Content; 2]>> {
+        old: Option<SideFile<'_>>,
+        [from, into]: [SideFile<'_>; 2],
+    ) -> Result<Option<[MergedContent; 2]>> {
         let driver = sides
             .git
             .around(Path::new(""))
@@ -110,8 +110,8 @@ impl Merge {
         self.check_file(path, documents, &other, (has_conflicts, is_united))?;
         Ok(Some(match has_conflicts {
             true => [other, sides.documents.uncached(path, own)]
-                .map(|it| Content::Marked(marked[..].into(), it)),
-            false => [Content::Merged(other.clone()), Content::Merged(other)],
+                .map(|it| MergedContent::Marked(marked[..].into(), it)),
+            false => [MergedContent::Merged(other.clone()), MergedContent::Merged(other)],
         }))
     }
 }

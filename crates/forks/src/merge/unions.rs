@@ -10,7 +10,7 @@ use super::lines::{Region, Texts};
 
 /// What one side has added: each declaration or import, with the blank lines and comments before it.
 /// Blank lines at the end are the last item.
-type Items = Vec<Range<usize>>;
+type AddedItems = Vec<Range<usize>>;
 
 /// The base's line before which both additions go, and their text. That line may differ from the
 /// region's within `room`, since an addition that ends as it begins can be seen at several places.
@@ -90,11 +90,11 @@ fn in_order([one, other]: [Vec<Vec<u8>>; 2]) -> Option<[Vec<Vec<u8>>; 2]> {
 }
 
 /// `None` if these lines hold anything else.
-fn items(document: &Document, lines: &[&[u8]], added: Range<usize>) -> Option<Items> {
+fn items(document: &Document, lines: &[&[u8]], added: Range<usize>) -> Option<AddedItems> {
     let outline = document.outline().ok().filter(|it| !it.partial)?;
     let span = document.span_of_lines(&added);
     let line_of = |offset: usize| document.lines().line_at(offset) - 1;
-    let (mut items, mut start, mut line) = (Items::new(), added.start, added.start);
+    let (mut items, mut start, mut line) = (AddedItems::new(), added.start, added.start);
     while line < added.end {
         let own = document.span_of_lines(&(line..line + 1));
         let first = own.end - document.text()[own.clone()].trim_ascii_start().len();

@@ -15,16 +15,16 @@ use lensfs_workspace::failure::Result;
 use lensfs_workspace::source::{Guarded, Scope, Workspace};
 
 use super::breaks::declarations;
-use super::{CHECK_TIME, Content, Merge, Outcome, Reason, Sides};
+use super::{CHECK_TIME, FileOutcome, Merge, MergedContent, Reason, Sides};
 use crate::base::KEPT_BYTES;
-use crate::snapshot::Snapshot;
+use crate::snapshot::TreeSnapshot;
 
 /// A side that removes a declaration and keeps so many of its uses must get it from elsewhere, such as
 /// from a package.
 const KEPT_USES: usize = 3;
 
 /// A file of code that the merge changes. One that moves is two of these, since its importers lose it.
-struct Rewrite<'a> {
+struct MergedCode<'a> {
     path: &'a Path,
     old: Option<Arc<Document>>,
     new: Option<Arc<Document>>,
@@ -56,17 +56,17 @@ impl Merge {
     fn find_lost_uses(
         &mut self,
         sides: Sides<'_>,
-        rewrites: &[Rewrite<'_>],
-        [own, other]: [&Snapshot; 2],
+        rewrites: &[MergedCode<'_>],
+        [own, other]: [&TreeSnapshot; 2],
         [user, remover]: [&str; 2],
     ) -> Result<()> {
-        let runs = |it: &Rewrite<'_>| {
+        let runs = |it: &MergedCode<'_>| {
             let [old, new] =
                 [&it.old, &it.new].map(|it| it.as_ref().map_or(&[][..], |it| it.text()));
             changed_in(old, new)
         };
         let runs: Vec<_> = rewrites.iter().map(runs).collect();
-        let edit = rewrites.iter().zip(&runs).map(|(Rewrite { path, old, new }, runs)| {
+        let edit = rewrites.iter().zip(&runs).map(|(MergedCode { path, old, new }, runs)| {
             let [before, after] =
                 [old, new].map(|it| it.as_ref().map(|document| (*path, document)));
             Rewritten { before, after, runs }
@@ -112,7 +112,7 @@ type PackageName<'a> = (&'a Path, &'a [u8], &'a str);
 
 /// The names that a Go file gains, unless it may be for some systems only.
 fn added_to_package<'a>(
-    Rewrite { path, old, new }: &'a Rewrite<'a>,
+    MergedCode { path, old, new }: &'a MergedCode<'a>,
 ) -> Vec<(PackageName<'a>, &'a Path)> {
     let stem = path.to_str().and_then(|it| it.rsplit('/').next()?.strip_suffix(".go"));
     let is_general = |new: &&Arc<Document>| {
@@ -130,10 +130,10 @@ fn added_to_package<'a>(
 
 fn rewrites<'a>(
     sides: Sides<'_>,
-    outcomes: &'a [Outcome],
-    [own, other]: [&Snapshot; 2],
-) -> Result<Vec<Rewrite<'a>>> {
-    let read = |side: &Snapshot, path: &Path| -> Result<_> {
+    outcomes: &'a [FileOutcome],
+    [own, other]: [&TreeSnapshot; 2],
+) -> Result<Vec<MergedCode<'a>>> {
+    let read = |side: &TreeSnapshot, path: &Path| -> Result<_> {
         let is_code = lensfs_syntax::Language::by_name(path).is_some_and(|it| it.is_code());
         let is_text =
             side.files.get(path).is_some_and(|it| it.kind().is_file() && it.size <= KEPT_BYTES);
@@ -143,17 +143,17 @@ fn rewrites<'a>(
     for outcome in outcomes {
         let mut old = outcome.old_path.as_ref().map_or(Ok(None), |path| read(own, path))?;
         let new = match outcome.new.as_ref().map(|(.., content)| content) {
-            Some(Content::Own) => old.clone(),
-            Some(Content::Theirs(path)) => read(other, path)?,
-            Some(Content::Merged(merged) | Content::Marked(_, merged)) => {
+            Some(MergedContent::Own) => old.clone(),
+            Some(MergedContent::Theirs(path)) => read(other, path)?,
+            Some(MergedContent::Merged(merged) | MergedContent::Marked(_, merged)) => {
                 old.as_ref().map(|_| merged.clone())
             }
             None => None,
         };
         if let Some(path) = outcome.old_path.as_deref().filter(|old| *old != outcome.path()) {
-            all.push(Rewrite { path, old: old.take(), new: None });
+            all.push(MergedCode { path, old: old.take(), new: None });
         }
-        all.push(Rewrite { path: outcome.path(), old, new });
+        all.push(MergedCode { path: outcome.path(), old, new });
     }
     all.retain(|it| it.old.is_some() || it.new.is_some());
     Ok(all)

@@ -8,7 +8,7 @@ pub const NAME_LENGTH: u16 = 0x0fff;
 pub const SKIPS_WORK_TREE: u16 = 0x4000;
 pub const IS_ONLY_INTENDED: u16 = 0x2000;
 
-pub struct Entry {
+pub struct FullIndexEntry {
     pub path: Box<[u8]>,
     pub mode: u32,
     /// The object's name, followed by zeros.
@@ -19,7 +19,7 @@ pub struct Entry {
     pub stat: Stat,
 }
 
-impl Entry {
+impl FullIndexEntry {
     pub fn stage(&self) -> u16 {
         (self.flags & STAGE) >> 12
     }
@@ -36,9 +36,9 @@ impl Entry {
 }
 
 /// Stat data is only a cache, and does not count.
-impl PartialEq for Entry {
-    fn eq(&self, other: &Entry) -> bool {
-        let meaning = |it: &Entry| (it.mode, it.id, it.flags, it.more_flags);
+impl PartialEq for FullIndexEntry {
+    fn eq(&self, other: &FullIndexEntry) -> bool {
+        let meaning = |it: &FullIndexEntry| (it.mode, it.id, it.flags, it.more_flags);
         self.path == other.path && meaning(self) == meaning(other)
     }
 }

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::entry::{Entry, HAS_MORE_FLAGS, NAME_LENGTH, Stat};
+use super::entry::{FullIndexEntry, HAS_MORE_FLAGS, NAME_LENGTH, Stat};
 use crate::bytes::{hex, is_zero, length, take};
 
 /// Version 4 stores only what a path adds to the one before, so a small file could take any memory.
@@ -12,20 +12,21 @@ const MOST_PATH_BYTES: usize = 512 << 20;
 type Extension<'a> = ([u8; 4], &'a [u8]);
 
 /// One index file, without the shared index that it may link to.
-pub struct File<'a> {
+pub struct IndexFile<'a> {
     pub version: u32,
     hash_bytes: usize,
-    entries: Vec<Entry>,
+    entries: Vec<FullIndexEntry>,
     extensions: Vec<Extension<'a>>,
     /// Whether paths have their stated lengths, and the extensions end where the checksum starts.
     pub adds_up: bool,
 }
 
-impl<'a> File<'a> {
-    pub fn parse(index: &'a [u8], hash_bytes: usize) -> Option<File<'a>> {
+impl<'a> IndexFile<'a> {
+    pub fn parse(index: &'a [u8], hash_bytes: usize) -> Option<IndexFile<'a>> {
         let mut rest = index.get(..index.len().checked_sub(hash_bytes)?)?.strip_prefix(b"DIRC")?;
         let version = take(&mut rest).map(u32::from_be_bytes).filter(|it| (2..=4).contains(it))?;
-        let (mut entries, mut room, mut adds_up) = (Vec::<Entry>::new(), MOST_PATH_BYTES, true);
+        let (mut entries, mut room, mut adds_up) =
+            (Vec::<FullIndexEntry>::new(), MOST_PATH_BYTES, true);
         for _ in 0..u32::from_be_bytes(take(&mut rest)?) {
             let (before, mut id) = (rest.len(), [0; 32]);
             let (stat, mode) = Stat::parse(&take(&mut rest)?);
@@ -41,7 +42,7 @@ impl<'a> File<'a> {
             room = room.checked_sub(path.len())?;
             adds_up &= usize::from(flags & NAME_LENGTH) == path.len().min(NAME_LENGTH.into());
             let flags = flags & !(HAS_MORE_FLAGS | NAME_LENGTH);
-            entries.push(Entry { path: path.into(), mode, id, flags, more_flags, stat });
+            entries.push(FullIndexEntry { path: path.into(), mode, id, flags, more_flags, stat });
         }
         let mut extensions = Vec::new();
         while let Some((extension, after)) = split_extension(rest) {
@@ -49,7 +50,7 @@ impl<'a> File<'a> {
             rest = after;
         }
         adds_up &= rest.is_empty();
-        Some(File { version, hash_bytes, entries, extensions, adds_up })
+        Some(IndexFile { version, hash_bytes, entries, extensions, adds_up })
     }
 
     pub fn extension(&self, wanted: &[u8; 4]) -> Option<&'a [u8]> {
@@ -67,19 +68,19 @@ impl<'a> File<'a> {
     pub fn with_shared(
         self,
         read_shared: impl FnOnce(&str) -> Option<Vec<u8>>,
-    ) -> Option<Vec<Entry>> {
+    ) -> Option<Vec<FullIndexEntry>> {
         let (link, mut all) = (self.extension(b"link"), self.entries);
         if let Some(mut link) = link {
             let hash = link.split_off(..self.hash_bytes)?;
             if !is_zero(hash) {
                 let shared = read_shared(&format!("sharedindex.{}", hex(hash)))?;
-                let mut shared = File::parse(&shared, self.hash_bytes)?.entries;
+                let mut shared = IndexFile::parse(&shared, self.hash_bytes)?.entries;
                 let mut deleted = bits(&mut link, shared.len()).into_iter();
                 let replaced = bits(&mut link, shared.len()).into_iter().zip(&mut shared);
                 // An entry that only replaces a shared one has no name.
                 let replacements: Vec<_> = all.extract_if(.., |it| it.path.is_empty()).collect();
                 for ((_, old), new) in replaced.filter(|(is_set, _)| *is_set).zip(replacements) {
-                    *old = Entry { path: std::mem::take(&mut old.path), ..new };
+                    *old = FullIndexEntry { path: std::mem::take(&mut old.path), ..new };
                 }
                 shared.retain(|_| deleted.next() != Some(true));
                 all.append(&mut shared);

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use bstr::{BString, ByteSlice};
 
-use super::entry::{Entry, Stat};
+use super::entry::{FullIndexEntry, Stat};
 use super::write::index_file;
-use super::{Index, IndexFormat};
+use super::{GitIndex, IndexFormat};
 use crate::bytes::SHA1_BYTES;
 
 /// For when none of the three indexes has a file.
 const PLAIN: IndexFormat = IndexFormat { version: 2, hash_bytes: SHA1_BYTES, is_sparse: false };
 
-impl Index {
+impl GitIndex {
     /// `self` without the change from `before` to `after`, as the bytes of an index file.
     ///
     /// `Err` names a path that now matches neither `before` nor `after`, or that conflicts with one
@@ -20,8 +20,8 @@ impl Index {
     /// different hash function is refused.
     pub fn take_back(
         &self,
-        before: &Index,
-        after: &Index,
+        before: &GitIndex,
+        after: &GitIndex,
         force: bool,
     ) -> Result<Vec<u8>, BString> {
         let paths = self.paths_to_put_back(before, after, force)?;
@@ -48,11 +48,11 @@ impl Index {
 
     fn paths_to_put_back<'a>(
         &'a self,
-        before: &'a Index,
-        after: &'a Index,
+        before: &'a GitIndex,
+        after: &'a GitIndex,
         force: bool,
     ) -> Result<BTreeSet<&'a [u8]>, BString> {
-        let differs = |index: &Index, path: &[u8]| index.at(path) != before.at(path);
+        let differs = |index: &GitIndex, path: &[u8]| index.at(path) != before.at(path);
         let all = before.entries.iter().chain(&after.entries).map(|entry| &*entry.path);
         let mut paths: BTreeSet<_> = all.filter(|path| differs(after, path)).collect();
         let is_neither = |path: &&[u8]| differs(self, path) && self.at(path) != after.at(path);
@@ -86,23 +86,23 @@ impl Index {
     }
 
     /// All stages of a path.
-    fn at(&self, path: &[u8]) -> &[Entry] {
+    fn at(&self, path: &[u8]) -> &[FullIndexEntry] {
         let rest = self.starting_at(path);
         &rest[..rest.iter().take_while(|entry| *entry.path == *path).count()]
     }
 
     /// `dir` ends in a slash.
-    fn below(&self, dir: &[u8]) -> &[Entry] {
+    fn below(&self, dir: &[u8]) -> &[FullIndexEntry] {
         let rest = self.starting_at(dir);
         &rest[..rest.partition_point(|entry| entry.path.starts_with(dir))]
     }
 
-    fn starting_at(&self, path: &[u8]) -> &[Entry] {
+    fn starting_at(&self, path: &[u8]) -> &[FullIndexEntry] {
         &self.entries[self.entries.partition_point(|entry| *entry.path < *path)..]
     }
 
     /// The entries that name a directory of `path`, or that have `path` as a directory.
-    fn above_and_below<'a>(&'a self, path: &'a [u8]) -> impl Iterator<Item = &'a Entry> {
+    fn above_and_below<'a>(&'a self, path: &'a [u8]) -> impl Iterator<Item = &'a FullIndexEntry> {
         let dirs = path.find_iter("/").flat_map(|slash| [&path[..slash], &path[..=slash]]);
         let as_dir = [path.strip_suffix(b"/").unwrap_or(path), b"/"].concat();
         let all = dirs.flat_map(|dir| self.at(dir)).chain(self.below(&as_dir));

@@ -2,10 +2,10 @@
 
 use lensfs_tree::Stamp;
 
-use super::entry::{ASSUMED_UNCHANGED, Entry, IS_ONLY_INTENDED, SKIPS_WORK_TREE};
-use super::read::File;
+use super::entry::{ASSUMED_UNCHANGED, FullIndexEntry, IS_ONLY_INTENDED, SKIPS_WORK_TREE};
+use super::read::IndexFile;
 
-pub type Paths = Vec<Box<[u8]>>;
+pub type TrackedPaths = Vec<Box<[u8]>>;
 
 #[derive(Clone, Default)]
 pub struct IndexEntry {
@@ -28,7 +28,7 @@ pub fn tracked_paths(
     index: &[u8],
     hash_bytes: usize,
     read_shared: impl FnOnce(&str) -> Option<Vec<u8>>,
-) -> Option<Paths> {
+) -> Option<TrackedPaths> {
     Some(tracked(index, hash_bytes, read_shared)?.into_iter().map(|entry| entry.path).collect())
 }
 
@@ -38,13 +38,13 @@ pub fn tracked(
     hash_bytes: usize,
     read_shared: impl FnOnce(&str) -> Option<Vec<u8>>,
 ) -> Option<Vec<IndexEntry>> {
-    let mut all = File::parse(index, hash_bytes)?.with_shared(read_shared)?;
+    let mut all = IndexFile::parse(index, hash_bytes)?.with_shared(read_shared)?;
     // A conflict has an entry for each side.
     all.dedup_by(|one, other| one.path == other.path);
     Some(all.into_iter().map(describe).collect())
 }
 
-fn describe(entry: Entry) -> IndexEntry {
+fn describe(entry: FullIndexEntry) -> IndexEntry {
     let nanos = |[seconds, part]: [u32; 2]| i64::from(seconds) * 1_000_000_000 + i64::from(part);
     IndexEntry {
         mode: entry.mode,

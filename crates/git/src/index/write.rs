@@ -4,11 +4,11 @@ use sha1::{Digest, Sha1};
 use sha2::Sha256;
 
 use super::IndexFormat;
-use super::entry::{Entry, HAS_MORE_FLAGS, NAME_LENGTH, Stat};
+use super::entry::{FullIndexEntry, HAS_MORE_FLAGS, NAME_LENGTH, Stat};
 use crate::bytes::{SHA1_BYTES, put_varint};
 
 /// The entries must be in order. Each is written with the stat data beside it.
-pub fn index_file(entries: &[(&Entry, Stat)], format: IndexFormat) -> Vec<u8> {
+pub fn index_file(entries: &[(&FullIndexEntry, Stat)], format: IndexFormat) -> Vec<u8> {
     let version: u32 = match format.version {
         4 => 4,
         _ if entries.iter().any(|(entry, _)| entry.more_flags != 0) => 3,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 
 use super::value::{Peeled, RefContent};
-use super::{Key, RefValues, Updates, Value, Writes};
+use super::{RefKey, RefValue, RefValues, Updates, Writes};
 use crate::bytes::{hex, id_from_hex};
 use crate::{GitDir, Unreadable};
 
@@ -37,7 +37,7 @@ impl FilesBackend {
             } else if can_be_loose(name)
                 && let Some(bytes) = dir.read(&path)?
             {
-                values.insert(Key::Ref(name.into()), parse_loose(bytes));
+                values.insert(RefKey::Ref(name.into()), parse_loose(bytes));
                 loose.insert(name.into());
             }
         }
@@ -49,7 +49,7 @@ impl FilesBackend {
         let (mut deleted, mut written) = (BTreeSet::new(), Writes::new());
         for (key, value) in updates {
             let name = match key {
-                Key::Ref(name) if can_be_loose(name) => name,
+                RefKey::Ref(name) if can_be_loose(name) => name,
                 _ => return Err(key.name().into()),
             };
             let bytes = match value.map(|value| &value.0) {
@@ -99,8 +99,8 @@ fn parse_packed(packed: &[u8], values: &mut RefValues) -> Option<()> {
         };
         if name.starts_with(b"refs/") && can_be_loose(name) {
             values.insert(
-                Key::Ref(name.into()),
-                Value(RefContent::Direct { id, peeled: Peeled(peeled) }),
+                RefKey::Ref(name.into()),
+                RefValue(RefContent::Direct { id, peeled: Peeled(peeled) }),
             );
         }
     }
@@ -113,10 +113,10 @@ fn packed_ref(line: &[u8]) -> Option<(&[u8], Vec<u8>)> {
     Some((name, id_from_hex(id)?))
 }
 
-fn parse_loose(bytes: Vec<u8>) -> Value {
+fn parse_loose(bytes: Vec<u8>) -> RefValue {
     // Git ignores what follows an id and white space.
     let first_word = bytes.split(u8::is_ascii_whitespace).next();
-    Value(if let Some(target) = bytes.strip_prefix(b"ref:") {
+    RefValue(if let Some(target) = bytes.strip_prefix(b"ref:") {
         RefContent::Symbolic(target.trim_ascii().into())
     } else if let Some(id) = first_word.and_then(id_from_hex) {
         RefContent::Direct { id, peeled: Peeled::default() }

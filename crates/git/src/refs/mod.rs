@@ -12,27 +12,27 @@ use bstr::{BStr, BString, ByteSlice};
 use crate::{GitDir, Unreadable};
 use files::FilesBackend;
 use reftable::{Stack, TABLES_LIST};
-pub use value::Value;
+pub use value::RefValue;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
+pub enum RefKey {
     Ref(BString),
     /// A reflog entry in a reftable, by the name of its ref and its update index.
     Log(BString, u64),
 }
 
-impl Key {
+impl RefKey {
     pub fn name(&self) -> &BStr {
-        let (Key::Ref(name) | Key::Log(name, _)) = self;
+        let (RefKey::Ref(name) | RefKey::Log(name, _)) = self;
         name.as_bstr()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RefChange {
-    pub key: Key,
-    pub before: Option<Value>,
-    pub after: Option<Value>,
+    pub key: RefKey,
+    pub before: Option<RefValue>,
+    pub after: Option<RefValue>,
 }
 
 /// With the files backend, `HEAD` and all under `refs/`. With reftable, all refs, pseudo-refs and
@@ -47,9 +47,9 @@ enum Backend {
     Reftable(Stack),
 }
 
-type RefValues = BTreeMap<Key, Value>;
+type RefValues = BTreeMap<RefKey, RefValue>;
 /// Sorted by key. `None` deletes.
-type Updates<'a> = [(&'a Key, Option<&'a Value>)];
+type Updates<'a> = [(&'a RefKey, Option<&'a RefValue>)];
 /// `None` removes the file.
 type Writes = Vec<(PathBuf, Option<Vec<u8>>)>;
 
@@ -63,11 +63,11 @@ impl Refs {
         Ok(Refs { values, backend })
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Value> {
+    pub fn get(&self, key: &RefKey) -> Option<&RefValue> {
         self.values.get(key)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Value)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&RefKey, &RefValue)> {
         self.values.iter()
     }
 
@@ -75,7 +75,7 @@ impl Refs {
     pub fn changes_to(&self, later: &Refs) -> Vec<RefChange> {
         let changed = self.values.iter().filter(|(key, value)| later.get(key) != Some(value));
         let added = later.values.iter().filter(|(key, _)| self.get(key).is_none());
-        let change = |(key, _): (&Key, _)| RefChange {
+        let change = |(key, _): (&RefKey, _)| RefChange {
             key: key.clone(),
             before: self.get(key).cloned(),
             after: later.get(key).cloned(),
@@ -102,11 +102,11 @@ impl Refs {
     ///
     /// `Err` names a ref that would be in the way, as `refs/heads/a` is for `refs/heads/a/b`, or a
     /// wanted one that this backend cannot hold.
-    pub fn writes(&self, wanted: &BTreeMap<Key, Option<Value>>) -> Result<Writes, BString> {
+    pub fn writes(&self, wanted: &BTreeMap<RefKey, Option<RefValue>>) -> Result<Writes, BString> {
         let all = wanted.iter().map(|(key, value)| (key, value.as_ref()));
         let updates: Vec<_> = all.filter(|(key, value)| self.get(key) != *value).collect();
         for update in &updates {
-            if let (Key::Ref(name), Some(_)) = update
+            if let (RefKey::Ref(name), Some(_)) = update
                 && let Some(other) = self.in_the_way_of(name, wanted)
             {
                 return Err(other);
@@ -119,12 +119,16 @@ impl Refs {
         }
     }
 
-    fn in_the_way_of(&self, name: &[u8], wanted: &BTreeMap<Key, Option<Value>>) -> Option<BString> {
+    fn in_the_way_of(
+        &self,
+        name: &[u8],
+        wanted: &BTreeMap<RefKey, Option<RefValue>>,
+    ) -> Option<BString> {
         let will_exist =
-            |key: &Key| wanted.get(key).map_or_else(|| self.get(key).is_some(), Option::is_some);
-        let mut above = name.find_iter("/").map(|slash| Key::Ref(name[..slash].into()));
+            |key: &RefKey| wanted.get(key).map_or_else(|| self.get(key).is_some(), Option::is_some);
+        let mut above = name.find_iter("/").map(|slash| RefKey::Ref(name[..slash].into()));
         // `0` is the byte after `/`.
-        let [first, end] = [b"/", b"0"].map(|last| Key::Ref([name, last].concat().into()));
+        let [first, end] = [b"/", b"0"].map(|last| RefKey::Ref([name, last].concat().into()));
         let existing = self.values.range(&first..&end).map(|(key, _)| key);
         let mut below = existing.chain(wanted.range(&first..&end).map(|(key, _)| key));
         let other = above.find(will_exist).or_else(|| below.find(|key| will_exist(key)).cloned());

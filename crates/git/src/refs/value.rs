@@ -8,7 +8,7 @@ use crate::bytes::{hex, is_zero};
 
 /// Equal by meaning: loose or packed, with or without a peeled id, whatever its update index.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Value(pub(super) RefContent);
+pub struct RefValue(pub(super) RefContent);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum RefContent {
@@ -38,10 +38,10 @@ impl PartialEq for Peeled {
     }
 }
 
-impl Value {
+impl RefValue {
     /// A ref to the object with this hex id.
-    pub fn direct(id: &str) -> Option<Value> {
-        Some(Value(RefContent::Direct {
+    pub fn direct(id: &str) -> Option<RefValue> {
+        Some(RefValue(RefContent::Direct {
             id: crate::bytes::id_from_hex(id.as_bytes())?,
             peeled: Peeled(None),
         }))
@@ -58,7 +58,7 @@ impl Value {
     }
 }
 
-impl fmt::Display for Value {
+impl fmt::Display for RefValue {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
             RefContent::Direct { id, .. } | RefContent::Log { new: id, .. } => {

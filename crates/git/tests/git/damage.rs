@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fastrand::Rng;
-use lensfs_git::index::Index;
+use lensfs_git::index::GitIndex;
 use lensfs_git::refs::Refs;
 
 use crate::repo::{Repo, Snapshot};
@@ -73,11 +73,11 @@ fn damaged_indexes() {
         }
         for _ in 0..1500 {
             let dir = damaged(&whole, &["index", "sharedindex"], &mut rng);
-            let Ok(index) = Index::read(&dir) else { continue };
+            let Ok(index) = GitIndex::read(&dir) else { continue };
             index.objects_not_in(&original);
             for (before, after) in [(&index, &original), (&original, &index)] {
                 let bytes = after.take_back(before, after, false).unwrap();
-                let result = Index::read(&Snapshot([("index".into(), bytes)].into())).unwrap();
+                let result = GitIndex::read(&Snapshot([("index".into(), bytes)].into())).unwrap();
                 assert!(result.same_entries(before));
             }
         }

@@ -1,6 +1,6 @@
 //! The index is read as git reads it, and git reads what is written.
 
-use lensfs_git::index::{Index, tracked};
+use lensfs_git::index::{GitIndex, tracked};
 
 use crate::repo::{Repo, Snapshot};
 
@@ -139,5 +139,5 @@ fn blobs_that_another_index_lacks() {
     repo.sh("git mv a moved; echo new | tee x > y; git add .
              git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),module");
     assert_eq!(repo.index().objects_not_in(&before), [repo.sh("git rev-parse :x").trim()]);
-    assert_eq!(before.objects_not_in(&Index::read(&Snapshot::default()).unwrap()).len(), 5);
+    assert_eq!(before.objects_not_in(&GitIndex::read(&Snapshot::default()).unwrap()).len(), 5);
 }

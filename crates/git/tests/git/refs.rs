@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lensfs_git::refs::{Key, Refs, Value};
+use lensfs_git::refs::{RefKey, RefValue, Refs};
 
 use crate::repo::Repo;
 
@@ -14,11 +14,11 @@ const REFS: &str = "git for-each-ref --format='%(refname) %(objectname) %(symref
 const REFS_AND_LOGS: &str = "git for-each-ref --include-root-refs; git show-ref -d; git stash list
     git reflog list; git log -g --all --date=raw --format='%H %gD %gn %ge %gs'";
 
-fn key(name: &str) -> Key {
-    Key::Ref(name.into())
+fn key(name: &str) -> RefKey {
+    RefKey::Ref(name.into())
 }
 
-fn undoing(before: &Refs, after: &Refs) -> BTreeMap<Key, Option<Value>> {
+fn undoing(before: &Refs, after: &Refs) -> BTreeMap<RefKey, Option<RefValue>> {
     before.changes_to(after).into_iter().map(|change| (change.key, change.before)).collect()
 }
 
@@ -180,8 +180,8 @@ fn what_a_backend_cannot_hold_is_refused() {
     let value = sha1.get(&key("refs/heads/main")).cloned();
     for (refs, key) in [
         (&sha256, key("refs/heads/x")),
-        (&sha1, Key::Log("HEAD".into(), 9)),
-        (&files, Key::Log("HEAD".into(), 9)),
+        (&sha1, RefKey::Log("HEAD".into(), 9)),
+        (&files, RefKey::Log("HEAD".into(), 9)),
         (&files, key("refs/../config")),
         (&files, key("config")),
     ] {

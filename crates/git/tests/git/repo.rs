@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lensfs_git::index::Index;
+use lensfs_git::index::GitIndex;
 use lensfs_git::refs::Refs;
 use lensfs_git::{GitDir, Unreadable};
 use tempfile::TempDir;
@@ -89,8 +89,8 @@ impl Repo {
         Refs::read(&self.snapshot()).unwrap()
     }
 
-    pub fn index(&self) -> Index {
-        Index::read(&self.snapshot()).unwrap()
+    pub fn index(&self) -> GitIndex {
+        GitIndex::read(&self.snapshot()).unwrap()
     }
 
     pub fn write(&self, files: Vec<(PathBuf, Option<Vec<u8>>)>) {

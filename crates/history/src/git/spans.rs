@@ -5,21 +5,21 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::StepId;
-use lensfs_git::index::Index;
+use lensfs_git::index::GitIndex;
 use lensfs_git::refs::Refs;
 use lensfs_git::{GitDir, Unreadable};
 use rustix::io::Errno;
 
 use super::Role;
-use crate::body::Reader;
+use crate::body::BodyReader;
 use crate::error::Error;
-use crate::replay::{Cause, DentryId, Moment, NOW, NodeId, Replay, Selection, Time};
+use crate::replay::{DentryId, Moment, NOW, NodeId, Provenance, Replay, Selection, Time};
 
 /// Changes to the files of one role, all selected or none.
 pub struct Span {
     pub is_selected: bool,
     pub start: Time,
-    pub last: Cause,
+    pub last: Provenance,
     /// Those who made them, in order.
     pub steps: Vec<StepId>,
 }
@@ -27,7 +27,7 @@ pub struct Span {
 struct AtMoment<'a> {
     moment: Moment<'a>,
     dir: NodeId,
-    reader: RefCell<Reader<'a>>,
+    reader: RefCell<BodyReader<'a>>,
     /// A list of refs that the log does not know, and that is younger than this, was written outside.
     known_until_ns: i64,
 }
@@ -50,8 +50,8 @@ pub fn spans(replay: &Replay, dir: NodeId, role: Role, selection: &Selection) ->
         }
     }
     causes.sort_by_key(|cause| cause.time);
-    let is_selected = |cause: &Cause| selection.contains(&cause.step);
-    let span = |causes: &[Cause]| {
+    let is_selected = |cause: &Provenance| selection.contains(&cause.step);
+    let span = |causes: &[Provenance]| {
         let mut steps: Vec<StepId> = causes.iter().map(|cause| cause.step).collect();
         steps.dedup();
         Span {
@@ -79,9 +79,9 @@ pub fn read_index(
     replay: &Replay,
     dir: NodeId,
     span: Option<(&Span, &Selection)>,
-) -> Result<[Index; 2], Unreadable> {
+) -> Result<[GitIndex; 2], Unreadable> {
     let [before, after] = sides(replay, dir, span);
-    Ok([Index::read(&before)?, Index::read(&after)?])
+    Ok([GitIndex::read(&before)?, GitIndex::read(&after)?])
 }
 
 fn sides<'a>(

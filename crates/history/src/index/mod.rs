@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 
-pub use queries::Entry;
+pub use queries::IndexedStep;
 
 use crate::StepId;
 use crate::error::{Error, Result};
@@ -30,14 +30,14 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS notes(position INTEGER PRIMARY KEY, name TEXT, caller TEXT, mark BLOB);
     CREATE TABLE IF NOT EXISTS gaps(position INTEGER PRIMARY KEY, gap BLOB);";
 
-pub struct Index {
+pub struct LogIndex {
     db: Connection,
     /// Of its file. `None` if it is in memory.
     inode: Option<u64>,
 }
 
-impl Index {
-    pub fn open(store: &Store) -> Result<Index> {
+impl LogIndex {
+    pub fn open(store: &Store) -> Result<LogIndex> {
         let path = store.path(NAME);
         // Closing any descriptor of it would drop SQLite's locks, so it is only ever opened to make it.
         let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
@@ -52,14 +52,14 @@ impl Index {
             db.execute_batch("PRAGMA auto_vacuum = FULL")?;
         }
         db.execute_batch(TABLES)?;
-        Ok(Index { db, inode })
+        Ok(LogIndex { db, inode })
     }
 
     /// For a workspace with no history yet, or a store with no room.
-    pub fn in_memory() -> Result<Index> {
+    pub fn in_memory() -> Result<LogIndex> {
         let db = Connection::open_in_memory()?;
         db.execute_batch(TABLES)?;
-        Ok(Index { db, inode: None })
+        Ok(LogIndex { db, inode: None })
     }
 
     pub fn is_in_memory(&self) -> bool {
@@ -118,7 +118,9 @@ impl Index {
         }
         for entries in store.read(Position(from.max(first))..end)? {
             let mut latest = std::collections::BTreeMap::new();
-            for crate::store::Entry { position: Position(position), time_ns, record } in entries? {
+            for crate::store::LoggedRecord { position: Position(position), time_ns, record } in
+                entries?
+            {
                 match &record.event {
                     Event::Step(step) => db
                         .prepare_cached(

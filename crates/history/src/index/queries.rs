@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use minicbor::{Decode, Encode};
 use rusqlite::{OptionalExtension, Params, Row, params};
 
-use super::Index;
+use super::LogIndex;
 use crate::StepId;
 use crate::error::{Error, Result};
 use crate::listing::Filter;
-use crate::points::{Point, START};
+use crate::points::{LogPoint, START};
 use crate::record::{Gap, Mark, Position, Step};
 use crate::store::frames;
 use crate::summary::{Class, Summary};
@@ -17,7 +17,7 @@ use crate::summary::{Class, Summary};
 const COLUMNS: &str = "SELECT first, last, ended_ns, class, label, seen FROM steps";
 const LISTED: &str = "(is_edit OR ifnull(class, 0) = 0) AND last >= ?1 AND (?2 IS NULL OR caller = ?2) AND (is_edit OR NOT ?3)";
 
-pub struct Entry {
+pub struct IndexedStep {
     pub step: Step,
     /// Of its first record, and of its last change.
     pub first: Position,
@@ -28,9 +28,9 @@ pub struct Entry {
     pub class: Option<Class>,
 }
 
-fn entry(row: &Row<'_>) -> Result<Entry> {
+fn entry(row: &Row<'_>) -> Result<IndexedStep> {
     let classes = [Class::Listed, Class::Nothing, Class::FillsCaches, Class::HoldsPlaces];
-    Ok(Entry {
+    Ok(IndexedStep {
         first: Position(row.get(0)?),
         last: Position(row.get(1)?),
         seen: row.get(5)?,
@@ -40,22 +40,22 @@ fn entry(row: &Row<'_>) -> Result<Entry> {
     })
 }
 
-impl Index {
-    pub fn step(&self, id: StepId) -> Result<Entry> {
+impl LogIndex {
+    pub fn step(&self, id: StepId) -> Result<IndexedStep> {
         self.all("id = ?", [id])?.pop().ok_or(Error::NoStep(id))
     }
 
     /// Newest first, listed or not.
-    pub fn steps(&self, ids: RangeInclusive<StepId>) -> Result<Vec<Entry>> {
+    pub fn steps(&self, ids: RangeInclusive<StepId>) -> Result<Vec<IndexedStep>> {
         self.all("id BETWEEN ? AND ?", [*ids.start(), *ids.end()])
     }
 
-    pub fn unsummarized(&self) -> Result<Vec<Entry>> {
+    pub fn unsummarized(&self) -> Result<Vec<IndexedStep>> {
         self.all("class IS NULL", [])
     }
 
     /// The latest steps of sandboxes that made or removed mount points.
-    pub fn holding_places(&self) -> Result<Vec<Entry>> {
+    pub fn holding_places(&self) -> Result<Vec<IndexedStep>> {
         self.all(
             "class = ? AND id > (SELECT max(id) FROM steps) - 1000",
             [Class::HoldsPlaces as u8],
@@ -66,7 +66,7 @@ impl Index {
     pub fn each_listed(
         &self,
         filter: &Filter<'_>,
-        visit: impl FnMut(Entry) -> Result<bool>,
+        visit: impl FnMut(IndexedStep) -> Result<bool>,
     ) -> Result<()> {
         self.each(LISTED, params![filter.since.0, filter.caller, filter.edits_only], visit)
     }
@@ -102,7 +102,7 @@ impl Index {
         let is_among = |ranges: &[(StepId, StepId)], id| {
             ranges.iter().any(|(first, last)| (*first..=*last).contains(&id))
         };
-        for Entry { step, .. } in self.all("is_undo AND id > ?", [first])? {
+        for IndexedStep { step, .. } in self.all("is_undo AND id > ?", [first])? {
             if !is_among(&ranges, step.id) {
                 ranges.extend(step.takes_back);
             }
@@ -115,9 +115,9 @@ impl Index {
     }
 
     /// Each holds only if its step has not gone on meanwhile.
-    pub fn set_summaries(&mut self, all: &[(Entry, Summary, Class)]) -> Result<()> {
+    pub fn set_summaries(&mut self, all: &[(IndexedStep, Summary, Class)]) -> Result<()> {
         let db = self.db.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        for (Entry { step, seen, .. }, summary, class) in all {
+        for (IndexedStep { step, seen, .. }, summary, class) in all {
             db.prepare_cached("REPLACE INTO summaries VALUES (?, NULL, ?)")?
                 .execute(params![step.id, frames::encode(summary)])?;
             db.prepare_cached("UPDATE steps SET class = ? WHERE id = ? AND seen = ?")?
@@ -136,10 +136,10 @@ impl Index {
     }
 
     /// The latest of that name, and of that caller if one is given.
-    pub fn mark(&self, name: &str, caller: Option<&str>) -> Result<Option<Point>> {
+    pub fn mark(&self, name: &str, caller: Option<&str>) -> Result<Option<LogPoint>> {
         let sql = "SELECT position, time_ns FROM marks WHERE name = ?1 AND (?2 IS NULL OR caller = ?2) ORDER BY position DESC";
         let point =
-            |row: &Row<'_>| Ok(Point { position: Position(row.get(0)?), time_ns: row.get(1)? });
+            |row: &Row<'_>| Ok(LogPoint { position: Position(row.get(0)?), time_ns: row.get(1)? });
         Ok(self.db.prepare_cached(sql)?.query_row(params![name, caller], point).optional()?)
     }
 
@@ -165,7 +165,7 @@ impl Index {
         Ok(self.db.prepare_cached(sql)?.exists([caller])?)
     }
 
-    pub fn has_mark(&self, point: Point) -> Result<bool> {
+    pub fn has_mark(&self, point: LogPoint) -> Result<bool> {
         Ok(self
             .db
             .prepare_cached("SELECT 1 FROM marks WHERE position = ? AND time_ns = ?")?
@@ -197,7 +197,7 @@ impl Index {
         Ok(blob.map(|blob| minicbor::decode(&blob)).transpose()?)
     }
 
-    fn all(&self, condition: &str, values: impl Params) -> Result<Vec<Entry>> {
+    fn all(&self, condition: &str, values: impl Params) -> Result<Vec<IndexedStep>> {
         let mut all = Vec::new();
         self.each(condition, values, |entry| {
             all.push(entry);
@@ -210,7 +210,7 @@ impl Index {
         &self,
         condition: &str,
         values: impl Params,
-        mut visit: impl FnMut(Entry) -> Result<bool>,
+        mut visit: impl FnMut(IndexedStep) -> Result<bool>,
     ) -> Result<()> {
         let mut query =
             self.db.prepare_cached(&format!("{COLUMNS} WHERE {condition} ORDER BY id DESC"))?;

@@ -17,7 +17,7 @@ use crate::store::Rank;
 use crate::transaction::Site;
 
 #[derive(Deserialize)]
-pub struct Edit {
+pub struct OldEdit {
     pub id: StepId,
     time: i64,
     time_ns: Option<i64>,
@@ -99,7 +99,7 @@ pub fn read_all(site: Site<'_>, dir: &Path, old: &mut Old) -> Result<()> {
     for path in super::old_files(dir) {
         if let Some(id) = path.file_name().and_then(|name| id_of(name.to_str()?)) {
             old.last_id = old.last_id.max(id);
-            match Edit::read(&path)? {
+            match OldEdit::read(&path)? {
                 Some(edit) => drop(old.steps.insert(edit.id, edit.step(site)?)),
                 None => old.damaged.push(path),
             }
@@ -108,14 +108,14 @@ pub fn read_all(site: Site<'_>, dir: &Path, old: &mut Old) -> Result<()> {
     Ok(())
 }
 
-impl Edit {
+impl OldEdit {
     /// `None` if it is damaged.
-    pub fn read(path: &Path) -> Result<Option<Edit>> {
+    pub fn read(path: &Path) -> Result<Option<OldEdit>> {
         let bytes = std::fs::read(path).at(path)?;
         let parse = |rest: &[u8]| {
             let (whole, checksum) = bytes.split_last_chunk()?;
             let (header, mut blobs) = rest.split_once_str("\n")?;
-            let mut edit: Edit = serde_json::from_slice(header).ok()?;
+            let mut edit: OldEdit = serde_json::from_slice(header).ok()?;
             edit.files.iter_mut().try_for_each(|file| file.take_bytes(&mut blobs))?;
             (xxhash_rust::xxh3::xxh3_64(whole) == u64::from_le_bytes(*checksum)).then_some(edit)
         };

@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use serde::Deserialize;
 
-use super::edits::{self, Edit, EditedFile, after_signature};
+use super::edits::{self, EditedFile, OldEdit, after_signature};
 use super::timeline::FileState;
 use crate::STAGING_PREFIX;
 use crate::error::{At, Result};
@@ -48,7 +48,7 @@ pub fn settle(site: Site<'_>, dir: &Path) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     for (phase, name) in EDIT_PHASES.into_iter().enumerate().rev() {
         let path = dir.join(name);
-        match path.exists().then(|| Edit::read(&path)).transpose()? {
+        match path.exists().then(|| OldEdit::read(&path)).transpose()? {
             Some(Some(edit)) => settle_edit(site, &edit, (&path, phase), &mut notes)?,
             Some(None) if phase == 1 => return Err(Errno::BADMSG).at(&path),
             // Nothing was touched until the journal was whole.
@@ -72,7 +72,7 @@ pub fn settle(site: Site<'_>, dir: &Path) -> Result<Vec<String>> {
 
 fn settle_edit(
     site: Site<'_>,
-    edit: &Edit,
+    edit: &OldEdit,
     (journal, phase): (&Path, usize),
     notes: &mut Vec<String>,
 ) -> Result<()> {

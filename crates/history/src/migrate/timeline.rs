@@ -27,7 +27,7 @@ const LIMIT_NAMES: [&str; 4] =
     ["limit_bytes", "limit_days", "limit_file_bytes", "limit_free_percent"];
 
 #[derive(Deserialize)]
-struct StepRow {
+struct OldStepRow {
     id: StepId,
     started_ns: i64,
     _ended_ns: i64,
@@ -61,12 +61,12 @@ pub struct FileState {
     changed_ns: i64,
     has_other_names: bool,
     xattrs: Xattrs,
-    place: Place,
+    place: OldPlace,
 }
 
 /// Where a file's bytes are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
-enum Place {
+enum OldPlace {
     /// They were not destroyed, or not changed.
     Untouched,
     /// They are new, and were not read.
@@ -81,7 +81,7 @@ enum Place {
 
 #[derive(Deserialize)]
 enum SpoolEntry {
-    Step(StepRow),
+    Step(OldStepRow),
     Change(StepId, Vec<ItemRow>),
     /// The change before it failed.
     Failed,
@@ -98,7 +98,7 @@ struct Importer<'a> {
     /// The steps that have an edit record, which has more to say.
     edits: FxHashSet<StepId>,
     /// By place and size.
-    copied: FxHashMap<(Place, u64), Content>,
+    copied: FxHashMap<(OldPlace, u64), Content>,
 }
 
 impl FileState {
@@ -159,7 +159,7 @@ impl Importer<'_> {
             old.marks.push((next, Mark { name, time_ns, caller: None, limits, note: None }));
         }
         let mut items = db.prepare("SELECT item FROM items WHERE step = ? ORDER BY rowid")?;
-        for row in db.prepare("SELECT step FROM steps")?.query_and_then([], decode::<StepRow>)? {
+        for row in db.prepare("SELECT step FROM steps")?.query_and_then([], decode::<OldStepRow>)? {
             let row = row?;
             if !self.edits.contains(&row.id) {
                 let items = items.query_and_then([row.id], decode::<ItemRow>)?;
@@ -192,7 +192,7 @@ impl Importer<'_> {
         // Its steps went into the database newest first, and that may have been cut short.
         let stored_from = self.number(&path.file_name().unwrap_or_default().to_string_lossy());
         self.spool = Some(path);
-        self.copied.retain(|(place, _), _| matches!(place, Place::Hashed(_)));
+        self.copied.retain(|(place, _), _| matches!(place, OldPlace::Hashed(_)));
         let next = || {
             let length = u32::from_le_bytes(*rest.split_off(..4)?.first_chunk()?);
             postcard::from_bytes::<SpoolEntry>(rest.split_off(..length as usize)?).ok()
@@ -223,7 +223,8 @@ impl Importer<'_> {
     /// A spool's item was written before its change, and so cannot say how a write ended.
     fn opening(&mut self, item: ItemRow) -> Result<OldChange> {
         let is_open = item.after.as_ref().is_some_and(|new| {
-            new.place == Place::Unread || item.before.as_ref().is_some_and(|it| it.path == new.path)
+            new.place == OldPlace::Unread
+                || item.before.as_ref().is_some_and(|it| it.path == new.path)
         });
         Ok(OldChange { is_open, ..self.change(item)? })
     }
@@ -234,17 +235,17 @@ impl Importer<'_> {
             let is_same_inode = old.inode != 0 && old.inode == new.inode;
             let is_same_kind = old.stat().kind() == new.stat().kind();
             is_same_kind
-                && (is_same_inode || !old.stat().has_bytes() || old.place == Place::Untouched)
+                && (is_same_inode || !old.stat().has_bytes() || old.place == OldPlace::Untouched)
         });
         // Both sides of an append may be the starts of one content.
         let is_kept_by_file = is_in_place
             && both.is_some_and(|(old, new)| {
-                matches!(old.place, Place::Hashed(_))
+                matches!(old.place, OldPlace::Hashed(_))
                     && old.place == new.place
                     && old.size <= new.size
             });
         let before = before.map(|old| match is_kept_by_file {
-            true => self.file(&FileState { place: Place::Untouched, ..old }, true),
+            true => self.file(&FileState { place: OldPlace::Untouched, ..old }, true),
             false => self.file(&old, true),
         });
         let after = after.map(|new| self.file(&new, false));
@@ -255,8 +256,8 @@ impl Importer<'_> {
         use Loss::*;
         const LOSSES: [Loss; 6] = [TooLarge, DiskFull, StoreFull, Unreadable, Outside, Rebuildable];
         let bytes = match (state.place, self.copied.get(&(state.place, state.size))) {
-            (Place::Untouched | Place::Unread, _) => None,
-            (Place::Lost(why), _) => Some(Content::Lost(LOSSES[usize::from(why).min(5)])),
+            (OldPlace::Untouched | OldPlace::Unread, _) => None,
+            (OldPlace::Lost(why), _) => Some(Content::Lost(LOSSES[usize::from(why).min(5)])),
             (_, Some(known)) => Some(*known),
             (place, None) => {
                 let content = self.copy(state)?;
@@ -276,7 +277,7 @@ impl Importer<'_> {
         let beside_spool =
             |ending: &str| self.spool.clone().unwrap_or_default().with_extension(ending);
         let bytes = match state.place {
-            Place::Hashed(hash) => match self.row(&hash)? {
+            OldPlace::Hashed(hash) => match self.row(&hash)? {
                 Some(bytes) if blake3::hash(&bytes) != hash => {
                     return Ok(Content::Lost(Loss::Damaged));
                 }
@@ -286,16 +287,16 @@ impl Importer<'_> {
                     return self.adopt(&self.dir.join("contents").join(name.as_str()), state);
                 }
             },
-            Place::SpooledFile(number) => {
+            OldPlace::SpooledFile(number) => {
                 return self.adopt(&beside_spool(&number.to_string()), state);
             }
-            Place::Spooled(offset, length) => {
+            OldPlace::Spooled(offset, length) => {
                 File::open(beside_spool("data")).ok().and_then(|data| {
                     let mut bytes = vec![0; length.min(data.metadata().ok()?.len()) as usize];
                     data.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
                 })
             }
-            Place::Untouched | Place::Unread | Place::Lost(_) => None,
+            OldPlace::Untouched | OldPlace::Unread | OldPlace::Lost(_) => None,
         };
         let Some(bytes) = bytes.as_ref().and_then(|bytes| bytes.get(..state.size as usize)) else {
             return Ok(Content::Lost(Loss::Unreadable));
@@ -315,7 +316,9 @@ impl Importer<'_> {
         let Ok(file) = File::open(path) else { return Ok(Content::Lost(Loss::StoreFull)) };
         let now = FileStat::of(&file)?;
         let is_intact = match state.place {
-            Place::Hashed(hash) => blake3::Hasher::new().update_reader(&file)?.finalize() == hash,
+            OldPlace::Hashed(hash) => {
+                blake3::Hasher::new().update_reader(&file)?.finalize() == hash
+            }
             _ => now.id.inode != state.inode || now.has_bytes_of(&state.stat()),
         };
         if !is_intact || now.size < state.size {
@@ -329,8 +332,8 @@ impl Importer<'_> {
     }
 }
 
-fn label(old: &mut Old, row: StepRow) -> &mut super::events::OldStep {
-    let StepRow { id, started_ns, caller, command, parent, undoes, .. } = row;
+fn label(old: &mut Old, row: OldStepRow) -> &mut super::events::OldStep {
+    let OldStepRow { id, started_ns, caller, command, parent, undoes, .. } = row;
     let step = old.steps.entry(id).or_default();
     let takes_back = Vec::from_iter(undoes.filter(|_| !row.is_partial));
     step.label =

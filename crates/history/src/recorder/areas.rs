@@ -17,7 +17,7 @@ const FRESH_FOR: Duration = Duration::from_millis(100);
 pub type Tracks = dyn Fn(&Path, bool) -> bool + Send + Sync;
 
 #[derive(Clone, Copy, Default)]
-struct Verdict {
+struct AreaVerdict {
     area: Area,
     /// Of the outermost rebuildable directory around it.
     depth: u32,
@@ -27,7 +27,7 @@ struct Verdict {
 /// A verdict outlives the removal of a tag, so that `rm -r target` removes a cache to the end.
 #[derive(Default)]
 pub struct Areas {
-    verdicts: FxHashMap<PathBuf, Verdict>,
+    verdicts: FxHashMap<PathBuf, AreaVerdict>,
     /// When it was last emptied, unless a name has changed since.
     fresh_since: Option<Instant>,
 }
@@ -40,7 +40,7 @@ impl Areas {
         is_dir: bool,
     ) -> Option<Rebuildable> {
         let dir = if is_dir { path } else { path.parent()? };
-        let Verdict { area, depth, has_tracked_files } = self.verdict(tree, tracks, dir);
+        let AreaVerdict { area, depth, has_tracked_files } = self.verdict(tree, tracks, dir);
         let is_own = !area.is_rebuildable()
             || path.ends_with(".git")
             || (has_tracked_files && tracks(path, is_dir));
@@ -65,11 +65,11 @@ impl Areas {
         }
     }
 
-    fn verdict(&mut self, tree: &Tree, tracks: &Tracks, dir: &Path) -> Verdict {
+    fn verdict(&mut self, tree: &Tree, tracks: &Tracks, dir: &Path) -> AreaVerdict {
         let unknown: Vec<&Path> =
             dir.ancestors().take_while(|it| !self.verdicts.contains_key(*it)).collect();
         let known = dir.ancestors().nth(unknown.len());
-        let mut verdict = known.map_or_else(Verdict::default, |known| self.verdicts[known]);
+        let mut verdict = known.map_or_else(AreaVerdict::default, |known| self.verdicts[known]);
         for dir in unknown.into_iter().rev() {
             let handle = tree.directory(dir).ok();
             let has = |name: &str| {

@@ -31,16 +31,16 @@ pub struct Work {
 
 /// A file whose new bytes the log has yet to describe.
 #[derive(Clone)]
-pub struct Written {
+pub struct WrittenFile {
     pub step: StepId,
     pub rebuildable: Option<Rebuildable>,
 }
 
 #[derive(Default)]
-pub struct Files {
+pub struct RecentFiles {
     epoch: u64,
     work: FxHashMap<FileId, Work>,
-    pub open: FxHashMap<FileId, Written>,
+    pub open: FxHashMap<FileId, WrittenFile>,
     /// Closed files of which a spare copy is still to be made, with their steps.
     pub uncopied: FxHashMap<FileId, (PathBuf, FileStat, StepId)>,
     /// Held files that have no hash yet.
@@ -62,7 +62,7 @@ impl Work {
     }
 }
 
-impl Files {
+impl RecentFiles {
     pub fn enter_epoch(&mut self, epoch: u64) {
         if self.epoch != epoch || self.work.len() > MOST_FILES {
             (self.epoch, self.work) = (epoch, FxHashMap::default());

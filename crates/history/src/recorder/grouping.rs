@@ -50,7 +50,7 @@ pub enum CommandKind {
 
 /// How a change reaches its file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum Route {
     /// It makes or empties a file by opening it.
     Opening,
     Handle(u64),
@@ -89,8 +89,8 @@ impl Active {
 
     /// Whether a change is of an agent's next call. One call makes directories, opens one file,
     /// and may then move that into place.
-    fn is_next_call(&self, access: Access, paths: &[&Path]) -> bool {
-        let is_other = |file: &PathBuf| access == Access::Opening || !paths.contains(&&**file);
+    fn is_next_call(&self, access: Route, paths: &[&Path]) -> bool {
+        let is_other = |file: &PathBuf| access == Route::Opening || !paths.contains(&&**file);
         self.kind == CommandKind::FileAtATime && self.file.as_ref().is_some_and(is_other)
     }
 
@@ -103,8 +103,8 @@ impl Active {
     }
 
     /// Whether this is a write to a file that it is waiting on.
-    fn awaits(&self, access: Access, paths: &[&Path]) -> bool {
-        let Access::Handle(handle) = access else { return false };
+    fn awaits(&self, access: Route, paths: &[&Path]) -> bool {
+        let Route::Handle(handle) = access else { return false };
         let is_output = self.output.as_ref().is_some_and(|(own, _)| *own == handle);
         self.is_waiting() && (is_output || self.has_emptied(paths))
     }
@@ -115,7 +115,7 @@ impl Grouping {
     pub fn step_for(
         &mut self,
         command: &Command,
-        access: Access,
+        access: Route,
         paths: &[&Path],
         next_id: StepId,
     ) -> (&Step, bool) {
@@ -133,7 +133,7 @@ impl Grouping {
         let goes_on = |own: &Active| {
             let is_same_command = command.kind != CommandKind::Shell
                 || !own.redirections.is_empty()
-                || own.handle.is_some_and(|handle| access == Access::Handle(handle));
+                || own.handle.is_some_and(|handle| access == Route::Handle(handle));
             // A sandbox's wrapper turns into the command by `exec`, and keeps its process id.
             let is_same_program = own.step.is_sandbox == command.is_sandbox;
             (is_same_command
@@ -146,7 +146,7 @@ impl Grouping {
             Some(own) if goes_on(&own) => (own, is_takeover),
             _ => (self.begin(command, next_id), true),
         };
-        if let (Access::Handle(handle), [path, ..]) = (access, paths)
+        if let (Route::Handle(handle), [path, ..]) = (access, paths)
             && active.kind == CommandKind::Shell
             && active.has_emptied(paths)
         {
@@ -165,19 +165,19 @@ impl Grouping {
                 ..active.step
             };
         }
-        if active.kind == CommandKind::FileAtATime && access != Access::Name {
+        if active.kind == CommandKind::FileAtATime && access != Route::Name {
             active.file = paths.first().map(PathBuf::from);
         }
         let opened = paths.iter().map(PathBuf::from);
         match access {
-            Access::Opening if command.kind == CommandKind::Shell => {
+            Route::Opening if command.kind == CommandKind::Shell => {
                 active.redirections.extend(opened)
             }
-            Access::Opening => active.redirections = opened.collect(),
-            Access::Handle(handle) => {
+            Route::Opening => active.redirections = opened.collect(),
+            Route::Handle(handle) => {
                 (active.handle, active.redirections) = (Some(handle), Vec::new())
             }
-            Access::Name => active.redirections.clear(),
+            Route::Name => active.redirections.clear(),
         }
         active.last = Instant::now();
         (&self.active.entry(process).insert_entry(active).into_mut().step, is_new)
@@ -234,8 +234,8 @@ impl Grouping {
     }
 
     /// In `script > b`, each program of the script writes through what another process has opened.
-    fn opener(&self, command: &Command, access: Access, paths: &[&Path]) -> Option<ProcessId> {
-        let Access::Handle(handle) = access else { return None };
+    fn opener(&self, command: &Command, access: Route, paths: &[&Path]) -> Option<ProcessId> {
+        let Route::Handle(handle) = access else { return None };
         let is_own = |own: &Active| own.handle == Some(handle) || own.awaits(access, paths);
         if self.active.get(&command.process).is_some_and(is_own) {
             return None;

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::StepId;
-use lensfs_tree::{Change, Tree};
+use lensfs_tree::{PlainChange, Tree};
 use parking_lot::Mutex;
 
 pub use areas::{Areas, Tracks};
@@ -43,15 +43,15 @@ pub struct Recorder {
     limits: Limits,
     tracks: Arc<Tracks>,
     /// Locked after the log.
-    memory: Mutex<Memory>,
+    memory: Mutex<RecorderState>,
     last_gap: Mutex<Option<(ProcessId, Instant, u64)>>,
 }
 
-struct Memory {
+struct RecorderState {
     grouping: grouping::Grouping,
     areas: Areas,
-    files: files::Files,
-    paths: paths::Paths,
+    files: files::RecentFiles,
+    paths: paths::DescriptorPaths,
     spare_bytes: u64,
     /// The ids of the steps that this process has begun, in order.
     begun: Vec<StepId>,
@@ -67,7 +67,7 @@ pub struct Backlog {
     pub has_lost: bool,
 }
 
-impl Memory {
+impl RecorderState {
     fn note_kept(&mut self, records: &[Record]) {
         let bytes = |record: &Record| match record.event {
             Event::Remove { content: Content::Held, file, .. } => file.size,
@@ -95,11 +95,11 @@ impl Recorder {
         limits: Limits,
         tracks: Arc<Tracks>,
     ) -> Recorder {
-        let memory = Mutex::new(Memory {
+        let memory = Mutex::new(RecorderState {
             grouping: Default::default(),
             areas: Areas::default(),
             files: Default::default(),
-            paths: paths::Paths::new(&tree),
+            paths: paths::DescriptorPaths::new(&tree),
             spare_bytes: 0,
             begun: Vec::new(),
             backlog: Backlog::default(),
@@ -110,7 +110,7 @@ impl Recorder {
     /// `handle` tells one open of a file from another.
     pub fn record(
         &self,
-        change: Change<'_>,
+        change: PlainChange<'_>,
         command: &Command,
         handle: Option<u64>,
         apply: Apply<'_>,

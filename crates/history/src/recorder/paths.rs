@@ -5,25 +5,25 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use lensfs_tree::{Name, Tree};
+use lensfs_tree::{NameInDir, Tree};
 use rustix::fs::{self, Mode, OFlags};
 
 use crate::file::FileStat;
 
-pub struct Paths {
+pub struct DescriptorPaths {
     descriptors: Option<OwnedFd>,
     /// The root's path, as the kernel last gave it.
     root: PathBuf,
 }
 
-impl Paths {
-    pub fn new(tree: &Tree) -> Paths {
+impl DescriptorPaths {
+    pub fn new(tree: &Tree) -> DescriptorPaths {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let descriptors = fs::open("/proc/self/fd", flags, Mode::empty()).ok();
-        Paths { descriptors, root: tree.path().into() }
+        DescriptorPaths { descriptors, root: tree.path().into() }
     }
 
-    pub fn of_name(&mut self, tree: &Tree, name: Name<'_>) -> PathBuf {
+    pub fn of_name(&mut self, tree: &Tree, name: NameInDir<'_>) -> PathBuf {
         self.inside(tree, name.dir).map_or_else(|| name.path.into(), |dir| dir.join(name.last()))
     }
 

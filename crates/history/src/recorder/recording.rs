@@ -5,22 +5,22 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use crate::StepId;
-use lensfs_tree::{Aspect, Change, Name, fd_path, outwait_lease};
+use lensfs_tree::{Aspect, NameInDir, PlainChange, fd_path, outwait_lease};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::files::Written;
-use super::grouping::{Access, Command};
-use super::{Apply, Memory, Recorder};
+use super::files::WrittenFile;
+use super::grouping::{Command, Route};
+use super::{Apply, Recorder, RecorderState};
 use crate::file::{FileId, FileStat, READING, StoredPath, read_xattrs};
-use crate::keep::{Choice, Keeper};
+use crate::keep::{KeepMethod, Keeper};
 use crate::record::{Content, Event, GapCause, Loss, Rebuildable, Record};
 use crate::store::Log;
 
 pub struct Recording<'a> {
     pub recorder: &'a Recorder,
     pub log: Log<'a>,
-    pub memory: &'a mut Memory,
+    pub memory: &'a mut RecorderState,
     pub command: &'a Command,
     pub step: StepId,
     /// The file that this change has given a name in the store.
@@ -36,54 +36,54 @@ pub fn reopen(fd: BorrowedFd<'_>) -> Result<File> {
 impl<'a> Recording<'a> {
     pub fn record(
         &mut self,
-        change: Change<'_>,
+        change: PlainChange<'_>,
         handle: Option<u64>,
         apply: Apply<'_>,
     ) -> Result<()> {
         let access = match (change, handle) {
-            (Change::Node { aspect: Aspect::Content { .. }, .. }, Some(handle)) => {
-                Access::Handle(handle)
+            (PlainChange::Node { aspect: Aspect::Content { .. }, .. }, Some(handle)) => {
+                Route::Handle(handle)
             }
-            (Change::Node { aspect: Aspect::Content { .. }, .. }, None) => Access::Opening,
-            (Change::Create(_, FileType::RegularFile), _) => Access::Opening,
-            _ => Access::Name,
+            (PlainChange::Node { aspect: Aspect::Content { .. }, .. }, None) => Route::Opening,
+            (PlainChange::Create(_, FileType::RegularFile), _) => Route::Opening,
+            _ => Route::Name,
         };
         let file = match change {
-            Change::Node { fd, .. } | Change::Link { fd, .. } => Some(FileStat::of(fd)?),
-            Change::Create(..) => None,
-            Change::Remove(name)
-            | Change::Rename { from: name, .. }
-            | Change::Exchange(name, _) => Some(FileStat::at(name.dir, name.last())?),
+            PlainChange::Node { fd, .. } | PlainChange::Link { fd, .. } => Some(FileStat::of(fd)?),
+            PlainChange::Create(..) => None,
+            PlainChange::Remove(name)
+            | PlainChange::Rename { from: name, .. }
+            | PlainChange::Exchange(name, _) => Some(FileStat::at(name.dir, name.last())?),
         };
         // Nobody can reach a file that has no name, at any point.
-        if matches!(change, Change::Node { .. }) && file.is_some_and(|file| file.links == 0) {
+        if matches!(change, PlainChange::Node { .. }) && file.is_some_and(|file| file.links == 0) {
             return apply();
         }
         self.enter_step(access, &change.paths().collect::<Vec<_>>());
-        if !matches!(change, Change::Node { .. } | Change::Create(..)) {
+        if !matches!(change, PlainChange::Node { .. } | PlainChange::Create(..)) {
             self.memory.areas.note_name_change();
         }
         let file = file.unwrap_or_default();
         match change {
-            Change::Node { aspect: Aspect::Content { from, to }, paths, fd } => {
+            PlainChange::Node { aspect: Aspect::Content { from, to }, paths, fd } => {
                 self.write((fd, file), paths, from..to, apply)
             }
-            Change::Node { aspect, paths, fd } => {
+            PlainChange::Node { aspect, paths, fd } => {
                 self.set_attributes((fd, file), paths, aspect == Aspect::Time, apply)
             }
-            Change::Create(name, kind) => self.create(name, kind, apply),
-            Change::Link { paths, fd, to } => self.link((fd, file), paths, to, apply),
-            Change::Remove(name) => {
+            PlainChange::Create(name, kind) => self.create(name, kind, apply),
+            PlainChange::Link { paths, fd, to } => self.link((fd, file), paths, to, apply),
+            PlainChange::Remove(name) => {
                 let removal = self.removal(name, file);
                 self.commit(vec![removal], apply)
             }
-            Change::Rename { from, to } => self.rename((from, file), to, apply),
-            Change::Exchange(one, other) => self.exchange((one, file), other, apply),
+            PlainChange::Rename { from, to } => self.rename((from, file), to, apply),
+            PlainChange::Exchange(one, other) => self.exchange((one, file), other, apply),
         }
     }
 
-    fn enter_step(&mut self, access: Access, paths: &[&Path]) {
-        let Memory { grouping, areas, files, begun, .. } = &mut *self.memory;
+    fn enter_step(&mut self, access: Route, paths: &[&Path]) {
+        let RecorderState { grouping, areas, files, begun, .. } = &mut *self.memory;
         self.log.take_endings().iter().for_each(|ending| grouping.end(ending));
         let next = self.log.next_step();
         let (step, is_new) = grouping.step_for(self.command, access, paths, next);
@@ -134,7 +134,7 @@ impl<'a> Recording<'a> {
             self.of(Event::Write { path, file, offset, length, content }, keeper.rebuildable)
         };
         let records = kept.into_iter().map(record).collect();
-        let written = Written { step: self.step, rebuildable: keeper.rebuildable };
+        let written = WrittenFile { step: self.step, rebuildable: keeper.rebuildable };
         self.memory.files.open.insert(file.id, written);
         self.commit(records, apply)
     }
@@ -166,7 +166,7 @@ impl<'a> Recording<'a> {
         Ok(())
     }
 
-    fn create(&mut self, name: Name<'_>, kind: FileType, apply: Apply<'_>) -> Result<()> {
+    fn create(&mut self, name: NameInDir<'_>, kind: FileType, apply: Apply<'_>) -> Result<()> {
         // Otherwise a kill before the failure is logged would leave a record of a file's end.
         if FileStat::at(name.dir, name.last()).is_ok() {
             return Err(Errno::EXIST);
@@ -179,7 +179,10 @@ impl<'a> Recording<'a> {
         if let Ok(file) = FileStat::at(name.dir, name.last()) {
             self.memory.files.note_created(&file, self.step);
             if kind.is_file() {
-                self.memory.files.open.insert(file.id, Written { step: self.step, rebuildable });
+                self.memory
+                    .files
+                    .open
+                    .insert(file.id, WrittenFile { step: self.step, rebuildable });
             }
         }
         Ok(())
@@ -189,7 +192,7 @@ impl<'a> Recording<'a> {
         &mut self,
         (fd, file): (BorrowedFd<'_>, FileStat),
         paths: &[PathBuf],
-        to: Name<'_>,
+        to: NameInDir<'_>,
         apply: Apply<'_>,
     ) -> Result<()> {
         let source = self.memory.paths.of_file(&self.recorder.tree, (fd, &file), paths);
@@ -204,8 +207,8 @@ impl<'a> Recording<'a> {
 
     fn rename(
         &mut self,
-        (from, file): (Name<'_>, FileStat),
-        to: Name<'_>,
+        (from, file): (NameInDir<'_>, FileStat),
+        to: NameInDir<'_>,
         apply: Apply<'_>,
     ) -> Result<()> {
         let replaced = FileStat::at(to.dir, to.last()).ok();
@@ -228,8 +231,8 @@ impl<'a> Recording<'a> {
 
     fn exchange(
         &mut self,
-        (one, file): (Name<'_>, FileStat),
-        other: Name<'_>,
+        (one, file): (NameInDir<'_>, FileStat),
+        other: NameInDir<'_>,
         apply: Apply<'_>,
     ) -> Result<()> {
         let second = FileStat::at(other.dir, other.last())?;
@@ -240,19 +243,19 @@ impl<'a> Recording<'a> {
         self.commit(vec![self.of(event, rebuildable)], apply)
     }
 
-    fn removal(&mut self, name: Name<'_>, file: FileStat) -> Record {
+    fn removal(&mut self, name: NameInDir<'_>, file: FileStat) -> Record {
         let path = self.path_of(name);
         let keeper = self.keeper(Some(&path), file.kind().is_dir());
         let work = self.memory.files.work_on(&file, self.step);
         let (is_new, is_kept) = (work.is_new, work.has_kept_all());
         let (choice, xattrs) = match (is_new, is_kept) {
-            (true, _) => (Choice::Kept(Content::Unneeded), Vec::new()),
+            (true, _) => (KeepMethod::Kept(Content::Unneeded), Vec::new()),
             (_, true) => keeper.removed(name.dir, name.last(), &FileStat { size: 0, ..file }),
             _ => keeper.removed(name.dir, name.last(), &file),
         };
         let content = match choice {
-            Choice::Kept(content) => content,
-            Choice::Hold(rank) => {
+            KeepMethod::Kept(content) => content,
+            KeepMethod::Hold(rank) => {
                 let was_held = keeper.store.held(file.id).is_some();
                 if was_held || keeper.store.hold(name.dir, name.last(), file.id, rank).is_ok() {
                     self.held = (!was_held).then_some(file.id);
@@ -299,14 +302,14 @@ impl<'a> Recording<'a> {
         Record { step: self.step, event, rebuildable }
     }
 
-    fn path_of(&mut self, name: Name<'_>) -> PathBuf {
+    fn path_of(&mut self, name: NameInDir<'_>) -> PathBuf {
         self.memory.paths.of_name(&self.recorder.tree, name)
     }
 
     /// A move counts as rebuildable only if both of its ends are.
     fn paths_of(
         &mut self,
-        names: [Name<'_>; 2],
+        names: [NameInDir<'_>; 2],
         is_dir: bool,
     ) -> ([PathBuf; 2], Option<Rebuildable>) {
         let paths = names.map(|name| self.path_of(name));

@@ -5,11 +5,13 @@ use std::path::Path;
 
 use rustix::fs::FileType;
 
-use super::{Cause, Dentry, DentryId, Modified, Node, NodeId, ROOT, Rebind, Replay, time_of};
+use super::{
+    Dentry, DentryId, Modified, NodeId, Provenance, ROOT, Rebind, Replay, ReplayNode, time_of,
+};
 use crate::error::Result;
 use crate::file::{FileStat, StoredPath};
 use crate::record::{Content, Event, Position};
-use crate::store::Entry;
+use crate::store::LoggedRecord;
 
 impl Replay {
     /// Plays the records before `end`.
@@ -24,9 +26,12 @@ impl Replay {
         Ok(())
     }
 
-    fn play(&mut self, Entry { position, record, .. }: Entry) {
-        let cause =
-            Cause { time: time_of(position), step: record.step, rebuildable: record.rebuildable };
+    fn play(&mut self, LoggedRecord { position, record, .. }: LoggedRecord) {
+        let cause = Provenance {
+            time: time_of(position),
+            step: record.step,
+            rebuildable: record.rebuildable,
+        };
         match record.event {
             Event::Step(step) => drop(self.steps.insert(step.id, *step)),
             Event::Gap(gap) => self.gaps.push((record.step, gap)),
@@ -93,14 +98,15 @@ impl Replay {
     }
 
     /// A directory that is made again is the same node, so that what lay in it has a place.
-    fn create(&mut self, path: &Path, kind: FileType, cause: Cause) {
+    fn create(&mut self, path: &Path, kind: FileType, cause: Provenance) {
         let dentry = self.vacant(path);
         let node = match self.removed_dir_at(dentry).filter(|_| kind.is_dir()) {
             Some(node) => {
                 self.modify(node, cause, Modified::Attributes { sets_time: false });
                 node
             }
-            None => self.push_node(Node { is_complete: true, ..Node::new(kind, Some(cause)) }),
+            None => self
+                .push_node(ReplayNode { is_complete: true, ..ReplayNode::new(kind, Some(cause)) }),
         };
         self.rebind(dentry, Some(node), None, cause);
     }
@@ -109,7 +115,7 @@ impl Replay {
         self[dentry].nodes().rfind(|node| self[*node].is_dir() && self[*node].names.is_empty())
     }
 
-    fn modify(&mut self, node: NodeId, cause: Cause, what: Modified) {
+    fn modify(&mut self, node: NodeId, cause: Provenance, what: Modified) {
         self.node_mut(node).modify(cause, what);
         self.touched_by(cause).nodes.push(node);
         for name in self[node].names.clone() {
@@ -140,7 +146,7 @@ impl Replay {
         file: &FileStat,
     ) -> (DentryId, NodeId) {
         let is_it = |node: &NodeId| {
-            let Node { kind, id, .. } = &self[*node];
+            let ReplayNode { kind, id, .. } = &self[*node];
             let is_unknown =
                 file.id.inode == 0 || (id.inode == 0 && self.node_of(file.id).is_none());
             *kind == file.kind() && (kind.is_dir() || id.inode == file.id.inode || is_unknown)
@@ -174,7 +180,7 @@ impl Replay {
 
     fn node_for(&mut self, file: &FileStat) -> NodeId {
         let known = self.node_of(file.id).filter(|node| self[*node].kind == file.kind());
-        known.unwrap_or_else(|| self.push_node(Node::new(file.kind(), None)))
+        known.unwrap_or_else(|| self.push_node(ReplayNode::new(file.kind(), None)))
     }
 
     /// A name has been found to stand for a node, though no record said so.
@@ -197,8 +203,8 @@ impl Replay {
             let bound = known.and_then(|it| self[it].node()).filter(|node| self[*node].is_dir());
             bound.unwrap_or_else(|| {
                 let remade = known.and_then(|it| self.removed_dir_at(it));
-                let node =
-                    remade.unwrap_or_else(|| self.push_node(Node::new(FileType::Directory, None)));
+                let node = remade
+                    .unwrap_or_else(|| self.push_node(ReplayNode::new(FileType::Directory, None)));
                 self.find_bound(dir, name, node);
                 node
             })
@@ -261,12 +267,12 @@ impl Replay {
         old.into_iter().for_each(|old| self.empty(old));
     }
 
-    fn outside_cause(&self, dentry: DentryId) -> Cause {
+    fn outside_cause(&self, dentry: DentryId) -> Provenance {
         let Dentry { parent, rebinds, .. } = &self[dentry];
         let modified = self[dentry].node().and_then(|node| self[node].modifications.last());
         let causes =
             [rebinds.last().map(|it| it.cause), modified.map(|it| it.cause), self[*parent].born];
-        Cause::outside_after(
+        Provenance::outside_after(
             causes.into_iter().flatten().map(|it| it.time).fold(self.start, Ord::max),
         )
     }
@@ -276,7 +282,7 @@ impl Replay {
         dentry: DentryId,
         node: Option<NodeId>,
         moved_to: Option<DentryId>,
-        cause: Cause,
+        cause: Provenance,
     ) {
         if let Some(old) = self[dentry].node().map(|old| self.node_mut(old))
             && let Some(place) = old.names.iter().rposition(|name| *name == dentry)

@@ -3,7 +3,7 @@
 use crate::StepId;
 use rustc_hash::FxHashSet;
 
-use super::{Cause, DentryId, NodeId, Replay, Time};
+use super::{DentryId, NodeId, Provenance, Replay, Time};
 
 /// The ids of some steps.
 pub type Selection = FxHashSet<StepId>;
@@ -16,18 +16,18 @@ pub struct Item {
     pub after: Option<NodeId>,
     /// Of the stretch's first change, and of its last.
     pub start: Time,
-    pub last: Cause,
+    pub last: Provenance,
 }
 
 /// Selected modifications of one file, with no other between them.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct ModificationRun {
     pub node: NodeId,
     /// The versions before and after.
     pub from: usize,
     pub to: usize,
     pub start: Time,
-    pub last: Cause,
+    pub last: Provenance,
 }
 
 pub struct Effect {
@@ -35,14 +35,14 @@ pub struct Effect {
     /// selected changes to it, so that within one, each name has at most one item.
     pub segments: Vec<Vec<Item>>,
     /// Oldest first.
-    pub runs: Vec<Run>,
+    pub runs: Vec<ModificationRun>,
 }
 
 impl Replay {
     pub fn effect(&self, selection: &Selection) -> Effect {
         let touched = || selection.iter().filter_map(|step| self.by_step.get(step));
         let dentries = sorted(touched().flat_map(|it| &it.dentries).copied());
-        let is_selected = |cause: &Cause| selection.contains(&cause.step);
+        let is_selected = |cause: &Provenance| selection.contains(&cause.step);
         let cuts = sorted(dentries.iter().flat_map(|dentry| {
             let causes = || self[*dentry].rebinds.iter().map(|rebind| rebind.cause);
             let count = causes().rposition(|it| is_selected(&it)).unwrap_or(0);
@@ -51,8 +51,8 @@ impl Replay {
         }));
         let mut segments = vec![Vec::new(); cuts.len() + 1];
         for dentry in dentries {
-            let segment_of = |cause: &Cause| cuts.partition_point(|cut| *cut < cause.time);
-            let key = |cause: &Cause| is_selected(cause).then(|| segment_of(cause));
+            let segment_of = |cause: &Provenance| cuts.partition_point(|cut| *cut < cause.time);
+            let key = |cause: &Provenance| is_selected(cause).then(|| segment_of(cause));
             let mut before = self[dentry].first;
             for stretch in
                 self[dentry].rebinds.chunk_by(|one, next| key(&one.cause) == key(&next.cause))
@@ -74,7 +74,13 @@ impl Replay {
             {
                 let (to, start, last) =
                     (from + stretch.len(), stretch[0].cause.time, stretch[stretch.len() - 1].cause);
-                runs.extend(is_selected(&last).then_some(Run { node, from, to, start, last }));
+                runs.extend(is_selected(&last).then_some(ModificationRun {
+                    node,
+                    from,
+                    to,
+                    start,
+                    last,
+                }));
                 from = to;
             }
         }
@@ -83,7 +89,7 @@ impl Replay {
     }
 
     /// Whether the run only fills a file that the selection has made.
-    pub fn is_birth(&self, run: &Run, selection: &Selection) -> bool {
+    pub fn is_birth(&self, run: &ModificationRun, selection: &Selection) -> bool {
         run.from == 0 && self[run.node].born.is_some_and(|born| selection.contains(&born.step))
     }
 

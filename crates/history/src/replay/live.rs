@@ -21,7 +21,7 @@ use crate::store::Store;
 const BATCH: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Care {
+pub enum Scrutiny {
     /// For showing.
     Usual,
     /// For an undo. It also finds hard links that the log does not name, and changes from outside
@@ -34,18 +34,18 @@ impl Replay {
         tree: &Arc<Tree>,
         store: &Arc<Store>,
         from: Position,
-        care: Care,
+        care: Scrutiny,
     ) -> Result<Replay> {
         let mut replay = Replay::new(tree.clone(), store.clone(), from, care);
         replay.advance(store.end()?)?;
         replay.settle(care, Vec::new())?;
-        let is_nameless = |node: &super::Node| {
+        let is_nameless = |node: &super::ReplayNode| {
             node.names.is_empty()
                 && node.links > 0
                 && !node.is_held
                 && !node.modifications.is_empty()
         };
-        if care == Care::Exact || replay.nodes[1..].iter().any(is_nameless) {
+        if care == Scrutiny::Exact || replay.nodes[1..].iter().any(is_nameless) {
             let other_names = replay.find_other_names();
             if !other_names.is_empty() {
                 replay.settle(care, other_names)?;
@@ -75,7 +75,7 @@ impl Replay {
         self[dir].children.values().copied().collect()
     }
 
-    fn settle(&mut self, care: Care, mut other_names: Vec<PathBuf>) -> Result<()> {
+    fn settle(&mut self, care: Scrutiny, mut other_names: Vec<PathBuf>) -> Result<()> {
         let store = self.store.clone();
         // Each round takes more, so that busy writers cannot keep this from ending.
         for round in 0.. {
@@ -103,7 +103,12 @@ impl Replay {
     }
 
     /// `open` is the directory that was used last.
-    fn settle_one(&mut self, dentry: DentryId, care: Care, open: &mut Option<(NodeId, OwnedFd)>) {
+    fn settle_one(
+        &mut self,
+        dentry: DentryId,
+        care: Scrutiny,
+        open: &mut Option<(NodeId, OwnedFd)>,
+    ) {
         let (parent, name) = (self[dentry].parent, self[dentry].name.clone());
         if open.as_ref().is_none_or(|(dir, _)| *dir != parent) {
             let Some(path) = self.live_path(parent) else { return };
@@ -119,7 +124,7 @@ impl Replay {
         match FileStat::at(&*dir, &name) {
             Ok(file) => {
                 let node = self.see_in(parent, &name, &file).1;
-                if care == Care::Exact && file.kind().is_file() {
+                if care == Scrutiny::Exact && file.kind().is_file() {
                     self.compare_with_image(node, dir, &name);
                 }
             }
@@ -163,7 +168,7 @@ impl Replay {
 
     /// The further names of changed files, as far as they lie in the workspace.
     fn find_other_names(&self) -> Vec<PathBuf> {
-        let is_short = |node: &&super::Node| {
+        let is_short = |node: &&super::ReplayNode| {
             let is_changed = !node.modifications.is_empty() || node.names.is_empty();
             !node.is_dir() && is_changed && node.links as usize > node.names.len()
         };

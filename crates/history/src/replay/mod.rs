@@ -1,6 +1,6 @@
 //! The log from some position on, played into a model of the filesystem.
 //!
-//! A [`Node`] is a file or a directory, whatever its names, with each version that it has had. A
+//! A [`ReplayNode`] is a file or a directory, whatever its names, with each version that it has had. A
 //! [`Dentry`] is a name in a directory node, with each node that it has stood for. So a move of a
 //! directory changes two dentries and nothing below them, and hard links need no special care.
 //!
@@ -23,12 +23,12 @@ use lensfs_tree::Tree;
 use rustc_hash::FxHashMap;
 use rustix::fs::FileType;
 
-pub use effect::{Effect, Item, Run, Selection};
-pub use live::Care;
-pub use moment::{Found, Moment};
-pub use node::{Modified, Node};
+pub use effect::{Effect, Item, ModificationRun, Selection};
+pub use live::Scrutiny;
+pub use moment::{FileAtMoment, Moment};
+pub use node::{Modified, ReplayNode};
 
-use crate::body::Reader;
+use crate::body::BodyReader;
 use crate::file::FileId;
 use crate::record::{Gap, Position, Rebuildable, Step};
 use crate::store::Store;
@@ -48,7 +48,7 @@ pub struct DentryId(u32);
 
 /// When a change was made, and by which step.
 #[derive(Clone, Copy, Debug)]
-pub struct Cause {
+pub struct Provenance {
     pub time: Time,
     pub step: StepId,
     pub rebuildable: Option<Rebuildable>,
@@ -65,7 +65,7 @@ pub struct Dentry {
 
 #[derive(Clone, Copy)]
 pub struct Rebind {
-    pub cause: Cause,
+    pub cause: Provenance,
     pub node: Option<NodeId>,
     /// Where the node before it went.
     pub moved_to: Option<DentryId>,
@@ -83,7 +83,7 @@ struct Touched {
 pub struct Replay {
     pub tree: Arc<Tree>,
     pub store: Arc<Store>,
-    care: Care,
+    care: Scrutiny,
     pub start: Time,
     /// Copies from before this time are not used, just as if the replay had started then.
     pub horizon: Time,
@@ -93,7 +93,7 @@ pub struct Replay {
     pub steps: FxHashMap<StepId, Step>,
     /// Each with the step whose records it stands for, if that is known.
     pub gaps: Vec<(StepId, Gap)>,
-    nodes: Vec<Node>,
+    nodes: Vec<ReplayNode>,
     dentries: Vec<Dentry>,
     by_inode: FxHashMap<u64, NodeId>,
     by_step: FxHashMap<StepId, Touched>,
@@ -105,10 +105,10 @@ pub fn time_of(position: Position) -> Time {
     position.0 * 2 + 2
 }
 
-impl Cause {
+impl Provenance {
     /// The earliest that a change from outside can have come.
-    fn outside_after(time: Time) -> Cause {
-        Cause { time: time | 1, step: StepId::NONE, rebuildable: None }
+    fn outside_after(time: Time) -> Provenance {
+        Provenance { time: time | 1, step: StepId::NONE, rebuildable: None }
     }
 }
 
@@ -134,7 +134,7 @@ impl Dentry {
 }
 
 impl Replay {
-    fn new(tree: Arc<Tree>, store: Arc<Store>, from: Position, care: Care) -> Replay {
+    fn new(tree: Arc<Tree>, store: Arc<Store>, from: Position, care: Scrutiny) -> Replay {
         Replay {
             tree,
             store,
@@ -144,7 +144,7 @@ impl Replay {
             end: from,
             steps: FxHashMap::default(),
             gaps: Vec::new(),
-            nodes: vec![Node::new(FileType::Directory, None)],
+            nodes: vec![ReplayNode::new(FileType::Directory, None)],
             dentries: Vec::new(),
             by_inode: FxHashMap::default(),
             by_step: FxHashMap::default(),
@@ -152,8 +152,8 @@ impl Replay {
         }
     }
 
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.tree, &self.store).for_undo(self.care == Care::Exact)
+    pub fn reader(&self) -> BodyReader<'_> {
+        BodyReader::new(&self.tree, &self.store).for_undo(self.care == Scrutiny::Exact)
     }
 
     pub fn child(&self, dir: NodeId, name: impl AsRef<OsStr>) -> Option<DentryId> {
@@ -189,7 +189,7 @@ impl Replay {
         names
     }
 
-    fn touched_by(&mut self, Cause { time, step, .. }: Cause) -> &mut Touched {
+    fn touched_by(&mut self, Provenance { time, step, .. }: Provenance) -> &mut Touched {
         let touched = self.by_step.entry(step).or_default();
         touched.times.get_or_insert((time, time)).1 = time;
         touched
@@ -231,23 +231,23 @@ impl Replay {
 
     /// A node for a file that an undo is going to make.
     pub fn add_node(&mut self, kind: FileType) -> NodeId {
-        self.push_node(Node::new(kind, Some(Cause::outside_after(NOW))))
+        self.push_node(ReplayNode::new(kind, Some(Provenance::outside_after(NOW))))
     }
 
-    fn push_node(&mut self, node: Node) -> NodeId {
+    fn push_node(&mut self, node: ReplayNode) -> NodeId {
         self.nodes.push(node);
         NodeId(self.nodes.len() as u32 - 1)
     }
 
-    fn node_mut(&mut self, node: NodeId) -> &mut Node {
+    fn node_mut(&mut self, node: NodeId) -> &mut ReplayNode {
         &mut self.nodes[node.0 as usize]
     }
 }
 
 impl std::ops::Index<NodeId> for Replay {
-    type Output = Node;
+    type Output = ReplayNode;
 
-    fn index(&self, node: NodeId) -> &Node {
+    fn index(&self, node: NodeId) -> &ReplayNode {
         &self.nodes[node.0 as usize]
     }
 }

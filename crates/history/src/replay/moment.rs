@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::{Cause, DentryId, NodeId, Replay, Selection, Time};
-use crate::body::{Body, Source};
+use super::{DentryId, NodeId, Provenance, Replay, Selection, Time};
+use crate::body::{Body, BodySource};
 use crate::error::Result;
 use crate::file::FileStat;
 use crate::record::Loss;
@@ -23,7 +23,7 @@ pub struct Moment<'a> {
 }
 
 /// A file at a moment.
-pub struct Found {
+pub struct FileAtMoment {
     pub stat: FileStat,
     /// `None` if the log has never touched it.
     pub node: Option<NodeId>,
@@ -34,7 +34,7 @@ pub struct Found {
 
 impl Moment<'_> {
     /// `path` starts at the directory `dir`.
-    pub fn find(&self, mut dir: NodeId, path: &Path) -> Result<Option<Found>> {
+    pub fn find(&self, mut dir: NodeId, path: &Path) -> Result<Option<FileAtMoment>> {
         let (replay, mut names) = (self.replay, path.iter());
         while let (rest, Some(name)) = (names.as_path(), names.next()) {
             match replay.child(dir, name).map(|dentry| self.node(dentry)) {
@@ -52,7 +52,8 @@ impl Moment<'_> {
     }
 
     pub fn list(&self, dir: NodeId, path: &Path) -> Result<Vec<(OsString, FileType)>> {
-        let Found { stat, node, live_path, .. } = self.find(dir, path)?.ok_or(Errno::NOENT)?;
+        let FileAtMoment { stat, node, live_path, .. } =
+            self.find(dir, path)?.ok_or(Errno::NOENT)?;
         if !stat.kind().is_dir() {
             return Err(Errno::NOTDIR.into());
         }
@@ -75,32 +76,32 @@ impl Moment<'_> {
         added.map_or_else(|| dentry.node_at(self.time), |rebind| rebind.node)
     }
 
-    fn adds(&self, cause: &Cause) -> bool {
+    fn adds(&self, cause: &Provenance) -> bool {
         self.with.is_some_and(|(steps, end)| {
             (self.time..=end).contains(&cause.time) && steps.contains(&cause.step)
         })
     }
 
     /// By this name, that is. It may be a hard link to a file that has been changed.
-    fn untouched(&self, path: PathBuf) -> Result<Option<Found>> {
+    fn untouched(&self, path: PathBuf) -> Result<Option<FileAtMoment>> {
         let Some(stat) = FileStat::in_tree(&self.replay.tree, &path)? else { return Ok(None) };
         Ok(Some(match self.replay.node_of(stat.id) {
             Some(node) => self.version_of(node, Some(path)),
             None => {
                 let size = if stat.has_bytes() { stat.size } else { 0 };
-                let body = Ok(Body::whole(size, Source::Live(path.clone(), stat)));
-                Found { stat, node: None, live_path: Some(path), body }
+                let body = Ok(Body::whole(size, BodySource::Live(path.clone(), stat)));
+                FileAtMoment { stat, node: None, live_path: Some(path), body }
             }
         }))
     }
 
-    fn version_of(&self, id: NodeId, live_path: Option<PathBuf>) -> Found {
+    fn version_of(&self, id: NodeId, live_path: Option<PathBuf>) -> FileAtMoment {
         let node = &self.replay[id];
         let added = node.modifications.iter().rposition(|it| self.adds(&it.cause));
         let version = added.map_or_else(|| node.version_at(self.time), |index| index + 1);
         let unseen = FileStat::with_mode(node.kind.as_raw_mode() | 0o755);
         let body = self.replay.body_with(id, version, || live_path.clone());
-        Found {
+        FileAtMoment {
             stat: node.stat(version).copied().unwrap_or(unseen),
             node: Some(id),
             live_path,

@@ -7,19 +7,19 @@ use std::path::PathBuf;
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, OFlags};
 
-use super::{Cause, DentryId, NodeId, Replay, Time};
-use crate::body::{Body, Piece, Source};
+use super::{DentryId, NodeId, Provenance, Replay, Time};
+use crate::body::{Body, BodySource, Piece};
 use crate::file::{Attributes, FileId, FileStat, Hash, Xattrs, read_xattrs};
 use crate::ranges::Ranges;
 use crate::record::{Content, Loss};
 
-pub struct Node {
+pub struct ReplayNode {
     pub kind: FileType,
     pub id: FileId,
     /// `None` if it was there at the start.
-    pub born: Option<Cause>,
+    pub born: Option<Provenance>,
     /// One more than there are modifications, each of which leads to the next version.
-    pub(super) versions: Vec<Version>,
+    pub(super) versions: Vec<NodeVersion>,
     pub modifications: Vec<Modification>,
     /// Those that it has now, as far as they are known.
     pub names: Vec<DentryId>,
@@ -38,7 +38,7 @@ pub struct Node {
 }
 
 #[derive(Default)]
-pub(super) struct Version {
+pub(super) struct NodeVersion {
     pub stat: Option<FileStat>,
     /// The step that began it may still be writing, with no further record.
     pub is_open: bool,
@@ -50,7 +50,7 @@ pub(super) struct Version {
 }
 
 pub struct Modification {
-    pub cause: Cause,
+    pub cause: Provenance,
     pub what: Modified,
 }
 
@@ -73,13 +73,13 @@ impl Modification {
     }
 }
 
-impl Node {
-    pub(super) fn new(kind: FileType, born: Option<Cause>) -> Node {
-        Node {
+impl ReplayNode {
+    pub(super) fn new(kind: FileType, born: Option<Provenance>) -> ReplayNode {
+        ReplayNode {
             kind,
             id: FileId::default(),
             born,
-            versions: vec![Version { is_open: born.is_some(), ..Version::default() }],
+            versions: vec![NodeVersion { is_open: born.is_some(), ..NodeVersion::default() }],
             modifications: Vec::new(),
             names: Vec::new(),
             homes: Vec::new(),
@@ -144,13 +144,13 @@ impl Node {
         self.kind.is_file() && !self.names.is_empty() && self.versions[self.latest()].is_open
     }
 
-    pub(super) fn current(&mut self) -> &mut Version {
+    pub(super) fn current(&mut self) -> &mut NodeVersion {
         &mut self.versions[self.modifications.len()]
     }
 
-    pub(super) fn modify(&mut self, cause: Cause, what: Modified) {
+    pub(super) fn modify(&mut self, cause: Provenance, what: Modified) {
         self.modifications.push(Modification { cause, what });
-        self.versions.push(Version { is_open: true, ..Version::default() });
+        self.versions.push(NodeVersion { is_open: true, ..NodeVersion::default() });
     }
 
     pub(super) fn modify_outside(&mut self, start: Time, is_of_bytes: bool) {
@@ -160,13 +160,13 @@ impl Node {
             true => Modified::Bytes { offset: 0, length: u64::MAX, content },
             false => Modified::Attributes { sets_time: false },
         };
-        self.modify(Cause::outside_after(last.map_or(start, |cause| cause.time)), what);
+        self.modify(Provenance::outside_after(last.map_or(start, |cause| cause.time)), what);
         self.current().is_open = false;
     }
 
     /// Takes note of how the file is now.
     pub(super) fn see(&mut self, start: Time, now: &FileStat) {
-        let Version { stat, is_open, .. } = *self.current();
+        let NodeVersion { stat, is_open, .. } = *self.current();
         if let Some(last) = stat.filter(|_| !is_open) {
             let is_owned_alike =
                 last.owner.is_none() || now.owner.is_none() || last.owner == now.owner;
@@ -209,11 +209,11 @@ impl Replay {
         }
         let size = node.stat(version).ok_or(Loss::Outside)?.size;
         let (mut wanted, mut pieces, mut loss) = (Ranges::of(0..size), Vec::new(), None);
-        let mut fill = |wanted: &mut Ranges, range, source: Source| {
+        let mut fill = |wanted: &mut Ranges, range, source: BodySource| {
             let taken = wanted.take(range).into_iter();
             pieces.extend(taken.map(|range| Piece { range, source: source.clone() }));
         };
-        for (index, Version { image, image_time, .. }) in
+        for (index, NodeVersion { image, image_time, .. }) in
             node.versions.iter().enumerate().skip(version)
         {
             match image {
@@ -222,7 +222,7 @@ impl Replay {
                 // For an undo, the file itself is better than a copy, which may be damaged.
                 Some(Content::Copied(_)) if self.serves_itself(node, index) => {}
                 Some(Content::Copied(copy)) if self.store.has_pack(copy.pack) => {
-                    fill(&mut wanted, 0..copy.length, Source::Copy(*copy, 0))
+                    fill(&mut wanted, 0..copy.length, BodySource::Copy(*copy, 0))
                 }
                 Some(Content::Copied(_)) if index < node.latest() || node.names.is_empty() => {
                     loss = Some(Loss::StoreFull)
@@ -235,7 +235,9 @@ impl Replay {
             {
                 let range = offset..offset.saturating_add(length);
                 match content {
-                    Content::Copied(copy) => fill(&mut wanted, range, Source::Copy(copy, offset)),
+                    Content::Copied(copy) => {
+                        fill(&mut wanted, range, BodySource::Copy(copy, offset))
+                    }
                     _ if wanted.take(range).is_empty() => {}
                     Content::Lost(why) => return Err(loss.unwrap_or(why)),
                     Content::Unneeded | Content::Held => return Err(Loss::Unreadable),
@@ -244,10 +246,14 @@ impl Replay {
         }
         if let Some(last) = node.stat(node.latest()).filter(|_| !wanted.is_empty()) {
             if let Some(path) = live_path() {
-                fill(&mut wanted, 0..last.size, Source::Live(path, *last));
+                fill(&mut wanted, 0..last.size, BodySource::Live(path, *last));
             } else if node.is_held {
                 let hash = node.held_hash.filter(|(then, _)| then.has_bytes_of(last));
-                fill(&mut wanted, 0..last.size, Source::Held(*last, hash.map(|(_, hash)| hash)));
+                fill(
+                    &mut wanted,
+                    0..last.size,
+                    BodySource::Held(*last, hash.map(|(_, hash)| hash)),
+                );
             }
         }
         match wanted.is_empty() {
@@ -256,8 +262,8 @@ impl Replay {
         }
     }
 
-    fn serves_itself(&self, node: &Node, version: usize) -> bool {
-        self.care == super::Care::Exact && version == node.latest() && !node.names.is_empty()
+    fn serves_itself(&self, node: &ReplayNode, version: usize) -> bool {
+        self.care == super::Scrutiny::Exact && version == node.latest() && !node.names.is_empty()
     }
 
     /// With the time of modification. `None` if nothing has seen that version.

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustix::fs::{self, Mode, OFlags, StatVfs};
 use rustix::io::{DupFlags, Errno};
 
-use super::identity::Identity;
+use super::identity::WorkspaceIdentity;
 use crate::error::{At, Error, Result};
 
 /// Of the daemon's messages, which are no part of the history.
@@ -26,7 +26,7 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEX
 pub struct Storage {
     pub state: Result<PrivateDir>,
     pub cache: Result<PrivateDir>,
-    identity: Option<Identity>,
+    identity: Option<WorkspaceIdentity>,
 }
 
 /// A directory of mode 0700, held open because it may lie under the mount. If it is deleted,
@@ -57,7 +57,7 @@ impl Storage {
     }
 
     pub fn under(tree: &Tree, [state, cache]: [Result<PathBuf>; 2]) -> Storage {
-        let identity = Identity::of(tree).map_err(Error::from);
+        let identity = WorkspaceIdentity::of(tree).map_err(Error::from);
         let name = identity.as_ref().map(|it| it.name(state.as_deref().ok())).map_err(Clone::clone);
         let open = |base: Result<PathBuf>| PrivateDir::new(base?.join(name.clone()?));
         let storage = Storage { state: open(state), cache: open(cache), identity: identity.ok() };

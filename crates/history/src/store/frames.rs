@@ -7,13 +7,13 @@ const MAGIC: &[u8; 4] = b"\xF5lf2";
 /// The magic, the checksum, the payload's length, the position and the time.
 const HEAD: usize = 4 + 4 + 8 + 8 + 8;
 
-pub struct Frame<'a> {
+pub struct LogFrame<'a> {
     pub position: u64,
     pub time_ns: i64,
     payload: &'a [u8],
 }
 
-impl<'a> Frame<'a> {
+impl<'a> LogFrame<'a> {
     pub fn decode<T: Decode<'a, ()>>(&self) -> Option<T> {
         minicbor::decode(self.payload).ok()
     }
@@ -36,7 +36,7 @@ pub fn append(out: &mut Vec<u8>, position: u64, time_ns: i64, payload: impl Enco
 }
 
 /// Each frame in turn, with one `None` for each stretch of bytes that is no frame.
-pub fn read(mut bytes: &[u8]) -> impl Iterator<Item = Option<Frame<'_>>> {
+pub fn read(mut bytes: &[u8]) -> impl Iterator<Item = Option<LogFrame<'_>>> {
     std::iter::from_fn(move || {
         if bytes.is_empty() {
             return None;
@@ -52,13 +52,13 @@ pub fn read(mut bytes: &[u8]) -> impl Iterator<Item = Option<Frame<'_>>> {
     })
 }
 
-fn first(bytes: &[u8]) -> Option<Frame<'_>> {
+fn first(bytes: &[u8]) -> Option<LogFrame<'_>> {
     let (head, rest) = bytes.split_first_chunk::<HEAD>()?;
     let number = |index: usize| u64::from_le_bytes(head.as_chunks().0[index]);
     let payload = rest.get(..usize::try_from(number(1)).ok()?)?;
     let is_whole =
         head.starts_with(MAGIC) && head[4..8] == checksum(&bytes[8..HEAD + payload.len()]);
-    is_whole.then_some(Frame { position: number(2), time_ns: number(3) as i64, payload })
+    is_whole.then_some(LogFrame { position: number(2), time_ns: number(3) as i64, payload })
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {

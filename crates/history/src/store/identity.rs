@@ -16,7 +16,7 @@ const OVERLAYFS: u64 = 0x794c_7630;
 const MOST_PATHS: usize = 8;
 
 #[derive(Clone, PartialEq, Encode, Decode)]
-pub struct Identity {
+pub struct WorkspaceIdentity {
     #[n(0)]
     directory: FileId,
     /// Some filesystems get a new one at each boot, so it only tells a snapshot from its original.
@@ -27,8 +27,8 @@ pub struct Identity {
     paths: Vec<StoredPath>,
 }
 
-impl Identity {
-    pub fn of(tree: &Tree) -> rustix::io::Result<Identity> {
+impl WorkspaceIdentity {
+    pub fn of(tree: &Tree) -> rustix::io::Result<WorkspaceIdentity> {
         let is_overlay = fs::fstatfs(tree.root())?.f_type as u64 == OVERLAYFS;
         if is_overlay {
             // The first change copies a directory up, which gives it a new time of birth.
@@ -40,7 +40,7 @@ impl Identity {
             directory.inode = 0;
         }
         let filesystem = fs::fstatvfs(tree.root())?.f_fsid;
-        Ok(Identity { directory, filesystem, paths: vec![tree.path().into()] })
+        Ok(WorkspaceIdentity { directory, filesystem, paths: vec![tree.path().into()] })
     }
 
     /// Of its directory in `base`.
@@ -56,7 +56,7 @@ impl Identity {
         };
         let (usual, own) = (name(0), name(self.filesystem | 1));
         let Some(base) = base else { return usual };
-        let is_anothers = |known: Identity| {
+        let is_anothers = |known: WorkspaceIdentity| {
             known.filesystem != self.filesystem && known.paths.first() != self.paths.first()
         };
         let is_snapshot = read(&base.join(&usual)).is_some_and(is_anothers);
@@ -88,7 +88,7 @@ impl Identity {
     }
 }
 
-fn read(state: &Path) -> Option<Identity> {
+fn read(state: &Path) -> Option<WorkspaceIdentity> {
     minicbor::decode(&std::fs::read(state.join(DIRECTORY).join(PLACE_NAME)).ok()?).ok()
 }
 
@@ -98,7 +98,7 @@ fn read(state: &Path) -> Option<Identity> {
 pub fn stores_last_seen_at(base: &Path, path: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(base).into_iter().flatten().flatten();
     let all: Vec<_> = entries.filter_map(|it| Some((it.file_name(), read(&it.path())?))).collect();
-    let names = |fits: &dyn Fn(&Identity) -> bool| -> Vec<PathBuf> {
+    let names = |fits: &dyn Fn(&WorkspaceIdentity) -> bool| -> Vec<PathBuf> {
         all.iter().filter(|(_, known)| fits(known)).map(|(name, _)| name.into()).collect()
     };
     let is_taken = path.exists();

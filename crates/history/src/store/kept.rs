@@ -41,7 +41,7 @@ const RANKS: [Rank; 6] =
 
 /// One file of kept bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
-pub enum Unit {
+pub enum KeptFile {
     #[n(0)]
     Pack(#[n(0)] u64),
     #[n(1)]
@@ -270,10 +270,10 @@ impl Store {
         self.pack_path(id).exists()
     }
 
-    pub fn has(&self, unit: Unit) -> bool {
+    pub fn has(&self, unit: KeptFile) -> bool {
         match unit {
-            Unit::Pack(id) => self.has_pack(id),
-            Unit::Held(id) => self.held(id).is_some(),
+            KeptFile::Pack(id) => self.has_pack(id),
+            KeptFile::Held(id) => self.held(id).is_some(),
         }
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 use rustix::fs::{self, FallocateFlags, FlockOperation};
 
-use super::segments::{Entry, decode};
+use super::segments::{LoggedRecord, decode};
 use super::{LOG_DIR, Store, frames};
 use crate::StepId;
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ const MOST_ENDINGS: usize = 64;
 #[derive(Default)]
 pub struct Tail {
     directory: Option<File>,
-    segment: Option<Open>,
+    segment: Option<OpenSegment>,
     next: u64,
     last_step: StepId,
     limits: Option<Limits>,
@@ -38,7 +38,7 @@ pub struct Tail {
     buffer: Vec<u8>,
 }
 
-struct Open {
+struct OpenSegment {
     file: Arc<File>,
     first: Position,
     previous: Option<Position>,
@@ -230,7 +230,7 @@ impl Log<'_> {
             let is_closed = std::fs::metadata(&path)?.permissions().mode() & 0o777 == CLOSED_MODE;
             let file = Arc::new(File::options().read(true).write(!is_closed).open(&path)?);
             let previous = index.checked_sub(1).map(|index| all[index]);
-            self.tail.segment = Some(Open { file, first: *first, previous, length: 0 });
+            self.tail.segment = Some(OpenSegment { file, first: *first, previous, length: 0 });
             self.tail.next = self.tail.next.max(first.0 + 1);
             let is_whole = self.read_on()?;
             let open = self.tail.segment.take();
@@ -263,7 +263,7 @@ impl Log<'_> {
         let (first, mut is_whole) = (segment.first, true);
         segment.length = size;
         self.begin_epoch();
-        for Entry { position, time_ns, record } in decode(&bytes, first, Position(0)) {
+        for LoggedRecord { position, time_ns, record } in decode(&bytes, first, Position(0)) {
             is_whole &= time_ns != 0;
             self.tail.next = self.tail.next.max(position.0 + 1);
             self.tail.note(&record);
@@ -283,7 +283,7 @@ impl Log<'_> {
         options.read(true).write(true).create(true).truncate(true).mode(0o600);
         let file = Arc::new(options.open(&unfinished)?);
         let _ = fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, SEGMENT_BYTES);
-        self.tail.segment = Some(Open { file, first, previous, length: 0 });
+        self.tail.segment = Some(OpenSegment { file, first, previous, length: 0 });
         if header.is_none_or(|header| self.write(&[header]).is_err()) {
             self.tail.next += 1;
         }

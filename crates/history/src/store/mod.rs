@@ -20,9 +20,9 @@ use parking_lot::Mutex;
 pub use collect::Usage;
 pub use directories::{FORKS_DIR, LOG_NAME, PrivateDir, Storage};
 pub use identity::stores_last_seen_at;
-pub(crate) use kept::{Rank, Unit};
+pub(crate) use kept::{KeptFile, Rank};
 pub(crate) use log::{Ending, Log};
-pub(crate) use segments::Entry;
+pub(crate) use segments::LoggedRecord;
 pub(crate) use thin::Forget;
 
 use crate::error::{At, Error, Result};

@@ -10,22 +10,22 @@ use crate::error::Result;
 use crate::record::{Event, GapCause, Position, Record};
 
 /// A record as it is read back.
-pub struct Entry {
+pub struct LoggedRecord {
     pub position: Position,
     pub time_ns: i64,
     pub record: Record,
 }
 
-impl Entry {
-    fn gap(position: u64, cause: GapCause) -> Entry {
+impl LoggedRecord {
+    fn gap(position: u64, cause: GapCause) -> LoggedRecord {
         let record = Record::new(StepId::NONE, Event::gap(cause));
-        Entry { position: Position(position), time_ns: 0, record }
+        LoggedRecord { position: Position(position), time_ns: 0, record }
     }
 }
 
 /// The records from position `from` on, of bytes that start at `first`. Those of failed calls are
 /// left out, and damage becomes a gap.
-pub fn decode(bytes: &[u8], first: Position, from: Position) -> Vec<Entry> {
+pub fn decode(bytes: &[u8], first: Position, from: Position) -> Vec<LoggedRecord> {
     let (mut entries, mut frames) = (Vec::new(), frames::read(bytes).peekable());
     let mut next = first.0;
     while let Some(frame) = frames.next() {
@@ -36,7 +36,7 @@ pub fn decode(bytes: &[u8], first: Position, from: Position) -> Vec<Entry> {
         next = frame.as_ref().map_or(next, |frame| frame.position);
         let Some((records, frame)) = frame.and_then(|it| Some((it.decode::<Vec<Record>>()?, it)))
         else {
-            entries.push(Entry::gap(next.max(from.0), GapCause::Damaged));
+            entries.push(LoggedRecord::gap(next.max(from.0), GapCause::Damaged));
             continue;
         };
         for record in records {
@@ -45,7 +45,11 @@ pub fn decode(bytes: &[u8], first: Position, from: Position) -> Vec<Entry> {
                 entries.truncate(entries.partition_point(|it| it.position.0 < since));
             }
             if next >= from.0 {
-                entries.push(Entry { position: Position(next), time_ns: frame.time_ns, record });
+                entries.push(LoggedRecord {
+                    position: Position(next),
+                    time_ns: frame.time_ns,
+                    record,
+                });
             }
             next = next.saturating_add(1);
         }
@@ -76,7 +80,7 @@ impl Store {
     pub fn read(
         &self,
         range: Range<Position>,
-    ) -> Result<impl DoubleEndedIterator<Item = Result<Vec<Entry>>>> {
+    ) -> Result<impl DoubleEndedIterator<Item = Result<Vec<LoggedRecord>>>> {
         let all = self.segments()?;
         let start = all.partition_point(|first| *first <= range.start).saturating_sub(1);
         let end = all.partition_point(|first| *first < range.end);
@@ -84,24 +88,24 @@ impl Store {
             let (first, from) = (all[index], range.start.max(all[index]));
             let bytes = match std::fs::read(self.segment_path(first)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
-                    return Ok(vec![Entry::gap(from.0, GapCause::Damaged)]);
+                    return Ok(vec![LoggedRecord::gap(from.0, GapCause::Damaged)]);
                 }
                 bytes => bytes?,
             };
             // An empty file takes no room, so that is how a full disk is noted.
             if bytes.is_empty() {
-                return Ok(vec![Entry::gap(from.0, GapCause::Unwritable)]);
+                return Ok(vec![LoggedRecord::gap(from.0, GapCause::Unwritable)]);
             }
             let mut entries = decode(&bytes, first, range.start);
             entries.truncate(entries.partition_point(|entry| entry.position < range.end));
-            let follows = |entry: &Entry| match entry.record.event {
+            let follows = |entry: &LoggedRecord| match entry.record.event {
                 Event::Segment(header) => index == 0 || header.previous == Some(all[index - 1]),
                 _ => true,
             };
             if !entries.first().is_none_or(follows)
                 || (index == 0 && range.start < first && range.start.0 > 0)
             {
-                entries.insert(0, Entry::gap(first.0, GapCause::Damaged));
+                entries.insert(0, LoggedRecord::gap(first.0, GapCause::Damaged));
             }
             Ok(entries)
         }))

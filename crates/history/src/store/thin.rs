@@ -6,8 +6,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
 use rustc_hash::FxHashSet;
 
-use super::segments::{Entry, decode};
-use super::{Rank, Store, Unit, frames};
+use super::segments::{LoggedRecord, decode};
+use super::{KeptFile, Rank, Store, frames};
 use crate::StepId;
 use crate::error::Result;
 use crate::record::{Content, Event, GapCause, Position, Record, Segment};
@@ -23,7 +23,7 @@ impl Store {
                 break;
             }
             let (mut entries, mut noted) = (self.entries(first)?, FxHashSet::default());
-            entries.retain_mut(|Entry { record, .. }| match &mut record.event {
+            entries.retain_mut(|LoggedRecord { record, .. }| match &mut record.event {
                 Event::Segment(header) => !std::mem::replace(&mut header.is_thinned, true),
                 _ if record.rebuildable.is_none() => true,
                 _ => {
@@ -48,7 +48,7 @@ impl Store {
         }
         let (mut dropped, mut valued) = (FxHashSet::default(), FxHashSet::default());
         for first in &old {
-            for Entry { record, .. } in self.entries(*first)? {
+            for LoggedRecord { record, .. } in self.entries(*first)? {
                 dropped.extend(matches!(record.event, Event::Step(_)).then_some(record.step));
                 valued.extend(self.is_of_value(&record).then_some(record.step));
             }
@@ -60,7 +60,7 @@ impl Store {
             let steps = gone.iter().map(|entry| entry.record.step).collect();
             if let Some(last) = gone.pop() {
                 forget(&steps, last.position)?;
-                entries.push(Entry {
+                entries.push(LoggedRecord {
                     record: Record::new(StepId::NONE, Event::gap(GapCause::Evicted)),
                     ..last
                 });
@@ -78,7 +78,7 @@ impl Store {
     fn is_of_value(&self, record: &Record) -> bool {
         match &record.event {
             Event::Step(step) => step.command.is_none(),
-            Event::Remove { content: Content::Held, file, .. } => self.has(Unit::Held(file.id)),
+            Event::Remove { content: Content::Held, file, .. } => self.has(KeptFile::Held(file.id)),
             Event::Remove { content: Content::Copied(copy), .. }
             | Event::Write { content: Content::Copied(copy), .. } => {
                 Rank::of_pack(copy.pack) > Some(Rank::Overwritten) && self.has_pack(copy.pack)
@@ -97,15 +97,15 @@ impl Store {
         })
     }
 
-    fn entries(&self, first: Position) -> Result<Vec<Entry>> {
+    fn entries(&self, first: Position) -> Result<Vec<LoggedRecord>> {
         let mut entries = decode(&std::fs::read(self.segment_path(first))?, first, Position(0));
         entries.retain(|entry| !matches!(entry.record.event, Event::Failed(_)));
         Ok(entries)
     }
 
-    fn rewrite(&self, first: Position, entries: Vec<Entry>) -> Result<()> {
+    fn rewrite(&self, first: Position, entries: Vec<LoggedRecord>) -> Result<()> {
         let (path, mut bytes) = (self.segment_path(first), Vec::new());
-        for Entry { position, time_ns, record } in entries {
+        for LoggedRecord { position, time_ns, record } in entries {
             frames::append(&mut bytes, position.0, time_ns, &[record][..]);
         }
         let unfinished = self.path(format!("thinned-{}", std::process::id()));

@@ -11,9 +11,9 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::files::{once_closed, set_attributes};
-use super::journal::{Block, Journal, Move, Outgoing, Planned};
+use super::journal::{Block, Journal, Move, Outgoing, PlannedMove};
 use super::{Site, in_place};
-use crate::body::Reader;
+use crate::body::BodyReader;
 use crate::error::{At, Error, Result};
 use crate::file::{FileStat, is_absence, now_ns};
 use crate::record::{Event, Record, Step};
@@ -67,7 +67,7 @@ pub fn apply(site: Site<'_>, journal: &mut Journal, made: &mut usize) -> Result<
 pub fn append<'m>(
     log: &mut Log<'_>,
     step: &Step,
-    moves: impl Iterator<Item = &'m Planned>,
+    moves: impl Iterator<Item = &'m PlannedMove>,
 ) -> Result<StepId> {
     let id = log.next_step();
     let label =
@@ -78,8 +78,8 @@ pub fn append<'m>(
 }
 
 /// A writer through another mount needs the log to finish, so it is waited for without the lock.
-fn lock_when_quiet<'a>(site: Site<'a>, moves: &[Planned]) -> Result<Log<'a>> {
-    let is_rewritten = |planned: &&Planned| matches!(planned.what, Move::Swap { old, .. } | Move::Patch { old, is_gated: false, .. } if old.file.kind().is_file());
+fn lock_when_quiet<'a>(site: Site<'a>, moves: &[PlannedMove]) -> Result<Log<'a>> {
+    let is_rewritten = |planned: &&PlannedMove| matches!(planned.what, Move::Swap { old, .. } | Move::Patch { old, is_gated: false, .. } if old.file.kind().is_file());
     let files: Vec<File> = moves
         .iter()
         .filter(is_rewritten)
@@ -105,11 +105,11 @@ fn sync(site: Site<'_>, journal: &Journal, made: std::ops::RangeTo<usize>) -> Re
 
 fn make(
     site: Site<'_>,
-    planned: &mut Planned,
+    planned: &mut PlannedMove,
     changed: &mut BTreeMap<u64, FileStat>,
     made: &mut usize,
 ) -> Result<()> {
-    let Planned { path, what, records } = planned;
+    let PlannedMove { path, what, records } = planned;
     let raced = |errno| {
         if is_absence(errno) || errno == Errno::EXIST { Error::Raced } else { errno.into() }
     };
@@ -177,7 +177,7 @@ fn patch(
     *made += 1;
     let copies = blocks.iter().map(|block| (block.offset, block.new));
     in_place::overwrite(
-        &mut Reader::new(site.tree, site.store),
+        &mut BodyReader::new(site.tree, site.store),
         &file,
         [old.file.size, size],
         copies,
@@ -190,8 +190,8 @@ fn patch(
 }
 
 /// The batch of swaps that these moves begin with.
-fn swaps<'m>(site: Site<'_>, moves: &'m [Planned]) -> Vec<Swap<'m>> {
-    let swap = |Planned { path, what, .. }: &'m Planned| {
+fn swaps<'m>(site: Site<'_>, moves: &'m [PlannedMove]) -> Vec<Swap<'m>> {
+    let swap = |PlannedMove { path, what, .. }: &'m PlannedMove| {
         let Move::Swap { slot, old, new } = what else { return None };
         let open =
             |path, file: &FileStat| file.kind().is_file().then(|| site.open(path).ok()).flatten();

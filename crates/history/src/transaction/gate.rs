@@ -24,12 +24,12 @@ pub type Inode = (u64, u64);
 
 pub struct Gate {
     tree: Arc<Tree>,
-    state: Mutex<State>,
+    state: Mutex<GateState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct GateState {
     held: Option<Held>,
     /// The plain changes under way, numbered as they came.
     passing: BTreeSet<u64>,
@@ -113,9 +113,9 @@ impl Gate {
         state.held =
             Some(Held { paths: paths.clone(), inodes: inodes.clone(), stops_changes: false });
         let is_written =
-            |state: &mut State| state.writers.keys().any(|(one, _)| inodes.contains(one));
+            |state: &mut GateState| state.writers.keys().any(|(one, _)| inodes.contains(one));
         self.changed.wait_while_for(&mut state, is_written, CLOSING_TIME);
-        let is_overwritten = |state: &mut State| {
+        let is_overwritten = |state: &mut GateState| {
             state.writers.keys().any(|(one, appends)| !appends && inodes.contains(one))
         };
         self.changed.wait_while_for(&mut state, is_overwritten, LONGEST_CLOSING_TIME);
@@ -128,7 +128,7 @@ impl Gate {
         Exclusive(self)
     }
 
-    fn stop_changes(&self, state: &mut MutexGuard<'_, State>, more: BTreeSet<Inode>) {
+    fn stop_changes(&self, state: &mut MutexGuard<'_, GateState>, more: BTreeSet<Inode>) {
         if let Some(held) = &mut state.held {
             held.stops_changes = true;
             held.inodes.extend(more);

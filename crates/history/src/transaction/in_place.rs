@@ -9,7 +9,7 @@ use rustix::io::{Errno, ReadWriteFlags};
 
 use super::Site;
 use super::journal::Block;
-use crate::body::{Body, Reader, Source};
+use crate::body::{Body, BodyReader, BodySource};
 use crate::error::Result;
 use crate::file::{FileStat, Hash, each_chunk};
 use crate::record::Copy;
@@ -20,7 +20,8 @@ const BLOCK_BYTES: u64 = 4 << 20;
 
 /// Where a file differs from a body that may be made of its own bytes, in order.
 pub fn changed_ranges(old: &FileStat, new: &Body) -> Vec<Range<u64>> {
-    let is_own = |source: &Source| matches!(source, Source::Live(_, file) if file.id == old.id);
+    let is_own =
+        |source: &BodySource| matches!(source, BodySource::Live(_, file) if file.id == old.id);
     let written =
         new.pieces().iter().filter(|piece| !is_own(&piece.source)).map(|piece| piece.range.clone());
     let mut ranges: Vec<Range<u64>> = Vec::new();
@@ -36,7 +37,7 @@ pub fn changed_ranges(old: &FileStat, new: &Body) -> Vec<Range<u64>> {
 /// Puts both sides of each changed range into the store.
 pub fn keep_blocks(
     site: Site<'_>,
-    reader: &mut Reader<'_>,
+    reader: &mut BodyReader<'_>,
     (file, old): (&File, &FileStat),
     new: &Body,
 ) -> Result<Vec<Block>> {
@@ -70,7 +71,7 @@ pub fn is_unwritten(file: &File, blocks: &[Block]) -> bool {
 
 /// Whether every byte of the blocks is the old or the new one, or room for a new one.
 pub fn is_partly_written(
-    reader: &mut Reader<'_>,
+    reader: &mut BodyReader<'_>,
     file: &File,
     sizes: [u64; 2],
     blocks: &[Block],
@@ -95,7 +96,7 @@ pub fn is_partly_written(
 /// Writes copies at their offsets, and takes the file from one size to another. What a program
 /// appends meanwhile ends up after the new bytes.
 pub fn overwrite(
-    reader: &mut Reader<'_>,
+    reader: &mut BodyReader<'_>,
     file: &File,
     [old_size, new_size]: [u64; 2],
     copies: impl Iterator<Item = (u64, Option<Copy>)>,
@@ -108,9 +109,9 @@ pub fn overwrite(
     if new_size < old_size { shrink(file, old_size, new_size) } else { Ok(()) }
 }
 
-fn bytes_of(reader: &mut Reader<'_>, copy: Option<Copy>) -> Result<Vec<u8>> {
+fn bytes_of(reader: &mut BodyReader<'_>, copy: Option<Copy>) -> Result<Vec<u8>> {
     copy.map_or(Ok(Vec::new()), |copy| {
-        reader.bytes(&Body::whole(copy.length, Source::Copy(copy, 0)))
+        reader.bytes(&Body::whole(copy.length, BodySource::Copy(copy, 0)))
     })
 }
 
@@ -149,11 +150,11 @@ fn shrink(file: &File, old_size: u64, new_size: u64) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::Scratch;
+    use crate::testing::ScratchHistory;
 
     #[test]
     fn an_append_that_comes_after_the_check_follows_the_new_bytes() {
-        let scratch = Scratch::new();
+        let scratch = ScratchHistory::new();
         let (tree, store) = (&scratch.history.tree, &scratch.history.store);
         drop(store.lock_log().unwrap());
         for new in ["longer\n", "s\n"] {
@@ -161,7 +162,8 @@ mod tests {
             let file = File::options().read(true).write(true).open(scratch.path("f")).unwrap();
             let copy = store.put(new.as_bytes(), Rank::Text, &Default::default()).unwrap();
             let copies = [(0, Some(copy))].into_iter();
-            overwrite(&mut Reader::new(tree, store), &file, [4, new.len() as u64], copies).unwrap();
+            overwrite(&mut BodyReader::new(tree, store), &file, [4, new.len() as u64], copies)
+                .unwrap();
             assert_eq!(scratch.read("f"), format!("{new}appended\n"));
         }
     }

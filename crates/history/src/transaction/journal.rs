@@ -106,7 +106,7 @@ pub enum Move {
 }
 
 #[derive(Clone, Encode, Decode)]
-pub struct Planned {
+pub struct PlannedMove {
     #[n(0)]
     pub path: StoredPath,
     #[n(1)]
@@ -117,11 +117,11 @@ pub struct Planned {
 }
 
 #[derive(Encode, Decode)]
-enum Frame {
+enum JournalFrame {
     #[n(0)]
     Intent(#[n(0)] Box<Intent>),
     #[n(1)]
-    Moves(#[n(0)] Vec<Planned>),
+    Moves(#[n(0)] Vec<PlannedMove>),
     /// Whether files may have arrived at their new paths, which others may have left.
     #[n(2)]
     Placing(#[n(0)] bool),
@@ -132,7 +132,7 @@ enum Frame {
 pub struct Journal {
     file: File,
     pub intent: Intent,
-    pub moves: Vec<Planned>,
+    pub moves: Vec<PlannedMove>,
     pub is_placing: bool,
     /// The id of its step, if the journal has come to say so.
     pub landed: Option<StepId>,
@@ -166,7 +166,7 @@ impl Journal {
             is_placing: false,
             landed: None,
         };
-        let written = journal.append(&Frame::Intent(intent.into())).at(&shown);
+        let written = journal.append(&JournalFrame::Intent(intent.into())).at(&shown);
         written.inspect_err(|_| drop(Journal::remove(store))).map(|()| journal)
     }
 
@@ -176,9 +176,9 @@ impl Journal {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes?,
         };
-        let mut all = frames::read(&bytes).filter_map(|frame| frame?.decode::<Frame>());
+        let mut all = frames::read(&bytes).filter_map(|frame| frame?.decode::<JournalFrame>());
         // Nothing is touched until the intent is whole.
-        let Some(Frame::Intent(intent)) = all.next() else {
+        let Some(JournalFrame::Intent(intent)) = all.next() else {
             return Journal::remove(store).map(|()| None);
         };
         let file = File::options().append(true).open(store.path(JOURNAL_NAME))?;
@@ -186,10 +186,10 @@ impl Journal {
             Journal { file, intent: *intent, moves: Vec::new(), is_placing: false, landed: None };
         for frame in all {
             match frame {
-                Frame::Intent(_) => {}
-                Frame::Moves(moves) => journal.moves = moves,
-                Frame::Placing(is_placing) => journal.is_placing = is_placing,
-                Frame::Landed(id) => journal.landed = Some(id),
+                JournalFrame::Intent(_) => {}
+                JournalFrame::Moves(moves) => journal.moves = moves,
+                JournalFrame::Placing(is_placing) => journal.is_placing = is_placing,
+                JournalFrame::Landed(id) => journal.landed = Some(id),
             }
         }
         Ok(Some(journal))
@@ -202,10 +202,10 @@ impl Journal {
         }
     }
 
-    pub fn set_moves(&mut self, moves: Vec<Planned>) -> Result<()> {
-        let frame = Frame::Moves(moves);
+    pub fn set_moves(&mut self, moves: Vec<PlannedMove>) -> Result<()> {
+        let frame = JournalFrame::Moves(moves);
         self.append(&frame)?;
-        if let Frame::Moves(moves) = frame {
+        if let JournalFrame::Moves(moves) = frame {
             self.moves = moves;
         }
         // A rollback on a full disk must still be able to add its frame.
@@ -217,14 +217,14 @@ impl Journal {
     }
 
     pub fn set_placing(&mut self, is_placing: bool) -> Result<()> {
-        self.append(&Frame::Placing(is_placing))?;
+        self.append(&JournalFrame::Placing(is_placing))?;
         self.is_placing = is_placing;
         self.sync()
     }
 
     pub fn set_landed(&mut self, id: StepId) -> Result<()> {
         self.landed = Some(id);
-        self.append(&Frame::Landed(id))
+        self.append(&JournalFrame::Landed(id))
     }
 
     pub fn sync(&self) -> Result<()> {
@@ -235,11 +235,11 @@ impl Journal {
     pub fn is_one_move(&self) -> bool {
         matches!(
             &self.moves[..],
-            [] | [Planned { what: Move::Swap { .. } | Move::SetAttributes { .. }, .. }]
+            [] | [PlannedMove { what: Move::Swap { .. } | Move::SetAttributes { .. }, .. }]
         )
     }
 
-    fn append(&mut self, frame: &Frame) -> Result<()> {
+    fn append(&mut self, frame: &JournalFrame) -> Result<()> {
         let mut bytes = Vec::new();
         frames::append(&mut bytes, 0, 0, frame);
         Ok(self.file.write_all(&bytes)?)

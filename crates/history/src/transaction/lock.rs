@@ -26,13 +26,13 @@ pub enum Patience {
 #[derive(Default)]
 pub struct SourceLock(Mutex<()>);
 
-pub struct Guard<'a> {
+pub struct HeldLock<'a> {
     _source: File,
     _thread: MutexGuard<'a, ()>,
 }
 
 impl SourceLock {
-    pub fn take(&self, tree: &Tree, patience: &dyn Fn() -> Patience) -> Result<Guard<'_>> {
+    pub fn take(&self, tree: &Tree, patience: &dyn Fn() -> Patience) -> Result<HeldLock<'_>> {
         let may_wait = || match patience() {
             Patience::Lasts => Ok(()),
             Patience::Spent => Err(Error::LockTimedOut(tree.path().into())),
@@ -48,7 +48,7 @@ impl SourceLock {
         loop {
             may_wait()?;
             match source.try_lock() {
-                Ok(()) => return Ok(Guard { _source: source, _thread }),
+                Ok(()) => return Ok(HeldLock { _source: source, _thread }),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(RETRY_EVERY),
                 Err(TryLockError::Error(error)) => return Err(error).at(tree.path()),
             }

@@ -26,7 +26,7 @@ use rustix::io::Errno;
 pub use files::set_attributes;
 pub use gate::{Admitted, Exclusive, Gate};
 pub use lock::Patience;
-pub(crate) use lock::{Guard, SourceLock};
+pub(crate) use lock::{HeldLock, SourceLock};
 pub(crate) use recover::{is_due, recover, rename_to_recovered};
 pub(crate) use slots::is_writable;
 

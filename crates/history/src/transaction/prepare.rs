@@ -9,17 +9,17 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::files::{MOST_SYNCS, stays_open};
-use super::journal::{Intent, Journal, Move, Outgoing, Planned};
+use super::journal::{Intent, Journal, Move, Outgoing, PlannedMove};
 use super::slots::Slots;
 use super::stage::{Staged, link, stage};
 use super::{Action, Exclusive, Existing, NewFile, Site, Transaction, in_place};
 use crate::StepId;
-use crate::body::{Body, Reader, Source};
+use crate::body::{Body, BodyReader, BodySource};
 use crate::error::{At, Error, Result};
 use crate::file::{
     Attributes, FileStat, StoredPath, despite_mode, is_absence, now_ns, read_xattrs,
 };
-use crate::keep::{Choice, Keeper};
+use crate::keep::{KeepMethod, Keeper};
 use crate::record::{Content, Event, Limits, Record, Step};
 use crate::store::Rank;
 
@@ -36,9 +36,9 @@ pub struct Preparation<'a> {
     may_swap: bool,
     intent: Intent,
     slots: Slots,
-    reader: Reader<'a>,
+    reader: BodyReader<'a>,
     /// In the order in which they are made, within each kind.
-    moves: Vec<Planned>,
+    moves: Vec<PlannedMove>,
     /// The files that an update swaps, as they will be then.
     swapped: BTreeMap<&'a Path, FileStat>,
     patched: BTreeSet<u64>,
@@ -56,7 +56,7 @@ impl<'a> Preparation<'a> {
         let step = Step { transaction: Some(token), ..transaction.step.clone() };
         let intent = Intent { step, position, dirs: slots.hosts().map(StoredPath::from).collect() };
         let (reader, moves, swapped, patched) = (
-            Reader::new(site.tree, site.store).for_undo(true),
+            BodyReader::new(site.tree, site.store).for_undo(true),
             Vec::new(),
             BTreeMap::new(),
             BTreeSet::new(),
@@ -439,16 +439,16 @@ impl<'a> Preparation<'a> {
             && file.links == 1
             && is_gated()
             && self.site.store.can_hold(dir.as_fd());
-        let content = match if is_held { Choice::Hold(Rank::Medium) } else { choice } {
+        let content = match if is_held { KeepMethod::Hold(Rank::Medium) } else { choice } {
             // It lives on under another name, and its overwritten bytes are kept.
             _ if self.patched.contains(&file.id.inode) => Content::Unneeded,
-            Choice::Kept(Content::Lost(loss))
+            KeepMethod::Kept(Content::Lost(loss))
                 if rebuildable.is_none() && !self.transaction.force =>
             {
                 return Err(Error::Irreversible(loss));
             }
-            Choice::Kept(content) => content,
-            Choice::Hold(rank) => {
+            KeepMethod::Kept(content) => content,
+            KeepMethod::Hold(rank) => {
                 old.hold = Some(rank as u8);
                 Content::Held
             }
@@ -502,8 +502,8 @@ impl<'a> Preparation<'a> {
         let is_wanted = self.is_edit()
             || (body.size() <= LARGE_BYTES && (self.site.rebuildable)(path, false).is_none());
         match body.only_source() {
-            Some(Source::Copy(copy, _)) => Ok(Content::Copied(*copy)),
-            Some(Source::Open(..)) => Ok(Content::Unneeded),
+            Some(BodySource::Copy(copy, _)) => Ok(Content::Copied(*copy)),
+            Some(BodySource::Open(..)) => Ok(Content::Unneeded),
             _ if body.size() == 0 || !is_wanted => Ok(Content::Unneeded),
             _ => {
                 let bytes = self.reader.bytes(body)?;
@@ -529,7 +529,7 @@ impl<'a> Preparation<'a> {
             .into_iter()
             .map(|event| Record { step: StepId::NONE, event, rebuildable })
             .collect();
-        self.moves.push(Planned { path: path.into(), what, records });
+        self.moves.push(PlannedMove { path: path.into(), what, records });
     }
 
     fn is_edit(&self) -> bool {
@@ -542,8 +542,8 @@ impl<'a> Preparation<'a> {
 }
 
 /// A directory's files leave before it does, and arrive after it has.
-fn order(one: &Planned, other: &Planned) -> std::cmp::Ordering {
-    let rank = |planned: &Planned| match planned.what {
+fn order(one: &PlannedMove, other: &PlannedMove) -> std::cmp::Ordering {
+    let rank = |planned: &PlannedMove| match planned.what {
         Move::SetAttributes { is_late: false, ref new, .. } if new.kind().is_dir() => 0,
         Move::Swap { .. } => 1,
         Move::Patch { .. } | Move::SetAttributes { is_late: false, .. } => 2,

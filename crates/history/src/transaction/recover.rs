@@ -11,9 +11,9 @@ use rustix::fs::{CWD, OFlags};
 use rustix::io::Errno;
 
 use super::files::{set_attributes, stays_open};
-use super::journal::{Journal, Move, Outgoing, Planned};
+use super::journal::{Journal, Move, Outgoing, PlannedMove};
 use super::{Site, apply, in_place, slots};
-use crate::body::Reader;
+use crate::body::BodyReader;
 use crate::error::{At, Result};
 use crate::file::{FileStat, despite_mode, is_absence};
 use crate::record::{Event, Step};
@@ -42,7 +42,7 @@ pub fn recover(site: Site<'_>) -> Result<Vec<String>> {
     if let Some(id) = landed {
         return finish(site, journal, id);
     }
-    let is_of_directory = |planned: &&Planned| match &planned.what {
+    let is_of_directory = |planned: &&PlannedMove| match &planned.what {
         Move::Leave { old: Outgoing { file, .. }, .. } | Move::Arrive { file, .. } => {
             file.kind().is_dir()
         }
@@ -71,7 +71,7 @@ pub fn finish(site: Site<'_>, journal: Journal, id: StepId) -> Result<Vec<String
     let trash = Some(PathBuf::from(prefix)).filter(can_move);
     let is_deferred = |slot: &Path| slot.parent() == trash.as_deref();
     let mut notes = Vec::new();
-    for (index, Planned { path, what, records }) in journal.moves.iter().enumerate() {
+    for (index, PlannedMove { path, what, records }) in journal.moves.iter().enumerate() {
         if let Move::Swap { slot, old, .. } | Move::Leave { slot, old, is_removed: true } = what
             && let Some(reason) =
                 dispose(site, &journal, (slot, old), is_deferred(slot)).at(path)?
@@ -188,7 +188,7 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
         }
     }
     // Their old bytes must not be lost, and an undo can still take the change out of them.
-    let stays = |planned: &&Planned| {
+    let stays = |planned: &&PlannedMove| {
         !matches!(planned.what, Move::Leave { .. } | Move::Arrive { is_staged: false, .. })
     };
     if spared.iter().any(|index| stays(&&journal.moves[*index])) {
@@ -202,7 +202,7 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
         log.files()?.iter().try_for_each(|file| file.sync_data())?;
     }
     drop(log);
-    for (index, Planned { path, what, .. }) in journal.moves.iter().enumerate() {
+    for (index, PlannedMove { path, what, .. }) in journal.moves.iter().enumerate() {
         let (slot, expected) = match what {
             Move::Swap { slot, old, .. } if spared.contains(&index) || site.holds(slot, old)? => {
                 (slot, *old)
@@ -231,7 +231,7 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
 }
 
 /// False if somebody has changed the file since.
-fn take_back(site: Site<'_>, Planned { path, what, .. }: &Planned) -> Result<bool> {
+fn take_back(site: Site<'_>, PlannedMove { path, what, .. }: &PlannedMove) -> Result<bool> {
     let now = site.stat(path)?;
     let is_at_path = |file: &FileStat| now.is_some_and(|now| now.id.inode == file.id.inode);
     let is_unwritten = |file: &FileStat| now.is_some_and(|now| now.has_bytes_of(file));
@@ -266,7 +266,7 @@ fn take_back(site: Site<'_>, Planned { path, what, .. }: &Planned) -> Result<boo
         Move::Patch { old, .. } if !is_at_path(&old.file) => Ok(false),
         Move::Patch { old, size, blocks, .. } => {
             let (file, reader) =
-                (site.open_for_writing(path)?, &mut Reader::new(site.tree, site.store));
+                (site.open_for_writing(path)?, &mut BodyReader::new(site.tree, site.store));
             let length = file.metadata()?.len();
             if length >= old.file.size
                 && in_place::is_unwritten(&file, blocks)

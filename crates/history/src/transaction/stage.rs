@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::files::set_attributes;
 use super::{NewFile, Site};
-use crate::body::{Reader, Source};
+use crate::body::{BodyReader, BodySource};
 use crate::error::Result;
 use crate::file::{Attributes, FileStat, read_xattrs};
 
@@ -25,13 +25,13 @@ pub struct Staged {
 
 pub fn stage(
     site: Site<'_>,
-    reader: &mut Reader<'_>,
+    reader: &mut BodyReader<'_>,
     slot: &Path,
     new: &NewFile,
     syncs: bool,
 ) -> Result<Staged> {
     let ((dir, name), NewFile { attributes, body, device }) = (site.tree.parent(slot)?, new);
-    if let Some(Source::Held(file, hash)) = body.only_source() {
+    if let Some(BodySource::Held(file, hash)) = body.only_source() {
         let (held, open) = reader.open_held(file, *hash)?;
         let is_own = open.is_none_or(|it| site.tree.shared(it.as_fd()).is_none());
         if is_own && fs::linkat(CWD, held, &dir, name, AtFlags::empty()).is_ok() {

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::draft::Draft;
-use super::planner::Planner;
+use super::draft::UndoDraft;
+use super::planner::UndoPlanner;
 use super::refusal::Obstacle;
 use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::file::Attributes;
 use crate::record::Loss;
 use crate::replay::{DentryId, NOW, NodeId, ROOT};
-use crate::review::{FileChange, Side};
+use crate::review::{ChangeSide, StepFileChange};
 use crate::transaction::{Action, Existing, NewFile, is_writable};
 
 /// The names that a node gives up, and those that it takes.
@@ -23,7 +23,7 @@ struct Journey {
 
 /// One side of a file in the transaction.
 #[derive(Clone)]
-struct State {
+struct FileSide {
     attributes: Attributes,
     body: std::result::Result<Body, Loss>,
 }
@@ -31,10 +31,10 @@ struct State {
 #[derive(Default)]
 pub struct Actions {
     pub actions: Vec<Action>,
-    pub changes: Vec<FileChange>,
+    pub changes: Vec<StepFileChange>,
 }
 
-impl Planner<'_> {
+impl UndoPlanner<'_> {
     pub(super) fn actions(&mut self) -> Result<Actions> {
         self.spare_equals();
         let (draft, replay) = (&self.draft, &self.draft.replay);
@@ -133,7 +133,7 @@ impl Planner<'_> {
         let (draft, known) = (&self.draft, &self.draft.replay[node]);
         let paths = names.iter().map(|name| self.path(*name)).collect::<Result<Vec<_>>>()?;
         let unseen = Attributes { mode: known.kind.as_raw_mode() | 0o755, ..Attributes::default() };
-        let mut state = State {
+        let mut state = FileSide {
             attributes: draft.attributes(node).unwrap_or(unseen),
             body: draft.bytes(node).body(&draft.replay),
         };
@@ -169,8 +169,8 @@ impl Planner<'_> {
         let (present, next) = (draft.present_bytes(node), draft.bytes(node));
         let is_rewritten =
             draft.exists(node) && known.has_bytes() && !self.are_equal(&present, &next);
-        let now = State { attributes, body: present.body(replay) };
-        let mut next = State {
+        let now = FileSide { attributes, body: present.body(replay) };
+        let mut next = FileSide {
             attributes: draft.attributes(node).unwrap_or_default(),
             body: next.body(replay),
         };
@@ -220,14 +220,14 @@ impl Planner<'_> {
             ));
         }
         if node == ROOT && has_new_attributes {
-            let side = |state: &State| {
-                Some(Side {
+            let side = |state: &FileSide| {
+                Some(ChangeSide {
                     path: PathBuf::new(),
                     mode: state.attributes.mode,
                     body: state.body.clone(),
                 })
             };
-            all.changes.push(FileChange {
+            all.changes.push(StepFileChange {
                 before: side(&now),
                 after: side(&next),
                 path_now: None,
@@ -261,17 +261,17 @@ impl Planner<'_> {
     fn change(
         &self,
         name: DentryId,
-        before: Option<(PathBuf, &State)>,
-        after: Option<(PathBuf, &State)>,
+        before: Option<(PathBuf, &FileSide)>,
+        after: Option<(PathBuf, &FileSide)>,
         is_rewritten: bool,
-    ) -> FileChange {
-        let side = |(path, state): (PathBuf, &State)| Side {
+    ) -> StepFileChange {
+        let side = |(path, state): (PathBuf, &FileSide)| ChangeSide {
             path,
             mode: state.attributes.mode,
             body: state.body.clone(),
         };
         let group = self.groups.get(&name).cloned();
-        FileChange {
+        StepFileChange {
             before: before.map(side),
             after: after.map(side),
             path_now: None,
@@ -283,7 +283,7 @@ impl Planner<'_> {
     }
 
     fn path(&self, name: DentryId) -> Result<PathBuf> {
-        Draft::path(&self.draft, name)
+        UndoDraft::path(&self.draft, name)
             .ok_or_else(|| self.conflict(self.draft.shown(name), Obstacle::Tangled, &[]))
     }
 }

@@ -4,22 +4,22 @@ use crate::StepId;
 use lensfs_text::revert::{take_back, take_back_over};
 
 use super::draft::Bytes;
-use super::planner::{Care, Planner};
+use super::planner::{ConflictPolicy, UndoPlanner};
 use super::refusal::Obstacle;
 use super::trail::Trail;
 use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::file::Attributes;
-use crate::replay::{Modified, NodeId, ROOT, Run};
+use crate::replay::{ModificationRun, Modified, NodeId, ROOT};
 
 /// A larger file is not merged by lines.
 const MERGED_BYTES: u64 = 64 << 20;
 
 /// A file in one of its versions.
-pub type Version = (NodeId, usize);
+pub type FileAtVersion = (NodeId, usize);
 
-impl Planner<'_> {
-    pub(super) fn undo_run(&mut self, run: &Run) -> Result<()> {
+impl UndoPlanner<'_> {
+    pub(super) fn undo_run(&mut self, run: &ModificationRun) -> Result<()> {
         let (replay, versions) = (&self.draft.replay, [(run.node, run.from), (run.node, run.to)]);
         if replay.is_birth(run, self.selection) {
             return Ok(());
@@ -63,7 +63,8 @@ impl Planner<'_> {
                     self.loss_of(&Bytes::of(&self.draft.replay, run.node, run.from)).is_none();
                 continue;
             }
-            if care == Care::Skipped || (care == Care::Object && !is_rewritten) {
+            if care == ConflictPolicy::Skipped || (care == ConflictPolicy::Object && !is_rewritten)
+            {
                 continue;
             }
             if let Some(step) = trail.removed_by.filter(|_| !self.draft.exists(node)) {
@@ -79,7 +80,7 @@ impl Planner<'_> {
             if self.merge(&trail, versions, &care)? && !was_rewritten {
                 let is_touch = sets_time && !self.draft.bytes.contains_key(&node);
                 // Tools that fill caches go by times, and the rest of the cache gets its old ones.
-                if is_touch || (is_rewritten && matches!(care, Care::Rebuildable(_))) {
+                if is_touch || (is_rewritten && matches!(care, ConflictPolicy::Rebuildable(_))) {
                     let modified_ns =
                         self.draft.replay[run.node].stat(run.from).map(|stat| stat.modified_ns);
                     let attributes =
@@ -100,8 +101,8 @@ impl Planner<'_> {
     pub(super) fn merge(
         &mut self,
         trail: &Trail,
-        [before, after]: [Version; 2],
-        care: &Care,
+        [before, after]: [FileAtVersion; 2],
+        care: &ConflictPolicy,
     ) -> Result<bool> {
         let node = self.alias(trail.node);
         let Some(attributes) = self.merge_attributes(trail, [before, after], care)? else {
@@ -133,7 +134,7 @@ impl Planner<'_> {
         &mut self,
         trail: &Trail,
         all: [&Bytes; 3],
-        care: &Care,
+        care: &ConflictPolicy,
     ) -> Result<Option<Bytes>> {
         let replay = &self.draft.replay;
         let text = |bytes: &Bytes| match bytes
@@ -159,8 +160,11 @@ impl Planner<'_> {
                     let overlaps = rewrites.iter().filter(|(_, before, after)| {
                         fits(before) != Some(false) && fits(after) != Some(true)
                     });
-                    steps
-                        .extend(overlaps.filter(|_| *care == Care::Strict).map(|(step, ..)| *step));
+                    steps.extend(
+                        overlaps
+                            .filter(|_| *care == ConflictPolicy::Strict)
+                            .map(|(step, ..)| *step),
+                    );
                     (
                         Obstacle::Line(overlap.line),
                         take_back_over(&old, &new, &now).ok().map(|it| Bytes::Merged(Body::of(it))),
@@ -182,15 +186,16 @@ impl Planner<'_> {
     fn merge_attributes(
         &mut self,
         trail: &Trail,
-        [before, after]: [Version; 2],
-        care: &Care,
+        [before, after]: [FileAtVersion; 2],
+        care: &ConflictPolicy,
     ) -> Result<Option<Option<Attributes>>> {
         let replay = &self.draft.replay;
         let is_same_file = before.0 == after.0;
         if is_same_file
             && replay[before.0].modifications[before.1..after.1].iter().all(|it| it.is_of_bytes())
         {
-            let mode = |(node, version): Version| replay[node].stat(version).map(|stat| stat.mode);
+            let mode =
+                |(node, version): FileAtVersion| replay[node].stat(version).map(|stat| stat.mode);
             if mode(before) == mode(after) {
                 return Ok(Some(None));
             }

@@ -17,7 +17,7 @@ pub enum Bytes {
     Merged(Body),
 }
 
-pub struct Draft {
+pub struct UndoDraft {
     pub replay: Replay,
     pub bound: FxHashMap<DentryId, Option<NodeId>>,
     names: FxHashMap<NodeId, Vec<DentryId>>,
@@ -53,10 +53,10 @@ impl Bytes {
     }
 }
 
-impl Draft {
-    pub fn new(replay: Replay) -> Draft {
+impl UndoDraft {
+    pub fn new(replay: Replay) -> UndoDraft {
         let (bound, names, last_names, bytes, attributes) = Default::default();
-        Draft { replay, bound, names, last_names, bytes, attributes }
+        UndoDraft { replay, bound, names, last_names, bytes, attributes }
     }
 
     pub fn node(&self, dentry: DentryId) -> Option<NodeId> {

@@ -8,21 +8,21 @@ use std::path::{Path, PathBuf};
 
 use crate::StepId;
 use bstr::ByteSlice;
-use lensfs_git::index::Index;
-use lensfs_git::refs::{Key, Value};
+use lensfs_git::index::GitIndex;
+use lensfs_git::refs::{RefKey, RefValue};
 use lensfs_git::{GitDir, Unreadable};
 use lensfs_text::scan::show_line;
 use rustix::fs::FileType;
 
 use super::draft::Bytes;
-use super::planner::Planner;
+use super::planner::UndoPlanner;
 use super::refusal::Obstacle;
 use crate::body::Body;
 use crate::error::{Error, Result};
 use crate::file::Attributes;
 use crate::git::{self, Role, Span};
 use crate::replay::{Effect, NOW, NodeId};
-use crate::review::Group;
+use crate::review::FileGroup;
 
 /// What an undo does in a repository that stays. The caller checks it with git.
 #[derive(Default)]
@@ -53,12 +53,14 @@ impl GitDir for OnlyIndex {
 }
 
 /// Git rewrites these as it goes, and a reflog entry is only ever added to a reftable.
-fn is_hint(key: &Key) -> bool {
+fn is_hint(key: &RefKey) -> bool {
     key.name() != "refs/stash"
-        && (matches!(key, Key::Log(..)) || key.name() == "ORIG_HEAD" || key.name() == "AUTO_MERGE")
+        && (matches!(key, RefKey::Log(..))
+            || key.name() == "ORIG_HEAD"
+            || key.name() == "AUTO_MERGE")
 }
 
-impl Planner<'_> {
+impl UndoPlanner<'_> {
     pub(super) fn plan_git(&mut self, effect: &Effect) -> Result<Vec<GitPlan>> {
         let items = effect
             .segments
@@ -162,14 +164,14 @@ impl Planner<'_> {
             // They cannot be read, so their files must speak for themselves.
             _ => return Ok(()),
         };
-        let mut wanted: BTreeMap<Key, Option<Value>> = BTreeMap::new();
+        let mut wanted: BTreeMap<RefKey, Option<RefValue>> = BTreeMap::new();
         for change in sides.iter().rev().flat_map(|[before, after]| before.changes_to(after)) {
             let (name, present) = (
                 show_line(change.key.name()),
                 wanted.get(&change.key).map_or(now.get(&change.key), Option::as_ref),
             );
             if git::is_remote(change.key.name()) {
-                plan.remotes.extend(matches!(change.key, Key::Ref(_)).then_some(name));
+                plan.remotes.extend(matches!(change.key, RefKey::Ref(_)).then_some(name));
             } else if present == change.after.as_ref()
                 || present == change.before.as_ref()
                 || self.options.force
@@ -186,10 +188,10 @@ impl Planner<'_> {
         for (key, value) in
             wanted.iter().filter(|(key, value)| now.get(key) != value.as_ref() && !is_hint(key))
         {
-            plan.objects.extend(value.as_ref().and_then(Value::object));
-            let shown = |value: Option<&Value>| value.map(Value::to_string);
+            plan.objects.extend(value.as_ref().and_then(RefValue::object));
+            let shown = |value: Option<&RefValue>| value.map(RefValue::to_string);
             plan.refs.extend(
-                matches!(key, Key::Ref(_))
+                matches!(key, RefKey::Ref(_))
                     .then(|| (show_line(key.name()), shown(now.get(key)), shown(value.as_ref()))),
             );
         }
@@ -197,7 +199,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let writes = now.writes(&wanted).map_err(|name| {
-            let steps = self.movers(dir, spans, &Key::Ref(name.clone()));
+            let steps = self.movers(dir, spans, &RefKey::Ref(name.clone()));
             self.conflict(plan.dir.clone(), Obstacle::Ref(show_line(&name)), &steps)
         })?;
         self.by_meaning.insert((dir, Role::Ref as u8));
@@ -206,7 +208,7 @@ impl Planner<'_> {
     }
 
     /// The other steps that have moved a ref, oldest first.
-    fn movers(&self, dir: NodeId, spans: &[Span], key: &Key) -> Vec<StepId> {
+    fn movers(&self, dir: NodeId, spans: &[Span], key: &RefKey) -> Vec<StepId> {
         let replay = &self.draft.replay;
         let moves = |step: &StepId| {
             let alone = crate::replay::Selection::from_iter([*step]);
@@ -256,7 +258,7 @@ impl Planner<'_> {
                 )
             })?;
             let written = OnlyIndex(written);
-            now = Index::read(&written)
+            now = GitIndex::read(&written)
                 .map_err(|_| Error::Os(rustix::io::Errno::BADMSG).at(&plan.dir))?;
             bytes = Some(written.0);
         }
@@ -311,7 +313,7 @@ impl Planner<'_> {
 
     /// `None` removes the file.
     fn write_file(&mut self, repository: NodeId, path: &Path, bytes: Option<Vec<u8>>, role: Role) {
-        let group = Group::Git {
+        let group = FileGroup::Git {
             dir: repository,
             path: self.draft.replay.node_path_at(repository, NOW),
             role,

@@ -26,11 +26,11 @@ pub use request::UndoRequest;
 use crate::History;
 use crate::error::{Error, Result};
 use crate::record::{GapCause, Step};
-use crate::replay::{Care, Replay, Selection};
-use crate::review::FileChange;
+use crate::replay::{Replay, Scrutiny, Selection};
+use crate::review::StepFileChange;
 use crate::summary::Class;
 use crate::transaction::{Action, Transaction};
-use planner::{Note, Planner};
+use planner::{SkippedPart, UndoPlanner};
 
 /// Whether a path is to be restored. It is told whether that is a directory's.
 pub type Admits<'a> = &'a dyn Fn(&Path, bool) -> bool;
@@ -45,12 +45,12 @@ pub struct UndoOptions<'a> {
 }
 
 /// What an undo would do.
-pub struct Plan {
+pub struct UndoPlan {
     pub transaction: Transaction,
     /// The listed steps that it takes back, oldest first, as they may be shown.
     pub steps: Vec<Step>,
     /// The bodies can be read until the transaction is committed.
-    pub changes: Vec<FileChange>,
+    pub changes: Vec<StepFileChange>,
     pub git: Vec<GitPlan>,
     pub warnings: Vec<String>,
     keeps_directory: bool,
@@ -76,7 +76,7 @@ impl History {
         request: &UndoRequest,
         options: &UndoOptions<'_>,
         verifies: bool,
-    ) -> Result<Plan> {
+    ) -> Result<UndoPlan> {
         let plan = self.plan(request, options, verifies);
         let caller = match request {
             UndoRequest::Back => options.only_caller.or(Some(options.caller)),
@@ -101,7 +101,7 @@ impl History {
         request: &UndoRequest,
         options: &UndoOptions<'_>,
         verifies: bool,
-    ) -> Result<Plan> {
+    ) -> Result<UndoPlan> {
         let selected = self.select(request, options)?;
         let last = selected.steps.last().map_or(StepId::NONE, |entry| entry.step.id);
         let later = self.with_index(|index| index.steps(last.next()..=StepId::MAX))?;
@@ -129,8 +129,8 @@ impl History {
         (selected, more): (&select::Selected, &[StepId]),
         options: &UndoOptions<'_>,
         verifies: bool,
-    ) -> Result<Plan> {
-        let replay = Replay::load(&self.tree, &self.store, selected.from, Care::Exact)?;
+    ) -> Result<UndoPlan> {
+        let replay = Replay::load(&self.tree, &self.store, selected.from, Scrutiny::Exact)?;
         let mut selection: Selection = selected.steps.iter().map(|entry| entry.step.id).collect();
         selection.extend(more);
         if matches!(request, UndoRequest::Since(_)) && options.only_caller.is_none() {
@@ -161,8 +161,8 @@ impl History {
             .any(|(step, gap)| gap.cause == GapCause::Dropped && selection.contains(step));
         let (repositories, by_meaning, forced, aliases, keeps_time, groups, lost, notes, is_kept) =
             Default::default();
-        let mut planner = Planner {
-            draft: draft::Draft::new(replay),
+        let mut planner = UndoPlanner {
+            draft: draft::UndoDraft::new(replay),
             selection: &selection,
             options,
             standing: &standing,
@@ -210,7 +210,7 @@ impl History {
             ..Step::default()
         };
         let steps = self.describe(&ids)?.into_iter().map(|it| it.step).collect();
-        Ok(Plan {
+        Ok(UndoPlan {
             transaction: Transaction { step, actions, force: options.force },
             steps,
             changes,
@@ -219,11 +219,11 @@ impl History {
             keeps_directory: planner
                 .notes
                 .iter()
-                .any(|note| matches!(note, Note::KeptDirectory(_))),
+                .any(|note| matches!(note, SkippedPart::KeptDirectory(_))),
         })
     }
 
-    fn permit(&self, actions: &[Action], changes: &[FileChange]) -> Result<()> {
+    fn permit(&self, actions: &[Action], changes: &[StepFileChange]) -> Result<()> {
         let policy = &self.policy;
         if policy.is_empty() {
             return Ok(());
@@ -237,25 +237,27 @@ impl History {
         }
         Ok(changes
             .iter()
-            .flat_map(FileChange::sides)
+            .flat_map(StepFileChange::sides)
             .try_for_each(|side| policy.check(&side.path, Access::Change))?)
     }
 }
 
-fn warnings_of(notes: &std::collections::BTreeSet<Note>, git: &[GitPlan]) -> Vec<String> {
+fn warnings_of(notes: &std::collections::BTreeSet<SkippedPart>, git: &[GitPlan]) -> Vec<String> {
     let is_outermost = |dir: &PathBuf| {
-        !dir.ancestors().skip(1).any(|above| notes.contains(&Note::KeptDirectory(above.into())))
+        !dir.ancestors()
+            .skip(1)
+            .any(|above| notes.contains(&SkippedPart::KeptDirectory(above.into())))
     };
-    let note = |note: &Note| match note {
-        Note::NotKept(dir) => Some(format!(
+    let note = |note: &SkippedPart| match note {
+        SkippedPart::NotKept(dir) => Some(format!(
             "not_kept: some files in {} were not kept; they can be made again",
             show_path(dir)
         )),
-        Note::LeftInPlace(dir) => Some(format!(
+        SkippedPart::LeftInPlace(dir) => Some(format!(
             "left_in_place: some files in {} have changed again since, and stay as they are",
             show_path(dir)
         )),
-        Note::KeptDirectory(dir) => is_outermost(dir)
+        SkippedPart::KeptDirectory(dir) => is_outermost(dir)
             .then(|| format!("kept_directory: {} holds other files too", show_path(dir))),
     };
     let remotes = git.iter().filter(|plan| !plan.remotes.is_empty()).map(|plan| {

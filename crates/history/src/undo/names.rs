@@ -5,23 +5,23 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::Bytes;
-use super::planner::{Care, Note, Planner};
+use super::planner::{ConflictPolicy, SkippedPart, UndoPlanner};
 use super::refusal::Obstacle;
 use super::trail::Trail;
 use crate::StepId;
 use crate::error::Result;
 use crate::replay::{DentryId, Item, NOW, NodeId};
-use crate::review::Group;
+use crate::review::FileGroup;
 
 /// An item that the undo takes back.
 struct Chosen<'i> {
     item: &'i Item,
-    care: Care,
+    care: ConflictPolicy,
     /// Where its old file is to go, if it is to go anywhere.
     place: Option<DentryId>,
 }
 
-impl Planner<'_> {
+impl UndoPlanner<'_> {
     /// First every file is taken from the name that it came to, and then each is put where it was.
     pub(super) fn undo_items(&mut self, items: &[Item]) -> Result<()> {
         let mut chosen = self.choose(items);
@@ -86,7 +86,7 @@ impl Planner<'_> {
                 }
                 Some(_) => *place = Some(name),
                 None if is_moved => self.aliases.extend((node != new).then_some((new, node))),
-                None if *care == Care::Object && item.before.is_none() => continue,
+                None if *care == ConflictPolicy::Object && item.before.is_none() => continue,
                 None if !is_as_left && is_file => removals.push((trail, left, name, care.clone())),
                 None => {}
             }
@@ -146,7 +146,11 @@ impl Planner<'_> {
                 .flatten()
                 .all(|node| self.draft.replay[node].is_dir());
             let is_moved = |node: Option<NodeId>| node.is_some_and(|node| ends.contains_key(&node));
-            if care == Care::Skipped && !is_dir && !is_moved(item.before) && !is_moved(item.after) {
+            if care == ConflictPolicy::Skipped
+                && !is_dir
+                && !is_moved(item.before)
+                && !is_moved(item.after)
+            {
                 continue;
             }
             let gone = item
@@ -191,7 +195,13 @@ impl Planner<'_> {
             || (self.has_bytes_left(trail, (new, version)) && has_attributes())
     }
 
-    fn put(&mut self, item: &Item, old: NodeId, place: DentryId, care: &Care) -> Result<()> {
+    fn put(
+        &mut self,
+        item: &Item,
+        old: NodeId,
+        place: DentryId,
+        care: &ConflictPolicy,
+    ) -> Result<()> {
         let (node, replay) = (self.alias(old), &self.draft.replay);
         // A later step has brought the directory back, and has perhaps moved it.
         if replay[node].is_dir() && self.draft.exists(node) {
@@ -266,9 +276,12 @@ impl Planner<'_> {
                         !self.draft.bound.contains_key(child) && !self.is_explained(*child)
                     };
                     if children.iter().any(is_own)
-                        && !matches!(self.groups.get(&home), Some(Group::Git { stays: true, .. }))
+                        && !matches!(
+                            self.groups.get(&home),
+                            Some(FileGroup::Git { stays: true, .. })
+                        )
                     {
-                        self.notes.insert(Note::KeptDirectory(self.draft.shown(home)));
+                        self.notes.insert(SkippedPart::KeptDirectory(self.draft.shown(home)));
                     }
                     self.draft.bind(home, Some(dir));
                     pending.insert(self.draft.replay[home].parent);

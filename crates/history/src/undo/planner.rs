@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::UndoOptions;
-use super::draft::{Bytes, Draft};
+use super::draft::{Bytes, UndoDraft};
 use super::refusal::{Conflict, Obstacle};
 use crate::StepId;
 use crate::error::{Error, Result};
 use crate::git::{Repositories, Role};
 use crate::record::{Loss, Step};
-use crate::replay::{Cause, DentryId, NodeId, Selection};
-use crate::review::Group;
-use crate::store::Unit;
+use crate::replay::{DentryId, NodeId, Provenance, Selection};
+use crate::review::FileGroup;
+use crate::store::KeptFile;
 
-pub struct Planner<'a> {
-    pub draft: Draft,
+pub struct UndoPlanner<'a> {
+    pub draft: UndoDraft,
     pub selection: &'a Selection,
     pub options: &'a UndoOptions<'a>,
     /// A later step that still stands, as it may be shown.
@@ -33,17 +33,17 @@ pub struct Planner<'a> {
     pub aliases: FxHashMap<NodeId, NodeId>,
     /// The files that get their old times back.
     pub keeps_time: FxHashSet<NodeId>,
-    pub groups: FxHashMap<DentryId, Group>,
+    pub groups: FxHashMap<DentryId, FileGroup>,
     pub lost: BTreeMap<PathBuf, Loss>,
-    pub notes: BTreeSet<Note>,
+    pub notes: BTreeSet<SkippedPart>,
     /// A glob has left out something that could have been restored.
     pub is_partial: bool,
-    pub is_kept: FxHashMap<Unit, bool>,
+    pub is_kept: FxHashMap<KeptFile, bool>,
 }
 
 /// A part of the steps that stays as it is.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Note {
+pub enum SkippedPart {
     NotKept(PathBuf),
     LeftInPlace(PathBuf),
     KeptDirectory(PathBuf),
@@ -51,7 +51,7 @@ pub enum Note {
 
 /// What a conflict or a loss at a name leads to.
 #[derive(Clone, PartialEq, Eq)]
-pub enum Care {
+pub enum ConflictPolicy {
     /// A refusal.
     Strict,
     /// It stays as it is, with a note for this directory.
@@ -66,7 +66,7 @@ pub enum Care {
     Skipped,
 }
 
-impl Planner<'_> {
+impl UndoPlanner<'_> {
     pub fn run(&mut self) -> Result<Vec<super::GitPlan>> {
         let effect = self.draft.replay.effect(self.selection);
         let git = self.plan_git(&effect)?;
@@ -77,30 +77,33 @@ impl Planner<'_> {
         Ok(git)
     }
 
-    pub fn care_at(&mut self, dentry: DentryId, cause: Cause) -> Care {
+    pub fn care_at(&mut self, dentry: DentryId, cause: Provenance) -> ConflictPolicy {
         let sources = (&self.draft.replay, &mut self.repositories);
-        let group = Group::of(sources, (dentry, cause.time), cause.rebuildable, self.selection);
+        let group = FileGroup::of(sources, (dentry, cause.time), cause.rebuildable, self.selection);
         self.groups.extend(group.clone().map(|group| (dentry, group)));
-        let strict = if self.options.force { Care::Forced } else { Care::Strict };
+        let strict =
+            if self.options.force { ConflictPolicy::Forced } else { ConflictPolicy::Strict };
         match group {
             None => strict,
-            Some(Group::Rebuildable { .. }) if self.options.force => Care::Forced,
-            Some(Group::Rebuildable { top, .. }) => Care::Rebuildable(top),
-            Some(Group::Git { dir, role, .. }) if self.by_meaning.contains(&(dir, role as u8)) => {
-                Care::Skipped
+            Some(FileGroup::Rebuildable { .. }) if self.options.force => ConflictPolicy::Forced,
+            Some(FileGroup::Rebuildable { top, .. }) => ConflictPolicy::Rebuildable(top),
+            Some(FileGroup::Git { dir, role, .. })
+                if self.by_meaning.contains(&(dir, role as u8)) =>
+            {
+                ConflictPolicy::Skipped
             }
-            Some(Group::Git { dir, role, .. }) if self.forced.contains(&(dir, role as u8)) => {
-                Care::Forced
+            Some(FileGroup::Git { dir, role, .. }) if self.forced.contains(&(dir, role as u8)) => {
+                ConflictPolicy::Forced
             }
-            Some(Group::Git { role: Role::Object, stays: true, .. }) => Care::Object,
-            Some(Group::Git { role: Role::Hint | Role::Log | Role::Lock, stays, .. }) => {
+            Some(FileGroup::Git { role: Role::Object, stays: true, .. }) => ConflictPolicy::Object,
+            Some(FileGroup::Git { role: Role::Hint | Role::Log | Role::Lock, stays, .. }) => {
                 if stays {
-                    Care::Hint
+                    ConflictPolicy::Hint
                 } else {
-                    Care::Forced
+                    ConflictPolicy::Forced
                 }
             }
-            Some(Group::Git { .. }) => strict,
+            Some(FileGroup::Git { .. }) => strict,
         }
     }
 
@@ -114,16 +117,20 @@ impl Planner<'_> {
     /// `steps` may be to blame, the likeliest last.
     pub fn overrides(
         &mut self,
-        care: &Care,
+        care: &ConflictPolicy,
         dentry: DentryId,
         obstacle: Obstacle,
         steps: &[StepId],
     ) -> Result<bool> {
         match care {
-            Care::Forced => return Ok(true),
-            Care::Strict => return Err(self.conflict(self.draft.shown(dentry), obstacle, steps)),
-            Care::Rebuildable(top) => self.notes.extend([Note::LeftInPlace(top.clone())]),
-            Care::Hint | Care::Object | Care::Skipped => {}
+            ConflictPolicy::Forced => return Ok(true),
+            ConflictPolicy::Strict => {
+                return Err(self.conflict(self.draft.shown(dentry), obstacle, steps));
+            }
+            ConflictPolicy::Rebuildable(top) => {
+                self.notes.extend([SkippedPart::LeftInPlace(top.clone())])
+            }
+            ConflictPolicy::Hint | ConflictPolicy::Object | ConflictPolicy::Skipped => {}
         }
         Ok(false)
     }
@@ -160,10 +167,12 @@ impl Planner<'_> {
     /// Notes a loss where it belongs.
     pub fn note_loss(&mut self, dentry: DentryId, time: crate::replay::Time, loss: Loss) {
         match self.groups.get(&dentry) {
-            Some(Group::Rebuildable { top, .. }) => self.notes.extend([Note::NotKept(top.clone())]),
-            Some(Group::Git { role: Role::Hint | Role::Lock, .. }) => {}
+            Some(FileGroup::Rebuildable { top, .. }) => {
+                self.notes.extend([SkippedPart::NotKept(top.clone())])
+            }
+            Some(FileGroup::Git { role: Role::Hint | Role::Lock, .. }) => {}
             // A repository with some of its files is of no use.
-            Some(Group::Git { path, .. }) => drop(self.lost.insert(path.clone(), loss)),
+            Some(FileGroup::Git { path, .. }) => drop(self.lost.insert(path.clone(), loss)),
             None => drop(self.lost.insert(self.draft.replay.path_at(dentry, time), loss)),
         }
     }

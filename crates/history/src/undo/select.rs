@@ -4,7 +4,7 @@ use super::{UndoOptions, UndoRequest};
 use crate::History;
 use crate::StepId;
 use crate::error::{Error, Result};
-use crate::index::{Entry, Index};
+use crate::index::{IndexedStep, LogIndex};
 use crate::listing::Filter;
 use crate::record::{Position, Step};
 use crate::summary::Class;
@@ -15,7 +15,7 @@ pub struct Selected {
     /// Where the replay starts.
     pub from: Position,
     /// Oldest first, listed or not. One that began before `from` is taken back only from there.
-    pub steps: Vec<Entry>,
+    pub steps: Vec<IndexedStep>,
     pub warnings: Vec<String>,
 }
 
@@ -87,10 +87,10 @@ impl History {
 }
 
 /// Of these steps, newest first, those that cancel out: undos, and the steps that they take back.
-pub fn cancelled(steps: &[Entry]) -> Vec<StepId> {
+pub fn cancelled(steps: &[IndexedStep]) -> Vec<StepId> {
     let oldest = steps.last().map_or(StepId::NONE, |entry| entry.step.id);
     let (mut ids, mut undone) = (Vec::new(), Vec::<(StepId, StepId)>::new());
-    for Entry { step, .. } in steps {
+    for IndexedStep { step, .. } in steps {
         undone.retain(|(first, _)| *first <= step.id);
         let is_undone = undone.iter().any(|(_, last)| step.id <= *last);
         let cancels = step.is_forced.is_none()
@@ -104,7 +104,7 @@ pub fn cancelled(steps: &[Entry]) -> Vec<StepId> {
 }
 
 fn step_back(
-    index: &Index,
+    index: &LogIndex,
     caller: Option<&str>,
 ) -> Result<(Position, (StepId, StepId), Vec<String>)> {
     let is_own = |step: &Step| caller.is_none_or(|caller| caller == step.caller);
@@ -126,7 +126,7 @@ fn step_back(
         .gaps(found.as_ref().map_or(Position(0), |it| it.first))?
         .into_iter()
         .find(is_in_the_way);
-    let Entry { step: Step { id, .. }, first, .. } = match (found, gap) {
+    let IndexedStep { step: Step { id, .. }, first, .. } = match (found, gap) {
         (Some(entry), None) => entry,
         (Some(entry), Some(gap)) => return Err(Error::Unrecorded(gap, Some(entry.step.id))),
         (None, Some(gap)) => return Err(Error::OnlyUnrecorded(gap)),
@@ -147,7 +147,11 @@ fn step_back(
 }
 
 /// The ids of the first few steps after one that fit and are not undone, if there are any.
-fn standing(index: &Index, after: StepId, fits: impl Fn(&Entry) -> bool) -> Result<Option<String>> {
+fn standing(
+    index: &LogIndex,
+    after: StepId,
+    fits: impl Fn(&IndexedStep) -> bool,
+) -> Result<Option<String>> {
     let (is_undone, later) = (index.undone(after)?, index.steps(after.next()..=StepId::MAX)?);
     let ids = later
         .iter()

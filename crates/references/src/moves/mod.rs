@@ -14,13 +14,13 @@ use lensfs_syntax::bindings::{
 use lensfs_text::scan::{show_line, show_path};
 
 use super::Rewritten;
-use super::resolve::{Declaration, File, Planned, Program, Value};
+use super::resolve::{BoundFile, Declaration, PlannedFiles, Program, Value};
 
 /// What Python gives each module a value of its own for.
 const PER_MODULE: [&str; 5] = ["__name__", "__file__", "__package__", "__spec__", "globals"];
 
 /// A declaration's old file and span, and its new file.
-pub struct Move<'a> {
+pub struct DeclarationMove<'a> {
     pub from: &'a Path,
     pub span: Range<usize>,
     pub to: &'a Path,
@@ -44,18 +44,22 @@ pub struct Consequences {
 pub struct Moves<'a> {
     old: Program<'a>,
     new: Program<'a>,
-    all: &'a [Move<'a>],
+    all: &'a [DeclarationMove<'a>],
 }
 
 /// Where a name leads, in words that a move does not change. Empty if nothing binds it.
-type Origin = BTreeSet<String>;
+type NameOrigin = BTreeSet<String>;
 
 impl<'a> Moves<'a> {
-    pub fn new(query: Query<'a>, edit: &[Rewritten<'_>], all: &'a [Move<'a>]) -> Moves<'a> {
+    pub fn new(
+        query: Query<'a>,
+        edit: &[Rewritten<'_>],
+        all: &'a [DeclarationMove<'a>],
+    ) -> Moves<'a> {
         let come =
             edit.iter().filter_map(|it| it.after).map(|it| (it.0.to_owned(), Some(it.1.clone())));
         Moves {
-            old: Program::new(query, Planned::new()),
+            old: Program::new(query, PlannedFiles::new()),
             new: Program::new(query, come.collect()),
             all,
         }
@@ -127,7 +131,7 @@ impl<'a> Moves<'a> {
             top.filter(|it| it.binding().start.is_some_and(|at| is_moved(at as usize))).collect();
         arriving.dedup_by(|a, b| a.word() == b.word());
         let spans = self.all.iter().filter(|it| (it.from, it.to) == (from, to));
-        let route = surroundings::Route {
+        let route = surroundings::MoveRoute {
             moves: self,
             source: &source,
             destination: &destination,
@@ -137,7 +141,7 @@ impl<'a> Moves<'a> {
         conflicts.extend(route.starred_over());
         found.relative.extend(route.relative());
         found.warnings = route.warnings();
-        let is_lazy = |file: &File| {
+        let is_lazy = |file: &BoundFile| {
             file.body(ScopeId::FILE)
                 .named("annotations", Space::ANY)
                 .iter()
@@ -159,7 +163,7 @@ impl<'a> Moves<'a> {
 
     /// A module's variable that code assigns, and that the move would leave in two files. Python's
     /// import copies a value, and JavaScript's cannot be assigned.
-    fn parted_variable(&self, file: &File, to: &Path) -> Option<String> {
+    fn parted_variable(&self, file: &BoundFile, to: &Path) -> Option<String> {
         let (bindings, top) = (&file.bindings, file.body(ScopeId::FILE));
         let home = |at: usize| self.destination(&file.path, at).unwrap_or(&file.path);
         let are_parted =
@@ -208,7 +212,13 @@ impl<'a> Moves<'a> {
     }
 
     /// Of a name at the top of a file, in the old program or the new.
-    fn origin(&self, program: &Program<'_>, file: &File, word: &str, space: Space) -> Origin {
+    fn origin(
+        &self,
+        program: &Program<'_>,
+        file: &BoundFile,
+        word: &str,
+        space: Space,
+    ) -> NameOrigin {
         let (top, is_old) = (file.body(ScopeId::FILE), std::ptr::eq(program, &self.old));
         let meaning = program.lookup(&top, word, u32::MAX, space);
         let declared = meaning.declarations.iter().map(|it| {
@@ -223,7 +233,7 @@ impl<'a> Moves<'a> {
             Value::Directory(dir, _) => Some(dir.display().to_string()),
             _ => None,
         });
-        let mut origin: Origin = declared.chain(modules).collect();
+        let mut origin: NameOrigin = declared.chain(modules).collect();
         // What comes from outside the workspace is known by how it is imported.
         if origin.is_empty() {
             origin
@@ -235,7 +245,7 @@ impl<'a> Moves<'a> {
 }
 
 /// The word of a mention that is looked up at the top of its file.
-fn top_name<'f>(file: &'f File, mention: &Mention) -> Option<(&'f str, Space)> {
+fn top_name<'f>(file: &'f BoundFile, mention: &Mention) -> Option<(&'f str, Space)> {
     let bindings = &file.bindings;
     let Term::Name { word, scope, at, space } = bindings[mention.term] else { return None };
     let mut scopes = std::iter::successors(Some(scope), |id| bindings[*id].parent);
@@ -246,7 +256,7 @@ fn top_name<'f>(file: &'f File, mention: &Mention) -> Option<(&'f str, Space)> {
 }
 
 /// The path that an import names.
-fn spelling(file: &File, term: TermId) -> String {
+fn spelling(file: &BoundFile, term: TermId) -> String {
     let (bindings, mut parts) = (&file.bindings, Vec::new());
     let mut next = Some(term);
     while let Some(term) = next.take() {

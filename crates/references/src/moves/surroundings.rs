@@ -12,7 +12,7 @@ use super::{Moves, top_name};
 use crate::Spot;
 use crate::candidates::{Candidates, spots};
 use crate::groups::places;
-use crate::resolve::{Declaration, File, is_in};
+use crate::resolve::{BoundFile, Declaration, is_in};
 
 const MOST_PLACES: usize = 8;
 /// The last parts of a Go file's name that decide when it is built.
@@ -21,18 +21,18 @@ const GO_SUFFIXES: &str = "386 aix amd64 android arm arm64 darwin dragonfly free
     wasm windows";
 
 /// The moves from one file to another.
-pub struct Route<'a> {
+pub struct MoveRoute<'a> {
     pub moves: &'a Moves<'a>,
     /// As it is before the edit.
-    pub source: &'a File,
+    pub source: &'a BoundFile,
     /// As it is after the edit.
-    pub destination: &'a File,
+    pub destination: &'a BoundFile,
     pub spans: Vec<Range<usize>>,
     /// What the moved code declares at the top of the source.
     pub arriving: Vec<Declaration>,
 }
 
-impl Route<'_> {
+impl MoveRoute<'_> {
     pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
         self.spans.iter().map(|span| &self.source.document.text()[span.clone()])
     }
@@ -77,7 +77,7 @@ impl Route<'_> {
         self.arriving.iter().filter(|_| is_python).find_map(|own| {
             let (word, files) =
                 (own.word(), Candidates::with_word(old, old.query, own.word()).ok()?.files);
-            let is_captured = |file: &File| {
+            let is_captured = |file: &BoundFile| {
                 let was = old.lookup(&file.body(ScopeId::FILE), word, u32::MAX, Space::ANY);
                 let arrives = |it: &Declaration| it.file == *self.destination;
                 !was.is_missing()
@@ -193,7 +193,7 @@ impl Route<'_> {
         let Some(left) = self.moves.new.file(&self.source.path).filter(|_| is_go) else {
             return Vec::new();
         };
-        let uses = |file: &File, word: &str| {
+        let uses = |file: &BoundFile, word: &str| {
             file.bindings
                 .mentions
                 .iter()
@@ -230,7 +230,7 @@ impl Route<'_> {
 }
 
 /// What decides whether a Go file is built.
-fn conditions(file: &File) -> Vec<&[u8]> {
+fn conditions(file: &BoundFile) -> Vec<&[u8]> {
     let stem = file.path.file_stem().unwrap_or_default().as_encoded_bytes();
     let parts = stem.split_str("_").skip(1).filter(|it| is_in(GO_SUFFIXES, &it.to_str_lossy()));
     parts.chain(file.document.text().lines().filter(|it| it.starts_with(b"//go:build "))).collect()
@@ -238,13 +238,17 @@ fn conditions(file: &File) -> Vec<&[u8]> {
 
 /// What a name in moved code lacks though the destination binds it: Python's `a.b` where only `a` is
 /// imported, or a value where TypeScript imports only the type.
-pub fn half_imported(source: &File, mention: &Mention, destination: &File) -> Option<String> {
+pub fn half_imported(
+    source: &BoundFile,
+    mention: &Mention,
+    destination: &BoundFile,
+) -> Option<String> {
     let (word, space) = top_name(source, mention)?;
     if source.ecosystem == Ecosystem::Python {
         let rest = source.document.text()[mention.span().end..].strip_prefix(b".")?;
         let part = rest.split(|it| !is_name_byte(it)).next()?;
         let path = format!("{word}.{}", part.to_str_lossy());
-        let imports = |file: &File| {
+        let imports = |file: &BoundFile| {
             spots(&file.path, &file.document, &path).any(|it| {
                 let first = file.bindings.mentions_at(&(it.span.start..it.span.start + word.len()));
                 first.iter().any(|it| file.bindings[it.term] == Term::Unrelated)
@@ -253,7 +257,7 @@ pub fn half_imported(source: &File, mention: &Mention, destination: &File) -> Op
         };
         return (path != "os.path" && imports(source) && !imports(destination)).then_some(path);
     }
-    let is_only_type = |file: &File| {
+    let is_only_type = |file: &BoundFile| {
         file.body(ScopeId::FILE).named(word, space).iter().any(|it| {
             let before = &file.document.text()[..it.binding().start.unwrap_or(0) as usize];
             let statement = before.rfind("import ").map_or(&[][..], |at| &before[at..]);

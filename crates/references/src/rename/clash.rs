@@ -4,7 +4,7 @@ use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeId, Space, Term, Term
 
 use crate::candidates::{Candidates, spots};
 use crate::family::Family;
-use crate::resolve::{Body, Declaration, File, Meaning, Program, Value};
+use crate::resolve::{BoundFile, Declaration, Meaning, MemberScope, Program, Value};
 use crate::sort::spot_of;
 use crate::{Certainty, Sorted, Spot, full_name};
 
@@ -75,7 +75,7 @@ impl Clashes<'_> {
     /// What the new name already means where a renamed one stands.
     fn hiding(&self, renamed: &Spot) -> Option<Spot> {
         let (program, file) = (self.program, self.program.file(&renamed.path)?);
-        let bound = |from: &Body, at: u32, space: Space| {
+        let bound = |from: &MemberScope, at: u32, space: Space| {
             let found = program.lookup(from, self.new, at, space);
             let imports = || spots(&file.path, &file.document, self.new).next();
             (!found.is_missing())
@@ -123,7 +123,7 @@ impl Clashes<'_> {
             || (!mentions.is_empty() && is_replaced())
     }
 
-    fn reaches_target(&self, file: &File, term: &Term) -> bool {
+    fn reaches_target(&self, file: &BoundFile, term: &Term) -> bool {
         let program = self.program;
         let is_own =
             |found: Meaning| found.declarations.iter().any(|it| self.family.sure.contains(it));
@@ -153,7 +153,13 @@ impl Clashes<'_> {
     }
 
     /// What a word means in each type or module that a receiver may be.
-    fn members_of(&self, file: &File, receiver: TermId, word: &str, space: Space) -> Vec<Meaning> {
+    fn members_of(
+        &self,
+        file: &BoundFile,
+        receiver: TermId,
+        word: &str,
+        space: Space,
+    ) -> Vec<Meaning> {
         let member = |value: &Value| match value {
             Value::Instance(it) | Value::Type(it) => Some(self.program.members(it, word, space)),
             Value::Module(it) => Some(self.program.in_module(it, word, space, &mut Vec::new())),

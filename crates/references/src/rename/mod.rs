@@ -25,7 +25,7 @@ pub use leftovers::ReplacedText;
 use super::candidates::{Candidates, is_code, spots};
 use super::groups::{describe, groups, places, sample};
 use super::oracle::settle;
-use super::resolve::{Planned, Program};
+use super::resolve::{PlannedFiles, Program};
 use super::sort::{declaration_at, sort};
 use super::{Certainty, Oracle, Sorted, Spot, Use, full_name, is_declaration};
 use lensfs_search::Query;
@@ -73,7 +73,7 @@ impl Renaming {
         replaced: &[ReplacedText],
         force: bool,
     ) -> Result<Renamed> {
-        let (program, path) = (Program::new(query, Planned::new()), Arc::from(path));
+        let (program, path) = (Program::new(query, PlannedFiles::new()), Arc::from(path));
         program.adopt(&path, document.clone());
         let (symbol, targets) = self.targets(&path, document)?;
         let (name, word) = (show_line(full_name(symbol).as_bytes()), targets[0].word());

@@ -12,10 +12,10 @@ use lensfs_workspace::parallel::find_in_order;
 
 use super::Replacements;
 use crate::Spot;
-use crate::resolve::{Declaration, File, Planned, Program};
+use crate::resolve::{BoundFile, Declaration, PlannedFiles, Program};
 
 /// A declaration's file, and where its name was before the rename.
-type Identity = (Arc<Path>, usize);
+type DeclarationPlace = (Arc<Path>, usize);
 
 /// The first of `spots` that would lead to other declarations than it does, and why. If `may_lose`,
 /// uses have been left on purpose, so a name may come to lead to fewer.
@@ -25,7 +25,7 @@ pub fn changed_meaning<'s>(
     spots: impl IntoIterator<Item = &'s Spot>,
     may_lose: bool,
 ) -> Option<(Spot, &'static str)> {
-    let (mut planned, mut shifts) = (Planned::new(), BTreeMap::new());
+    let (mut planned, mut shifts) = (PlannedFiles::new(), BTreeMap::new());
     for (path, (document, spans)) in replacements {
         let (text, shift) = Shift::apply(document.text(), spans);
         planned.insert(path.to_path_buf(), Some(before.query.workspace.documents.get(path, text)));
@@ -65,10 +65,10 @@ pub fn changed_meaning<'s>(
 /// What the names within a span lead to.
 fn meant(
     program: &Program<'_>,
-    file: &File,
+    file: &BoundFile,
     span: Range<usize>,
     original: impl Fn(&Path, usize) -> usize,
-) -> BTreeSet<Identity> {
+) -> BTreeSet<DeclarationPlace> {
     let mentions = &file.bindings.mentions;
     let rest = &mentions[mentions.partition_point(|it| it.span().start < span.start)..];
     let identity = |it: Declaration| {

@@ -8,7 +8,7 @@ use lensfs_syntax::bindings::{ScopeId, ScopeKind, Space};
 use super::foreign::Foreign;
 use super::modules::{Package, joined};
 use super::values::{Value, Values};
-use super::{Body, File, Program, has_extension, is_in};
+use super::{BoundFile, MemberScope, Program, has_extension, is_in};
 
 const DEEPEST_MODULE: usize = 64;
 
@@ -21,7 +21,7 @@ fn setting<'a>(manifest: &'a str, table: &str, key: &str) -> Option<&'a str> {
 }
 
 /// The scope itself, and those around it, that are modules.
-fn modules_around(body: &Body) -> impl Iterator<Item = Body> {
+fn modules_around(body: &MemberScope) -> impl Iterator<Item = MemberScope> {
     let bindings = &body.file.bindings;
     let scopes = std::iter::successors(Some(body.id), |id| bindings[*id].parent);
     scopes.filter(|id| bindings[*id].kind == ScopeKind::Module).map(|id| body.file.body(id))
@@ -35,12 +35,12 @@ impl Program<'_> {
         })
     }
 
-    pub(super) fn crate_dir<'f>(&self, file: &'f File) -> &'f Path {
+    pub(super) fn crate_dir<'f>(&self, file: &'f BoundFile) -> &'f Path {
         let has_manifest = |dir: &&Path| self.document(&dir.join("Cargo.toml")).is_some();
         file.dir().ancestors().find(has_manifest).unwrap_or(Path::new(""))
     }
 
-    pub(super) fn extern_crate(&self, from: &File, name: &str) -> Values {
+    pub(super) fn extern_crate(&self, from: &BoundFile, name: &str) -> Values {
         let crates = self.crates();
         if let Some(own) = crates.iter().find(|package| package.name == name) {
             let root = setting(&own.manifest, "[lib]", "path").unwrap_or("src/lib.rs");
@@ -63,7 +63,7 @@ impl Program<'_> {
     }
 
     /// The file of `mod name;`.
-    pub(super) fn submodule(&self, holder: &Body, name: &str) -> Values {
+    pub(super) fn submodule(&self, holder: &MemberScope, name: &str) -> Values {
         let file = &holder.file;
         let mut inline: Vec<String> =
             modules_around(holder).filter_map(|it| it.name().map(String::from)).collect();
@@ -77,7 +77,12 @@ impl Program<'_> {
     }
 
     /// What `self`, `super` or `crate` means in a path.
-    pub(super) fn path_keyword(&self, from: &Body, word: &str, space: Space) -> Option<Values> {
+    pub(super) fn path_keyword(
+        &self,
+        from: &MemberScope,
+        word: &str,
+        space: Space,
+    ) -> Option<Values> {
         if !is_in("self super crate", word) || !space.overlaps(Space::TYPE) {
             return None;
         }
@@ -92,7 +97,7 @@ impl Program<'_> {
         Some(found.map_or(Value::Unknown, Value::Module).into())
     }
 
-    fn parent_module(&self, module: &Body) -> Option<Body> {
+    fn parent_module(&self, module: &MemberScope) -> Option<MemberScope> {
         if module.id != ScopeId::FILE {
             return modules_around(module).nth(1);
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use lensfs_syntax::bindings::Ecosystem;
 
 use super::values::{Value, Values};
-use super::{Meaning, Open, is_in};
+use super::{Meaning, OtherMeanings, is_in};
 
 /// Types that say nothing of a value.
 const VAGUE: &str = "Any any AnyStr Callable Deref DerefMut Function Item ModuleType Object object \
@@ -42,11 +42,11 @@ pub struct Foreign {
     /// The last part of its path.
     pub name: Rc<str>,
     arguments: Rc<[Values]>,
-    form: Form,
+    form: ForeignForm,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum ForeignForm {
     Module,
     /// Anything that a module or a type has.
     Named,
@@ -54,16 +54,16 @@ enum Form {
 }
 
 impl Foreign {
-    fn of(name: &str, form: Form) -> Value {
+    fn of(name: &str, form: ForeignForm) -> Value {
         Value::Foreign(Foreign { name: name.into(), arguments: Rc::new([]), form })
     }
 
     pub fn module(name: &str) -> Value {
-        Foreign::of(name, Form::Module)
+        Foreign::of(name, ForeignForm::Module)
     }
 
     pub fn named(name: &str) -> Value {
-        Foreign::of(name, Form::Named)
+        Foreign::of(name, ForeignForm::Named)
     }
 
     /// What a name that nothing binds is, if the language has it.
@@ -88,19 +88,21 @@ impl Foreign {
 
     pub fn instance(&self) -> Values {
         let found = match &*self.name {
-            _ if self.form == Form::Instance => Some(Value::Foreign(self.clone()).into()),
+            _ if self.form == ForeignForm::Instance => Some(Value::Foreign(self.clone()).into()),
             "Union" => Some(self.arguments.iter().map(Values::instances).collect()),
             "type" | "Type" => self.arguments.first().cloned(),
             _ if self.is(TRANSPARENT) => self.argument(0),
-            _ if self.is(VAGUE) || self.form == Form::Module => None,
-            _ => Some(Value::Foreign(Foreign { form: Form::Instance, ..self.clone() }).into()),
+            _ if self.is(VAGUE) || self.form == ForeignForm::Module => None,
+            _ => {
+                Some(Value::Foreign(Foreign { form: ForeignForm::Instance, ..self.clone() }).into())
+            }
         };
         found.unwrap_or_else(Values::unknown)
     }
 
     /// Gives a type its arguments, or indexes a value.
     pub fn apply(&self, arguments: impl FnOnce() -> Rc<[Values]>) -> Values {
-        if self.form == Form::Instance {
+        if self.form == ForeignForm::Instance {
             let element =
                 if self.is(MAPS) || self.is("Record") { self.argument(1) } else { self.item() };
             return element.unwrap_or_else(Values::unknown);
@@ -125,7 +127,7 @@ impl Foreign {
 
     /// What calling it gives.
     pub fn constructed(&self) -> Values {
-        let is_known = self.form == Form::Named && self.is(CONSTRUCTED);
+        let is_known = self.form == ForeignForm::Named && self.is(CONSTRUCTED);
         if is_known { self.instance() } else { Values::unknown() }
     }
 
@@ -133,13 +135,13 @@ impl Foreign {
     fn result(&self, method: &str, is_rust: bool) -> Option<Values> {
         let wrapped = |name: &str, inner: Values| {
             let (name, arguments) = (name.into(), Rc::from([inner]));
-            Values::from(Value::Foreign(Foreign { name, arguments, form: Form::Instance }))
+            Values::from(Value::Foreign(Foreign { name, arguments, form: ForeignForm::Instance }))
         };
         match method {
-            "new" | "from" | "with_capacity" if self.form == Form::Named => {
+            "new" | "from" | "with_capacity" if self.form == ForeignForm::Named => {
                 Some(self.constructed())
             }
-            _ if self.form != Form::Instance => None,
+            _ if self.form != ForeignForm::Instance => None,
             "unwrap" | "expect" => self.unwrapped(),
             "clone" => Some(self.instance()),
             "as_ref" | "as_mut" | "take" if self.is(WRAPPERS) => Some(self.instance()),
@@ -162,16 +164,18 @@ impl Foreign {
             && ![SEQUENCES, MAPS, WRAPPERS, OPAQUE].iter().any(|list| self.is(list));
         let value = match (self.result(word, ecosystem == Ecosystem::Rust), self.form) {
             (Some(result), _) => Value::Returning(result.into()),
-            (None, Form::Instance) => Value::Unknown,
+            (None, ForeignForm::Instance) => Value::Unknown,
             (None, _) => Foreign::named(word),
         };
         let mut meaning = Meaning { others: vec![value], ..Meaning::default() };
         match self.form {
-            Form::Module => {}
+            ForeignForm::Module => {}
             // A variable of another package, such as `sys.stdout`, may hold anything.
-            Form::Named if is_dynamic && !is_type => meaning.open = Open::Member,
-            Form::Instance if lends => meaning.open = Open::Member,
-            Form::Named | Form::Instance => meaning.foreign_owners.push(self.name.clone()),
+            ForeignForm::Named if is_dynamic && !is_type => meaning.open = OtherMeanings::Member,
+            ForeignForm::Instance if lends => meaning.open = OtherMeanings::Member,
+            ForeignForm::Named | ForeignForm::Instance => {
+                meaning.foreign_owners.push(self.name.clone())
+            }
         }
         meaning
     }

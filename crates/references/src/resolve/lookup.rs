@@ -7,7 +7,7 @@ use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeId, ScopeKind, Space,
 
 use super::foreign::Foreign;
 use super::values::{Value, Values};
-use super::{Body, Declaration, File, Program};
+use super::{BoundFile, Declaration, MemberScope, Program};
 
 /// All that a name may mean.
 #[derive(Clone, Default)]
@@ -17,13 +17,13 @@ pub struct Meaning {
     pub others: Vec<Value>,
     /// The types from outside whose member it may be, or the functions whose keyword it is.
     pub foreign_owners: Vec<Rc<str>>,
-    pub open: Open,
+    pub open: OtherMeanings,
     pub is_guess: bool,
 }
 
 /// What else it may mean.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Open {
+pub enum OtherMeanings {
     #[default]
     No,
     /// Some type's member.
@@ -32,22 +32,22 @@ pub enum Open {
 }
 
 impl Meaning {
-    pub(super) fn open(open: Open) -> Meaning {
+    pub(super) fn open(open: OtherMeanings) -> Meaning {
         Meaning { open, ..Meaning::default() }
     }
 
     fn of_values(values: Values) -> Meaning {
         let is_known = !values.all.contains(&Value::Unknown);
-        let open = if is_known { Open::No } else { Open::Anything };
+        let open = if is_known { OtherMeanings::No } else { OtherMeanings::Anything };
         Meaning { others: values.all, is_guess: values.is_guess, ..Meaning::open(open) }
     }
 
     /// Nothing has the name.
     pub fn is_missing(&self) -> bool {
-        self.declarations.is_empty() && self.others.is_empty() && self.open == Open::No
+        self.declarations.is_empty() && self.others.is_empty() && self.open == OtherMeanings::No
     }
 
-    pub(super) fn or_open(self, open: Open) -> Meaning {
+    pub(super) fn or_open(self, open: OtherMeanings) -> Meaning {
         if self.is_missing() { Meaning::open(open) } else { self }
     }
 
@@ -65,12 +65,12 @@ impl Meaning {
 }
 
 impl Program<'_> {
-    pub fn meaning(&self, file: &File, term: TermId) -> Meaning {
-        self.meaning_in(file, term, None).or_open(Open::Anything)
+    pub fn meaning(&self, file: &BoundFile, term: TermId) -> Meaning {
+        self.meaning_in(file, term, None).or_open(OtherMeanings::Anything)
     }
 
     /// An import is followed only for the `wanted` namespaces, and may have nothing in them.
-    fn meaning_in(&self, file: &File, term: TermId, wanted: Option<Space>) -> Meaning {
+    fn meaning_in(&self, file: &BoundFile, term: TermId, wanted: Option<Space>) -> Meaning {
         let bindings = &file.bindings;
         let narrowed = |space: Space| wanted.map_or(space, |wanted| space.within(wanted));
         match bindings[term] {
@@ -81,8 +81,8 @@ impl Program<'_> {
             Term::Member { of, word, space } => {
                 let space = if file.ecosystem == Ecosystem::Rust { narrowed(space) } else { space };
                 let mut found = self.member(file, &self.value(file, of), &bindings[word], space);
-                if found.open == Open::Anything && self.is_no_module(file, of, space) {
-                    found.open = Open::Member;
+                if found.open == OtherMeanings::Anything && self.is_no_module(file, of, space) {
+                    found.open = OtherMeanings::Member;
                 }
                 found
             }
@@ -114,7 +114,7 @@ impl Program<'_> {
     }
 
     /// Go and Rust have no variable that holds a module.
-    fn is_no_module(&self, file: &File, receiver: TermId, space: Space) -> bool {
+    fn is_no_module(&self, file: &BoundFile, receiver: TermId, space: Space) -> bool {
         match (file.ecosystem, &file.bindings[receiver]) {
             _ if space == Space::FIELD => true,
             (Ecosystem::Rust, term) => matches!(term, Term::Instance(_)),
@@ -144,7 +144,7 @@ impl Program<'_> {
             }
             self.following.borrow_mut().push(import.clone());
             let imported = || self.meaning_in(&import.file, import.binding().value, Some(space));
-            meaning.add(self.deeper(imported).unwrap_or(Meaning::open(Open::Anything)));
+            meaning.add(self.deeper(imported).unwrap_or(Meaning::open(OtherMeanings::Anything)));
             self.following.borrow_mut().pop();
         }
         meaning
@@ -164,7 +164,7 @@ impl Program<'_> {
     }
 
     /// What a bare name means at an offset in a scope.
-    pub fn lookup(&self, from: &Body, word: &str, at: u32, space: Space) -> Meaning {
+    pub fn lookup(&self, from: &MemberScope, word: &str, at: u32, space: Space) -> Meaning {
         let (file, bindings) = (&from.file, &from.file.bindings);
         if file.ecosystem == Ecosystem::Rust
             && let Some(module) = self.path_keyword(from, word, space)
@@ -201,18 +201,20 @@ impl Program<'_> {
         Meaning::default()
     }
 
-    fn unbound(&self, file: &File, word: &str, space: Space) -> Meaning {
+    fn unbound(&self, file: &BoundFile, word: &str, space: Space) -> Meaning {
         let is_path = file.ecosystem == Ecosystem::Rust && space.overlaps(Space::TYPE);
         match Foreign::builtin(file.ecosystem, word) {
             // A script or a macro may declare the same name where no import shows it.
-            Some(builtin) => Meaning { others: vec![builtin], ..Meaning::open(Open::Anything) },
+            Some(builtin) => {
+                Meaning { others: vec![builtin], ..Meaning::open(OtherMeanings::Anything) }
+            }
             None if is_path => Meaning::of_values(self.module(file, word)),
-            None => Meaning::open(Open::Anything),
+            None => Meaning::open(OtherMeanings::Anything),
         }
     }
 
     /// What a Python `import *` gives for `word`, unless the file binds `own` after it.
-    pub fn starred_over(&self, file: &File, word: &str, own: &str) -> Vec<Declaration> {
+    pub fn starred_over(&self, file: &BoundFile, word: &str, own: &str) -> Vec<Declaration> {
         let (top, star) = (file.body(ScopeId::FILE), file.document.text().rfind("import *"));
         let is_earlier = |it: &Declaration| Some(it.binding().start.unwrap_or(0) as usize) < star;
         if file.ecosystem != Ecosystem::Python || !top.named(own, Space::ANY).iter().all(is_earlier)
@@ -223,7 +225,13 @@ impl Program<'_> {
     }
 
     /// What is missing is a guess, if one of the modules is not known.
-    fn in_globs(&self, body: &Body, word: &str, space: Space, seen: &mut Vec<Body>) -> Meaning {
+    fn in_globs(
+        &self,
+        body: &MemberScope,
+        word: &str,
+        space: Space,
+        seen: &mut Vec<MemberScope>,
+    ) -> Meaning {
         let mut found = Meaning::default();
         for glob in body.scope().globs.iter().filter(|it| !self.is_evaluating(&body.file, **it)) {
             let modules = self.value(&body.file, *glob);
@@ -244,10 +252,10 @@ impl Program<'_> {
 
     pub fn in_module(
         &self,
-        body: &Body,
+        body: &MemberScope,
         word: &str,
         space: Space,
-        seen: &mut Vec<Body>,
+        seen: &mut Vec<MemberScope>,
     ) -> Meaning {
         if seen.contains(body) {
             return Meaning::default();
@@ -258,10 +266,10 @@ impl Program<'_> {
             return found;
         }
         let globbed = self.deeper(|| self.in_globs(body, word, space, seen));
-        globbed.unwrap_or(Meaning::open(Open::Anything))
+        globbed.unwrap_or(Meaning::open(OtherMeanings::Anything))
     }
 
-    fn member(&self, file: &File, receivers: &Values, word: &str, space: Space) -> Meaning {
+    fn member(&self, file: &BoundFile, receivers: &Values, word: &str, space: Space) -> Meaning {
         let mut found = Meaning { is_guess: receivers.is_guess, ..Meaning::default() };
         for receiver in &receivers.all {
             found.add(match receiver {
@@ -269,28 +277,30 @@ impl Program<'_> {
                 Value::Directory(dir, Ecosystem::Go) => self.in_package(dir, None, word),
                 Value::Directory(dir, _) => Meaning::of_values(self.python_module(&dir.join(word))),
                 Value::Type(body) | Value::Instance(body) => {
-                    let mut member = self.members(body, word, space).or_open(Open::Member);
-                    if member.open == Open::Member
+                    let mut member = self.members(body, word, space).or_open(OtherMeanings::Member);
+                    if member.open == OtherMeanings::Member
                         && file.ecosystem == Ecosystem::Rust
                         && matches!(word, "clone" | "default")
                     {
                         let derived = Values::from(receiver.clone()).instances();
                         member.others.push(Value::Returning(derived.into()));
-                    } else if member.open != Open::No {
+                    } else if member.open != OtherMeanings::No {
                         member.others.push(Value::Unknown);
                     }
                     member
                 }
-                Value::Bases(body) => self.inherited(body, word, space).or_open(Open::Member),
+                Value::Bases(body) => {
+                    self.inherited(body, word, space).or_open(OtherMeanings::Member)
+                }
                 Value::Foreign(foreign) => foreign.member(word, file.ecosystem),
-                Value::Function(_) | Value::Returning(_) => Meaning::open(Open::Member),
+                Value::Function(_) | Value::Returning(_) => Meaning::open(OtherMeanings::Member),
                 Value::Unknown => Meaning::of_values(Values::unknown()),
             });
         }
         found
     }
 
-    fn module_member(&self, body: &Body, word: &str, space: Space) -> Meaning {
+    fn module_member(&self, body: &MemberScope, word: &str, space: Space) -> Meaning {
         let file = &body.file;
         if file.ecosystem == Ecosystem::Rust
             && let Some(module) = self.path_keyword(body, word, space)
@@ -305,12 +315,12 @@ impl Program<'_> {
             }
             // It may be in another namespace, and then an import of it hides nothing.
             Ecosystem::Rust if space != Space::ANY => found,
-            _ => Meaning::open(Open::Anything),
+            _ => Meaning::open(OtherMeanings::Anything),
         }
     }
 
     /// A keyword argument is a parameter's name, or a field's where a class has no `__init__`.
-    fn key(&self, file: &File, of: &Values, word: &str) -> Meaning {
+    fn key(&self, file: &BoundFile, of: &Values, word: &str) -> Meaning {
         let is_python = file.ecosystem == Ecosystem::Python;
         let parameter = |function: &Declaration| match function.binding().kind {
             BindingKind::Function { body, .. } => {
@@ -339,7 +349,11 @@ impl Program<'_> {
                 }
                 _ => Meaning::default(),
             };
-            found.add(one.or_open(if is_python { Open::Member } else { Open::Anything }));
+            found.add(one.or_open(if is_python {
+                OtherMeanings::Member
+            } else {
+                OtherMeanings::Anything
+            }));
         }
         let foreign =
             |it: &Value| if let Value::Foreign(it) = it { Some(it.name.clone()) } else { None };

@@ -6,18 +6,26 @@ use std::rc::Rc;
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeId, ScopeKind, Space};
 
 use super::values::{Value, Values};
-use super::{Body, Declaration, File, Meaning, Program, has_extension, is_in, remembered};
+use super::{
+    BoundFile, Declaration, Meaning, MemberScope, Program, has_extension, is_in, remembered,
+};
 
 impl Program<'_> {
-    pub fn members(&self, body: &Body, word: &str, space: Space) -> Meaning {
+    pub fn members(&self, body: &MemberScope, word: &str, space: Space) -> Meaning {
         self.members_once(body, word, space, &mut Vec::new())
     }
 
-    pub fn inherited(&self, body: &Body, word: &str, space: Space) -> Meaning {
+    pub fn inherited(&self, body: &MemberScope, word: &str, space: Space) -> Meaning {
         self.inherited_once(body, word, space, &mut vec![body.clone()])
     }
 
-    fn members_once(&self, body: &Body, word: &str, space: Space, seen: &mut Vec<Body>) -> Meaning {
+    fn members_once(
+        &self,
+        body: &MemberScope,
+        word: &str,
+        space: Space,
+        seen: &mut Vec<MemberScope>,
+    ) -> Meaning {
         if seen.contains(body) {
             return Meaning::default();
         }
@@ -32,10 +40,10 @@ impl Program<'_> {
 
     fn inherited_once(
         &self,
-        body: &Body,
+        body: &MemberScope,
         word: &str,
         space: Space,
-        seen: &mut Vec<Body>,
+        seen: &mut Vec<MemberScope>,
     ) -> Meaning {
         let bases = self.bases(body);
         let mut found = Meaning::default();
@@ -53,16 +61,16 @@ impl Program<'_> {
     }
 
     /// Its supertypes, the types that it embeds, or the traits that it implements.
-    pub fn bases(&self, body: &Body) -> Values {
+    pub fn bases(&self, body: &MemberScope) -> Values {
         let is_rust = body.file.ecosystem == Ecosystem::Rust;
         let blocks = if is_rust { self.extensions(body) } else { Rc::new([]) };
-        let of = |body: &Body| -> Values {
+        let of = |body: &MemberScope| -> Values {
             body.scope().bases.iter().map(|base| self.value(&body.file, *base)).collect()
         };
         std::iter::once(body).chain(&*blocks).map(of).collect()
     }
 
-    fn own_members(&self, body: &Body, word: &str, space: Space) -> Vec<Declaration> {
+    fn own_members(&self, body: &MemberScope, word: &str, space: Space) -> Vec<Declaration> {
         let direct = body.named(word, space);
         if !direct.is_empty() || space == Space::FIELD {
             return direct;
@@ -83,7 +91,7 @@ impl Program<'_> {
     }
 
     /// The `impl` blocks of a type in its own crate, or the methods of one in its Go package.
-    fn extensions(&self, body: &Body) -> Rc<[Body]> {
+    fn extensions(&self, body: &MemberScope) -> Rc<[MemberScope]> {
         let (file, Some(name)) = (&body.file, body.name()) else { return Rc::new([]) };
         remembered(&self.extensions, body.clone(), || {
             let mut files = match file.ecosystem {
@@ -98,7 +106,7 @@ impl Program<'_> {
                 files.push(file.clone());
             }
             let scopes = files.iter().flat_map(|it| it.bindings.scope_ids().map(|id| it.body(id)));
-            let extends = |block: &Body| {
+            let extends = |block: &MemberScope| {
                 matches!(block.scope().kind, ScopeKind::Extension(_))
                     && self.owner(block).as_ref() == Some(body)
             };
@@ -107,7 +115,7 @@ impl Program<'_> {
     }
 
     /// The type whose members a scope holds, if that is one of the workspace.
-    pub fn owner(&self, holder: &Body) -> Option<Body> {
+    pub fn owner(&self, holder: &MemberScope) -> Option<MemberScope> {
         let ScopeKind::Extension(subject) = holder.scope().kind else {
             return holder.scope().kind.has_members().then(|| holder.clone());
         };
@@ -136,7 +144,7 @@ impl Program<'_> {
     }
 
     /// The type and all its known supertypes, and then the supertypes that are not known.
-    pub fn ancestry(&self, body: &Body) -> (Vec<Body>, Vec<Value>) {
+    pub fn ancestry(&self, body: &MemberScope) -> (Vec<MemberScope>, Vec<Value>) {
         let (mut known, mut others, mut next) = (vec![body.clone()], Vec::new(), 0);
         while let Some(body) = known.get(next).cloned() {
             for base in self.bases(&body).all {
@@ -153,7 +161,7 @@ impl Program<'_> {
     }
 
     /// Whether a type has every member that another requires.
-    pub fn has_shape(&self, body: &Body, shape: &Body) -> bool {
+    pub fn has_shape(&self, body: &MemberScope, shape: &MemberScope) -> bool {
         // What a Go type embeds from outside is too seldom what an interface asks for.
         if body.file.ecosystem != Ecosystem::Go && !self.ancestry(body).1.is_empty() {
             return true;
@@ -166,7 +174,7 @@ impl Program<'_> {
         })
     }
 
-    pub fn package_files(&self, dir: &Path, words: &[&str]) -> Vec<File> {
+    pub fn package_files(&self, dir: &Path, words: &[&str]) -> Vec<BoundFile> {
         let paths = self.paths_below(dir);
         self.files_with(
             paths.filter(|it| it.parent() == Some(dir) && has_extension(it, "go")),
@@ -177,7 +185,7 @@ impl Program<'_> {
     /// What a Go package declares. With no name, it is the package that importers of `dir` get.
     pub(super) fn in_package(&self, dir: &Path, name: Option<&str>, word: &str) -> Meaning {
         let tops = self.package_files(dir, &[word]).into_iter().map(|it| it.body(ScopeId::FILE));
-        let is_part = |top: &Body| match name {
+        let is_part = |top: &MemberScope| match name {
             Some(_) => top.name() == name,
             None => top.name().is_some_and(|own| !own.ends_with("_test")),
         };

@@ -19,11 +19,11 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::{
-    Binding, BindingId, BindingKind, Bindings, Ecosystem, Scope, ScopeId, Space, TermId,
+    Binding, BindingId, BindingKind, Bindings, Ecosystem, NameScope, ScopeId, Space, TermId,
 };
 use rustc_hash::FxHashMap;
 
-pub use lookup::{Meaning, Open};
+pub use lookup::{Meaning, OtherMeanings};
 pub use values::{Value, Values};
 
 use lensfs_search::Query;
@@ -33,23 +33,23 @@ use lensfs_workspace::document::Document;
 pub const PARSED_WEIGHT: usize = 12;
 
 /// The files that an edit would leave. `None` for one that it removes.
-pub type Planned = BTreeMap<PathBuf, Option<Arc<Document>>>;
+pub type PlannedFiles = BTreeMap<PathBuf, Option<Arc<Document>>>;
 
 type Memo<Key, Found> = RefCell<FxHashMap<Key, Found>>;
 
 pub struct Program<'a> {
     /// Terms also lead out of its scope.
     pub query: Query<'a>,
-    planned: Planned,
+    planned: PlannedFiles,
     documents: Memo<PathBuf, Option<Arc<Document>>>,
-    files: Memo<PathBuf, Option<File>>,
+    files: Memo<PathBuf, Option<BoundFile>>,
     paths: OnceCell<Vec<Arc<Path>>>,
     packages: Memo<&'static str, Rc<[modules::Package]>>,
     modules: Memo<(Ecosystem, PathBuf, String), Values>,
     /// `None` while it is being worked out.
-    values: Memo<(File, TermId), Option<Values>>,
-    own_members: Memo<(Body, String, Space), Vec<Declaration>>,
-    extensions: Memo<Body, Rc<[Body]>>,
+    values: Memo<(BoundFile, TermId), Option<Values>>,
+    own_members: Memo<(MemberScope, String, Space), Vec<Declaration>>,
+    extensions: Memo<MemberScope, Rc<[MemberScope]>>,
     /// The imports that are being followed.
     following: RefCell<Vec<Declaration>>,
     /// The members and module variables with no annotation that evaluation has gone through.
@@ -59,9 +59,9 @@ pub struct Program<'a> {
 
 /// A file in a language that has bindings.
 #[derive(Clone)]
-pub struct File(Rc<Parsed>);
+pub struct BoundFile(Rc<BoundFileParts>);
 
-pub struct Parsed {
+pub struct BoundFileParts {
     pub path: Arc<Path>,
     pub document: Arc<Document>,
     pub bindings: Arc<Bindings>,
@@ -70,40 +70,40 @@ pub struct Parsed {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Declaration {
-    pub file: File,
+    pub file: BoundFile,
     pub id: BindingId,
 }
 
 /// The scope of a type's members, or of a module's.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Body {
-    pub file: File,
+pub struct MemberScope {
+    pub file: BoundFile,
     pub id: ScopeId,
 }
 
-impl Deref for File {
-    type Target = Parsed;
+impl Deref for BoundFile {
+    type Target = BoundFileParts;
 
-    fn deref(&self) -> &Parsed {
+    fn deref(&self) -> &BoundFileParts {
         &self.0
     }
 }
 
-impl PartialEq for File {
-    fn eq(&self, other: &File) -> bool {
+impl PartialEq for BoundFile {
+    fn eq(&self, other: &BoundFile) -> bool {
         Rc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl Eq for File {}
+impl Eq for BoundFile {}
 
-impl Hash for File {
+impl Hash for BoundFile {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         Rc::as_ptr(&self.0).hash(hasher)
     }
 }
 
-impl File {
+impl BoundFile {
     pub fn dir(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
     }
@@ -118,8 +118,8 @@ impl File {
             && bindings.binding_ids().all(|id| bindings[id].kind != BindingKind::Import)
     }
 
-    pub fn body(&self, id: ScopeId) -> Body {
-        Body { file: self.clone(), id }
+    pub fn body(&self, id: ScopeId) -> MemberScope {
+        MemberScope { file: self.clone(), id }
     }
 
     pub fn declaration(&self, id: BindingId) -> Declaration {
@@ -136,7 +136,7 @@ impl Declaration {
         &self.file.bindings[self.binding().word]
     }
 
-    pub fn holder(&self) -> Body {
+    pub fn holder(&self) -> MemberScope {
         self.file.body(self.binding().scope)
     }
 
@@ -149,8 +149,8 @@ impl Declaration {
     }
 }
 
-impl Body {
-    pub fn scope(&self) -> &Scope {
+impl MemberScope {
+    pub fn scope(&self) -> &NameScope {
         &self.file.bindings[self.id]
     }
 
@@ -167,7 +167,7 @@ impl Body {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(query: Query<'a>, planned: Planned) -> Program<'a> {
+    pub fn new(query: Query<'a>, planned: PlannedFiles) -> Program<'a> {
         Program {
             query,
             documents: RefCell::new(planned.clone().into_iter().collect()),
@@ -200,13 +200,18 @@ impl<'a> Program<'a> {
         })
     }
 
-    pub fn file(&self, path: &Path) -> Option<File> {
+    pub fn file(&self, path: &Path) -> Option<BoundFile> {
         remembered(&self.files, path.into(), || {
             let document = self.document(path)?;
             let ecosystem = document.language?.ecosystem()?;
             let bindings = document.bindings_within(self.query.budget).ok()?.clone();
             self.query.budget.charge(PARSED_WEIGHT * document.bytes.len());
-            Some(File(Rc::new(Parsed { path: path.into(), document, bindings, ecosystem })))
+            Some(BoundFile(Rc::new(BoundFileParts {
+                path: path.into(),
+                document,
+                bindings,
+                ecosystem,
+            })))
         })
     }
 
@@ -232,7 +237,7 @@ impl<'a> Program<'a> {
         &self,
         paths: impl Iterator<Item = &'p Arc<Path>>,
         words: &[&str],
-    ) -> Vec<File> {
+    ) -> Vec<BoundFile> {
         let holds = |path: &&Arc<Path>| {
             let document = self.document(path);
             document.is_some_and(|it| words.iter().all(|word| it.text().contains_str(word)))

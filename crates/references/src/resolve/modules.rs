@@ -11,7 +11,7 @@ use lensfs_syntax::bindings::Ecosystem;
 
 use super::foreign::Foreign;
 use super::values::{Value, Values};
-use super::{File, Program, has_extension, is_in, remembered};
+use super::{BoundFile, Program, has_extension, is_in, remembered};
 
 const SCRIPT_ENDINGS: [&str; 9] =
     [".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs", ".d.ts"];
@@ -36,7 +36,7 @@ impl Package {
 }
 
 impl Program<'_> {
-    pub(super) fn module(&self, from: &File, specifier: &str) -> Values {
+    pub(super) fn module(&self, from: &BoundFile, specifier: &str) -> Values {
         let key = (from.ecosystem, from.dir().to_owned(), specifier.to_owned());
         remembered(&self.modules, key, || match from.ecosystem {
             Ecosystem::EcmaScript => self.script_import(from.dir(), specifier),

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use lensfs_syntax::bindings::{BindingKind, ELEMENT, Ecosystem, ScopeId, Space, Term, TermId};
 
 use super::foreign::Foreign;
-use super::{Body, Declaration, File, Meaning, Open, Program};
+use super::{BoundFile, Declaration, Meaning, MemberScope, OtherMeanings, Program};
 
 /// Keeps the evaluation well within a thread's stack.
 const DEEPEST: usize = 120;
@@ -16,13 +16,13 @@ const MOST_CHOICES: usize = 24;
 pub enum Value {
     Unknown,
     /// A file, a Rust module or a namespace.
-    Module(Body),
+    Module(MemberScope),
     /// A Go package, or a Python package that has no `__init__.py`.
     Directory(Rc<Path>, Ecosystem),
-    Type(Body),
-    Instance(Body),
+    Type(MemberScope),
+    Instance(MemberScope),
     /// `super` in that class.
-    Bases(Body),
+    Bases(MemberScope),
     Function(Declaration),
     /// A well-known method, which gives this.
     Returning(Rc<Values>),
@@ -92,7 +92,7 @@ impl Values {
 }
 
 impl Program<'_> {
-    pub fn value(&self, file: &File, term: TermId) -> Values {
+    pub fn value(&self, file: &BoundFile, term: TermId) -> Values {
         let key = (file.clone(), term);
         if let Some(known) = self.values.borrow().get(&key) {
             return known.clone().unwrap_or_else(Values::unknown);
@@ -103,7 +103,7 @@ impl Program<'_> {
         found
     }
 
-    pub(super) fn is_evaluating(&self, file: &File, term: TermId) -> bool {
+    pub(super) fn is_evaluating(&self, file: &BoundFile, term: TermId) -> bool {
         matches!(self.values.borrow().get(&(file.clone(), term)), Some(None))
     }
 
@@ -115,7 +115,7 @@ impl Program<'_> {
         found
     }
 
-    fn evaluate(&self, file: &File, term: TermId) -> Values {
+    fn evaluate(&self, file: &BoundFile, term: TermId) -> Values {
         let value = |term: &TermId| self.value(file, *term);
         match &file.bindings[term] {
             Term::Unknown | Term::Unrelated | Term::Key { .. } => Values::unknown(),
@@ -138,7 +138,7 @@ impl Program<'_> {
                 Value::Type(_) => of.clone().into(),
                 Value::Instance(body) => {
                     let element = self.members(body, ELEMENT, Space::ANY);
-                    self.value_of(element.or_open(Open::Member))
+                    self.value_of(element.or_open(OtherMeanings::Member))
                 }
                 Value::Foreign(it) => it.apply(|| arguments.iter().map(value).collect()),
                 _ => Values::unknown(),
@@ -168,14 +168,14 @@ impl Program<'_> {
         }
     }
 
-    fn is_descriptor(&self, class: &Body) -> bool {
+    fn is_descriptor(&self, class: &MemberScope) -> bool {
         !self.members(class, "__get__", Space::ANY).declarations.is_empty()
     }
 
     pub fn value_of(&self, meaning: Meaning) -> Values {
         // An annotation holds for all that is assigned to the name.
         let is_typed = |it: &&Declaration| it.binding().is_typed;
-        let holders: Vec<Body> =
+        let holders: Vec<MemberScope> =
             meaning.declarations.iter().filter(is_typed).map(Declaration::holder).collect();
         let declared = |it: &Declaration| {
             let is_python = it.file.ecosystem == Ecosystem::Python;
@@ -203,10 +203,10 @@ impl Program<'_> {
                 _ => value.clone().into(),
             })
         };
-        let is_unknown = meaning.open != Open::No && meaning.others.is_empty();
+        let is_unknown = meaning.open != OtherMeanings::No && meaning.others.is_empty();
         let rest = Values { all: meaning.others.clone(), is_guess: meaning.is_guess };
         let declared = meaning.declarations.iter().map(declared);
-        let is_partial = meaning.open != Open::No && !meaning.declarations.is_empty();
+        let is_partial = meaning.open != OtherMeanings::No && !meaning.declarations.is_empty();
         declared.chain([rest]).chain((is_unknown || is_partial).then(Values::unknown)).collect()
     }
 }

@@ -18,8 +18,8 @@ use super::file::GramIndex;
 use super::indexer::Watches;
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::source::{
-    Drift, IGNORE_FILES, Ignoring, Listing, Repository, Rules, Scope, Seen, Skip, Verdict, Visitor,
-    Walk, kind_of,
+    Drift, IGNORE_FILES, IgnoreVerdict, Ignoring, Listing, Repository, Rules, Scope, Seen, Skip,
+    Visitor, Walk, kind_of,
 };
 
 /// Up to this many candidates are sorted; more are picked from the list of all files.
@@ -159,7 +159,7 @@ impl Catalog {
                 entry != path || self.tree.lstat(path).is_ok_and(|it| kind_of(&it).is_dir());
             let is_rebuildable = (self.dirs.get(&*entry))
                 .is_some_and(|dir| dir.rules.as_ref().is_none_or(|it| it.area.is_rebuildable()));
-            if is_rebuildable || rules.judge(&entry, is_dir) != Verdict::Kept {
+            if is_rebuildable || rules.judge(&entry, is_dir) != IgnoreVerdict::Kept {
                 return Some(entry);
             }
         }

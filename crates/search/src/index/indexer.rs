@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use lensfs_syntax::{Language, Parser};
-use lensfs_tree::{Event, Listener, Tree, WatchId, Watcher};
+use lensfs_tree::{Listener, Tree, WatchEvent, WatchId, Watcher};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
@@ -94,12 +94,12 @@ impl Watches {
 }
 
 impl Listener for Watches {
-    fn notice(&self, event: Event<'_>) {
+    fn notice(&self, event: WatchEvent<'_>) {
         let mut pending = self.pending.lock();
         let (dir, name) = match event {
-            Event::Entry { dir, name } | Event::Content { dir, name } => (dir, name),
-            Event::Gone { dir } => (dir, "".as_ref()),
-            Event::Overflow => return pending.overflowed = true,
+            WatchEvent::Entry { dir, name } | WatchEvent::Content { dir, name } => (dir, name),
+            WatchEvent::Gone { dir } => (dir, "".as_ref()),
+            WatchEvent::Overflow => return pending.overflowed = true,
         };
         pending.recent += 1;
         if pending.names.len() >= MOST_PENDING {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::bindings::{
-    Binding, BindingId, BindingKind, Bindings, Flow, Mention, Scope, ScopeId, ScopeKind, Separator,
-    Shorthand, Space, Term, TermId, Word,
+    Binding, BindingId, BindingKind, Bindings, Flow, Mention, NameScope, ScopeId, ScopeKind,
+    Separator, Shorthand, Space, Term, TermId, Word,
 };
 
 pub const UNKNOWN: TermId = TermId(0);
@@ -112,7 +112,7 @@ impl<'a> Builder<'a> {
 
     pub fn add_scope(&mut self, kind: ScopeKind, parent: Option<ScopeId>) -> ScopeId {
         let (name, bases, globs, bindings) = (None, Vec::new(), Vec::new(), Vec::new());
-        self.found.scopes.push(Scope { kind, parent, name, bases, globs, bindings });
+        self.found.scopes.push(NameScope { kind, parent, name, bases, globs, bindings });
         ScopeId(self.found.scopes.len() as u32 - 1)
     }
 
@@ -129,7 +129,7 @@ impl<'a> Builder<'a> {
         std::mem::replace(&mut self.scope, inner)
     }
 
-    pub fn scope_mut(&mut self, scope: ScopeId) -> &mut Scope {
+    pub fn scope_mut(&mut self, scope: ScopeId) -> &mut NameScope {
         &mut self.found.scopes[scope.0 as usize]
     }
 

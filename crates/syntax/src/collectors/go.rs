@@ -13,7 +13,7 @@ pub fn collect(out: Builder<'_>) -> Bindings {
     let Some(tree) = parser.parse(out.text, None).filter(|_| is_set) else {
         return out.finish(true);
     };
-    let mut collector = Collector { out };
+    let mut collector = GoCollector { out };
     collector.visit_children(tree.root_node());
     collector.out.finish(tree.root_node().has_error())
 }
@@ -44,11 +44,11 @@ fn type_name(node: Node<'_>) -> Option<Node<'_>> {
     }
 }
 
-struct Collector<'a> {
+struct GoCollector<'a> {
     out: Builder<'a>,
 }
 
-impl<'a> Collector<'a> {
+impl<'a> GoCollector<'a> {
     fn text(&self, node: Node<'_>) -> &'a str {
         self.out.text.get(node.byte_range()).unwrap_or_default()
     }

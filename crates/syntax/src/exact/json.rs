@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use crate::facts::{DEEPEST_MEMBER, Detail, MOST_MEMBERS, SymbolKind, SyntaxError};
 use crate::layout::blank;
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 /// Keys that lie deeper, or in an array, are members.
 const LISTED_LEVELS: usize = 2;
@@ -46,7 +46,7 @@ pub fn parse(text: &str, is_strict: bool, detail: Detail) -> Parsed {
     parsed.validity.broken_rule =
         extension.filter(|_| is_strict).map(|(span, cause)| SyntaxError::new(span, cause));
     if detail >= Detail::Symbols {
-        let mut keys = Keys::new(&plain);
+        let mut keys = KeyFinder::new(&plain);
         tokens(&plain).for_each(|token| keys.take(plain[token.start], token));
         while keys.close().is_some() {}
         parsed.declarations = keys.found;
@@ -56,8 +56,8 @@ pub fn parse(text: &str, is_strict: bool, detail: Detail) -> Parsed {
 
 /// Finds the keys and items in any run of tokens, so that a broken file has them too.
 #[derive(Default)]
-struct Keys {
-    found: Vec<Declaration>,
+struct KeyFinder {
+    found: Vec<ParsedDeclaration>,
     open: Vec<Bracket>,
     /// For each level, how many more members it may have.
     room: Vec<usize>,
@@ -76,10 +76,10 @@ struct Bracket {
     entry: Option<usize>,
 }
 
-impl Keys {
+impl KeyFinder {
     /// Millions of members would take gigabytes. One level and one member more than can be kept are
     /// found, which tells that some are lacking.
-    fn new(text: &[u8]) -> Keys {
+    fn new(text: &[u8]) -> KeyFinder {
         let mut room = vec![usize::MAX; DEEPEST_MEMBER + 1];
         if text.len() > 2 * MOST_MEMBERS {
             let mut left = MOST_MEMBERS + 1;
@@ -87,14 +87,18 @@ impl Keys {
                 (*level, left) = (left, left.saturating_sub(count));
             }
         }
-        Keys { room, ..Keys::default() }
+        KeyFinder { room, ..KeyFinder::default() }
     }
 
     fn take(&mut self, first: u8, token: Range<usize>) {
         let string = self.string.take();
         let is_due = self.open.last().is_some_and(|open| open.is_array && open.entry.is_none());
         if is_due && !b",]}".contains(&first) {
-            self.begin(Declaration::new(SymbolKind::Item, token.clone(), token.start..token.start));
+            self.begin(ParsedDeclaration::new(
+                SymbolKind::Item,
+                token.clone(),
+                token.start..token.start,
+            ));
         }
         match (first, self.open.last()) {
             (b'{' | b'[', outer) => self.open.push(Bracket {
@@ -112,8 +116,8 @@ impl Keys {
                 if let Some((name, end_before)) = string {
                     // With no comma between them, the key above took this name for its value.
                     self.finish(end_before);
-                    let key = Declaration::new(SymbolKind::Key, name.clone(), name);
-                    self.begin(Declaration { is_member: !is_listed, ..key });
+                    let key = ParsedDeclaration::new(SymbolKind::Key, name.clone(), name);
+                    self.begin(ParsedDeclaration { is_member: !is_listed, ..key });
                 }
             }
             _ => {}
@@ -121,7 +125,7 @@ impl Keys {
         self.end = token.end;
     }
 
-    fn begin(&mut self, entry: Declaration) {
+    fn begin(&mut self, entry: ParsedDeclaration) {
         let room = self.room.get_mut(self.open.len() - 1);
         let Some((open, room)) = self.open.last_mut().zip(room) else { return };
         if !entry.is_member || (open.is_kept && *room > 0) {

@@ -6,7 +6,7 @@ use ra_ap_parser::SyntaxKind::{self, *};
 use ra_ap_parser::{Edition, LexedStr, StrStep, TopEntryPoint};
 
 use crate::facts::{Detail, SymbolKind, SyntaxError};
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 const DOCUMENTS_NOTHING: &str = "a doc comment documents nothing";
 
@@ -24,7 +24,7 @@ pub fn parse(text: &str, detail: Detail) -> Parsed {
 fn parse_as(edition: Edition, text: &str, detail: Detail) -> Parsed {
     let lexed = LexedStr::new(edition, text);
     let output = TopEntryPoint::SourceFile.parse(&lexed.to_input(edition));
-    let mut reader = Reader {
+    let mut reader = RustReader {
         text,
         detail,
         parsed: Parsed::default(),
@@ -37,7 +37,7 @@ fn parse_as(edition: Edition, text: &str, detail: Detail) -> Parsed {
         lexed.errors().map(|(token, cause)| SyntaxError::new(lexed.text_range(token), cause));
     reader.parsed.validity.errors.extend(errors);
     lexed.intersperse_trivia(&output, &mut |step| match step {
-        StrStep::Enter { kind } => reader.open.push(Node::new(kind)),
+        StrStep::Enter { kind } => reader.open.push(OpenNode::new(kind)),
         StrStep::Token { kind, text } => reader.token(kind, text),
         StrStep::Exit => reader.exit(),
         StrStep::Error { msg, pos } => {
@@ -61,7 +61,7 @@ fn in_plain_words(message: &str) -> String {
     mark.map_or(message.into(), |mark| format!("expected `{mark}`"))
 }
 
-struct Node {
+struct OpenNode {
     kind: SyntaxKind,
     /// Of its first token that is code.
     start: Option<usize>,
@@ -73,9 +73,9 @@ struct Node {
     operand_operator: Option<SyntaxKind>,
 }
 
-impl Node {
-    fn new(kind: SyntaxKind) -> Node {
-        Node {
+impl OpenNode {
+    fn new(kind: SyntaxKind) -> OpenNode {
+        OpenNode {
             kind,
             start: None,
             name: None,
@@ -87,18 +87,18 @@ impl Node {
     }
 }
 
-struct Reader<'a> {
+struct RustReader<'a> {
     text: &'a str,
     detail: Detail,
     parsed: Parsed,
-    open: Vec<Node>,
+    open: Vec<OpenNode>,
     at: usize,
     code_end: usize,
     /// A doc comment that no code has followed yet.
     pending_doc: Option<Range<usize>>,
 }
 
-impl Reader<'_> {
+impl RustReader<'_> {
     fn token(&mut self, kind: SyntaxKind, text: &str) {
         let span = self.at..self.at + text.len();
         self.at = span.end;
@@ -168,8 +168,8 @@ impl Reader<'_> {
         let Some(node) = self.open.pop() else { return };
         let Some(span) = node.start.map(|start| start..self.code_end) else { return };
         if let Some((kind, name)) = symbol_kind(node.kind).zip(node.name) {
-            let found = Declaration::new(kind, span.clone(), name).with_body(node.body_start);
-            self.parsed.declarations.push(Declaration { scope: node.scope, ..found });
+            let found = ParsedDeclaration::new(kind, span.clone(), name).with_body(node.body_start);
+            self.parsed.declarations.push(ParsedDeclaration { scope: node.scope, ..found });
         }
         if node.kind == LET_EXPR && !self.is_in_condition() {
             self.break_rule(Some((span.clone(), "expected an expression, found `let`")));

@@ -5,7 +5,7 @@ use toml_parser::Source;
 use toml_parser::parser::{Event, EventKind, RecursionGuard, parse_document};
 
 use crate::facts::{Detail, SymbolKind, SyntaxError};
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 const DEEPEST_VALUE: u32 = 80;
 
@@ -31,7 +31,11 @@ fn declare(events: &[Event], parsed: &mut Parsed) {
     for event in events {
         let span = event.span().start()..event.span().end();
         let mut begin = |kind| {
-            parsed.declarations.push(Declaration::new(kind, span.clone(), span.start..span.start));
+            parsed.declarations.push(ParsedDeclaration::new(
+                kind,
+                span.clone(),
+                span.start..span.start,
+            ));
             Some(parsed.declarations.len() - 1)
         };
         match event.kind() {
@@ -68,7 +72,7 @@ fn declare(events: &[Event], parsed: &mut Parsed) {
 }
 
 /// The items of arrays, and the keys of inline tables.
-fn declare_members(events: &[Event], found: &mut Vec<Declaration>) {
+fn declare_members(events: &[Event], found: &mut Vec<ParsedDeclaration>) {
     use EventKind::*;
     // Each bracket that is open: whether it is an array's, and the member being read in it.
     let (mut open, mut end) = (Vec::<(bool, Option<usize>)>::new(), 0);
@@ -80,13 +84,13 @@ fn declare_members(events: &[Event], found: &mut Vec<Declaration>) {
             }
             (SimpleKey, Some((false, Some(key)))) => found[*key].name.end = span.end,
             (SimpleKey, Some((false, member))) => {
-                let key = Declaration::new(SymbolKind::Key, span.clone(), span.clone());
+                let key = ParsedDeclaration::new(SymbolKind::Key, span.clone(), span.clone());
                 *member = Some(found.len());
-                found.push(Declaration { is_member: true, ..key });
+                found.push(ParsedDeclaration { is_member: true, ..key });
             }
             (Scalar | ArrayOpen | InlineTableOpen, Some((true, member @ None))) => {
                 *member = Some(found.len());
-                found.push(Declaration::new(
+                found.push(ParsedDeclaration::new(
                     SymbolKind::Item,
                     span.clone(),
                     span.start..span.start,

@@ -7,11 +7,11 @@ use std::sync::OnceLock;
 use lensfs_text::lines::line_start;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::c_tokens::{Kind, tokens};
+use super::c_tokens::{CTokenKind, tokens};
 use super::{macros, templates};
 use crate::facts::SymbolKind;
 use crate::layout::blank;
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum When {
@@ -222,11 +222,11 @@ impl Rewrite {
 }
 
 /// A grammar's rules, compiled when they are first needed.
-pub struct Patterns([OnceLock<Vec<Regex>>; 2]);
+pub struct SpotPatterns([OnceLock<Vec<Regex>>; 2]);
 
-impl Patterns {
-    pub const fn new() -> Patterns {
-        Patterns([OnceLock::new(), OnceLock::new()])
+impl SpotPatterns {
+    pub const fn new() -> SpotPatterns {
+        SpotPatterns([OnceLock::new(), OnceLock::new()])
     }
 
     pub fn prepare(&self, spots: &BlindSpots) {
@@ -288,11 +288,13 @@ pub fn restore(rewrites: Vec<Rewrite>, first: usize, text: &[u8], parsed: &mut P
         if text[span.clone()].starts_with(b"@") {
             parsed.remarks.push((span.clone(), Remark::Attribute));
         }
-        for token in tokens(&text[span.clone()]).iter().filter(|token| token.kind != Kind::String) {
+        for token in
+            tokens(&text[span.clone()]).iter().filter(|token| token.kind != CTokenKind::String)
+        {
             let (start, end) = (span.start + token.span.start, span.start + token.span.end);
             parsed.uses.unparsed.push((start as u32, end as u32));
         }
-        let declaration = |(kind, name, end)| Declaration::new(kind, span.start..end, name);
+        let declaration = |(kind, name, end)| ParsedDeclaration::new(kind, span.start..end, name);
         parsed.declarations.extend(declares.map(declaration));
     }
 }

@@ -7,7 +7,7 @@ use lensfs_text::words::is_name_byte;
 use memchr::memmem;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum CTokenKind {
     Word,
     String,
     /// From its `#` to the end of its last code.
@@ -17,14 +17,14 @@ pub enum Kind {
 }
 
 #[derive(Clone)]
-pub struct Token<'a> {
-    pub kind: Kind,
+pub struct CToken<'a> {
+    pub kind: CTokenKind,
     pub span: Range<usize>,
     pub text: &'a [u8],
     pub starts_line: bool,
 }
 
-impl<'a> Token<'a> {
+impl<'a> CToken<'a> {
     /// A directive's name, and what follows it.
     pub fn directive(&self) -> (&'a [u8], &'a [u8]) {
         let rest = self.text[1..].trim_ascii_start();
@@ -38,8 +38,8 @@ pub fn word_length(text: &[u8]) -> usize {
 }
 
 /// Comments are left out.
-pub fn tokens(text: &[u8]) -> Vec<Token<'_>> {
-    let (mut found, mut at) = (Vec::<Token<'_>>::new(), bom_length(text));
+pub fn tokens(text: &[u8]) -> Vec<CToken<'_>> {
+    let (mut found, mut at) = (Vec::<CToken<'_>>::new(), bom_length(text));
     let (mut starts_line, mut is_in_directive) = (true, false);
     while at < text.len() {
         let (rest, start) = (&text[at..], at);
@@ -54,13 +54,13 @@ pub fn tokens(text: &[u8]) -> Vec<Token<'_>> {
             [b'/', b'*', inside @ ..] => {
                 (None, memmem::find(inside, b"*/").map_or(2, |end| end + 4))
             }
-            [b'#', ..] if starts_line => (Some(Kind::Directive), 1),
+            [b'#', ..] if starts_line => (Some(CTokenKind::Directive), 1),
             [byte, ..] if byte.is_ascii_whitespace() => (None, 1),
             _ => match string_length(rest) {
-                Some(length) => (Some(Kind::String), length),
-                None if rest[0].is_ascii_digit() => (Some(Kind::Other), word_length(rest)),
-                None if word_length(rest) > 0 => (Some(Kind::Word), word_length(rest)),
-                None => (Some(Kind::Other), 1),
+                Some(length) => (Some(CTokenKind::String), length),
+                None if rest[0].is_ascii_digit() => (Some(CTokenKind::Other), word_length(rest)),
+                None if word_length(rest) > 0 => (Some(CTokenKind::Word), word_length(rest)),
+                None => (Some(CTokenKind::Other), 1),
             },
         };
         at += length;
@@ -70,10 +70,10 @@ pub fn tokens(text: &[u8]) -> Vec<Token<'_>> {
                 (directive.span.end, directive.text) = (at, &text[directive.span.start..at])
             }
             None => {
-                found.push(Token { kind, span: start..at, text: &text[start..at], starts_line })
+                found.push(CToken { kind, span: start..at, text: &text[start..at], starts_line })
             }
         }
-        is_in_directive |= kind == Kind::Directive;
+        is_in_directive |= kind == CTokenKind::Directive;
         starts_line = false;
     }
     found

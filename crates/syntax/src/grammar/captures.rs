@@ -7,7 +7,7 @@ use tree_sitter::{Node, Query, QueryCursor, StreamingIterator, Tree};
 
 use super::declarator::declared_name;
 use crate::facts::SymbolKind;
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 struct Captured<'tree> {
     node: Node<'tree>,
@@ -102,7 +102,7 @@ impl<'tree> Captures<'tree> {
         found: &Captured<'tree>,
         others: &[Captured<'tree>],
         text: &[u8],
-    ) -> Declaration {
+    ) -> ParsedDeclaration {
         let node = found.node;
         let outer =
             std::iter::successors(Some(node), |node| self.wrappers.get(&node.id()).copied())
@@ -121,7 +121,7 @@ impl<'tree> Captures<'tree> {
             node.child_by_field_name("value").or_else(|| node.child_by_field_name("right"))
         });
         let body = holders.take(3).find_map(|node| node.child_by_field_name("body"));
-        Declaration {
+        ParsedDeclaration {
             is_in_doubt: false,
             kind: found.kind,
             statement: outer.start_byte()..code_end(outer, text),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::c_tokens::{Kind, tokens};
+use super::c_tokens::{CTokenKind, tokens};
 use crate::layout::blank;
 use crate::parsed::Parsed;
 
@@ -37,7 +37,7 @@ impl Conditionals {
     pub fn find(text: &[u8]) -> Option<Conditionals> {
         memchr::memmem::find(text, b"endif")?;
         let (mut all, mut open) = (Vec::<Conditional>::new(), Vec::new());
-        for token in tokens(text).into_iter().filter(|token| token.kind == Kind::Directive) {
+        for token in tokens(text).into_iter().filter(|token| token.kind == CTokenKind::Directive) {
             let (name, condition) = token.directive();
             match name {
                 b"if" | b"ifdef" | b"ifndef" if open.len() < DEEPEST => {

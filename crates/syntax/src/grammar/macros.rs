@@ -3,7 +3,7 @@
 use lensfs_text::lines::line_start;
 
 use super::blind_spots::{Rewrite, When};
-use super::c_tokens::{Kind, Token, tokens, word_length};
+use super::c_tokens::{CToken, CTokenKind, tokens, word_length};
 use crate::facts::SymbolKind;
 
 const QUALIFIERS: &str = "const volatile static extern inline virtual explicit constexpr friend \
@@ -17,8 +17,8 @@ const ANNOTATIONS: &str = "alignas _Alignas asm";
 
 pub fn find(text: &[u8]) -> Vec<Rewrite> {
     let (directives, code): (Vec<_>, Vec<_>) =
-        tokens(text).into_iter().partition(|token| token.kind == Kind::Directive);
-    let mut finder = Finder {
+        tokens(text).into_iter().partition(|token| token.kind == CTokenKind::Directive);
+    let mut finder = MacroFinder {
         text,
         partners: partners(&code),
         code: &code,
@@ -34,7 +34,7 @@ pub fn find(text: &[u8]) -> Vec<Rewrite> {
 }
 
 /// Grammars take these only between declarations, and stumble on a comment within one.
-fn directive(token: &Token<'_>) -> Option<Rewrite> {
+fn directive(token: &CToken<'_>) -> Option<Rewrite> {
     let (name, rest) = token.directive();
     let is_conditional = name.starts_with(b"if") || name.starts_with(b"el") || name == b"endif";
     let (start, length) = (token.span.end - rest.len(), word_length(rest));
@@ -47,7 +47,7 @@ fn directive(token: &Token<'_>) -> Option<Rewrite> {
 }
 
 /// For each bracket, the index of the one that pairs with it.
-fn partners(code: &[Token<'_>]) -> Vec<Option<usize>> {
+fn partners(code: &[CToken<'_>]) -> Vec<Option<usize>> {
     let (mut partners, mut open) = (vec![None; code.len()], Vec::<usize>::new());
     for (index, token) in code.iter().enumerate() {
         let opener: &[u8] = match token.text {
@@ -88,9 +88,9 @@ fn is_name(text: &[u8]) -> bool {
         && ![QUALIFIERS, BUILT_IN_TYPES, STATEMENT_WORDS].iter().any(|all| is_among(text, all))
 }
 
-struct Finder<'a> {
+struct MacroFinder<'a> {
     text: &'a [u8],
-    code: &'a [Token<'a>],
+    code: &'a [CToken<'a>],
     partners: Vec<Option<usize>>,
     /// The tokens so far that are not written over.
     kept: Vec<usize>,
@@ -99,7 +99,7 @@ struct Finder<'a> {
     found: Vec<Rewrite>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> MacroFinder<'a> {
     fn at(&self, index: usize) -> &'a [u8] {
         self.code.get(index).map_or(b"", |token| token.text)
     }
@@ -200,7 +200,7 @@ impl<'a> Finder<'a> {
         let is_string = |index: Option<&usize>| {
             index
                 .and_then(|index| self.code.get(*index))
-                .is_some_and(|token| token.kind == Kind::String)
+                .is_some_and(|token| token.kind == CTokenKind::String)
         };
         if is_string(self.kept.last()) || is_string(Some(&next)) {
             return with("");
@@ -337,16 +337,17 @@ impl<'a> Finder<'a> {
 }
 
 /// A type such as `struct node *`, or for a sure macro also a bare operator or nothing.
-fn is_no_expression(argument: &[Token<'_>], is_macro: bool) -> bool {
-    let words = argument.iter().take_while(|token| token.kind == Kind::Word).count();
+fn is_no_expression(argument: &[CToken<'_>], is_macro: bool) -> bool {
+    let words = argument.iter().take_while(|token| token.kind == CTokenKind::Word).count();
     let (words, marks) = argument.split_at(words);
     let names = words.iter().filter(|word| is_name(word.text)).count();
     let is_type = marks.iter().all(|mark| matches!(mark.text, b"*" | b"const"))
         && names <= 1
         && (words.len() > names || !marks.is_empty())
         && !(names == 1 && words.iter().any(|word| is_among(word.text, BUILT_IN_TYPES)));
-    let is_operator =
-        marks.iter().all(|mark| mark.text[0].is_ascii_punctuation() && mark.kind == Kind::Other);
+    let is_operator = marks
+        .iter()
+        .all(|mark| mark.text[0].is_ascii_punctuation() && mark.kind == CTokenKind::Other);
     if words.is_empty() {
         is_operator && marks.len() <= 2 && (is_macro || !marks.is_empty())
     } else {

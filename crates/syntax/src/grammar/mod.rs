@@ -25,9 +25,9 @@ pub use recent::RecentTrees;
 use crate::error::ParseError;
 use crate::facts::{Detail, SyntaxError};
 use crate::parsed::Parsed;
-use blind_spots::{BlindSpots, Patterns, Rewrite, When};
+use blind_spots::{BlindSpots, Rewrite, SpotPatterns, When};
 use conditionals::Conditionals;
-use scanner_guard::Guarded;
+use scanner_guard::GuardedGrammar;
 
 /// How much is parsed for one text, beyond the first time.
 const RETRY_BYTES: usize = 3 << 20;
@@ -37,9 +37,9 @@ pub struct Grammar {
     load: fn() -> Language,
     query_source: &'static str,
     blind_spots: &'static BlindSpots,
-    tables: OnceLock<Guarded>,
+    tables: OnceLock<GuardedGrammar>,
     query: OnceLock<Query>,
-    patterns: Patterns,
+    patterns: SpotPatterns,
 }
 
 /// One parse of a text, with some of it written over.
@@ -68,7 +68,7 @@ impl Grammar {
             blind_spots,
             tables: OnceLock::new(),
             query: OnceLock::new(),
-            patterns: Patterns::new(),
+            patterns: SpotPatterns::new(),
         }
     }
 
@@ -84,8 +84,8 @@ impl Grammar {
         })
     }
 
-    fn tables(&self) -> &Guarded {
-        self.tables.get_or_init(|| Guarded::new((self.load)()))
+    fn tables(&self) -> &GuardedGrammar {
+        self.tables.get_or_init(|| GuardedGrammar::new((self.load)()))
     }
 
     fn run(&self, text: &[u8], old: Option<&Tree>) -> Result<Tree, ParseError> {

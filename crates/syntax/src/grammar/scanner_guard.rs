@@ -14,7 +14,7 @@ type Save = unsafe extern "C" fn(*mut c_void, *mut c_char) -> c_uint;
 
 /// `TSLanguage`, as tree-sitter's ABI 15 lays it out. ABI 14 ends before `name`.
 #[repr(C)]
-struct Grammar {
+struct RawGrammar {
     counts: [u32; 9],
     longest_alias_sequence: u16,
     tables_and_lexers: [*const c_void; 15],
@@ -36,27 +36,27 @@ thread_local! {
     static OVERRAN: Cell<bool> = const { Cell::new(false) };
 }
 
-pub struct Guarded {
+pub struct GuardedGrammar {
     pub grammar: tree_sitter::Language,
     save: Option<Save>,
 }
 
-impl Guarded {
+impl GuardedGrammar {
     /// Leaks the copy, so it is for once a grammar.
-    pub fn new(grammar: tree_sitter::Language) -> Guarded {
+    pub fn new(grammar: tree_sitter::Language) -> GuardedGrammar {
         let size = match grammar.abi_version() {
-            14 => offset_of!(Grammar, name),
-            15 => size_of::<Grammar>(),
+            14 => offset_of!(RawGrammar, name),
+            15 => size_of::<RawGrammar>(),
             other => panic!("the layout of tree-sitter's ABI {other} is not known"),
         };
-        let copy = Box::leak(Box::new(MaybeUninit::<Grammar>::zeroed())).as_mut_ptr();
+        let copy = Box::leak(Box::new(MaybeUninit::<RawGrammar>::zeroed())).as_mut_ptr();
         // SAFETY: a grammar is a constant of that many bytes, and all that it points to is
         // constant too. Zeros are valid for the rest, and the copy is never freed.
         unsafe {
             std::ptr::copy_nonoverlapping(grammar.into_raw().cast::<u8>(), copy.cast(), size);
             let save = (*copy).save;
             (*copy).save = save.map(|_| save_with_room as Save);
-            Guarded { grammar: tree_sitter::Language::from_raw(copy.cast()), save }
+            GuardedGrammar { grammar: tree_sitter::Language::from_raw(copy.cast()), save }
         }
     }
 

@@ -9,7 +9,7 @@ use lensfs_text::lines::{bom_length, line_end, split};
 pub use text::{decode, each_byte, encode};
 
 use crate::exact::{Exact, json};
-use crate::facts::{Detail, Facts, Gap, Symbol, SymbolKind, SyntaxError, Validity};
+use crate::facts::{DeclaredSymbol, Detail, Facts, OutlineGap, SymbolKind, SyntaxError, Validity};
 use crate::languages::Language;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub(crate) fn facts(text: &[u8], detail: Detail) -> Facts {
     let mut validity = Exact::Json { is_strict: true }.parse(text, Detail::Validity).validity;
     let gap = |validity: &Validity| {
         let error = validity.errors.first().or(validity.broken_rule.as_ref())?;
-        Some(Gap { at: error.span.start, cause: error.message.clone() })
+        Some(OutlineGap { at: error.span.start, cause: error.message.clone() })
     };
     // Where strings end is only a guess in broken JSON, and so would be what a write does.
     if !validity.is_clean() {
@@ -52,14 +52,14 @@ pub(crate) fn facts(text: &[u8], detail: Detail) -> Facts {
     let cells = notebook.cells.iter().flatten().enumerate();
     for (index, cell) in cells.filter(|(_, cell)| detail >= Detail::Symbols && !cell.is_odd) {
         let Some((kind, span)) = cell.kind.zip(cell.source.clone()) else { continue };
-        let source = Source::of(&span, text);
+        let source = CellSource::of(&span, text);
         let id = cell.id.clone().map(|id| format!("cells.{}", String::from_utf8_lossy(&text[id])));
         let title = source.first_line();
-        facts.symbols.push(Symbol {
+        facts.symbols.push(DeclaredSymbol {
             signature: title.clone().unwrap_or(span.start..span.start),
             title,
             aliases: id.into_iter().filter(|id| id[6..].parse::<usize>().is_err()).collect(),
-            ..Symbol::at(kind, format!("cells.{index}"), span)
+            ..DeclaredSymbol::at(kind, format!("cells.{index}"), span)
         });
         if kind == SymbolKind::Code && !notebook.is_foreign {
             source.add_python(&mut facts);
@@ -127,15 +127,15 @@ impl Notebook {
 }
 
 /// A cell's plain text, and where each of its bytes is in the notebook.
-struct Source {
+struct CellSource {
     text: Vec<u8>,
     places: Vec<(u32, u32)>,
     end: usize,
 }
 
-impl Source {
-    fn of(span: &Range<usize>, notebook: &[u8]) -> Source {
-        let mut source = Source { text: Vec::new(), places: Vec::new(), end: span.end };
+impl CellSource {
+    fn of(span: &Range<usize>, notebook: &[u8]) -> CellSource {
+        let mut source = CellSource { text: Vec::new(), places: Vec::new(), end: span.end };
         each_byte(&notebook[span.clone()], |byte, from| {
             source.text.push(byte);
             source.places.push(((span.start + from.start) as u32, (span.start + from.end) as u32));
@@ -163,11 +163,11 @@ impl Source {
         let parsed = Exact::Python.parse(&code, Detail::Symbols);
         let inner = crate::symbols::facts(parsed, language, &code, Detail::Symbols);
         let first = facts.symbols.len();
-        facts.gap = facts.gap.take().or(inner.gap.map(|gap| Gap {
+        facts.gap = facts.gap.take().or(inner.gap.map(|gap| OutlineGap {
             at: self.places.get(gap.at).map_or(self.end, |it| it.0 as usize),
             ..gap
         }));
-        facts.symbols.extend(inner.symbols.into_iter().map(|symbol| Symbol {
+        facts.symbols.extend(inner.symbols.into_iter().map(|symbol| DeclaredSymbol {
             parent: Some(symbol.parent.map_or(first - 1, |parent| first + parent)),
             depth: symbol.depth + 1,
             is_whole_lines: false,

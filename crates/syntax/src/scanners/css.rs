@@ -1,7 +1,7 @@
 //! CSS and SCSS, and Less within a component: rules by their selectors, and mixins, functions and variables by name.
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
-use super::tokens::{Run, Tokens};
+use super::lexer::{Blocks, Lexicon, Literal, TokenKind, skip};
+use super::tokens::{TokenRun, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
 
@@ -61,13 +61,13 @@ fn keep_names_as_uses(tokens: &mut Tokens<'_>) {
             || before.ends_with(b"@include ")
     });
     for index in tokens.whole() {
-        if tokens.is(index, Kind::Literal) && tokens.word(index).starts_with("#{") {
+        if tokens.is(index, TokenKind::Literal) && tokens.word(index).starts_with("#{") {
             tokens.parsed.add_unparsed(tokens.span(index..index + 1));
         }
     }
 }
 
-fn variable(tokens: &mut Tokens<'_>, statement: Run, is_top: bool) {
+fn variable(tokens: &mut Tokens<'_>, statement: TokenRun, is_top: bool) {
     let first = statement.start;
     let name = first..first + 1 + usize::from(tokens.word(first) == "@");
     let kind = match tokens.word(first).as_bytes() {
@@ -80,7 +80,7 @@ fn variable(tokens: &mut Tokens<'_>, statement: Run, is_top: bool) {
 }
 
 /// Gives the body, if it may hold symbols.
-fn block(tokens: &mut Tokens<'_>, statement: Run, open: usize) -> Option<Run> {
+fn block(tokens: &mut Tokens<'_>, statement: TokenRun, open: usize) -> Option<TokenRun> {
     let first = statement.start;
     let at_rule = (tokens.word(first) == "@").then(|| tokens.word(first + 1));
     let (kind, name) = match at_rule {

@@ -1,7 +1,7 @@
 //! Dart: what libraries and types declare, and test blocks.
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal};
-use super::tokens::{Run, Tokens};
+use super::lexer::{Blocks, Lexicon, Literal, TokenKind};
+use super::tokens::{TokenRun, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
 
@@ -42,7 +42,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
     tokens.finish()
 }
 
-fn past_annotations(tokens: &mut Tokens<'_>, run: Run) -> usize {
+fn past_annotations(tokens: &mut Tokens<'_>, run: TokenRun) -> usize {
     let mut at = run.start;
     while at < run.end && tokens.word(at) == "@" {
         let start = at;
@@ -61,12 +61,12 @@ fn past_annotations(tokens: &mut Tokens<'_>, run: Run) -> usize {
     at
 }
 
-fn statement_end(tokens: &Tokens<'_>, run: Run) -> Option<usize> {
+fn statement_end(tokens: &Tokens<'_>, run: TokenRun) -> Option<usize> {
     let (mut has_value, mut has_initializers, mut is_operator) = (false, false, false);
     for at in tokens.level(run) {
         match tokens.word(at) {
             ";" => return Some(at + 1),
-            "operator" => is_operator = tokens.is(at + 1, Kind::Mark),
+            "operator" => is_operator = tokens.is(at + 1, TokenKind::Mark),
             "(" => is_operator = false,
             ":" => has_initializers = true,
             "=" if !is_operator && !has_initializers => has_value = true,
@@ -80,7 +80,7 @@ fn statement_end(tokens: &Tokens<'_>, run: Run) -> Option<usize> {
 }
 
 /// The tokens of a run that are outside all brackets, `<>` included.
-fn outermost(tokens: &Tokens<'_>, run: Run) -> Vec<usize> {
+fn outermost(tokens: &Tokens<'_>, run: TokenRun) -> Vec<usize> {
     let mut depth = 0usize;
     let is_outside = |&at: &usize| {
         let before = depth;
@@ -92,7 +92,7 @@ fn outermost(tokens: &Tokens<'_>, run: Run) -> Vec<usize> {
 }
 
 /// Gives the body, if it holds members.
-fn declaration(tokens: &mut Tokens<'_>, whole: Run, is_top: bool) -> Option<Run> {
+fn declaration(tokens: &mut Tokens<'_>, whole: TokenRun, is_top: bool) -> Option<TokenRun> {
     let is_modifier = |&at: &usize| {
         tokens.is_any(at, "abstract base final sealed interface")
             || (tokens.word(at) == "mixin" && tokens.word(at + 1) == "class")
@@ -129,15 +129,15 @@ fn declaration(tokens: &mut Tokens<'_>, whole: Run, is_top: bool) -> Option<Run>
 }
 
 /// A function, a getter, a variable or a `typedef`.
-fn member(tokens: &mut Tokens<'_>, whole: Run, is_top: bool) -> Option<()> {
+fn member(tokens: &mut Tokens<'_>, whole: TokenRun, is_top: bool) -> Option<()> {
     let outer = outermost(tokens, whole.clone());
     let (kind, name) = outer
         .windows(2)
         .find_map(|pair| {
             let (at, next) = (pair[0], pair[1]);
             match (tokens.word(at), tokens.word(next)) {
-                _ if !tokens.is(at, Kind::Word) => None,
-                ("get", _) if tokens.is(next, Kind::Word) => {
+                _ if !tokens.is(at, TokenKind::Word) => None,
+                ("get", _) if tokens.is(next, TokenKind::Word) => {
                     Some((SymbolKind::Property, next..next + 1))
                 }
                 (_, "(") if tokens.before(at) == "set" => Some((SymbolKind::Property, at..at + 1)),
@@ -179,7 +179,7 @@ fn test_blocks(tokens: &mut Tokens<'_>) {
         if tokens.starts_line(at)
             && tokens.is_any(at, "test group testWidgets")
             && tokens.word(at + 1) == "("
-            && tokens.is(at + 2, Kind::Literal)
+            && tokens.is(at + 2, TokenKind::Literal)
             && tokens.word(tokens.past(at + 1)) == ";"
         {
             tokens.declare(SymbolKind::Test, at..tokens.past(at + 1), at + 2..at + 3);

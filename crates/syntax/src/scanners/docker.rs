@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use crate::facts::{Detail, SymbolKind};
 use crate::layout::code_lines;
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a constant pattern")
@@ -34,7 +34,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
         match (&text[first.clone()].to_ascii_uppercase()[..], rest) {
             (b"FROM", [.., name]) => {
                 stage = Some(parsed.declarations.len());
-                parsed.declarations.push(Declaration::new(
+                parsed.declarations.push(ParsedDeclaration::new(
                     SymbolKind::Stage,
                     whole.clone(),
                     name.clone(),
@@ -46,7 +46,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
                 let kind = if stage.is_some() { SymbolKind::Field } else { SymbolKind::Var };
                 parsed
                     .declarations
-                    .push(Declaration::new(kind, whole.clone(), name).beside(&names));
+                    .push(ParsedDeclaration::new(kind, whole.clone(), name).beside(&names));
             }
             _ => {}
         }

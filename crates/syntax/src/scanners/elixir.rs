@@ -1,7 +1,7 @@
 //! Elixir. The clauses of a function that stand together are one symbol.
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
-use super::tokens::{Run, Tokens};
+use super::lexer::{Blocks, Lexicon, Literal, TokenKind, skip};
+use super::tokens::{TokenRun, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
 use lensfs_text::words::is_word_byte;
@@ -60,10 +60,10 @@ fn bracket<'a>(tokens: &Tokens<'a>, at: usize) -> &'a str {
     }
 }
 
-fn statement_end(tokens: &Tokens<'_>, run: Run) -> Option<usize> {
+fn statement_end(tokens: &Tokens<'_>, run: TokenRun) -> Option<usize> {
     let goes_on = |at: usize| {
         let (last, next) = (tokens.before(at), tokens.word(at));
-        let is_operator = |at: usize| match tokens.is(at, Kind::Mark) {
+        let is_operator = |at: usize| match tokens.is(at, TokenKind::Mark) {
             true => tokens.word(at).bytes().all(|byte| LEXICON.operators.contains(&byte)),
             false => tokens.is_any(at, "when and or in") && !is_key(tokens, at),
         };
@@ -91,7 +91,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
         for whole in tokens.cut(body, |rest| statement_end(&tokens, rest)) {
             let first = whole.start;
             if tokens.word(first) == "@" && tokens.is_any(first + 1, ATTRIBUTES)
-                || tokens.is_any(first, "attr slot") && tokens.is(first + 1, Kind::Literal)
+                || tokens.is_any(first, "attr slot") && tokens.is(first + 1, TokenKind::Literal)
             {
                 attributes.push(whole);
                 continue;
@@ -131,10 +131,14 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
 }
 
 /// A `@spec` may stand apart from its function, and a constant takes no `@doc`.
-fn attach(tokens: &mut Tokens<'_>, attributes: Vec<Run>, next: Option<&(SymbolKind, Run)>) {
+fn attach(
+    tokens: &mut Tokens<'_>,
+    attributes: Vec<TokenRun>,
+    next: Option<&(SymbolKind, TokenRun)>,
+) {
     let Some((_, name)) = next.filter(|(kind, _)| *kind != SymbolKind::Field) else { return };
-    let is_anothers = |it: &Run| {
-        let is_call = tokens.word(it.start + 1) == "spec" && tokens.is(name.start, Kind::Word);
+    let is_anothers = |it: &TokenRun| {
+        let is_call = tokens.word(it.start + 1) == "spec" && tokens.is(name.start, TokenKind::Word);
         is_call && tokens.word(it.start + 2) != tokens.word(name.start)
     };
     let first = attributes.iter().rposition(is_anothers).map_or(0, |last| last + 1);
@@ -148,7 +152,7 @@ fn arity(tokens: &Tokens<'_>, open: usize) -> usize {
     }
     let mut depth = 0;
     let parts = |&at: &usize| {
-        let word = if tokens.is(at, Kind::Mark) { tokens.word(at) } else { "" };
+        let word = if tokens.is(at, TokenKind::Mark) { tokens.word(at) } else { "" };
         depth += i32::from(word.contains("<<")) - i32::from(word.contains(">>"));
         depth == 0 && word == ","
     };
@@ -156,13 +160,13 @@ fn arity(tokens: &Tokens<'_>, open: usize) -> usize {
 }
 
 /// What a statement declares, from its tokens before `do`.
-fn named(tokens: &Tokens<'_>, head: Run) -> Option<(SymbolKind, Run)> {
+fn named(tokens: &Tokens<'_>, head: TokenRun) -> Option<(SymbolKind, TokenRun)> {
     let first = head.start;
     let second = first + 1 + usize::from(tokens.word(first + 1) == "(");
     let name_at = |at: usize| {
         let has_bang = tokens.word(at + 1) == "!" && tokens.is_attached(at + 1);
         // In `def a <~> b`, the name is the operator.
-        let is_infix = tokens.is(at + 1, Kind::Mark)
+        let is_infix = tokens.is(at + 1, TokenKind::Mark)
             && !tokens.starts_line(at + 1)
             && !tokens.is_any(at + 1, "( ) , ; ! ::");
         match tokens.word(at) {
@@ -179,7 +183,7 @@ fn named(tokens: &Tokens<'_>, head: Run) -> Option<(SymbolKind, Run)> {
         "defprotocol" => (SymbolKind::Protocol, to_comma()),
         "defimpl" => (SymbolKind::Impl, to_comma()),
         "defstruct" | "defexception" => (SymbolKind::Struct, first..first + 1),
-        "test" | "describe" | "property" if tokens.is(second, Kind::Literal) => {
+        "test" | "describe" | "property" if tokens.is(second, TokenKind::Literal) => {
             (SymbolKind::Test, second..second + 1)
         }
         "@" => match tokens.word(first + 1) {
@@ -198,7 +202,7 @@ fn named(tokens: &Tokens<'_>, head: Run) -> Option<(SymbolKind, Run)> {
 /// `!` is an operator, and also the last letter of `fetch!`.
 fn add_words_with_bangs(tokens: &mut Tokens<'_>) {
     for at in tokens.whole() {
-        if tokens.word(at) == "!" && tokens.is_attached(at) && tokens.is(at - 1, Kind::Word) {
+        if tokens.word(at) == "!" && tokens.is_attached(at) && tokens.is(at - 1, TokenKind::Word) {
             tokens.parsed.add_word(tokens.span(at - 1..at + 1));
         }
     }

@@ -3,8 +3,8 @@
 use lensfs_text::lines::{line_end, split};
 use lensfs_text::words::is_word_byte;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
-use super::tokens::{Run, Tokens};
+use super::lexer::{Blocks, Lexicon, Literal, TokenKind, skip};
+use super::tokens::{TokenRun, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
 
@@ -34,7 +34,7 @@ fn literal(text: &[u8], at: usize) -> Option<Literal> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum HclPlace {
     Top,
     Locals,
     Symbol,
@@ -43,11 +43,12 @@ enum Place {
 
 pub fn scan(text: &[u8], _: Detail) -> Parsed {
     let mut tokens = Tokens::new(text, &LEXICON);
-    let mut bodies = vec![(tokens.whole(), Place::Top)];
+    let mut bodies = vec![(tokens.whole(), HclPlace::Top)];
     while let Some((body, place)) = bodies.pop() {
-        let line = |rest: Run| tokens.level(rest).skip(1).find(|&index| tokens.starts_line(index));
+        let line =
+            |rest: TokenRun| tokens.level(rest).skip(1).find(|&index| tokens.starts_line(index));
         for statement in tokens.cut(body, line) {
-            let is_named = tokens.is(statement.start, Kind::Word);
+            let is_named = tokens.is(statement.start, TokenKind::Word);
             match tokens.find(statement.clone(), "= {").filter(|_| is_named) {
                 Some(at) if tokens.word(at) == "=" => attribute(&mut tokens, statement, place),
                 Some(open) => {
@@ -60,34 +61,35 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
     tokens.finish()
 }
 
-fn attribute(tokens: &mut Tokens<'_>, statement: Run, place: Place) {
-    let is_listed = matches!(place, Place::Top | Place::Locals);
+fn attribute(tokens: &mut Tokens<'_>, statement: TokenRun, place: HclPlace) {
+    let is_listed = matches!(place, HclPlace::Top | HclPlace::Locals);
     let kind = if is_listed { SymbolKind::Var } else { SymbolKind::Field };
     let first = statement.start;
-    let local = (place == Place::Locals).then(|| format!("local.{}", tokens.word(first)));
+    let local = (place == HclPlace::Locals).then(|| format!("local.{}", tokens.word(first)));
     if let Some(found) = tokens.declare(kind, statement, first..first + 1) {
         found.keyword = local;
     }
 }
 
 /// Gives the place that its body is.
-fn block(tokens: &mut Tokens<'_>, statement: Run, open: usize, place: Place) -> Place {
+fn block(tokens: &mut Tokens<'_>, statement: TokenRun, open: usize, place: HclPlace) -> HclPlace {
     let head = statement.start..open;
     let mut words: Vec<&str> = head.map(|index| tokens.word(index).trim_matches('"')).collect();
-    let is_member = place != Place::Top
-        && (place == Place::Member || words.len() == 1 || words[0] == "dynamic");
+    let is_member = place != HclPlace::Top
+        && (place == HclPlace::Member || words.len() == 1 || words[0] == "dynamic");
     match words[..] {
-        ["locals"] if place == Place::Top => return Place::Locals,
+        ["locals"] if place == HclPlace::Top => return HclPlace::Locals,
         ["resource", _, _] | ["dynamic", _] => drop(words.remove(0)),
         ["variable", _] => words[0] = "var",
         _ => {}
     }
     let kind = if is_member { SymbolKind::Field } else { SymbolKind::Block };
-    let quote = usize::from(tokens.before(open).len() > 2 && tokens.is(open - 1, Kind::Literal));
+    let quote =
+        usize::from(tokens.before(open).len() > 2 && tokens.is(open - 1, TokenKind::Literal));
     let body_start = tokens.start(open);
     if let Some(found) = tokens.declare(kind, statement, open - 1..open) {
         found.name = found.name.start + quote..found.name.end - quote;
         (found.keyword, found.body_start) = (Some(words.join(".")), Some(body_start));
     }
-    if is_member { Place::Member } else { Place::Symbol }
+    if is_member { HclPlace::Member } else { HclPlace::Symbol }
 }

@@ -69,7 +69,7 @@ impl Literal {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     Word,
     Literal,
     Mark,
@@ -171,7 +171,7 @@ impl<'a> Lexer<'a> {
 }
 
 impl Iterator for Lexer<'_> {
-    type Item = (Kind, Range<usize>);
+    type Item = (TokenKind, Range<usize>);
 
     fn next(&mut self) -> Option<Self::Item> {
         let (text, lexicon) = (self.text, self.lexicon);
@@ -182,14 +182,14 @@ impl Iterator for Lexer<'_> {
             let is_in_word = |byte: u8| is_word_byte(&byte) || lexicon.word_marks.contains(&byte);
             let kind = if let Some(literal) = (lexicon.literal)(text, start) {
                 self.pass_literal(&literal);
-                Kind::Literal
+                TokenKind::Literal
             } else if self.starts_comment(start) {
                 self.pass_comment();
                 continue;
             } else if is_in_word(first) {
                 self.at = skip(text, start, is_in_word);
                 self.parsed.add_word(start..self.at);
-                Kind::Word
+                TokenKind::Word
             } else {
                 self.at += 1;
                 while lexicon.operators.contains(&first)
@@ -199,7 +199,7 @@ impl Iterator for Lexer<'_> {
                 {
                     self.at += 1;
                 }
-                Kind::Mark
+                TokenKind::Mark
             };
             return Some((kind, start..self.at));
         }

@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use crate::facts::{Detail, SymbolKind};
 use crate::layout::{Line, code_lines};
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
-fn package(line: &Line, name: Range<usize>, version: Option<Range<usize>>) -> Declaration {
-    Declaration { scope: version, ..Declaration::new(SymbolKind::Package, line.code.clone(), name) }
+fn package(line: &Line, name: Range<usize>, version: Option<Range<usize>>) -> ParsedDeclaration {
+    ParsedDeclaration {
+        scope: version,
+        ..ParsedDeclaration::new(SymbolKind::Package, line.code.clone(), name)
+    }
 }
 
 /// Past any of `skipped`, and then up to any of `ends`.

@@ -6,7 +6,7 @@ use lensfs_text::lines::{bom_length, split, without_ending};
 
 use super::lexer::skip;
 use crate::facts::{Detail, SymbolKind};
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 const PREFIXES: [&[u8]; 4] = [b"export", b"override", b"private", b"unexport"];
 
@@ -97,7 +97,7 @@ pub fn scan(text: &[u8], _: Detail) -> Parsed {
 }
 
 impl Scanner<'_> {
-    fn rule(&mut self) -> Option<&mut Declaration> {
+    fn rule(&mut self) -> Option<&mut ParsedDeclaration> {
         self.parsed.declarations.last_mut().filter(|_| self.recipe == Some(true))
     }
 
@@ -146,7 +146,7 @@ impl Scanner<'_> {
         let start = skip(&text[..rest.end], rest.start, |byte| byte.is_ascii_whitespace());
         let name = start..find(text, start..rest.end, b" \t=:+?").unwrap_or(rest.end);
         self.parsed.add_unparsed(whole.clone());
-        self.parsed.declarations.push(Declaration::new(SymbolKind::Macro, whole, name));
+        self.parsed.declarations.push(ParsedDeclaration::new(SymbolKind::Macro, whole, name));
         self.recipe = None;
         open == 0
     }
@@ -162,7 +162,7 @@ impl Scanner<'_> {
         let name = start..start + text[start..mark - usize::from(has_sign)].trim_ascii_end().len();
         let whole = code.end - text[code.clone()].trim_ascii_start().len()..code.end;
         if !is_rule {
-            self.parsed.declarations.push(Declaration::new(SymbolKind::Var, whole, name));
+            self.parsed.declarations.push(ParsedDeclaration::new(SymbolKind::Var, whole, name));
             return;
         }
         let (targets, needs) = (&text[name.clone()], text[after..code.end].trim_ascii());
@@ -175,7 +175,7 @@ impl Scanner<'_> {
         } else if self.recipe == Some(true) {
             let own = phony.filter(|(_, names)| *names == targets);
             self.parsed.remarks.extend(own.map(|(line, _)| (line, Remark::Attribute)));
-            self.parsed.declarations.push(Declaration::new(SymbolKind::Target, whole, name));
+            self.parsed.declarations.push(ParsedDeclaration::new(SymbolKind::Target, whole, name));
         }
     }
 }

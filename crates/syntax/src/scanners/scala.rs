@@ -3,8 +3,8 @@
 use lensfs_text::lines::line_start;
 use lensfs_text::words::is_word_byte;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal};
-use super::tokens::{Run, Tokens};
+use super::lexer::{Blocks, Lexicon, Literal, TokenKind};
+use super::tokens::{TokenRun, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
 
@@ -87,7 +87,7 @@ fn keyword(tokens: &Tokens<'_>, mut at: usize) -> Option<usize> {
 }
 
 fn is_operator(tokens: &Tokens<'_>, at: usize) -> bool {
-    tokens.is(at, Kind::Mark)
+    tokens.is(at, TokenKind::Mark)
         && tokens.word(at) != "???"
         && tokens.word(at).bytes().all(|byte| LEXICON.operators.contains(&byte))
 }
@@ -97,7 +97,7 @@ fn is_end_marker(tokens: &Tokens<'_>, at: usize) -> bool {
     tokens.word(at) == "end" && !tokens.starts_line(at + 1) && tokens.starts_line(at + 2)
 }
 
-fn statement_end(tokens: &Tokens<'_>, run: Run) -> usize {
+fn statement_end(tokens: &Tokens<'_>, run: TokenRun) -> usize {
     let (own, head) = (tokens.indent(run.start), keyword(tokens, run.start));
     let is_import = tokens.is_any(run.start, "import export");
     // Only an indented region can hold declarations outside of brackets.
@@ -148,9 +148,9 @@ fn statement_end(tokens: &Tokens<'_>, run: Run) -> usize {
 /// Gives the body and its kind, if it holds members.
 fn declaration(
     tokens: &mut Tokens<'_>,
-    whole: Run,
+    whole: TokenRun,
     holder: SymbolKind,
-) -> Option<(Run, SymbolKind)> {
+) -> Option<(TokenRun, SymbolKind)> {
     let Some(first) = keyword(tokens, whole.start) else { return test_block(tokens, whole) };
     let has_fields = matches!(holder, SymbolKind::Class | SymbolKind::Trait | SymbolKind::Enum);
     let is_joined = tokens.word(first + 1).ends_with('_')
@@ -211,7 +211,7 @@ fn declaration(
 }
 
 /// What is within a type's braces or below its colon, and the token that opens that.
-fn body_of(tokens: &Tokens<'_>, run: Run) -> Option<(Run, usize)> {
+fn body_of(tokens: &Tokens<'_>, run: TokenRun) -> Option<(TokenRun, usize)> {
     let opens = |&at: &usize| match tokens.word(at) {
         ":" => tokens.starts_line(at + 1),
         "with" => tokens.starts_line(at + 1) && keyword(tokens, at + 1).is_some(),
@@ -222,15 +222,15 @@ fn body_of(tokens: &Tokens<'_>, run: Run) -> Option<(Run, usize)> {
 }
 
 /// Its own name, or else the type that it gives.
-fn given_name(tokens: &Tokens<'_>, run: Run) -> Option<Run> {
-    let at = tokens.level(run.clone()).find(|&at| tokens.is(at, Kind::Word))?;
+fn given_name(tokens: &Tokens<'_>, run: TokenRun) -> Option<TokenRun> {
+    let at = tokens.level(run.clone()).find(|&at| tokens.is(at, TokenKind::Word))?;
     let after = tokens.level(at + 1..run.end).find(|&at| !tokens.is_any(at, "( ["));
     let is_named = after.is_some_and(|it| tokens.word(it) == ":" && !tokens.starts_line(it + 1));
     Some(at..if is_named || tokens.word(at + 1) != "[" { at + 1 } else { tokens.past(at + 1) })
 }
 
 /// Those of a class that are also its fields.
-fn parameters(tokens: &mut Tokens<'_>, run: Run, is_case: bool) {
+fn parameters(tokens: &mut Tokens<'_>, run: TokenRun, is_case: bool) {
     let Some(open) = tokens.find(run, "( { : extends").filter(|&at| tokens.word(at) == "(") else {
         return;
     };
@@ -243,7 +243,7 @@ fn parameters(tokens: &mut Tokens<'_>, run: Run, is_case: bool) {
 }
 
 /// `test("title") {…}`.
-fn test_block(tokens: &mut Tokens<'_>, whole: Run) -> Option<(Run, SymbolKind)> {
+fn test_block(tokens: &mut Tokens<'_>, whole: TokenRun) -> Option<(TokenRun, SymbolKind)> {
     let first = whole.start;
     let is_test = tokens.is_any(first, "test describe it property")
         && tokens.word(first + 1) == "("

@@ -6,8 +6,8 @@ use lensfs_text::lines::line_end;
 use lensfs_text::words::is_word_byte;
 use regex::bytes::Regex;
 
-use super::lexer::{Blocks, Kind, Lexicon, Literal, skip};
-use super::tokens::{Run, Tokens};
+use super::lexer::{Blocks, Lexicon, Literal, TokenKind, skip};
+use super::tokens::{TokenRun, Tokens};
 use crate::facts::{Detail, SymbolKind};
 use crate::parsed::Parsed;
 
@@ -127,7 +127,7 @@ impl Script<'_> {
     }
 
     /// Takes the first statement of a run, and gives its end.
-    fn statement(&mut self, run: Run) -> usize {
+    fn statement(&mut self, run: TokenRun) -> usize {
         let (first, text) = (run.start, self.tokens.text);
         if self.is_any(first, "delimiter") && self.tokens.starts_line(first) {
             let end = (first + 1..run.end).find(|&at| self.tokens.starts_line(at));
@@ -153,13 +153,13 @@ impl Script<'_> {
         end
     }
 
-    fn unquoted(&self, name: Run) -> String {
+    fn unquoted(&self, name: TokenRun) -> String {
         let written = lensfs_text::scan::show(&self.tokens.text[self.tokens.span(name)]);
         let words: Vec<&str> = written.split_whitespace().take(20).collect();
         words.join(" ").replace(['"', '`', '[', ']', '\''], "")
     }
 
-    fn named(&self, first: usize) -> Option<(SymbolKind, Run)> {
+    fn named(&self, first: usize) -> Option<(SymbolKind, TokenRun)> {
         let tokens = &self.tokens;
         let is_placed = tokens.starts_line(first) || tokens.before(first) == ";";
         if !is_placed || !self.is_any(first, "create alter") {
@@ -191,7 +191,7 @@ impl Script<'_> {
     }
 
     /// These give a statement's end, and whether that is sure.
-    fn delimited_end(&self, run: Run, mark: &[u8]) -> (usize, bool) {
+    fn delimited_end(&self, run: TokenRun, mark: &[u8]) -> (usize, bool) {
         let tokens = &self.tokens;
         let is_mark = |&at: &usize| tokens.text[tokens.start(at)..].starts_with(mark);
         let Some(at) = tokens.level(run.clone()).find(is_mark) else { return (run.end, false) };
@@ -199,7 +199,7 @@ impl Script<'_> {
         (after.unwrap_or(run.end), true)
     }
 
-    fn plain_end(&self, first: usize, run: Run) -> (usize, bool) {
+    fn plain_end(&self, first: usize, run: TokenRun) -> (usize, bool) {
         let tokens = &self.tokens;
         let (mut has_as, mut has_query) = (false, false);
         for at in tokens.level(run.clone()) {
@@ -226,7 +226,7 @@ impl Script<'_> {
         (run.end, true)
     }
 
-    fn routine_end(&self, run: Run) -> (usize, bool) {
+    fn routine_end(&self, run: TokenRun) -> (usize, bool) {
         let tokens = &self.tokens;
         if !self.has_batches {
             return self.body_end(run);
@@ -245,7 +245,7 @@ impl Script<'_> {
     }
 
     /// A routine's body has semicolons of its own.
-    fn body_end(&self, run: Run) -> (usize, bool) {
+    fn body_end(&self, run: TokenRun) -> (usize, bool) {
         let tokens = &self.tokens;
         // With `AS` and no block yet, a semicolon may end only a variable's declaration.
         let (mut open, mut has_block, mut has_bare_body) = (0usize, false, false);
@@ -257,8 +257,8 @@ impl Script<'_> {
             } else if self.is_any(at, "end") && !self.is_any(at + 1, "if loop while repeat for") {
                 open = open.saturating_sub(1);
             } else if self.is_any(at, "as is declare then") && open == 0 {
-                has_bare_body |= !tokens.is(at + 1, Kind::Literal);
-            } else if tokens.is(at, Kind::Literal) && self.is_any(at - 1, "as")
+                has_bare_body |= !tokens.is(at + 1, TokenKind::Literal);
+            } else if tokens.is(at, TokenKind::Literal) && self.is_any(at - 1, "as")
                 || self.is_any(at, "execute")
             {
                 (has_bare_body, has_block) = (false, false);
@@ -272,7 +272,7 @@ impl Script<'_> {
         (run.end, open == 0)
     }
 
-    fn columns(&mut self, list: Run) {
+    fn columns(&mut self, list: TokenRun) {
         for item in self.tokens.items(list) {
             let first = item.start;
             let is_index = self.is_any(first, "key index")

@@ -4,15 +4,15 @@ use std::ops::Range;
 
 use lensfs_text::lines::{bom_length, split};
 
-use super::lexer::{Kind, Lexer, Lexicon, skip};
+use super::lexer::{Lexer, Lexicon, TokenKind, skip};
 use crate::facts::SymbolKind;
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 /// By their indexes.
-pub type Run = Range<usize>;
+pub type TokenRun = Range<usize>;
 
 struct Token {
-    kind: Kind,
+    kind: TokenKind,
     span: Range<usize>,
     /// Its closer if it opens a group, or else itself.
     last: usize,
@@ -32,8 +32,9 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a [u8], lexicon: &'static Lexicon) -> Tokens<'a> {
-        let bracket =
-            |tokens: &Tokens<'a>, at| if tokens.is(at, Kind::Mark) { tokens.word(at) } else { "" };
+        let bracket = |tokens: &Tokens<'a>, at| {
+            if tokens.is(at, TokenKind::Mark) { tokens.word(at) } else { "" }
+        };
         Tokens::with_brackets(text, lexicon, bracket)
     }
 
@@ -90,7 +91,7 @@ impl<'a> Tokens<'a> {
         is_sound && open.is_empty()
     }
 
-    pub fn whole(&self) -> Run {
+    pub fn whole(&self) -> TokenRun {
         0..self.all.len()
     }
 
@@ -111,7 +112,7 @@ impl<'a> Tokens<'a> {
         words.split_ascii_whitespace().any(|one| one == word)
     }
 
-    pub fn is(&self, index: usize, kind: Kind) -> bool {
+    pub fn is(&self, index: usize, kind: TokenKind) -> bool {
         self.all.get(index).is_some_and(|token| token.kind == kind)
     }
 
@@ -138,7 +139,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// In bytes.
-    pub fn span(&self, run: Run) -> Range<usize> {
+    pub fn span(&self, run: TokenRun) -> Range<usize> {
         let last = self.all[..run.end.min(self.all.len())].last();
         let start = self.start(run.start);
         start..last.map_or(start, |last| last.span.end.max(start))
@@ -149,23 +150,27 @@ impl<'a> Tokens<'a> {
         self.all.get(index).map_or(index, |token| token.last) + 1
     }
 
-    pub fn inside(&self, opener: usize) -> Run {
+    pub fn inside(&self, opener: usize) -> TokenRun {
         let last = self.past(opener) - 1;
         opener + 1..last + usize::from(!self.is_any(last, ") ] } end"))
     }
 
     /// The tokens of a run that are in none of its groups, with the openers of those.
-    pub fn level(&self, run: Run) -> impl Iterator<Item = usize> {
+    pub fn level(&self, run: TokenRun) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(run.start), |&index| Some(self.past(index)))
             .take_while(move |&index| index < run.end)
     }
 
-    pub fn find(&self, run: Run, words: &str) -> Option<usize> {
+    pub fn find(&self, run: TokenRun, words: &str) -> Option<usize> {
         self.level(run).find(|&index| self.is_any(index, words))
     }
 
     /// Cuts a run into parts. `end_of` is given what is left, and tells where its first part ends.
-    pub fn cut(&self, mut run: Run, mut end_of: impl FnMut(Run) -> Option<usize>) -> Vec<Run> {
+    pub fn cut(
+        &self,
+        mut run: TokenRun,
+        mut end_of: impl FnMut(TokenRun) -> Option<usize>,
+    ) -> Vec<TokenRun> {
         let mut parts = Vec::new();
         while !run.is_empty() {
             let end = end_of(run.clone()).unwrap_or(run.end).clamp(run.start + 1, run.end);
@@ -176,27 +181,32 @@ impl<'a> Tokens<'a> {
     }
 
     /// Statements that end with `;` or with a block.
-    pub fn statements(&self, run: Run) -> Vec<Run> {
+    pub fn statements(&self, run: TokenRun) -> Vec<TokenRun> {
         self.cut(run, |rest| Some(self.past(self.find(rest, "; {")?)))
     }
 
     /// The items of a list, without their commas.
-    pub fn items(&self, run: Run) -> Vec<Run> {
+    pub fn items(&self, run: TokenRun) -> Vec<TokenRun> {
         let parts = self.cut(run, |rest| Some(self.find(rest, ",")? + 1)).into_iter();
         parts.map(|part| part.start..part.end - usize::from(self.before(part.end) == ",")).collect()
     }
 
-    pub fn add_attribute(&mut self, run: Run) {
+    pub fn add_attribute(&mut self, run: TokenRun) {
         self.parsed.remarks.push((self.span(run), Remark::Attribute));
     }
 
     /// Does nothing unless the name lies in the statement.
-    pub fn declare(&mut self, kind: SymbolKind, whole: Run, name: Run) -> Option<&mut Declaration> {
+    pub fn declare(
+        &mut self,
+        kind: SymbolKind,
+        whole: TokenRun,
+        name: TokenRun,
+    ) -> Option<&mut ParsedDeclaration> {
         let fits = whole.start <= name.start && !name.is_empty() && name.end <= whole.end;
         let mut name = fits.then(|| self.span(name))?;
         // A literal that was left open may end in blanks.
         name.end = name.start + self.text[name.clone()].trim_ascii_end().len();
-        let found = Declaration::new(kind, self.span(whole), name);
+        let found = ParsedDeclaration::new(kind, self.span(whole), name);
         self.parsed.declarations.push(found);
         self.parsed.declarations.last_mut()
     }

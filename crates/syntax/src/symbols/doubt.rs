@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
-use crate::facts::{Doubt, Symbol, SymbolKind};
-use crate::languages::{Family, Language};
+use crate::facts::{DeclaredSymbol, Doubt, SymbolKind};
+use crate::languages::{Language, LanguageFamily};
 use crate::layout::{Line, blank, code_lines};
 use crate::parsed::Parsed;
 
 pub fn mark(
-    symbols: &mut [Symbol],
-    members: &mut [Symbol],
+    symbols: &mut [DeclaredSymbol],
+    members: &mut [DeclaredSymbol],
     parsed: &Parsed,
     language: &Language,
     text: &[u8],
@@ -23,7 +23,7 @@ pub fn mark(
     }
     let errors = parsed.validity.errors.iter().map(|error| &error.span);
     let mut faults: Vec<Range<usize>> = errors.chain(&parsed.lost).cloned().collect();
-    if faults.is_empty() || language.family == Family::Prose {
+    if faults.is_empty() || language.family == LanguageFamily::Prose {
         return;
     }
     faults.sort_by_key(|fault| fault.start);
@@ -35,7 +35,7 @@ pub fn mark(
     });
     let mut code = text.to_vec();
     parsed.comments.iter().for_each(|comment| blank(&mut code[comment.clone()]));
-    let layout = Layout { lines: code_lines(&code), code: &code, faults, language };
+    let layout = Indentation { lines: code_lines(&code), code: &code, faults, language };
     for index in 0..symbols.len() {
         let parent = symbols[index].parent.map(|parent| &symbols[parent]);
         if layout.bears_out(&symbols[index], parent) != Some(true) {
@@ -60,7 +60,7 @@ fn splits_conditional(span: &Range<usize>, parsed: &Parsed) -> bool {
         .any(|(_, whole)| whole.start < span.start || span.end <= whole.end)
 }
 
-struct Layout<'a> {
+struct Indentation<'a> {
     /// The text without its comments.
     code: &'a [u8],
     lines: Vec<Line>,
@@ -68,7 +68,7 @@ struct Layout<'a> {
     language: &'a Language,
 }
 
-impl Layout<'_> {
+impl Indentation<'_> {
     fn line_at(&self, at: usize) -> usize {
         self.lines.partition_point(|line| line.code.end <= at)
     }
@@ -80,11 +80,11 @@ impl Layout<'_> {
     /// A directive or a label, which stands at any indentation.
     fn floats(&self, line: &Line) -> bool {
         let code = self.text(line);
-        let has_labels = self.language.family == Family::Code;
+        let has_labels = self.language.family == LanguageFamily::Code;
         has_labels && (code.ends_with(b":") || code.starts_with(b"#") && !code.starts_with(b"#["))
     }
 
-    fn bears_out(&self, symbol: &Symbol, parent: Option<&Symbol>) -> Option<bool> {
+    fn bears_out(&self, symbol: &DeclaredSymbol, parent: Option<&DeclaredSymbol>) -> Option<bool> {
         let first = self.line_at(symbol.declaration.start);
         let last = self.line_at(symbol.declaration.end.saturating_sub(1)).max(first);
         let (own, end) = (self.lines.get(first)?, self.lines.get(last)?);

@@ -1,15 +1,17 @@
 //! Gives each member its holder. Members never hold symbols, so they change no outline.
 
-use crate::facts::{DEEPEST_MEMBER, MOST_MEMBERS, Symbol, SymbolKind};
+use crate::facts::{DEEPEST_MEMBER, DeclaredSymbol, MOST_MEMBERS, SymbolKind};
 
 const CONSTRUCTORS: [&str; 3] = ["__init__", "constructor", "__construct"];
 
 /// Both lists are by position. Also tells whether any member was left out for a limit.
-pub fn nest(found: Vec<Symbol>, symbols: &[Symbol]) -> (Vec<Symbol>, bool) {
-    let (mut members, mut open) = (Vec::<Symbol>::with_capacity(found.len()), Vec::<usize>::new());
+pub fn nest(found: Vec<DeclaredSymbol>, symbols: &[DeclaredSymbol]) -> (Vec<DeclaredSymbol>, bool) {
+    let (mut members, mut open) =
+        (Vec::<DeclaredSymbol>::with_capacity(found.len()), Vec::<usize>::new());
     let (mut is_cut, mut top_items, mut items) = (false, 0, vec![0usize; symbols.len()]);
     // A grammar may have been given a made-up field, in place of a body that it cannot take empty.
-    let is_real = |it: &Symbol| !it.kind.is_field() || it.name.contains(char::is_alphanumeric);
+    let is_real =
+        |it: &DeclaredSymbol| !it.kind.is_field() || it.name.contains(char::is_alphanumeric);
     for mut member in found.into_iter().filter(is_real) {
         while open.last().is_some_and(|&outer| !holds(&members[outer], &member)) {
             open.pop();
@@ -43,13 +45,17 @@ pub fn nest(found: Vec<Symbol>, symbols: &[Symbol]) -> (Vec<Symbol>, bool) {
 }
 
 /// `a` and `b` in `int a, b;` share a statement, and neither holds the other.
-fn holds(outer: &Symbol, member: &Symbol) -> bool {
+fn holds(outer: &DeclaredSymbol, member: &DeclaredSymbol) -> bool {
     let (around, own) = (&outer.declaration, &member.declaration);
     around.start <= own.start && own.end <= around.end && around != own
 }
 
 /// A member's parent, given the innermost symbol around it. `None` if it is local to a function.
-fn owner(member: &Symbol, inner: Option<usize>, symbols: &[Symbol]) -> Option<Option<usize>> {
+fn owner(
+    member: &DeclaredSymbol,
+    inner: Option<usize>,
+    symbols: &[DeclaredSymbol],
+) -> Option<Option<usize>> {
     let Some(symbol) = inner.map(|index| &symbols[index]) else {
         return (member.kind != SymbolKind::Field).then_some(None);
     };
@@ -60,7 +66,7 @@ fn owner(member: &Symbol, inner: Option<usize>, symbols: &[Symbol]) -> Option<Op
     }
 }
 
-fn shallowest(mut members: Vec<Symbol>) -> Vec<Symbol> {
+fn shallowest(mut members: Vec<DeclaredSymbol>) -> Vec<DeclaredSymbol> {
     if members.len() <= MOST_MEMBERS {
         return members;
     }

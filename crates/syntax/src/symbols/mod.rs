@@ -11,9 +11,9 @@ use std::cmp::Reverse;
 
 use lensfs_text::lines::{line_end, line_start};
 
-use crate::facts::{Detail, Doubt, Facts, Gap, Symbol, SymbolKind, Uses};
-use crate::languages::{Family, Language};
-use crate::parsed::{Declaration, Parsed};
+use crate::facts::{DeclaredSymbol, Detail, Doubt, Facts, OutlineGap, SymbolKind, Uses};
+use crate::languages::{Language, LanguageFamily};
+use crate::parsed::{Parsed, ParsedDeclaration};
 
 /// Deeper symbols are left out, which bounds the length of a name.
 const DEEPEST: usize = 16;
@@ -40,7 +40,7 @@ pub fn facts(mut parsed: Parsed, language: &Language, text: &[u8], detail: Detai
 }
 
 /// The first place where symbols may be missing.
-fn gap(parsed: &Parsed, language: &Language, text: &[u8]) -> Option<Gap> {
+fn gap(parsed: &Parsed, language: &Language, text: &[u8]) -> Option<OutlineGap> {
     // A grammar's error may span the whole file, and its first is the innermost.
     if let Some(error) = parsed.validity.errors.first() {
         let from = line_start(text, error.span.start);
@@ -48,29 +48,29 @@ fn gap(parsed: &Parsed, language: &Language, text: &[u8]) -> Option<Gap> {
         let tab = (text.get(from) == Some(&b'\t')).then_some(from).or(tab);
         let is_near = |at: &usize| *at <= line_end(text, error.span.end.min(text.len()));
         return Some(match tab.filter(|at| language.name == "yaml" && is_near(at)) {
-            Some(at) => Gap { at, cause: "YAML cannot be indented with a tab".into() },
-            None => Gap { at: error.span.start, cause: error.message.clone() },
+            Some(at) => OutlineGap { at, cause: "YAML cannot be indented with a tab".into() },
+            None => OutlineGap { at: error.span.start, cause: error.message.clone() },
         });
     }
     let lost = parsed.lost.iter().map(|it| (it.start, "what starts here could not be read"));
     let doubted = parsed.declarations.iter().filter(|it| it.is_in_doubt);
     let doubted = doubted.map(|it| (it.name.start, "the end of this could only be guessed"));
     let (at, cause) = lost.chain(doubted).min()?;
-    Some(Gap { at: at.min(text.len()), cause: cause.into() })
+    Some(OutlineGap { at: at.min(text.len()), cause: cause.into() })
 }
 
 /// The symbols and the members. They are partial if a symbol was too deep to keep.
 fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
     // An outline has no row for the key `""`, but paths go through it.
-    let is_unlisted = |found: &Declaration| {
+    let is_unlisted = |found: &ParsedDeclaration| {
         found.is_member
             || (found.kind == SymbolKind::Key
                 && matches!(&text[found.name.clone()], b"\"\"" | b"''"))
     };
     let all = |is_member: bool| {
         let some = parsed.declarations.iter().filter(|found| is_unlisted(found) == is_member);
-        let mut found: Vec<Symbol> =
-            some.map(|found| Symbol { is_member, ..symbol(found, parsed, text) }).collect();
+        let mut found: Vec<DeclaredSymbol> =
+            some.map(|found| DeclaredSymbol { is_member, ..symbol(found, parsed, text) }).collect();
         found.sort_by_key(|symbol| {
             let name = if is_member { 0 } else { symbol.name_span.start };
             (symbol.declaration.start, Reverse((symbol.declaration.end, name)))
@@ -82,24 +82,24 @@ fn symbols(parsed: &Parsed, language: &Language, text: &[u8]) -> Facts {
     let (mut symbols, cut) = nest(found, language);
     let (mut members, lacks_members) = members::nest(all(true), &symbols);
     doubt::mark(&mut symbols, &mut members, parsed, language, text);
-    if language.family == Family::Data {
+    if language.family == LanguageFamily::Data {
         paths::name_items(&mut symbols, &mut members, text);
     }
     if language.is_lock() {
         packages::add(&symbols, &mut members, language, text);
     }
-    let gap = cut.map(|at| Gap { at, cause: "it is nested too deeply".into() });
+    let gap = cut.map(|at| OutlineGap { at, cause: "it is nested too deeply".into() });
     Facts { symbols, members, lacks_members, gap, ..Facts::default() }
 }
 
-fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
+fn symbol(found: &ParsedDeclaration, parsed: &Parsed, text: &[u8]) -> DeclaredSymbol {
     let (remarks, end) = (&parsed.remarks, found.statement.end);
     let start = spans::remarks_start(found.statement.start, remarks, text);
     let (span, is_whole_lines) = spans::widen(start..end, remarks, text);
     let (name, prefix) = names::name_of(found, text);
     let proper = spans::proper_start(&found.statement, remarks, text).min(found.name.start);
     let end = end.max(proper);
-    Symbol {
+    DeclaredSymbol {
         is_whole_lines,
         declaration: proper..end,
         name_span: found.name.clone(),
@@ -108,17 +108,17 @@ fn symbol(found: &Declaration, parsed: &Parsed, text: &[u8]) -> Symbol {
         also_declares: found.also_declares.clone(),
         doubt: found.is_in_doubt.then_some(Doubt::Layout),
         title: found.scope.clone().filter(|_| found.kind == SymbolKind::Package),
-        ..Symbol::at(found.kind, name, span)
+        ..DeclaredSymbol::at(found.kind, name, span)
     }
 }
 
 /// Sets parents, and drops what is local to a function. Also gives where the first too deep one is.
-fn nest(found: Vec<Symbol>, language: &Language) -> (Vec<Symbol>, Option<usize>) {
-    let (mut symbols, mut open): (Vec<Symbol>, Vec<usize>) =
+fn nest(found: Vec<DeclaredSymbol>, language: &Language) -> (Vec<DeclaredSymbol>, Option<usize>) {
+    let (mut symbols, mut open): (Vec<DeclaredSymbol>, Vec<usize>) =
         (Vec::with_capacity(found.len()), Vec::new());
     let mut cut = None;
     // A constant in a Ruby block belongs to what is around the block.
-    let has_locals = |holder: &Symbol| {
+    let has_locals = |holder: &DeclaredSymbol| {
         holder.kind == SymbolKind::Fn || (holder.kind == SymbolKind::Test && language.id == "zig")
     };
     for mut symbol in found {

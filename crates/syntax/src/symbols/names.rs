@@ -5,12 +5,12 @@ use std::ops::Range;
 use lensfs_text::scan::{show, show_line};
 
 use crate::facts::{SymbolKind, shorten};
-use crate::parsed::Declaration;
+use crate::parsed::ParsedDeclaration;
 
 const LONGEST_NAME: usize = 1000;
 
 /// The symbol's name, and what its children's names start with if that differs.
-pub fn name_of(found: &Declaration, text: &[u8]) -> (String, Option<String>) {
+pub fn name_of(found: &ParsedDeclaration, text: &[u8]) -> (String, Option<String>) {
     let words = |span: &Range<usize>| {
         let bytes = &text[span.clone()];
         if bytes.len() <= LONGEST_NAME && bytes.iter().all(u8::is_ascii_graphic) {

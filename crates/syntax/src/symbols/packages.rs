@@ -6,12 +6,17 @@ use lensfs_text::scan::show;
 use rustc_hash::FxHashMap;
 
 use super::paths::scalar;
-use crate::facts::{Symbol, SymbolKind};
+use crate::facts::{DeclaredSymbol, SymbolKind};
 use crate::languages::Language;
 
 /// In JSON, TOML and YAML a package is one more name for a table, a key or an item.
-pub fn add(symbols: &[Symbol], members: &mut Vec<Symbol>, language: &Language, text: &[u8]) {
-    let keys = Keys { symbols, members, text };
+pub fn add(
+    symbols: &[DeclaredSymbol],
+    members: &mut Vec<DeclaredSymbol>,
+    language: &Language,
+    text: &[u8],
+) {
+    let keys = PackageKeys { symbols, members, text };
     let found = match language.name {
         "toml" => keys.with_subtables(keys.versioned(|table| keys.tabled(table))),
         "json" => keys.versioned(|entry| keys.npm(entry).or_else(|| keys.composer(entry))),
@@ -25,26 +30,29 @@ pub fn add(symbols: &[Symbol], members: &mut Vec<Symbol>, language: &Language, t
     }
 }
 
-struct Keys<'a> {
-    symbols: &'a [Symbol],
-    members: &'a [Symbol],
+struct PackageKeys<'a> {
+    symbols: &'a [DeclaredSymbol],
+    members: &'a [DeclaredSymbol],
     text: &'a [u8],
 }
 
-impl Keys<'_> {
-    fn holder(&self, key: &Symbol) -> Option<&Symbol> {
+impl PackageKeys<'_> {
+    fn holder(&self, key: &DeclaredSymbol) -> Option<&DeclaredSymbol> {
         let outer = key.within.map(|outer| &self.members[outer]);
         outer.or(key.parent.map(|parent| &self.symbols[parent]))
     }
 
     /// Each entry that `name_of` names, with the `version` in it.
-    fn versioned(&self, name_of: impl Fn(&Symbol) -> Option<String>) -> Vec<Symbol> {
+    fn versioned(
+        &self,
+        name_of: impl Fn(&DeclaredSymbol) -> Option<String>,
+    ) -> Vec<DeclaredSymbol> {
         let all = || self.symbols.iter().chain(self.members);
         let versions: FxHashMap<usize, Range<usize>> = all()
             .filter(|key| key.name == "version")
             .filter_map(|key| Some((self.holder(key)?.declaration.start, scalar(key, self.text)?)))
             .collect();
-        let mut found: Vec<Symbol> = all()
+        let mut found: Vec<DeclaredSymbol> = all()
             .filter_map(|entry| {
                 let name = name_of(entry)?;
                 Some(package(entry, name, versions.get(&entry.declaration.start).cloned()))
@@ -54,14 +62,15 @@ impl Keys<'_> {
         found
     }
 
-    fn tabled(&self, table: &Symbol) -> Option<String> {
+    fn tabled(&self, table: &DeclaredSymbol) -> Option<String> {
         let name = table.title.clone().filter(|_| table.name == "package")?;
         Some(show(&self.text[name]))
     }
 
     /// Poetry's `[package.dependencies]` is a part of the package above it.
-    fn with_subtables(&self, mut packages: Vec<Symbol>) -> Vec<Symbol> {
-        let is_part = |table: &&Symbol| table.depth == 0 && table.name.starts_with("package.");
+    fn with_subtables(&self, mut packages: Vec<DeclaredSymbol>) -> Vec<DeclaredSymbol> {
+        let is_part =
+            |table: &&DeclaredSymbol| table.depth == 0 && table.name.starts_with("package.");
         for table in self.symbols.iter().filter(is_part) {
             let above = packages.partition_point(|package| package.span.start < table.span.start);
             if let Some(package) = packages[..above].last_mut() {
@@ -73,13 +82,13 @@ impl Keys<'_> {
         packages
     }
 
-    fn composer(&self, item: &Symbol) -> Option<String> {
+    fn composer(&self, item: &DeclaredSymbol) -> Option<String> {
         let is_package = item.depth == 1 && self.holder(item)?.name.starts_with("packages");
         Some(show(&self.text[item.title.clone().filter(|_| is_package)?]))
     }
 
     /// Version 2 of the format lists each package in both ways, and `dependencies` is by name.
-    fn npm(&self, key: &Symbol) -> Option<String> {
+    fn npm(&self, key: &DeclaredSymbol) -> Option<String> {
         let list = self.holder(key).filter(|_| key.kind == SymbolKind::Key)?;
         let top = &self.symbols[self.symbols[key.parent?].parent.or(key.parent)?];
         if top.name == "dependencies" {
@@ -94,7 +103,7 @@ impl Keys<'_> {
     }
 
     /// The key is `/name/1.0.0_peer`, `/name@1.0.0(peer)` or `name@1.0.0`.
-    fn pnpm(&self, key: &Symbol) -> Option<Symbol> {
+    fn pnpm(&self, key: &DeclaredSymbol) -> Option<DeclaredSymbol> {
         self.holder(key).filter(|list| list.name == "packages")?;
         let written = &self.text[key.name_span.clone()];
         let start = written.iter().position(|byte| !b"'\"/".contains(byte))?;
@@ -110,9 +119,9 @@ impl Keys<'_> {
     }
 }
 
-fn package(entry: &Symbol, name: String, version: Option<Range<usize>>) -> Symbol {
+fn package(entry: &DeclaredSymbol, name: String, version: Option<Range<usize>>) -> DeclaredSymbol {
     let (kind, parent, within) = (SymbolKind::Package, None, None);
-    Symbol {
+    DeclaredSymbol {
         kind,
         name,
         parent,

@@ -5,11 +5,11 @@ use std::ops::Range;
 use lensfs_text::scan::show;
 use rustc_hash::FxHashMap;
 
-use crate::facts::{Symbol, SymbolKind};
+use crate::facts::{DeclaredSymbol, SymbolKind};
 
 const LONGEST_VALUE: usize = 300;
 
-pub fn name_items(symbols: &mut [Symbol], members: &mut [Symbol], text: &[u8]) {
+pub fn name_items(symbols: &mut [DeclaredSymbol], members: &mut [DeclaredSymbol], text: &[u8]) {
     let arrays = number_tables(symbols, text);
     // A `name` comes last, and so wins.
     for key in ["id", "name"] {
@@ -42,12 +42,12 @@ pub fn name_items(symbols: &mut [Symbol], members: &mut [Symbol], text: &[u8]) {
 }
 
 /// A number in a path is always a position.
-fn alias(item: &Symbol, text: &[u8]) -> Option<String> {
+fn alias(item: &DeclaredSymbol, text: &[u8]) -> Option<String> {
     Some(show(&text[item.title.clone()?])).filter(|name| name.parse::<usize>().is_err())
 }
 
 /// Gives TOML's `[[a]]` the path `a.0`, and `[a.b]` after it `a.0.b`. Returns each item's array.
-fn number_tables(symbols: &mut [Symbol], text: &[u8]) -> FxHashMap<usize, String> {
+fn number_tables(symbols: &mut [DeclaredSymbol], text: &[u8]) -> FxHashMap<usize, String> {
     let (mut lengths, mut arrays) = (FxHashMap::<String, usize>::default(), FxHashMap::default());
     for (index, table) in symbols.iter_mut().enumerate() {
         if table.kind != SymbolKind::Table {
@@ -73,7 +73,7 @@ fn number_tables(symbols: &mut [Symbol], text: &[u8]) -> FxHashMap<usize, String
 }
 
 /// A key's value without its quotes, if that is one short line and no collection.
-pub fn scalar(key: &Symbol, text: &[u8]) -> Option<Range<usize>> {
+pub fn scalar(key: &DeclaredSymbol, text: &[u8]) -> Option<Range<usize>> {
     let end = key.declaration.end;
     let value = text.get(key.name_span.end..end)?.trim_ascii_start().get(1..)?.trim_ascii_start();
     if value.len() > LONGEST_VALUE || value.contains(&b'\n') {

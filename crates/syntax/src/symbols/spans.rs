@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use lensfs_text::lines::{bom_length, count_newlines, line_end};
 
-use crate::facts::{LONGEST_SIGNATURE, Symbol, SymbolKind};
-use crate::parsed::{Declaration, Remark};
+use crate::facts::{DeclaredSymbol, LONGEST_SIGNATURE, SymbolKind};
+use crate::parsed::{ParsedDeclaration, Remark};
 
 /// In order, and none within another.
 type Remarks = [(Range<usize>, Remark)];
@@ -22,7 +22,7 @@ pub fn proper_start(statement: &Range<usize>, remarks: &Remarks, text: &[u8]) ->
 }
 
 /// After the last code before the body, or with no body at the first `{` or line break.
-pub fn signature_end(found: &Declaration, remarks: &Remarks, text: &[u8]) -> usize {
+pub fn signature_end(found: &ParsedDeclaration, remarks: &Remarks, text: &[u8]) -> usize {
     let name_end = found.name.end;
     if let Some(mut end) = found.body_start {
         loop {
@@ -97,7 +97,7 @@ pub fn widen(span: Range<usize>, remarks: &Remarks, text: &[u8]) -> (Range<usize
 }
 
 /// A heading's section runs to the next heading of its level or above.
-pub fn extend_sections(symbols: &mut [Symbol], text: &[u8]) {
+pub fn extend_sections(symbols: &mut [DeclaredSymbol], text: &[u8]) {
     let mut next_of_level = [text.len(); 7];
     for section in symbols.iter_mut().rev().filter(|symbol| symbol.kind == SymbolKind::Section) {
         let heading = text[section.declaration.clone()].trim_ascii();

@@ -20,11 +20,11 @@ pub struct Workers {
     command: fn() -> Command,
     caps: Caps,
     usual_priority: Option<i32>,
-    foreground: Pool,
-    background: Pool,
+    foreground: WorkerPool,
+    background: WorkerPool,
 }
 
-struct Pool {
+struct WorkerPool {
     /// The places that are not in use, each with its worker if one has been started. The last is
     /// taken first: it has the earlier version of a file that is being edited.
     free: Mutex<Vec<Option<Worker>>>,
@@ -34,8 +34,8 @@ struct Pool {
 }
 
 /// A place in a pool, given back when it is dropped.
-struct Lease<'a> {
-    pool: &'a Pool,
+struct WorkerLease<'a> {
+    pool: &'a WorkerPool,
     worker: Option<Worker>,
     text: usize,
 }
@@ -48,7 +48,7 @@ impl Workers {
     pub fn new(command: fn() -> Command, caps: Caps) -> Workers {
         let size =
             std::thread::available_parallelism().map_or(1, usize::from).clamp(2, MOST_WORKERS);
-        let pool = || Pool {
+        let pool = || WorkerPool {
             free: Mutex::new((0..size).map(|_| None).collect()),
             texts: Mutex::default(),
             freed: Condvar::new(),
@@ -101,15 +101,19 @@ impl Parser for Workers {
     }
 }
 
-impl Pool {
-    fn lease(&self, text: usize, give_up: &dyn Fn() -> bool) -> Result<Lease<'_>, ParseError> {
+impl WorkerPool {
+    fn lease(
+        &self,
+        text: usize,
+        give_up: &dyn Fn() -> bool,
+    ) -> Result<WorkerLease<'_>, ParseError> {
         while !give_up() {
             let mut free = self.free.lock();
             if !self.texts.lock().contains(&text)
                 && let Some(worker) = free.pop()
             {
                 self.texts.lock().push(text);
-                return Ok(Lease { pool: self, worker, text });
+                return Ok(WorkerLease { pool: self, worker, text });
             }
             self.freed.wait_for(&mut free, CHECK_EVERY);
         }
@@ -117,7 +121,7 @@ impl Pool {
     }
 }
 
-impl Drop for Lease<'_> {
+impl Drop for WorkerLease<'_> {
     fn drop(&mut self) {
         let worker = self.worker.take().filter(|worker| worker.is_reusable);
         let mut free = self.pool.free.lock();

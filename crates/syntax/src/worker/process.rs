@@ -10,7 +10,7 @@ use std::time::Duration;
 use lensfs_tree::procfs::{ProcessStat, read_file};
 use rustix::process::Signal;
 
-use super::protocol::{Reply, Request, receive, send, send_frame};
+use super::protocol::{WorkerReply, WorkerRequest, receive, send, send_frame};
 use crate::error::ParseError;
 use crate::languages::Language;
 use crate::parser::Job;
@@ -35,7 +35,7 @@ pub struct Worker {
     pub is_reusable: bool,
 }
 
-struct Usage {
+struct WorkerUsage {
     processor_time: Duration,
     memory_bytes: usize,
 }
@@ -54,11 +54,11 @@ impl Worker {
     }
 
     pub fn prepare(&mut self, language: &Language) {
-        let request = Request::Prepare { language: language.id.into() };
+        let request = WorkerRequest::Prepare { language: language.id.into() };
         self.is_reusable = send(&mut &self.socket, &request).is_ok();
     }
 
-    pub fn parse(&mut self, job: Job<'_>, caps: Caps, give_up: &dyn Fn() -> bool) -> Reply {
+    pub fn parse(&mut self, job: Job<'_>, caps: Caps, give_up: &dyn Fn() -> bool) -> WorkerReply {
         self.is_reusable = false;
         let mut line =
             Supervised { worker: self, caps, give_up, time_at_start: None, verdict: None };
@@ -94,10 +94,10 @@ impl Worker {
     }
 
     /// The time is that of the thread that parses.
-    fn usage(&self) -> Option<Usage> {
+    fn usage(&self) -> Option<WorkerUsage> {
         let stat = read_file(&format!("/proc/{0}/task/{0}/stat", self.child.id()))?;
         let stat = ProcessStat::parse(&stat)?;
-        Some(Usage { processor_time: stat.processor_time, memory_bytes: stat.resident_bytes })
+        Some(WorkerUsage { processor_time: stat.processor_time, memory_bytes: stat.resident_bytes })
     }
 }
 
@@ -109,9 +109,9 @@ impl Drop for Worker {
     }
 }
 
-fn exchange(line: &mut Supervised<'_>, job: Job<'_>) -> io::Result<Reply> {
+fn exchange(line: &mut Supervised<'_>, job: Job<'_>) -> io::Result<WorkerReply> {
     let mut out = BufWriter::new(&mut *line);
-    send(&mut out, &Request::Parse { language: job.language.id.into(), detail: job.detail })?;
+    send(&mut out, &WorkerRequest::Parse { language: job.language.id.into(), detail: job.detail })?;
     send_frame(&mut out, job.text)?;
     out.flush()?;
     drop(out);

@@ -9,14 +9,14 @@ use crate::error::ParseError;
 use crate::facts::{Detail, Facts};
 
 #[derive(Serialize, Deserialize)]
-pub enum Request {
-    /// The text follows as a frame of its own. The answer is a [`Reply`].
+pub enum WorkerRequest {
+    /// The text follows as a frame of its own. The answer is a [`WorkerReply`].
     Parse { language: String, detail: Detail },
     /// Has no answer.
     Prepare { language: String },
 }
 
-pub type Reply = Result<Facts, ParseError>;
+pub type WorkerReply = Result<Facts, ParseError>;
 
 /// A frame is a length and that many bytes.
 pub fn send_frame(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setpriority_process, setrlimit};
 
-use super::protocol::{Request, receive, receive_frame, send};
+use super::protocol::{WorkerRequest, receive, receive_frame, send};
 use crate::languages::Language;
 use crate::parser::{InProcess, Job, Parser};
 
@@ -32,12 +32,12 @@ pub fn serve() -> io::Result<()> {
     let named = |name: &str| Language::by_id(name).ok_or(io::ErrorKind::InvalidData);
     loop {
         match receive(&mut input)? {
-            Request::Parse { language, detail } => {
+            WorkerRequest::Parse { language, detail } => {
                 let (language, text) = (named(&language)?, receive_frame(&mut input)?);
                 send(&mut output, &parser.parse(Job { language, text: &text, detail }, &|| false))?;
                 output.flush()?;
             }
-            Request::Prepare { language } => prepare_in_background(named(&language)?)?,
+            WorkerRequest::Prepare { language } => prepare_in_background(named(&language)?)?,
         }
     }
 }

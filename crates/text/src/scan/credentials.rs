@@ -8,10 +8,10 @@ use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::plausible::{is_encoded_prose, is_placeholder, is_real_password, looks_random};
-use super::{Finding, Kind};
+use super::{Finding, FindingKind};
 
-struct Shape {
-    kind: Kind,
+struct CredentialShape {
+    kind: FindingKind,
     /// A text with none of these, in any case, is not searched, nor the pattern compiled.
     cues: &'static str,
     /// Its group is the part to mask. `‹` is the start of a word, and `≔` an assignment in any
@@ -33,20 +33,34 @@ const ASSIGNMENT: &str = concat!(
     r#"|(?:\\?["'])?\]?[ \t]*(?::=|=>|[:=])[ \t]*(?:"""|'''|\\?["'`])?)"#,
 );
 
-const fn issued(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
-    Shape { kind: Kind::ApiKey(issuer), cues, pattern, is_secret: |_| true, has_any_marks: false }
+const fn issued(
+    issuer: &'static str,
+    cues: &'static str,
+    pattern: &'static str,
+) -> CredentialShape {
+    CredentialShape {
+        kind: FindingKind::ApiKey(issuer),
+        cues,
+        pattern,
+        is_secret: |_| true,
+        has_any_marks: false,
+    }
 }
 
-const fn header(cues: &'static str, pattern: &'static str) -> Shape {
-    Shape { has_any_marks: true, ..random("HTTP", cues, pattern) }
+const fn header(cues: &'static str, pattern: &'static str) -> CredentialShape {
+    CredentialShape { has_any_marks: true, ..random("HTTP", cues, pattern) }
 }
 
-const fn random(issuer: &'static str, cues: &'static str, pattern: &'static str) -> Shape {
-    Shape { is_secret: looks_random, ..issued(issuer, cues, pattern) }
+const fn random(
+    issuer: &'static str,
+    cues: &'static str,
+    pattern: &'static str,
+) -> CredentialShape {
+    CredentialShape { is_secret: looks_random, ..issued(issuer, cues, pattern) }
 }
 
 /// Where two fit, the earlier names the finding.
-const SHAPES: &[Shape] = &[
+const SHAPES: &[CredentialShape] = &[
     issued("AWS", "akia|asia", r"‹((?:AKIA|ASIA)[0-9A-Z]{16})\b"),
     issued(
         "AWS",
@@ -74,15 +88,15 @@ const SHAPES: &[Shape] = &[
     random("Telegram", ":aa", r"\d{8}:(AA[\w-]{32,33})(?:[^\w-]|$)"),
     issued("Infura", "infura.io", r"infura\.io/(?:ws/)?v3/([0-9a-fA-F]{32})\b"),
     issued("Alchemy", "alchemy", r"alchemy(?:api)?\.(?:com|io)/(?:nft/)?v[23]/([\w-]{20,})"),
-    Shape {
-        kind: Kind::Jwt,
+    CredentialShape {
+        kind: FindingKind::Jwt,
         cues: "eyj",
         pattern: r"(eyJ[\w-]{10,}\.(?:e[wy][\w-]{6,}|[\w-]*\.[\w-]{12,}\.[\w-]{8,})\.[\w-]{16,})",
         is_secret: |_| true,
         has_any_marks: false,
     },
-    Shape {
-        kind: Kind::Password,
+    CredentialShape {
+        kind: FindingKind::Password,
         cues: "://",
         pattern: r#"://[\w.%+~${}-]*(?:@[\w-]+\.[\w.-]+)?:([^\s/?"'`<>{}\[\]\\,]+)@[\w\[$({%]"#,
         is_secret: is_real_password,
@@ -91,23 +105,23 @@ const SHAPES: &[Shape] = &[
     header("bearer |basic ", r"‹(?:Bearer|Basic) ([\w+/.~-]{20,}=*)"),
     header("authorization", r"(?i)authorization≔(?:bearer|basic|token) ([\w+/.~-]{20,}=*)"),
     random("Docker", "\"auth\"", r#""auth": *"([0-9A-Za-z+/]{16,}=*)""#),
-    Shape {
-        kind: Kind::ApiKey("randomly generated"),
+    CredentialShape {
+        kind: FindingKind::ApiKey("randomly generated"),
         cues: "secret|token|passw|_key|-key|apikey|accesskey|privatekey|_auth",
         pattern: r"(?i)(?:secret|(?:auth|api|access|refresh)[_-]?token|passw(?:or)?d|_auth|(?:api|access|secret|private|signing|encryption|master|service|role|client|app)[_-]?key(?:[_-](?:base|data))?)≔((?:[\w+/~-][\w+/.~-]*=*)?)",
         is_secret: is_generated,
         has_any_marks: true,
     },
     // Many a token is only an identifier.
-    Shape {
-        kind: Kind::ApiKey("randomly generated"),
+    CredentialShape {
+        kind: FindingKind::ApiKey("randomly generated"),
         cues: "token",
         pattern: r"(?i)token≔([\w+/~-][\w+/.~-]{19,}=*)",
         is_secret: |value| is_generated(value) && !is_uuid(value),
         has_any_marks: true,
     },
-    Shape {
-        kind: Kind::Password,
+    CredentialShape {
+        kind: FindingKind::Password,
         cues: "?password=|&password=|;password=",
         pattern: r#"(?i)(?:jdbc:|://)[^\s"'`]*?[?&;]password=([^\s&;"'`<>{}()\[\]\\,]+)"#,
         is_secret: is_real_password,

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use super::{Finding, Kind};
+use super::{Finding, FindingKind};
 use crate::lines::{bom_length, line_end};
 
 const OTHER_NAMES: [&str; 3] = [".envrc", ".flaskenv", ".dev.vars"];
@@ -53,7 +53,7 @@ pub fn dotenv_values(text: &[u8]) -> Vec<Finding> {
         let span = trimmed(text, span);
         values.extend((!span.is_empty()).then_some(Finding {
             span,
-            kind: Kind::DotenvValue,
+            kind: FindingKind::DotenvValue,
             withheld: true,
         }));
     }

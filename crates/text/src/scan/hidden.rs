@@ -7,7 +7,7 @@ use icu_properties::props::{BidiClass, DefaultIgnorableCodePoint, Emoji, Ideogra
 use icu_properties::{CodePointMapData, CodePointSetData};
 
 use super::ascii::plain_prefix;
-use super::{Finding, Kind, confusable, show_line};
+use super::{Finding, FindingKind, confusable, show_line};
 use crate::lines::bom_length;
 
 const PREVIEW_BYTES: usize = 120;
@@ -35,10 +35,12 @@ pub fn hidden(text: &[u8]) -> impl Iterator<Item = Finding> {
 pub fn decoded_preview(finding: &Finding, text: &[u8]) -> Option<String> {
     let found = &text[finding.span.clone()];
     let decoded = match finding.kind {
-        Kind::Tag => payload(found),
-        Kind::VariationSelector if finding.withheld => payload(found),
-        Kind::Ansi => found.to_vec(),
-        Kind::Confusable => confusable::apparent(&String::from_utf8_lossy(found)).into_bytes(),
+        FindingKind::Tag => payload(found),
+        FindingKind::VariationSelector if finding.withheld => payload(found),
+        FindingKind::Ansi => found.to_vec(),
+        FindingKind::Confusable => {
+            confusable::apparent(&String::from_utf8_lossy(found)).into_bytes()
+        }
         _ => return None,
     };
     // Masked whole, since a secret that is cut short is no longer found.
@@ -68,30 +70,30 @@ fn examine(text: &[u8], at: usize) -> (usize, Option<Finding>) {
         '\r' if after() == '\n' => (next, None),
         // A page break, as GNU and Python sources use it.
         '\x0c' => (next, None),
-        '\x1b' | '\u{9b}' => found(escape_end(text, next, c), Kind::Ansi, false),
-        '\r' => found(next, Kind::Control, false),
-        _ if is_control(c) => found(run(is_control), Kind::Control, false),
-        _ if is_reordering(c) => found(run(is_reordering), Kind::Bidi, true),
+        '\x1b' | '\u{9b}' => found(escape_end(text, next, c), FindingKind::Ansi, false),
+        '\r' => found(next, FindingKind::Control, false),
+        _ if is_control(c) => found(run(is_control), FindingKind::Control, false),
+        _ if is_reordering(c) => found(run(is_reordering), FindingKind::Bidi, true),
         '\u{200E}' | '\u{200F}' | '\u{61C}' if is_beside_right_to_left(text, at, next) => {
             (next, None)
         }
-        '\u{200E}' | '\u{200F}' | '\u{61C}' => found(next, Kind::Bidi, false),
+        '\u{200E}' | '\u{200F}' | '\u{61C}' => found(next, FindingKind::Bidi, false),
         _ if is_tag(c) => {
             let end = run(is_tag);
             let is_flag =
                 before() == BLACK_FLAG && SUBDIVISION_FLAGS.contains(&&*payload(&text[at..end]));
-            if is_flag { (end, None) } else { found(end, Kind::Tag, true) }
+            if is_flag { (end, None) } else { found(end, FindingKind::Tag, true) }
         }
         _ if is_selector(c) => match run(is_selector) {
             end if end == next && takes_selector(before(), c, after()) => (next, None),
             // A stray emoji selector is a slip of the keyboard; it cannot spell anything.
-            end => found(end, Kind::VariationSelector, end > next || c != '\u{FE0F}'),
+            end => found(end, FindingKind::VariationSelector, end > next || c != '\u{FE0F}'),
         },
         _ if is_invisible(c) && joins(text, at, c, after()) => (next, None),
-        _ if is_invisible(c) => found(run(is_invisible), Kind::Invisible, false),
+        _ if is_invisible(c) => found(run(is_invisible), FindingKind::Invisible, false),
         _ if confusable::is_foreign_letter(c) => match confusable::examine_word(text, at) {
             (span, true) => {
-                (span.end, Some(Finding { span, kind: Kind::Confusable, withheld: false }))
+                (span.end, Some(Finding { span, kind: FindingKind::Confusable, withheld: false }))
             }
             (span, false) => (span.end.max(next), None),
         },

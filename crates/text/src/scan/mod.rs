@@ -23,13 +23,13 @@ pub use show::{counted, show, show_line, show_path};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub span: Range<usize>,
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// Text that reads otherwise than it runs, or a secret. Exact views do not pass it on.
     pub withheld: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FindingKind {
     Bidi,
     Tag,
     VariationSelector,
@@ -48,24 +48,24 @@ pub enum Kind {
     AddressPoisoning,
 }
 
-impl Kind {
+impl FindingKind {
     pub fn name(self) -> &'static str {
         match self {
-            Kind::Bidi => "bidi",
-            Kind::Tag => "tag",
-            Kind::VariationSelector => "variation-selector",
-            Kind::Invisible => "invisible",
-            Kind::Confusable => "confusable",
-            Kind::Ansi => "ansi",
-            Kind::Control => "control",
-            Kind::PrivateKey => "private-key",
-            Kind::Wif => "wif",
-            Kind::SeedPhrase => "seed-phrase",
-            Kind::ApiKey(_) => "api-key",
-            Kind::Jwt => "jwt",
-            Kind::Password => "password",
-            Kind::DotenvValue => "dotenv-value",
-            Kind::AddressPoisoning => "address-poisoning",
+            FindingKind::Bidi => "bidi",
+            FindingKind::Tag => "tag",
+            FindingKind::VariationSelector => "variation-selector",
+            FindingKind::Invisible => "invisible",
+            FindingKind::Confusable => "confusable",
+            FindingKind::Ansi => "ansi",
+            FindingKind::Control => "control",
+            FindingKind::PrivateKey => "private-key",
+            FindingKind::Wif => "wif",
+            FindingKind::SeedPhrase => "seed-phrase",
+            FindingKind::ApiKey(_) => "api-key",
+            FindingKind::Jwt => "jwt",
+            FindingKind::Password => "password",
+            FindingKind::DotenvValue => "dotenv-value",
+            FindingKind::AddressPoisoning => "address-poisoning",
         }
     }
 }
@@ -76,30 +76,32 @@ impl Finding {
         let found = String::from_utf8_lossy(&text[self.span.clone()]);
         let points = || code_points(found.chars());
         match self.kind {
-            Kind::Bidi if self.withheld => format!("{} reorders the text after it", points()),
-            Kind::Bidi => {
+            FindingKind::Bidi if self.withheld => {
+                format!("{} reorders the text after it", points())
+            }
+            FindingKind::Bidi => {
                 format!("{} is a direction mark with no right-to-left text beside it", points())
             }
-            Kind::Tag => format!("{} invisible tag characters", found.chars().count()),
-            Kind::VariationSelector => format!("{} can carry hidden bytes", points()),
-            Kind::Invisible => format!("{} is invisible", points()),
-            Kind::Confusable => {
+            FindingKind::Tag => format!("{} invisible tag characters", found.chars().count()),
+            FindingKind::VariationSelector => format!("{} can carry hidden bytes", points()),
+            FindingKind::Invisible => format!("{} is invisible", points()),
+            FindingKind::Confusable => {
                 format!(
                     "{} looks like ASCII in a Latin word",
                     code_points(found.chars().filter(|c| !c.is_ascii()))
                 )
             }
-            Kind::Ansi => "terminal escape sequence".into(),
-            Kind::Control if found == "\r" => "carriage return with no line feed".into(),
-            Kind::Control => format!("control character {}", points()),
-            Kind::PrivateKey => "PEM private key".into(),
-            Kind::Wif => "wallet private key with a valid checksum".into(),
-            Kind::SeedPhrase => "BIP-39 seed phrase".into(),
-            Kind::ApiKey(issuer) => format!("{issuer} credential"),
-            Kind::Jwt => "signed JSON Web Token".into(),
-            Kind::Password => "password in a URL".into(),
-            Kind::DotenvValue => "value in a dotenv file".into(),
-            Kind::AddressPoisoning => {
+            FindingKind::Ansi => "terminal escape sequence".into(),
+            FindingKind::Control if found == "\r" => "carriage return with no line feed".into(),
+            FindingKind::Control => format!("control character {}", points()),
+            FindingKind::PrivateKey => "PEM private key".into(),
+            FindingKind::Wif => "wallet private key with a valid checksum".into(),
+            FindingKind::SeedPhrase => "BIP-39 seed phrase".into(),
+            FindingKind::ApiKey(issuer) => format!("{issuer} credential"),
+            FindingKind::Jwt => "signed JSON Web Token".into(),
+            FindingKind::Password => "password in a URL".into(),
+            FindingKind::DotenvValue => "value in a dotenv file".into(),
+            FindingKind::AddressPoisoning => {
                 format!(
                     "{}…{} is the short form of different addresses",
                     &found[..6],

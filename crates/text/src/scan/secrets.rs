@@ -12,7 +12,7 @@ use super::dotenv::dotenv_values;
 use super::plausible::is_repeated;
 use super::seed_phrase::seed_phrases;
 use super::tokens::prefixed_tokens;
-use super::{Finding, Kind};
+use super::{Finding, FindingKind};
 
 /// The shortest run of base64 that counts as the body of a key.
 const PEM_BODY: usize = 40;
@@ -20,7 +20,7 @@ const PEM_BODY: usize = 40;
 const WRAPPED: Range<usize> = 60..81;
 const LONGEST_PEM: usize = 64 * 1024;
 
-struct Patterns {
+struct SecretPatterns {
     pem_begin: Regex,
     pem_inside: Regex,
     encoded_pem: Regex,
@@ -28,11 +28,11 @@ struct Patterns {
     address: Regex,
 }
 
-static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+static PATTERNS: LazyLock<SecretPatterns> = LazyLock::new(|| {
     let compile = |pattern: &str| {
         RegexBuilder::new(pattern).unicode(false).build().expect("a constant pattern")
     };
-    Patterns {
+    SecretPatterns {
         pem_begin: compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"),
         // Base64, in whatever quotes, escapes and comment marks source code wraps it, after headers.
         pem_inside: compile(
@@ -50,15 +50,17 @@ pub fn secrets(text: &[u8]) -> Vec<Finding> {
     let secret = |kind| move |span| Finding { span, kind, withheld: true };
     let mut found: Vec<Finding> = private_keys(text)
         .chain(encoded_private_keys(text))
-        .map(secret(Kind::PrivateKey))
+        .map(secret(FindingKind::PrivateKey))
         .collect();
     found.extend(prefixed_tokens(text));
     found.extend(credentials(text));
     let wifs = PATTERNS.wif.captures_iter(text).filter_map(|groups| groups.get(1));
     found.extend(
-        wifs.filter(|key| is_wif(key.as_bytes())).map(|key| key.range()).map(secret(Kind::Wif)),
+        wifs.filter(|key| is_wif(key.as_bytes()))
+            .map(|key| key.range())
+            .map(secret(FindingKind::Wif)),
     );
-    found.extend(seed_phrases(text).into_iter().map(secret(Kind::SeedPhrase)));
+    found.extend(seed_phrases(text).into_iter().map(secret(FindingKind::SeedPhrase)));
     found.sort_by_key(|finding| finding.span.start);
     // A secret that fits two descriptions is one finding.
     found.dedup_by(|later, earlier| {
@@ -83,7 +85,7 @@ pub fn mask(text: &[u8], secrets: &[Finding]) -> Vec<u8> {
     let mut masked = text.to_vec();
     for secret in secrets.iter().filter(|secret| secret.withheld) {
         let mut span = secret.span.clone();
-        if secret.kind == Kind::PrivateKey {
+        if secret.kind == FindingKind::PrivateKey {
             span.start +=
                 PATTERNS.pem_begin.find(&text[span.clone()]).map_or(0, |begin| begin.end());
         }
@@ -157,7 +159,7 @@ fn lookalike_addresses(text: &[u8]) -> Vec<Finding> {
     };
     let finding = |address: regex::bytes::Match<'_>| Finding {
         span: address.range(),
-        kind: Kind::AddressPoisoning,
+        kind: FindingKind::AddressPoisoning,
         withheld: false,
     };
     PATTERNS.address.find_iter(text).filter(is_lookalike).map(finding).collect()

@@ -4,13 +4,13 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Kind, hidden};
+use super::{FindingKind, hidden};
 
 /// Hidden characters become `\u{202e}`, and bytes that are not UTF-8 become `\xe9`.
 pub fn show(text: &[u8]) -> String {
     let mut shown = String::with_capacity(text.len());
     let mut at = 0;
-    for finding in hidden(text).filter(|finding| finding.kind != Kind::Confusable) {
+    for finding in hidden(text).filter(|finding| finding.kind != FindingKind::Confusable) {
         push_bytes(&mut shown, &text[at..finding.span.start]);
         for c in String::from_utf8_lossy(&text[finding.span.clone()]).chars() {
             if c.is_ascii_graphic() || c == ' ' {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use super::plausible::{is_placeholder, is_words, starts_word};
-use super::{Finding, Kind};
+use super::{Finding, FindingKind};
 
 /// What may follow a prefix besides letters and digits.
 const PLAIN: &str = "";
@@ -112,7 +112,7 @@ pub fn prefixed_tokens(text: &[u8]) -> Vec<Finding> {
         let body = run.strip_suffix(b".").unwrap_or(run);
         (body.len() >= fewest && !is_placeholder(body) && !is_words(body)).then(|| Finding {
             span: prefix.start()..prefix.end() + body.len(),
-            kind: Kind::ApiKey(issuer),
+            kind: FindingKind::ApiKey(issuer),
             withheld: true,
         })
     };
@@ -136,7 +136,7 @@ mod tests {
                     let found = secrets(text.as_bytes());
                     assert_eq!(
                         found.iter().map(|it| it.kind).collect::<Vec<_>>(),
-                        [Kind::ApiKey(issuer)],
+                        [FindingKind::ApiKey(issuer)],
                         "{text}"
                     );
                     let masked = format!("{before}{}\\n\"", "*".repeat(token.len()));

@@ -140,7 +140,7 @@ impl Policy {
             Component::CurDir => Some(depth),
             Component::RootDir | Component::Prefix(_) => None,
         });
-        let is_guarded = |found: crate::Found| found.path.starts_with(active.tree.path());
+        let is_guarded = |found: crate::FoundFile| found.path.starts_with(active.tree.path());
         let stays_inside = || {
             depth.is_some()
                 && active

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lensfs_syntax::{Family, Language, Parser};
+use lensfs_syntax::{Language, LanguageFamily, Parser};
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 use rustc_hash::FxBuildHasher;
@@ -44,7 +44,8 @@ struct DocumentWeigher;
 impl Weighter<DocumentKey, Arc<Document>> for DocumentWeigher {
     fn weight(&self, _: &DocumentKey, document: &Arc<Document>) -> u64 {
         let parsed = document.language.is_some() && document.text().len() <= PARSE_BYTES;
-        let is_data = document.language.is_some_and(|language| language.family == Family::Data);
+        let is_data =
+            document.language.is_some_and(|language| language.family == LanguageFamily::Data);
         let length = document.text().len() as u64;
         let keys = if is_data { (length * KEY_WEIGHT).min(MOST_KEY_BYTES) } else { 0 };
         let lines = if parsed { count_newlines(document.text()) as u64 } else { 0 };

@@ -7,7 +7,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use rustix::io::Errno;
 
-use super::{MARKER, Name, Parts, Specs};
+use super::{MARKER, Parts, Specs, ViewName};
 use crate::failure::{InFile, Result, fail};
 use crate::source::Workspace;
 use lensfs_text::scan::show_path;
@@ -100,7 +100,7 @@ impl Namespace<'_> {
     }
 
     /// `None` for a real path.
-    pub fn name(self, path: &Path) -> Result<Option<Name>> {
+    pub fn name(self, path: &Path) -> Result<Option<ViewName>> {
         let Some(Split { dir, name, argument }) = self.split(path) else { return Ok(None) };
         let Some(parts) = Parts::of(name, self.specs) else { return Ok(None) };
         let (dir, source) = (self.workspace.resolve(dir, true)?, &self.workspace.source);
@@ -119,6 +119,6 @@ impl Namespace<'_> {
                 r#"there is no file {shown}; .@find/NAME looks for one, and "op":"create" in .@edit makes one"#
             );
         }
-        Name::parse(&dir, &parts, argument).map(Some)
+        ViewName::parse(&dir, &parts, argument).map(Some)
     }
 }

@@ -29,7 +29,7 @@ pub struct Parts<'a> {
 }
 
 /// A virtual path, understood but for its options, which are the view's to read.
-pub struct Name {
+pub struct ViewName {
     /// The file or directory that the view is of.
     pub path: PathBuf,
     pub subject: Subject,
@@ -99,13 +99,13 @@ impl<'a> Parts<'a> {
     }
 }
 
-impl Name {
+impl ViewName {
     /// Parses `name` in the real directory `dir`, with what follows it in the path.
-    pub fn parse(dir: &Path, parts: &Parts<'_>, argument: Option<&[u8]>) -> Result<Name> {
+    pub fn parse(dir: &Path, parts: &Parts<'_>, argument: Option<&[u8]>) -> Result<ViewName> {
         let subject = parts.subject();
         let path = if subject == Subject::File { dir.join(parts.file) } else { dir.to_owned() };
         if let Some(spec) = parts.spec().filter(|spec| spec.may_take_argument()) {
-            return Name::with_optional_argument(path, spec, parts.options, argument);
+            return ViewName::with_optional_argument(path, spec, parts.options, argument);
         }
         let target = match (parts.spec(), argument) {
             (None, None) if parts.is_menu() => Target::Menu,
@@ -120,7 +120,7 @@ impl Name {
             }
             (Some(spec), argument) => Target::View(spec, argument.unwrap_or_default().into()),
         };
-        Ok(Name { path, subject, target, options: parts.options.into() })
+        Ok(ViewName { path, subject, target, options: parts.options.into() })
     }
 
     /// `,of=ARGUMENT` says the same as `/ARGUMENT`, in a name that is always a file.
@@ -129,7 +129,7 @@ impl Name {
         spec: &'static Spec,
         options: &[u8],
         argument: Option<&[u8]>,
-    ) -> Result<Name> {
+    ) -> Result<ViewName> {
         let (mut arguments, mut others) = (Vec::from_iter(argument), Vec::new());
         for option in options.split_str(",").skip(1) {
             match option.strip_prefix(b"of=") {
@@ -141,7 +141,7 @@ impl Name {
             fail!(INVAL, "`of` stands for what follows the `/`; give only one");
         }
         let target = Target::View(spec, arguments.concat());
-        Ok(Name { path, subject: spec.subject, target, options: others })
+        Ok(ViewName { path, subject: spec.subject, target, options: others })
     }
 
     /// The name of one of the subject's views, as it stands in a directory.
@@ -207,13 +207,13 @@ mod tests {
     fn check(path: &str, expected: &str) {
         let (name, argument) =
             path.split_once('/').map_or((path, None), |(name, rest)| (name, Some(rest.as_bytes())));
-        let found = match Name::parse(
+        let found = match ViewName::parse(
             Path::new("d"),
             &Parts::of(name.as_ref(), SPECS).unwrap(),
             argument,
         ) {
             Err(failure) => failure.message(),
-            Ok(Name { path, target, options, .. }) => {
+            Ok(ViewName { path, target, options, .. }) => {
                 let target = match target {
                     Target::Menu => "menu".into(),
                     Target::MenuItem(spec) => format!("link to {}", spec.name),

@@ -20,15 +20,13 @@ use std::time::SystemTime;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
-pub use git::{
-    Checkout, Drift, GIT_DIR, IndexEntry, Overlooked, Repository, Settings as GitSettings, tracked,
-};
+pub use git::{Checkout, Drift, GIT_DIR, GitSettings, IndexEntry, Overlooked, Repository, tracked};
 pub use guarded::Guarded;
 pub use lensfs_history::STAGING_PREFIX;
 pub use listing::{Listed, ListedTree};
 pub use live::read_file;
 pub use past::PastSource;
-pub use rules::{Globs, IGNORE_FILES, Ignoring, Rules, Verdict};
+pub use rules::{Globs, IGNORE_FILES, IgnoreVerdict, Ignoring, Rules};
 pub use tracking::{Tracking, open_history};
 pub use walk::{Listing, Scope, Seen, Skip, Visitor, Walk, area_in};
 pub use workspace::{Loaded, Workspace};

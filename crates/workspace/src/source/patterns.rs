@@ -23,14 +23,14 @@ const CLASSES: [(&str, &[(char, char)]); 12] = [
 const HIGH_BYTE: &str = "[!\x01-\x7f]";
 
 #[derive(Clone, Copy)]
-pub enum Dialect {
+pub enum IgnoreDialect {
     Ripgrep,
     Git { ignores_case: bool },
 }
 
-pub fn compile(file: &[u8], dialect: Dialect) -> Option<Gitignore> {
+pub fn compile(file: &[u8], dialect: IgnoreDialect) -> Option<Gitignore> {
     let mut builder = GitignoreBuilder::new("");
-    if let Dialect::Git { ignores_case } = dialect {
+    if let IgnoreDialect::Git { ignores_case } = dialect {
         builder.allow_unclosed_class(false).case_insensitive(ignores_case).ok()?;
     }
     for line in file[bom_length(file)..].lines() {
@@ -39,7 +39,8 @@ pub fn compile(file: &[u8], dialect: Dialect) -> Option<Gitignore> {
                 std::iter::once(chunk.valid()).chain(chunk.invalid().iter().map(|_| HIGH_BYTE))
             })
             .collect();
-        let line = if matches!(dialect, Dialect::Git { .. }) { from_git(&line) } else { line };
+        let line =
+            if matches!(dialect, IgnoreDialect::Git { .. }) { from_git(&line) } else { line };
         // Git too passes over a pattern that it cannot read.
         let _ = builder.add_line(None, &line);
     }

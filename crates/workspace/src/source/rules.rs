@@ -8,7 +8,7 @@ use ignore::gitignore::Gitignore;
 use lensfs_tree::Area;
 use lensfs_tree::{Glob, GlobList};
 
-use super::patterns::{Dialect, compile};
+use super::patterns::{IgnoreDialect, compile};
 use super::{GIT_DIR, Repository, Source, check_size};
 use crate::failure::{Failure, Result};
 
@@ -53,7 +53,7 @@ struct Level {
 }
 
 impl IgnorePatterns {
-    fn add(&mut self, file: &[u8], dialect: Dialect, dir: &Path, known_as: &Path) {
+    fn add(&mut self, file: &[u8], dialect: IgnoreDialect, dir: &Path, known_as: &Path) {
         if let Some(matcher) = compile(file, dialect) {
             let (dir, known_as, outer) = (dir.into(), known_as.into(), std::mem::take(self));
             self.0 = Some(Arc::new(Level { dir, known_as, matcher, outer }));
@@ -133,8 +133,10 @@ impl Rules {
     fn add(&mut self, kind: usize, file: &[u8], dir: &Path, known_as: &Path) {
         let settings = self.repository.as_ref().and_then(|it| it.settings.as_ref());
         let dialect = match kind {
-            GITIGNORE => Dialect::Git { ignores_case: settings.is_some_and(|it| it.ignores_case) },
-            _ => Dialect::Ripgrep,
+            GITIGNORE => {
+                IgnoreDialect::Git { ignores_case: settings.is_some_and(|it| it.ignores_case) }
+            }
+            _ => IgnoreDialect::Ripgrep,
         };
         self.patterns[kind].add(file, dialect, dir, known_as);
     }
@@ -150,14 +152,16 @@ impl Rules {
         self.patterns[GITIGNORE].verdict(path, is_dir) == Some(true)
     }
 
-    pub fn judge(&self, path: &Path, is_dir: bool) -> Verdict {
+    pub fn judge(&self, path: &Path, is_dir: bool) -> IgnoreVerdict {
         let [own @ .., git] = &self.patterns;
         match own.iter().find_map(|patterns| patterns.verdict(path, is_dir)) {
-            Some(true) => Verdict::Ignored,
-            Some(false) if !self.only_tracked => Verdict::Kept,
-            _ if !self.only_tracked && git.verdict(path, is_dir) != Some(true) => Verdict::Kept,
-            _ if self.tracks(path, is_dir) => Verdict::Tracked,
-            _ => Verdict::Ignored,
+            Some(true) => IgnoreVerdict::Ignored,
+            Some(false) if !self.only_tracked => IgnoreVerdict::Kept,
+            _ if !self.only_tracked && git.verdict(path, is_dir) != Some(true) => {
+                IgnoreVerdict::Kept
+            }
+            _ if self.tracks(path, is_dir) => IgnoreVerdict::Tracked,
+            _ => IgnoreVerdict::Ignored,
         }
     }
 
@@ -175,7 +179,7 @@ impl Rules {
         Rules { patterns: Default::default(), ..self }
     }
 
-    /// For the inside of a directory that is [`Verdict::Tracked`].
+    /// For the inside of a directory that is [`IgnoreVerdict::Tracked`].
     pub fn for_tracked_only(&self) -> Rules {
         Rules { only_tracked: true, ..self.clone() }
     }
@@ -187,7 +191,7 @@ impl Rules {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum IgnoreVerdict {
     Kept,
     /// Git would ignore it, but tracks it or something in it.
     Tracked,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lensfs_history::{History, Limits, Options, Storage};
+use lensfs_history::{History, HistoryOptions, Limits, Storage};
 use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
@@ -23,7 +23,7 @@ pub fn open_history(
 ) -> Arc<History> {
     let tracking = Tracking::new(tree.clone());
     let tracks = Arc::new(move |path: &Path, is_dir| tracking.tracks(path, is_dir));
-    History::open(tree, storage, Options { record, tracks })
+    History::open(tree, storage, HistoryOptions { record, tracks })
 }
 
 impl Tracking {

@@ -10,7 +10,7 @@ use lensfs_tree::{Area, CACHE_TAG};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::{GIT_DIR, Globs, Ignoring, Repository, Rules, Source, Verdict};
+use super::{GIT_DIR, Globs, IgnoreVerdict, Ignoring, Repository, Rules, Source};
 use crate::budget::Budget;
 use crate::failure::Failure;
 use crate::limits::WALK_DEPTH;
@@ -131,7 +131,7 @@ impl Walk<'_> {
         }
         let is_dir = kind.is_dir();
         let verdict = rules.judge(path, is_dir);
-        let skip = if verdict == Verdict::Ignored {
+        let skip = if verdict == IgnoreVerdict::Ignored {
             let by_name =
                 if is_dir { rules.area.enter(name, |_| false, || None) } else { rules.area };
             Some(if by_name.is_rebuildable() { Skip::Rebuildable } else { Skip::Ignored })
@@ -142,7 +142,7 @@ impl Walk<'_> {
             None
         } else if depth > WALK_DEPTH {
             Some(Skip::TooDeep)
-        } else if verdict == Verdict::Tracked {
+        } else if verdict == IgnoreVerdict::Tracked {
             self.directory(path, &rules.for_tracked_only(), depth, visitor)
         } else {
             self.directory(path, rules, depth, visitor)
@@ -183,7 +183,7 @@ impl Walk<'_> {
         let is_walked_checkout = |(name, kind): &(OsString, FileType)| {
             let path = dir.join(name);
             kind.is_dir()
-                && rules.judge(&path, true) != Verdict::Ignored
+                && rules.judge(&path, true) != IgnoreVerdict::Ignored
                 && self.is_checkout(&path, visitor)
         };
         if rules.is_rebuildable(dir, true) && !entries.iter().any(is_walked_checkout) {

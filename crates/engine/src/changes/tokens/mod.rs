@@ -11,7 +11,7 @@ use lensfs_syntax::Language;
 use lensfs_text::words::is_name_byte;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Token<'a> {
+pub enum LayoutToken<'a> {
     Text(&'a [u8]),
     /// What is between quotes, in a language where either kind means the same.
     Quoted(&'a [u8]),
@@ -21,8 +21,8 @@ pub enum Token<'a> {
     Gap,
 }
 
-const END: Token<'static> = Token::Text(b";");
-const COMMA: Token<'static> = Token::Text(b",");
+const END: LayoutToken<'static> = LayoutToken::Text(b";");
+const COMMA: LayoutToken<'static> = LayoutToken::Text(b",");
 /// A bracket after one of these starts a value, and not a call.
 const KEYWORDS: [&str; 16] = [
     "return", "yield", "in", "if", "elif", "else", "while", "for", "and", "or", "not", "assert",
@@ -83,7 +83,7 @@ const LEXED: [&str; 20] = [
 ];
 
 /// `code` has no comments in it.
-pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>> {
+pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<LayoutToken<'a>> {
     let has_any = |marks: &[&str]| marks.iter().any(|mark| code.contains_str(mark));
     let has_block_scalar = || {
         code.lines().filter_map(|line| line.fields().last()).any(|last| b"|>".contains(&last[0]))
@@ -94,13 +94,13 @@ pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>>
             |line: &[u8]| ["\"", "'", "`"].iter().any(|it| line.find_iter(it).count() % 2 == 1);
         has_any(&["<<", "[[", "[=", "$$", "\\ ", "<pre"]) || code.lines().any(is_open)
     };
-    let exact = || code.lines().map(Token::Text).collect();
+    let exact = || code.lines().map(LayoutToken::Text).collect();
     let lines = |keeps_blank: bool| {
         if keeps_blank && may_span_lines() {
             return exact();
         }
         let lines = code.lines().map(|line| line.trim_ascii_end());
-        lines.filter(|line| keeps_blank || !line.is_empty()).map(Token::Text).collect()
+        lines.filter(|line| keeps_blank || !line.is_empty()).map(LayoutToken::Text).collect()
     };
     // These hold strings that only their parser can find the end of.
     match language.map_or("", |language| language.name) {
@@ -116,22 +116,22 @@ pub fn tokens<'a>(code: &'a [u8], language: Option<&Language>) -> Vec<Token<'a>>
         "zig" if has_any(&["\\\\"]) => lines(false),
         "cpp" | "csharp" if has_any(&["R\"", "@\"", "@$\""]) => lines(true),
         "markdown" if has_any(&["```", "~~~", "\n  ", "\n\t"]) => lines(false),
-        "markdown" => code.fields().map(Token::Text).collect(),
+        "markdown" => code.fields().map(LayoutToken::Text).collect(),
         "dart" if has_any(&["${", "r'", "r\""]) => lines(true),
-        name if LEXED.contains(&name) => Lexer::new(code, name).run(),
+        name if LEXED.contains(&name) => LayoutLexer::new(code, name).run(),
         _ => lines(true),
     }
 }
 
-struct Lexer<'a> {
+struct LayoutLexer<'a> {
     code: &'a [u8],
     at: usize,
     language: &'static str,
     is_script: bool,
-    tokens: Vec<Token<'a>>,
-    open: Vec<Bracket>,
+    tokens: Vec<LayoutToken<'a>>,
+    open: Vec<OpenBracket>,
     /// The last one to be closed, while nothing has followed it.
-    closed: Option<Bracket>,
+    closed: Option<OpenBracket>,
     /// The last token is a comma that the code may have next.
     has_added_comma: bool,
     /// The widths of the blocks that Python is in.
@@ -139,7 +139,7 @@ struct Lexer<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Bracket {
+struct OpenBracket {
     mark: u8,
     /// Among the tokens.
     place: usize,
@@ -147,26 +147,26 @@ struct Bracket {
     statements: usize,
 }
 
-impl Token<'_> {
+impl LayoutToken<'_> {
     fn is_any(self, words: &[&str]) -> bool {
-        words.iter().any(|word| self == Token::Text(word.as_bytes()))
+        words.iter().any(|word| self == LayoutToken::Text(word.as_bytes()))
     }
 
     /// Whether a value can end with it.
     fn ends_value(self) -> bool {
         match self {
-            Token::Text([.., last]) if is_name_byte(last) => !self.is_any(&KEYWORDS),
-            Token::Text([_, _, ..]) => !self.is_any(&["&&", "||", "**"]),
-            Token::Text(text) => matches!(text, b")" | b"]" | b"}"),
-            Token::Quoted(_) => true,
-            Token::Indent(_) | Token::Gap => false,
+            LayoutToken::Text([.., last]) if is_name_byte(last) => !self.is_any(&KEYWORDS),
+            LayoutToken::Text([_, _, ..]) => !self.is_any(&["&&", "||", "**"]),
+            LayoutToken::Text(text) => matches!(text, b")" | b"]" | b"}"),
+            LayoutToken::Quoted(_) => true,
+            LayoutToken::Indent(_) | LayoutToken::Gap => false,
         }
     }
 }
 
-impl<'a> Lexer<'a> {
-    fn new(code: &'a [u8], language: &'static str) -> Lexer<'a> {
-        Lexer {
+impl<'a> LayoutLexer<'a> {
+    fn new(code: &'a [u8], language: &'static str) -> LayoutLexer<'a> {
+        LayoutLexer {
             code,
             at: lensfs_text::lines::bom_length(code),
             language,
@@ -179,20 +179,21 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn run(mut self) -> Vec<Token<'a>> {
+    fn run(mut self) -> Vec<LayoutToken<'a>> {
         let mut last: &[u8] = &[];
         let mut end = self.at;
         while let Some(indent) = self.skip_space() {
             let rest = &self.code[self.at..];
             if self.at > end && would_join(last, rest[0], indent.is_some()) {
-                self.tokens.push(Token::Gap);
+                self.tokens.push(LayoutToken::Gap);
             }
             // In Swift, space on one side only makes an operator a prefix or a suffix.
             if self.language == "swift" && self.tokens.last().is_some_and(|it| it.ends_value()) {
                 let marks = rest.iter().take_while(|it| b"+-*/%&|^~=".contains(it)).count();
                 let is_spaced = rest.get(marks).is_none_or(u8::is_ascii_whitespace);
-                self.tokens
-                    .extend((marks > 0 && is_spaced != (self.at > end)).then_some(Token::Gap));
+                self.tokens.extend(
+                    (marks > 0 && is_spaced != (self.at > end)).then_some(LayoutToken::Gap),
+                );
             }
             if let Some(width) = indent {
                 self.start_line(width, rest[0]);
@@ -204,7 +205,7 @@ impl<'a> Lexer<'a> {
         }
         self.end_statement(b";");
         // A member of a list or an object gains a comma when another comes after it.
-        let is_spare_comma = |last: Token<'_>| last == COMMA && self.language != "python";
+        let is_spare_comma = |last: LayoutToken<'_>| last == COMMA && self.language != "python";
         self.tokens.pop_if(|last| is_spare_comma(*last) || (self.is_script && *last == END));
         self.tokens
     }
@@ -233,12 +234,12 @@ impl<'a> Lexer<'a> {
         if self.language == "python" && self.open.is_empty() {
             self.end_statement(b";");
             self.indents.retain(|outer| *outer < width);
-            self.tokens.push(Token::Indent(self.indents.len()));
+            self.tokens.push(LayoutToken::Indent(self.indents.len()));
             return self.indents.push(width);
         }
         if self.language == "go" {
-            let ends = |last: &Token<'_>| match last {
-                Token::Text([.., end]) if is_name_byte(end) => !last.is_any(&GO_KEYWORDS),
+            let ends = |last: &LayoutToken<'_>| match last {
+                LayoutToken::Text([.., end]) if is_name_byte(end) => !last.is_any(&GO_KEYWORDS),
                 _ => last.ends_value(),
             };
             if self.tokens.last().is_some_and(ends) {
@@ -319,7 +320,7 @@ impl<'a> Lexer<'a> {
         (self.closed, self.has_added_comma) = (None, false);
         match *text {
             [mark @ (b'(' | b'[' | b'{')] => {
-                self.open.push(Bracket {
+                self.open.push(OpenBracket {
                     mark,
                     place: self.tokens.len(),
                     commas: 0,
@@ -335,11 +336,11 @@ impl<'a> Lexer<'a> {
             [b'"' | b'\'', ref inside @ .., last]
                 if last == text[0] && (self.is_script || self.language == "python") =>
             {
-                return self.tokens.push(Token::Quoted(inside));
+                return self.tokens.push(LayoutToken::Quoted(inside));
             }
             _ => {}
         }
-        self.tokens.push(Token::Text(text));
+        self.tokens.push(LayoutToken::Text(text));
         if self.language == "rust" && text == b"}" {
             self.end_arm();
         }
@@ -349,14 +350,14 @@ impl<'a> Lexer<'a> {
         self.open.last().is_none_or(|bracket| bracket.mark == b'{')
     }
 
-    fn before(&self, bracket: Bracket) -> Option<Token<'a>> {
+    fn before(&self, bracket: OpenBracket) -> Option<LayoutToken<'a>> {
         self.tokens.get(bracket.place.checked_sub(1)?).copied()
     }
 
     /// Drops a last comma, unless it makes a tuple or leaves a hole.
     fn close(&mut self) {
         let Some(mut bracket) = self.open.pop() else { return };
-        let follows_value = self.before(bracket).is_some_and(Token::ends_value);
+        let follows_value = self.before(bracket).is_some_and(LayoutToken::ends_value);
         let makes_tuple = bracket.commas == 1
             && match (self.language, bracket.mark) {
                 ("python" | "rust", b'(') => !follows_value,

@@ -1,11 +1,11 @@
 //! The brackets and commas that formatters add and take away.
 
-use super::{Bracket, COMMA, END, Lexer, Token};
+use super::{COMMA, END, LayoutLexer, LayoutToken, OpenBracket};
 
 /// How far back to look for the start of a closure or of a `where` clause.
 const REACH: usize = 200;
 
-impl<'a> Lexer<'a> {
+impl<'a> LayoutLexer<'a> {
     /// Drops the brackets around a whole value, which `next` follows.
     pub(super) fn end_statement(&mut self, next: &[u8]) {
         let Some(bracket) = self.closed.take().filter(|bracket| bracket.mark == b'(') else {
@@ -20,24 +20,25 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn drop_brackets(&mut self, bracket: Bracket) {
+    fn drop_brackets(&mut self, bracket: OpenBracket) {
         self.tokens.pop();
         self.tokens.remove(bracket.place);
     }
 
-    fn follows(&self, bracket: Bracket, marks: [&str; 2]) -> bool {
-        self.tokens[..bracket.place].ends_with(&marks.map(|mark| Token::Text(mark.as_bytes())))
+    fn follows(&self, bracket: OpenBracket, marks: [&str; 2]) -> bool {
+        self.tokens[..bracket.place]
+            .ends_with(&marks.map(|mark| LayoutToken::Text(mark.as_bytes())))
     }
 
     /// After `return`, or an `=` that ends no comparison.
-    fn starts_value(&self, bracket: Bracket) -> bool {
+    fn starts_value(&self, bracket: OpenBracket) -> bool {
         self.before(bracket).is_some_and(|before| before.is_any(&["=", "return"]))
             && !["=", "!", "<", ">"].iter().any(|mark| self.follows(bracket, [mark, "="]))
     }
 
-    fn is_spare_in_python(&self, bracket: Bracket, next: &[u8]) -> bool {
-        let statement =
-            self.tokens[..bracket.place].rsplit(|it| matches!(it, Token::Indent(_)) || *it == END);
+    fn is_spare_in_python(&self, bracket: OpenBracket, next: &[u8]) -> bool {
+        let statement = self.tokens[..bracket.place]
+            .rsplit(|it| matches!(it, LayoutToken::Indent(_)) || *it == END);
         let Some(statement @ [first, ..]) = statement.into_iter().next() else { return false };
         let follows = |words| statement[statement.len() - 1].is_any(words);
         let is_one = bracket.commas == 0;
@@ -99,16 +100,16 @@ impl<'a> Lexer<'a> {
     }
 
     /// Those of a closure, and not an operator's left side.
-    fn follows_parameters(&self, block: Bracket) -> bool {
+    fn follows_parameters(&self, block: OpenBracket) -> bool {
         let mut before = self.tokens[..block.place].iter().rev().take(REACH);
         let is_closure = match before.next() {
-            Some(Token::Text(b"|")) => before.any(|it| it.is_any(&["|"])),
-            last => last == Some(&Token::Text(b"||")),
+            Some(LayoutToken::Text(b"|")) => before.any(|it| it.is_any(&["|"])),
+            last => last == Some(&LayoutToken::Text(b"||")),
         };
         is_closure && before.next().is_some_and(|it| it.is_any(&["(", ",", "=", "move", ":"]))
     }
 
-    fn unwrap_block(&mut self, block: Bracket) {
+    fn unwrap_block(&mut self, block: OpenBracket) {
         let inside = &self.tokens[block.place + 1..self.tokens.len() - 1];
         let leaves = inside.first().is_some_and(|it| it.is_any(&["return", "break", "continue"]));
         let has_spare_end = leaves && block.statements == 1 && inside.last() == Some(&END);

@@ -116,8 +116,8 @@ proptest! {
     ) {
         let language = Language::by_name(format!("a.{extension}").as_ref());
         let letters = |token| match token {
-            Token::Text(text) | Token::Quoted(text) => text.find_iter("a").count(),
-            Token::Indent(_) | Token::Gap => 0,
+            LayoutToken::Text(text) | LayoutToken::Quoted(text) => text.find_iter("a").count(),
+            LayoutToken::Indent(_) | LayoutToken::Gap => 0,
         };
         let found: usize = tokens(code.as_bytes(), language).into_iter().map(letters).sum();
         prop_assert_eq!(found, code.matches('a').count());

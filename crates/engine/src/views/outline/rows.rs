@@ -1,6 +1,6 @@
 //! Which symbols and members an outline lists.
 
-use lensfs_syntax::{Family, Language, SymbolKind};
+use lensfs_syntax::{Language, LanguageFamily, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use lensfs_workspace::document::Document;
@@ -28,7 +28,7 @@ impl<'a> OutlineRows<'a> {
         if !packages.is_empty() && (!with_fields || packages.len() == outline.members.len()) {
             return OutlineRows { symbols: packages, ..OutlineRows::default() };
         }
-        let is_data = |it: &Language| it.family == Family::Data && !it.is_notebook();
+        let is_data = |it: &Language| it.family == LanguageFamily::Data && !it.is_notebook();
         let is_bounded = !with_fields && document.language.is_some_and(is_data);
         let (members, more) = match with_fields {
             true => (outline.members.iter().filter(|it| !is_package(it)).collect(), 0),

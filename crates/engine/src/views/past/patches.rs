@@ -6,7 +6,7 @@ use lensfs_history::StepId;
 use lensfs_tree::Access;
 use serde_json::{Value, json};
 
-use crate::git_patch::Format;
+use crate::git_patch::PatchFormat;
 use crate::review::StepChanges;
 use crate::views::{Context, Output};
 use lensfs_edit::patch::{Style, patch, patch_below};
@@ -61,10 +61,11 @@ impl PastEdit {
         };
         let (blind, shown): (Vec<_>, Vec<_>) = self.step.changes.iter().partition(is_blind);
         let shown: Vec<Change> = shown.into_iter().cloned().collect();
-        let format = Format { prefix, mask_secrets, binary: binary && !mask_secrets, is_sha256 };
+        let format =
+            PatchFormat { prefix, mask_secrets, binary: binary && !mask_secrets, is_sha256 };
         let (mut notes, patch) = (self.notes(), format.write(&shown));
         notes.extend(blind.iter().map(|it| left_out(it.path(), "git does not know that mode")));
-        if mask_secrets && (Format { mask_secrets: false, ..format }).write(&shown) != patch {
+        if mask_secrets && (PatchFormat { mask_secrets: false, ..format }).write(&shown) != patch {
             notes += "# secrets are masked, so applying this would not restore them\n";
         }
         Output::Exact([notes.into_bytes(), patch].concat())

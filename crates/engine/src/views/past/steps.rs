@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::views::Context;
 use lensfs_history::StepId;
-use lensfs_history::{Described, FileRow, Filter, Loss, Noted, Paths, RefRow, Status};
+use lensfs_history::{Described, FileRow, FileStatus, Filter, Loss, Noted, PathFilter, RefRow};
 use lensfs_revisions::{short_ref, short_value};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_workspace::budget::Budget;
@@ -59,7 +59,7 @@ impl StepOptions {
         }
     }
 
-    pub fn find(&self, paths: Paths<'_>, context: &Context<'_>) -> Result<StepRows> {
+    pub fn find(&self, paths: PathFilter<'_>, context: &Context<'_>) -> Result<StepRows> {
         let (history, caller) = (&context.state.history, self.caller.as_deref());
         let since = self
             .since
@@ -209,7 +209,7 @@ impl StepRow {
         let mut add = |label: &str, names: Vec<String>| {
             clauses.extend((!names.is_empty()).then(|| format!("{label} {}", some(names))))
         };
-        for status in Status::ALL {
+        for status in FileStatus::ALL {
             let files = self.steps.iter().rev().flat_map(|step| &step.files);
             add(
                 status.word(),

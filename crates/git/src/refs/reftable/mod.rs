@@ -12,7 +12,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 
-use super::{Key, RefValues, Updates, Writes};
+use super::{RefKey, RefValues, Updates, Writes};
 use crate::{GitDir, Unreadable};
 use header::Header;
 
@@ -73,8 +73,8 @@ impl Stack {
         // A log entry keeps its update index, which is its place in the reflog. Git must give
         // later entries a higher one.
         let logs = updates.iter().filter_map(|(key, _)| match key {
-            Key::Log(_, update_index) => Some(*update_index),
-            Key::Ref(_) => None,
+            RefKey::Log(_, update_index) => Some(*update_index),
+            RefKey::Ref(_) => None,
         });
         let (min, max) = (self.next_update_index, logs.fold(self.next_update_index, u64::max));
         let header = Header {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::bytes::{length, take, varint};
 use crate::refs::value::{Peeled, RefContent};
-use crate::refs::{Key, RefValues, Value};
+use crate::refs::{RefKey, RefValue, RefValues};
 
 /// What a footer has after its copy of the header: five positions and a checksum.
 const FOOTER_BYTES: usize = 44;
@@ -17,7 +17,7 @@ const FOOTER_BYTES: usize = 44;
 const RECORD_BYTES: usize = 192;
 
 /// A key with its value, or with `None` if it is deleted.
-type ParsedRecord = (Key, Option<RefContent>);
+type ParsedRecord = (RefKey, Option<RefContent>);
 /// Takes a key, a type, what follows them, and the length of an id.
 type Parse = fn(&[u8], usize, &mut &[u8], usize) -> Option<ParsedRecord>;
 
@@ -110,7 +110,7 @@ impl<'a> TableReader<'a> {
             let record = parse(&key, added_and_type & 7, &mut rest, self.header.hash_bytes)?;
             *self.room = self.room.checked_sub(RECORD_BYTES + kept + before - rest.len())?;
             match record {
-                (key, Some(kind)) => self.values.insert(key, Value(kind)),
+                (key, Some(kind)) => self.values.insert(key, RefValue(kind)),
                 (key, None) => self.values.remove(&key),
             };
         }
@@ -133,7 +133,7 @@ fn ref_record(
         SYMBOLIC => Some(RefContent::Symbolic(string(rest)?.into())),
         _ => return None,
     };
-    Some((Key::Ref(name.into()), value))
+    Some((RefKey::Ref(name.into()), value))
 }
 
 fn log_record(
@@ -143,7 +143,7 @@ fn log_record(
     hash_bytes: usize,
 ) -> Option<ParsedRecord> {
     let (name, update_index) = key.split_last_chunk()?;
-    let key = Key::Log(name.strip_suffix(b"\0")?.into(), !u64::from_be_bytes(*update_index));
+    let key = RefKey::Log(name.strip_suffix(b"\0")?.into(), !u64::from_be_bytes(*update_index));
     let value = match kind {
         DELETION => None,
         LOG_ENTRY => {

@@ -7,7 +7,7 @@ use super::header::{Header, to_u24};
 use super::{DELETION, ID, ID_AND_PEELED, INDEX_BLOCK, LOG_BLOCK, LOG_ENTRY, REF_BLOCK, SYMBOLIC};
 use crate::bytes::put_varint;
 use crate::refs::value::{Peeled, RefContent};
-use crate::refs::{Key, Updates, Value};
+use crate::refs::{RefKey, RefValue, Updates};
 
 /// A block ends with the record that takes it past this size.
 const BLOCK_BYTES: usize = 4096;
@@ -28,7 +28,7 @@ pub fn table(header: &Header, updates: &Updates) -> Result<Vec<u8>, BString> {
     let (mut refs, mut logs) = (Vec::new(), Vec::new());
     for (key, value) in updates {
         let record = record(key, *value, header.hash_bytes).ok_or_else(|| key.name().to_owned())?;
-        if matches!(key, Key::Ref(_)) { &mut refs } else { &mut logs }.push(record);
+        if matches!(key, RefKey::Ref(_)) { &mut refs } else { &mut logs }.push(record);
     }
     logs.sort_by(|one, other| one.key.cmp(&other.key));
 
@@ -46,14 +46,14 @@ pub fn table(header: &Header, updates: &Updates) -> Result<Vec<u8>, BString> {
     Ok(writer.out)
 }
 
-fn record(key: &Key, value: Option<&Value>, hash_bytes: usize) -> Option<EncodedRecord> {
+fn record(key: &RefKey, value: Option<&RefValue>, hash_bytes: usize) -> Option<EncodedRecord> {
     let name = key.name();
-    let is_ref = matches!(key, Key::Ref(_));
+    let is_ref = matches!(key, RefKey::Ref(_));
     let (key, mut bytes) = match key {
         // A ref's update index is stored as a delta from the table's lowest, and here it is 0.
-        Key::Ref(_) => (name.to_vec(), vec![0]),
+        RefKey::Ref(_) => (name.to_vec(), vec![0]),
         // The newest entry sorts first.
-        Key::Log(_, index) => ([name, &b"\0"[..], &(!index).to_be_bytes()].concat(), Vec::new()),
+        RefKey::Log(_, index) => ([name, &b"\0"[..], &(!index).to_be_bytes()].concat(), Vec::new()),
     };
     let kind = match value.map(|value| &value.0) {
         None => DELETION,

@@ -28,7 +28,7 @@ pub fn collect(mut out: Builder<'_>, language: &str) -> Bindings {
     let allocator = Allocator::default();
     let parsed = Parser::new(&allocator, out.text, source_type.with_unambiguous(true)).parse();
     out.found.exports = out.add_scope(ScopeKind::Module, None);
-    let mut collector = Collector {
+    let mut collector = ScriptCollector {
         out,
         function: ScopeId::FILE,
         class: None,
@@ -43,7 +43,7 @@ fn span(node: &impl GetSpan) -> Range<usize> {
     node.span().start as usize..node.span().end as usize
 }
 
-struct Collector<'t> {
+struct ScriptCollector<'t> {
     out: Builder<'t>,
     /// Where `var` declares.
     function: ScopeId,
@@ -62,7 +62,7 @@ struct Signature<'n, 'a> {
     result: Option<&'n TSTypeAnnotation<'a>>,
 }
 
-impl<'a> Collector<'_> {
+impl<'a> ScriptCollector<'_> {
     fn variable(&self, value: TermId) -> New {
         New { space: Space::VALUE, ..self.out.binding(BindingKind::Variable, value) }
     }
@@ -301,7 +301,7 @@ impl<'a> Collector<'_> {
     }
 }
 
-impl<'a> Visit<'a> for Collector<'_> {
+impl<'a> Visit<'a> for ScriptCollector<'_> {
     fn enter_scope(&mut self, _: ScopeFlags, _: &Cell<Option<oxc_semantic::ScopeId>>) {
         self.out.enter(ScopeKind::Block);
     }

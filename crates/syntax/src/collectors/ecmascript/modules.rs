@@ -4,7 +4,7 @@ use oxc_ast::ast::*;
 use oxc_ast_visit::{Visit, walk};
 use oxc_semantic::ScopeFlags;
 
-use super::{Collector, span};
+use super::{ScriptCollector, span};
 use crate::bindings::{BindingKind, ScopeId, Separator, Space, TermId};
 use crate::collectors::builder::{New, UNKNOWN};
 
@@ -18,7 +18,7 @@ pub fn is_import(value: &Expression<'_>) -> bool {
     }
 }
 
-impl<'a> Collector<'_> {
+impl<'a> ScriptCollector<'_> {
     fn export(&self, value: TermId) -> New {
         let scope =
             if self.out.scope == ScopeId::FILE { self.out.found.exports } else { self.out.scope };

@@ -3,11 +3,11 @@
 use oxc_ast::ast::*;
 use oxc_ast_visit::{Visit, walk};
 
-use super::{Collector, Signature, span};
+use super::{ScriptCollector, Signature, span};
 use crate::bindings::{BindingKind, ScopeId, ScopeKind, Space, Term, TermId};
 use crate::collectors::builder::{NOTHING, New, UNKNOWN};
 
-impl<'a> Collector<'_> {
+impl<'a> ScriptCollector<'_> {
     /// A value of the annotation's type, if there is one.
     pub(super) fn annotated(
         &mut self,

@@ -3,11 +3,11 @@
 use oxc_ast::ast::*;
 use oxc_ast_visit::{Visit, walk};
 
-use super::{Collector, span};
+use super::{ScriptCollector, span};
 use crate::bindings::{ScopeKind, Separator, Space, Term, TermId};
 use crate::collectors::builder::{NOTHING, New, UNKNOWN};
 
-impl<'a> Collector<'_> {
+impl<'a> ScriptCollector<'_> {
     pub(super) fn value(&mut self, expression: &Expression<'a>) -> TermId {
         if let Some(member) = expression.as_member_expression() {
             return self.member(member);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ruff_python_ast::visitor::Visitor;
 use ruff_python_ast::{Parameters, Stmt, StmtClassDef, StmtFunctionDef, TypeParams};
 
-use super::{Collector, Frame, last_word, span};
+use super::{PythonCollector, PythonFrame, last_word, span};
 use crate::bindings::{BindingKind, ScopeId, ScopeKind, Term, TermId};
 use crate::collectors::builder::{NOTHING, New, UNKNOWN};
 
@@ -21,7 +21,7 @@ const PLAIN_DECORATORS: [&str; 8] = [
     "staticmethod",
 ];
 
-impl Collector<'_> {
+impl PythonCollector<'_> {
     /// Each one's name, and its value if that is known. `owner` is the class of a method.
     pub(super) fn parameters(
         &mut self,
@@ -64,7 +64,7 @@ impl Collector<'_> {
 
     /// Gives what it returns.
     fn body(&mut self, statements: &[Stmt]) -> Vec<TermId> {
-        let inner = Frame { scope: self.out.scope, ..Frame::default() };
+        let inner = PythonFrame { scope: self.out.scope, ..PythonFrame::default() };
         let outer = std::mem::replace(&mut self.frame, inner);
         self.visit_body(statements);
         std::mem::replace(&mut self.frame, outer).results

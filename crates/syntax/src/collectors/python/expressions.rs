@@ -4,11 +4,11 @@ use ruff_python_ast::visitor::{Visitor, walk_expr};
 use ruff_python_ast::{Comprehension, Expr, ExprCall, ExprStringLiteral, Operator};
 use ruff_python_parser::typing::parse_type_annotation;
 
-use super::{Collector, last_word, span};
+use super::{PythonCollector, last_word, span};
 use crate::bindings::{BindingKind, ScopeKind, Space, Term, TermId};
 use crate::collectors::builder::{NOTHING, New, UNKNOWN};
 
-impl Collector<'_> {
+impl PythonCollector<'_> {
     /// A value of the type that the annotation names.
     pub(super) fn annotated(&mut self, annotation: &Expr) -> TermId {
         let outer = std::mem::replace(&mut self.is_type, true);

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use ruff_python_ast::{Expr, StmtImport, StmtImportFrom};
 
-use super::{Collector, last_word, span};
+use super::{PythonCollector, last_word, span};
 use crate::bindings::{BindingKind, ScopeId, Separator, Space};
 
-impl Collector<'_> {
+impl PythonCollector<'_> {
     /// The parts of `a.b.c` name modules, and no declarations.
     fn module_path(&mut self, path: Range<usize>) {
         let mut start = path.start;

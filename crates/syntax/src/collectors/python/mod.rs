@@ -17,7 +17,8 @@ use crate::bindings::{BindingKind, Bindings, ScopeId, ScopeKind, Term, TermId};
 
 pub fn collect(out: Builder<'_>) -> Bindings {
     let module = parse_unchecked_source(out.text, PySourceType::Python);
-    let mut collector = Collector { out, frame: Frame::default(), class: None, is_type: false };
+    let mut collector =
+        PythonCollector { out, frame: PythonFrame::default(), class: None, is_type: false };
     collector.visit_body(module.suite());
     collector.out.finish(!module.errors().is_empty())
 }
@@ -37,9 +38,9 @@ fn last_word(expression: &Expr) -> &str {
     }
 }
 
-struct Collector<'a> {
+struct PythonCollector<'a> {
     out: Builder<'a>,
-    frame: Frame,
+    frame: PythonFrame,
     /// The nearest class around.
     class: Option<ScopeId>,
     /// Whether a string here spells a type.
@@ -48,7 +49,7 @@ struct Collector<'a> {
 
 /// The body of a module, a class or a function.
 #[derive(Default)]
-struct Frame {
+struct PythonFrame {
     /// Where it binds names, also from within a comprehension.
     scope: ScopeId,
     globals: Vec<String>,
@@ -58,7 +59,7 @@ struct Frame {
     depth: usize,
 }
 
-impl Collector<'_> {
+impl PythonCollector<'_> {
     fn is_in_class(&self) -> bool {
         self.out.found[self.out.scope].kind.has_members()
     }

@@ -3,11 +3,11 @@
 use ruff_python_ast::visitor::{Visitor, walk_except_handler, walk_pattern, walk_stmt};
 use ruff_python_ast::{ExceptHandler, Expr, Pattern, Stmt};
 
-use super::{Collector, last_word, span};
+use super::{PythonCollector, last_word, span};
 use crate::bindings::{BindingKind, ScopeId, Space, Term, TermId};
 use crate::collectors::builder::NOTHING;
 
-impl Visitor<'_> for Collector<'_> {
+impl Visitor<'_> for PythonCollector<'_> {
     fn visit_expr(&mut self, expression: &Expr) {
         self.value(expression);
     }

@@ -2,13 +2,13 @@
 
 use ra_ap_parser::SyntaxKind::*;
 
-use super::Collector;
-use super::tree::Node;
+use super::RustCollector;
+use super::tree::RustNode;
 use crate::bindings::{BindingKind, ScopeKind, Separator, Space, Term, TermId};
 use crate::collectors::builder::{New, UNKNOWN};
 
-impl Collector<'_> {
-    pub(super) fn value(&mut self, node: &Node) -> TermId {
+impl RustCollector<'_> {
+    pub(super) fn value(&mut self, node: &RustNode) -> TermId {
         match node.kind {
             PATH_TYPE => self.path_in(node, Space::TYPE),
             PATH_EXPR | PATH_PAT => self.path_in(node, Space::VALUE),
@@ -72,11 +72,11 @@ impl Collector<'_> {
         }
     }
 
-    pub(super) fn path_in(&mut self, node: &Node, space: Space) -> TermId {
+    pub(super) fn path_in(&mut self, node: &RustNode, space: Space) -> TermId {
         node.child(PATH).map_or(UNKNOWN, |path| self.path(path, None, space))
     }
 
-    fn statement(&mut self, node: &Node) {
+    fn statement(&mut self, node: &RustNode) {
         let outer = self.out.scope;
         match node.kind {
             FN | STRUCT | UNION | ENUM | TRAIT | TYPE_ALIAS | CONST | STATIC | MODULE
@@ -128,7 +128,7 @@ impl Collector<'_> {
         self.out.scope = outer;
     }
 
-    fn record(&mut self, node: &Node) -> TermId {
+    fn record(&mut self, node: &RustNode) -> TermId {
         let named = self.path_in(node, Space::TYPE);
         let value = self.out.term(Term::Instance(named));
         for field in node.list(RECORD_EXPR_FIELD_LIST) {
@@ -145,7 +145,7 @@ impl Collector<'_> {
     }
 
     /// Binds the names in a pattern that matches `value`. They are seen from `end` on.
-    pub(super) fn pattern(&mut self, node: &Node, value: TermId, end: usize) {
+    pub(super) fn pattern(&mut self, node: &RustNode, value: TermId, end: usize) {
         match node.kind {
             IDENT_PAT => {
                 let Some(name) = node.child(NAME) else { return };

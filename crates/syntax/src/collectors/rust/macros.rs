@@ -7,8 +7,8 @@ use ra_ap_parser::SyntaxKind::*;
 use ra_ap_parser::{Edition, TopEntryPoint};
 use regex::Regex;
 
-use super::Collector;
-use super::tree::{self, Node};
+use super::RustCollector;
+use super::tree::{self, RustNode};
 use crate::bindings::{Space, TermId};
 use crate::collectors::builder::UNKNOWN;
 
@@ -30,9 +30,9 @@ static FORMAT: LazyLock<Regex> =
 static WIDTH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w--\d]\w*\$").expect("a constant pattern"));
 
-impl Collector<'_> {
+impl RustCollector<'_> {
     /// Reads what each rule expands to as a block, with `$name` as a name that nothing binds.
-    pub(super) fn macro_bodies(&mut self, node: &Node) {
+    pub(super) fn macro_bodies(&mut self, node: &RustNode) {
         if self.macro_depth >= DEEPEST_MACRO {
             return;
         }
@@ -43,7 +43,7 @@ impl Collector<'_> {
                 tree::parse(&text, body.span.start, TopEntryPoint::Expr, Edition::Edition2021);
             let Some(block) = root.child(BLOCK_EXPR).filter(|_| !has_errors) else { continue };
             // An item with a name of its own belongs to wherever the macro is called.
-            let is_placed_later = |item: &Node| {
+            let is_placed_later = |item: &RustNode| {
                 item.child(NAME).is_some_and(|name| !self.text(name).starts_with('$'))
             };
             if !block.list(STMT_LIST).iter().any(is_placed_later) {
@@ -54,7 +54,7 @@ impl Collector<'_> {
     }
 
     /// Reads the arguments as a list of expressions. If they are none, they stay in doubt.
-    pub(super) fn macro_call(&mut self, node: &Node) -> TermId {
+    pub(super) fn macro_call(&mut self, node: &RustNode) -> TermId {
         self.path_in(node, Space::MACRO);
         let name = node
             .child(PATH)
@@ -77,11 +77,11 @@ impl Collector<'_> {
         );
         let is_format = FORMAT_MACROS.split(' ').any(|known| known == name);
         let arguments = if has_errors { &[] } else { root.list(ARRAY_EXPR) };
-        let is_named = |it: &&Node| is_format && it.kind == BIN_EXPR && it.has(EQ);
+        let is_named = |it: &&RustNode| is_format && it.kind == BIN_EXPR && it.has(EQ);
         let named: Vec<&str> = arguments
             .iter()
             .filter(is_named)
-            .filter_map(Node::first)
+            .filter_map(RustNode::first)
             .map(|it| self.text(it))
             .collect();
         // In `assert_eq!(a, "{b}")`, the string is a value.
@@ -113,7 +113,7 @@ impl Collector<'_> {
     }
 
     /// In `delegate!(inner, name(a))`, what looks like a call of a function may become a method's.
-    fn foreign_argument(&mut self, argument: &Node) {
+    fn foreign_argument(&mut self, argument: &RustNode) {
         match argument.first().filter(|_| argument.kind == CALL_EXPR) {
             Some(callee) if callee.kind == PATH_EXPR && !self.text(callee).contains("::") => {
                 self.visit_all(argument.child(ARG_LIST))

@@ -9,7 +9,7 @@ use ra_ap_parser::{Edition, TopEntryPoint};
 
 use super::builder::{Builder, New, UNKNOWN};
 use crate::bindings::{BindingKind, Bindings, ScopeId, ScopeKind, Separator, Space, Term, TermId};
-use tree::Node;
+use tree::RustNode;
 
 pub fn collect(out: Builder<'_>) -> Bindings {
     let parse = |edition| tree::parse(out.text, 0, TopEntryPoint::SourceFile, edition);
@@ -17,37 +17,37 @@ pub fn collect(out: Builder<'_>) -> Bindings {
         (_, true) if let older @ (_, false) = parse(Edition::Edition2015) => older,
         parsed => parsed,
     };
-    let mut collector = Collector { out, macro_depth: 0 };
+    let mut collector = RustCollector { out, macro_depth: 0 };
     collector.visit_all(&root.children);
     collector.out.finish(has_errors)
 }
 
-struct Collector<'a> {
+struct RustCollector<'a> {
     out: Builder<'a>,
     macro_depth: usize,
 }
 
-impl<'a> Collector<'a> {
-    fn text(&self, node: &Node) -> &'a str {
+impl<'a> RustCollector<'a> {
+    fn text(&self, node: &RustNode) -> &'a str {
         self.out.text.get(node.span.clone()).unwrap_or_default()
     }
 
-    fn visit_all<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>) {
+    fn visit_all<'n>(&mut self, nodes: impl IntoIterator<Item = &'n RustNode>) {
         nodes.into_iter().for_each(|node| _ = self.value(node));
     }
 
-    fn optional(&mut self, node: Option<&Node>) -> TermId {
+    fn optional(&mut self, node: Option<&RustNode>) -> TermId {
         node.map_or(UNKNOWN, |node| self.value(node))
     }
 
     /// A value of the type that the node names.
-    fn typed(&mut self, node: Option<&Node>) -> TermId {
+    fn typed(&mut self, node: Option<&RustNode>) -> TermId {
         let named = self.optional(node);
         self.out.wrap(Term::Instance, named)
     }
 
     /// Declares it in `scope`, which for a member is not where its body looks names up.
-    fn item(&mut self, node: &Node, scope: ScopeId) {
+    fn item(&mut self, node: &RustNode, scope: ScopeId) {
         let outer = self.out.scope;
         let (kind, space, value) = match node.kind {
             FN => {
@@ -87,7 +87,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn module(&mut self, node: &Node) -> TermId {
+    fn module(&mut self, node: &RustNode) -> TermId {
         let Some(items) = node.child(ITEM_LIST) else {
             let is_elsewhere =
                 node.all(ATTR).any(|attribute| self.text(attribute).contains("path"));
@@ -102,7 +102,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Enters the item's own scope. A type parameter has the members of its bounds.
-    fn enter_generics(&mut self, node: &Node) {
+    fn enter_generics(&mut self, node: &RustNode) {
         self.out.enter(ScopeKind::Item);
         let mut clauses = Vec::new();
         for clause in node.list(WHERE_CLAUSE) {
@@ -126,9 +126,9 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn bounds(&mut self, node: &Node) -> Vec<TermId> {
+    fn bounds(&mut self, node: &RustNode) -> Vec<TermId> {
         let types = node.list(TYPE_BOUND_LIST).iter().filter_map(|bound| bound.children.last());
-        let (lifetimes, traits): (Vec<&Node>, _) = types.partition(|it| it.kind == LIFETIME);
+        let (lifetimes, traits): (Vec<&RustNode>, _) = types.partition(|it| it.kind == LIFETIME);
         self.visit_all(lifetimes);
         traits.into_iter().map(|named| self.value(named)).collect()
     }
@@ -138,7 +138,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Gives its result.
-    fn function(&mut self, node: &Node) -> TermId {
+    fn function(&mut self, node: &RustNode) -> TermId {
         self.parameters(node);
         self.optional(node.child(BLOCK_EXPR));
         let result = self.optional(node.list(RET_TYPE).first());
@@ -147,7 +147,7 @@ impl<'a> Collector<'a> {
         self.out.wrap(Term::Instance, result)
     }
 
-    fn parameters(&mut self, node: &Node) {
+    fn parameters(&mut self, node: &RustNode) {
         let end = node.child(PARAM_LIST).map_or(0, |list| list.span.end);
         for parameter in node.list(PARAM_LIST) {
             let mut value = self.typed(parameter.after(COLON));
@@ -165,7 +165,7 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn type_declaration(&mut self, node: &Node) -> TermId {
+    fn type_declaration(&mut self, node: &RustNode) -> TermId {
         let kind = if node.kind == TRAIT { ScopeKind::Trait } else { ScopeKind::Class };
         let (members, body) = self.out.add_body(kind, node.name());
         self.enter_generics(node);
@@ -184,7 +184,7 @@ impl<'a> Collector<'a> {
         body
     }
 
-    fn fields(&mut self, node: &Node, scope: ScopeId) {
+    fn fields(&mut self, node: &RustNode, scope: ScopeId) {
         let all = node.list(RECORD_FIELD_LIST).iter().chain(node.list(TUPLE_FIELD_LIST));
         for (index, field) in all.enumerate() {
             let value = self.typed(field.after(COLON).or(field.first()));
@@ -200,10 +200,10 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn implementation(&mut self, node: &Node) {
+    fn implementation(&mut self, node: &RustNode) {
         let outer = self.out.scope;
         self.enter_generics(node);
-        let is_type = |it: &&Node| {
+        let is_type = |it: &&RustNode| {
             !matches!(
                 it.kind,
                 ATTR | VISIBILITY | GENERIC_PARAM_LIST | WHERE_CLAUSE | ASSOC_ITEM_LIST
@@ -220,7 +220,7 @@ impl<'a> Collector<'a> {
     }
 
     /// `prefix` is what the trees around it have named, with the last word of that.
-    fn use_tree(&mut self, node: &Node, prefix: Option<(TermId, &str)>) {
+    fn use_tree(&mut self, node: &RustNode, prefix: Option<(TermId, &str)>) {
         let (path, list) = (node.child(PATH), node.child(USE_TREE_LIST));
         let name = path.and_then(|path| path.child(PATH_SEGMENT)?.child(NAME_REF));
         let is_self = prefix.is_some() && path.is_some_and(|path| self.text(path) == "self");
@@ -251,19 +251,19 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn extern_crate(&mut self, node: &Node) {
+    fn extern_crate(&mut self, node: &RustNode) {
         let Some(name) = node.child(NAME_REF) else { return };
         self.out.unrelated(name.span.clone());
         let module = self.out.module(self.text(name));
         let new = New { space: Space::TYPE, ..self.out.binding(BindingKind::Import, module) };
-        match node.child(RENAME).and_then(Node::name) {
+        match node.child(RENAME).and_then(RustNode::name) {
             Some(alias) => self.out.declare(alias, new),
             None => self.out.imply(self.text(name), new),
         }
     }
 
     /// `space` is that of its last segment.
-    fn path(&mut self, node: &Node, prefix: Option<TermId>, space: Space) -> TermId {
+    fn path(&mut self, node: &RustNode, prefix: Option<TermId>, space: Space) -> TermId {
         let of = node.child(PATH).map(|inner| self.path(inner, prefix, Space::TYPE)).or(prefix);
         let Some(segment) = node.child(PATH_SEGMENT) else { return UNKNOWN };
         let named = match (segment.child(NAME_REF), of) {

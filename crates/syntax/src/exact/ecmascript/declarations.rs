@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::span;
 use crate::facts::SymbolKind;
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 const TEST_FUNCTIONS: [&str; 12] = [
     "describe",
@@ -32,10 +32,11 @@ const TEST_FUNCTIONS: [&str; 12] = [
 
 pub fn collect(program: &Program<'_>, parsed: &mut Parsed) {
     let (path, assigned) = Default::default();
-    Collector { text: program.source_text, parsed, path, assigned }.visit_program(program);
+    DeclarationCollector { text: program.source_text, parsed, path, assigned }
+        .visit_program(program);
 }
 
-struct Collector<'a, 'p> {
+struct DeclarationCollector<'a, 'p> {
     text: &'a str,
     parsed: &'p mut Parsed,
     /// The nodes around the one that is being entered.
@@ -44,7 +45,7 @@ struct Collector<'a, 'p> {
     assigned: FxHashSet<(usize, &'a str)>,
 }
 
-impl<'a> Visit<'a> for Collector<'a, '_> {
+impl<'a> Visit<'a> for DeclarationCollector<'a, '_> {
     fn enter_node(&mut self, node: AstKind<'a>) {
         match node {
             AstKind::Decorator(it) => self.parsed.remarks.push((span(it), Remark::Attribute)),
@@ -78,8 +79,8 @@ fn function(value: &Expression<'_>) -> Option<(SymbolKind, Option<usize>)> {
     callable(value).filter(|(kind, _)| *kind == SymbolKind::Fn)
 }
 
-impl<'a> Collector<'a, '_> {
-    fn declaration(&self, node: AstKind<'a>) -> Option<Declaration> {
+impl<'a> DeclarationCollector<'a, '_> {
+    fn declaration(&self, node: AstKind<'a>) -> Option<ParsedDeclaration> {
         let (name, (kind, body_start)) = match node {
             AstKind::Function(it) if it.is_declaration() => {
                 let body = it.body.as_ref().map(|body| span(&**body).start);
@@ -120,10 +121,10 @@ impl<'a> Collector<'a, '_> {
             AstKind::ExpressionStatement(it) => assignment(it).or_else(|| self.test_block(it))?,
             _ => return None,
         };
-        Some(Declaration::new(kind, self.statement(span(&node)), name).with_body(body_start))
+        Some(ParsedDeclaration::new(kind, self.statement(span(&node)), name).with_body(body_start))
     }
 
-    fn field(&mut self, node: AstKind<'a>) -> Option<Declaration> {
+    fn field(&mut self, node: AstKind<'a>) -> Option<ParsedDeclaration> {
         let (kind, name) = match node {
             AstKind::TSEnumMember(it) => (SymbolKind::Variant, span(&it.id)),
             AstKind::PropertyDefinition(it) => {
@@ -141,7 +142,7 @@ impl<'a> Collector<'a, '_> {
             AstKind::ExpressionStatement(it) => (SymbolKind::Field, self.first_assigned(it)?),
             _ => return None,
         };
-        Some(Declaration::new(kind, span(&node), name))
+        Some(ParsedDeclaration::new(kind, span(&node), name))
     }
 
     fn is_in_parameter(&self) -> bool {
@@ -210,7 +211,7 @@ impl<'a> Collector<'a, '_> {
             let unlisted = names
                 .iter()
                 .filter(|_| is_exported || ((is_top || is_in_module) && !is_import))
-                .map(|name| Declaration::new(plain, statement.clone(), name.clone()))
+                .map(|name| ParsedDeclaration::new(plain, statement.clone(), name.clone()))
                 .map(|found| found.beside(&names).unlisted());
             let BindingPattern::BindingIdentifier(name) = &one.id else {
                 self.parsed.declarations.extend(unlisted);
@@ -229,7 +230,7 @@ impl<'a> Collector<'a, '_> {
                 self.parsed.declarations.extend(unlisted);
                 continue;
             };
-            let found = Declaration::new(kind, statement, span(&**name));
+            let found = ParsedDeclaration::new(kind, statement, span(&**name));
             self.parsed.declarations.push(found.with_body(body_start));
         }
     }

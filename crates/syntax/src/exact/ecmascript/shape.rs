@@ -9,13 +9,13 @@ use crate::facts::Uses;
 
 /// Gives where each name starts, in order.
 pub fn mark(program: &Program<'_>, uses: &mut Uses) -> Vec<usize> {
-    let mut marker = Marker { text: program.source_text, uses, names: Vec::new() };
+    let mut marker = ShapeMarker { text: program.source_text, uses, names: Vec::new() };
     marker.visit_program(program);
     marker.names.sort_unstable();
     marker.names
 }
 
-struct Marker<'a> {
+struct ShapeMarker<'a> {
     text: &'a str,
     uses: &'a mut Uses,
     names: Vec<usize>,
@@ -34,7 +34,7 @@ fn counts(node: AstKind<'_>) -> bool {
     !matches!(node, Program(_) | ParenthesizedExpression(_) | EmptyStatement(_) | JSXText(_))
 }
 
-impl<'a> Visit<'a> for Marker<'_> {
+impl<'a> Visit<'a> for ShapeMarker<'_> {
     fn enter_node(&mut self, node: AstKind<'a>) {
         let (start, text) = (span(&node).start, self.text.get(span(&node)).unwrap_or_default());
         self.names.extend(is_name(node).then_some(start));

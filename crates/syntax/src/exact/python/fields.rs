@@ -7,10 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::span;
 use crate::facts::SymbolKind;
-use crate::parsed::Declaration;
+use crate::parsed::ParsedDeclaration;
 
 /// Only the first statement that gives a field a value declares it.
-pub fn of(class: &StmtClassDef) -> Vec<Declaration> {
+pub fn of(class: &StmtClassDef) -> Vec<ParsedDeclaration> {
     let is_enum = class.bases().iter().any(|base| {
         let attribute = base.as_attribute_expr().map(|it| it.attr.as_str());
         let name = base.as_name_expr().map(|it| it.id.as_str()).or(attribute);
@@ -26,18 +26,18 @@ pub fn of(class: &StmtClassDef) -> Vec<Declaration> {
 }
 
 /// Those whose names are not `listed` in the outline already.
-pub fn of_module<'a>(body: &'a [Stmt], listed: FxHashSet<&'a str>) -> Vec<Declaration> {
+pub fn of_module<'a>(body: &'a [Stmt], listed: FxHashSet<&'a str>) -> Vec<ParsedDeclaration> {
     let mut fields =
         Fields { kind: SymbolKind::Var, is_in_init: false, seen: listed, found: vec![] };
     fields.visit_body(body);
-    fields.found.into_iter().map(Declaration::unlisted).collect()
+    fields.found.into_iter().map(ParsedDeclaration::unlisted).collect()
 }
 
 struct Fields<'a> {
     kind: SymbolKind,
     is_in_init: bool,
     seen: FxHashSet<&'a str>,
-    found: Vec<Declaration>,
+    found: Vec<ParsedDeclaration>,
 }
 
 impl<'a> StatementVisitor<'a> for Fields<'a> {
@@ -61,7 +61,8 @@ impl<'a> StatementVisitor<'a> for Fields<'a> {
             .collect();
         let spans: Vec<_> = names.iter().map(|(_, name)| name.clone()).collect();
         for (_, name) in names.into_iter().filter(|(name, _)| self.seen.insert(name)) {
-            self.found.push(Declaration::new(self.kind, span(statement), name).beside(&spans));
+            self.found
+                .push(ParsedDeclaration::new(self.kind, span(statement), name).beside(&spans));
         }
     }
 }

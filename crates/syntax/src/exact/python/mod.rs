@@ -12,7 +12,7 @@ use ruff_python_parser::{LexicalErrorType, ParseError, ParseErrorType, parse_unc
 use ruff_text_size::Ranged;
 
 use crate::facts::{Detail, SymbolKind, SyntaxError};
-use crate::parsed::{Declaration, Parsed, Remark};
+use crate::parsed::{Parsed, ParsedDeclaration, Remark};
 
 pub fn parse(text: &str, detail: Detail) -> Parsed {
     let (module, mut parsed) =
@@ -76,7 +76,7 @@ fn syntax_error(error: &ParseError, text: &str) -> SyntaxError {
 }
 
 /// An assignment to a name in capitals.
-fn constant(statement: &Stmt) -> Option<Declaration> {
+fn constant(statement: &Stmt) -> Option<ParsedDeclaration> {
     let (first, others) = match statement {
         Stmt::Assign(assignment) => assignment.targets.split_first()?,
         Stmt::AnnAssign(assignment) => (&*assignment.target, &[][..]),
@@ -86,9 +86,9 @@ fn constant(statement: &Stmt) -> Option<Declaration> {
     let is_capital = |byte: &u8| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
     let is_constant = matches!(name.strip_prefix(b"_").unwrap_or(name), [b'A'..=b'Z', _, ..])
         && name.iter().all(is_capital);
-    is_constant.then(|| Declaration {
+    is_constant.then(|| ParsedDeclaration {
         also_declares: others.iter().filter_map(Expr::as_name_expr).map(span).collect(),
-        ..Declaration::new(SymbolKind::Const, span(statement), span(first))
+        ..ParsedDeclaration::new(SymbolKind::Const, span(statement), span(first))
     })
 }
 
@@ -97,7 +97,7 @@ impl StatementVisitor<'_> for Parsed {
         let mut define = |kind, name: &Identifier, decorators: &[Decorator], body: &[Stmt]| {
             self.remarks.extend(decorators.iter().map(|found| (span(found), Remark::Attribute)));
             let body_start = body.first().map(|first| span(first).start);
-            let found = Declaration::new(kind, span(statement), span(name));
+            let found = ParsedDeclaration::new(kind, span(statement), span(name));
             self.declarations.push(found.with_body(body_start));
         };
         match statement {
@@ -107,7 +107,7 @@ impl StatementVisitor<'_> for Parsed {
                 self.declarations.extend(fields::of(it));
             }
             Stmt::Expr(it) if it.value.is_string_literal_expr() => self.docstrings.push(span(it)),
-            Stmt::TypeAlias(it) => self.declarations.push(Declaration::new(
+            Stmt::TypeAlias(it) => self.declarations.push(ParsedDeclaration::new(
                 SymbolKind::Type,
                 span(it),
                 span(&*it.name),

@@ -16,14 +16,14 @@ use super::span;
 use crate::facts::SyntaxError;
 
 pub fn first_broken(module: &[Stmt], text: &str) -> Option<SyntaxError> {
-    let context = Context { text, place: Place::default(), first: OnceCell::new() };
-    let mut walk = Walk { checker: SemanticSyntaxChecker::new(), context };
+    let context = RuleContext { text, place: RulePlace::default(), first: OnceCell::new() };
+    let mut walk = RuleWalk { checker: SemanticSyntaxChecker::new(), context };
     walk.visit_body(module);
     walk.context.first.into_inner()
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Scope {
+enum RuleScope {
     #[default]
     Module,
     Class,
@@ -32,26 +32,26 @@ enum Scope {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Place {
-    scope: Scope,
+struct RulePlace {
+    scope: RuleScope,
     is_in_loop: bool,
     /// A generator expression may await anywhere.
     is_in_generator: bool,
 }
 
-struct Context<'a> {
+struct RuleContext<'a> {
     text: &'a str,
-    place: Place,
+    place: RulePlace,
     first: OnceCell<SyntaxError>,
 }
 
-struct Walk<'a> {
+struct RuleWalk<'a> {
     checker: SemanticSyntaxChecker,
-    context: Context<'a>,
+    context: RuleContext<'a>,
 }
 
-impl Walk<'_> {
-    fn within(&mut self, place: Place, visit: impl FnOnce(&mut Self)) {
+impl RuleWalk<'_> {
+    fn within(&mut self, place: RulePlace, visit: impl FnOnce(&mut Self)) {
         let outer = std::mem::replace(&mut self.context.place, place);
         visit(self);
         self.context.place = outer;
@@ -59,12 +59,14 @@ impl Walk<'_> {
 
     fn visit_loop(&mut self, head: &[&Expr], body: &[Stmt], otherwise: &[Stmt]) {
         head.iter().for_each(|expression| self.visit_expr(expression));
-        self.within(Place { is_in_loop: true, ..self.context.place }, |walk| walk.visit_body(body));
+        self.within(RulePlace { is_in_loop: true, ..self.context.place }, |walk| {
+            walk.visit_body(body)
+        });
         self.visit_body(otherwise);
     }
 }
 
-impl Visitor<'_> for Walk<'_> {
+impl Visitor<'_> for RuleWalk<'_> {
     fn visit_stmt(&mut self, statement: &Stmt) {
         self.checker.visit_stmt(statement, &self.context);
         let (decorators, body, scope) = match statement {
@@ -72,20 +74,21 @@ impl Visitor<'_> for Walk<'_> {
             Stmt::While(it) => return self.visit_loop(&[&it.test], &it.body, &it.orelse),
             Stmt::FunctionDef(it) => {
                 self.visit_parameters(&it.parameters);
-                let scope = if it.is_async { Scope::AsyncFunction } else { Scope::Function };
+                let scope =
+                    if it.is_async { RuleScope::AsyncFunction } else { RuleScope::Function };
                 (&it.decorator_list[..], &it.body[..], scope)
             }
-            Stmt::ClassDef(it) => (&it.decorator_list[..], &it.body[..], Scope::Class),
+            Stmt::ClassDef(it) => (&it.decorator_list[..], &it.body[..], RuleScope::Class),
             _ => return walk_stmt(self, statement),
         };
         decorators.iter().for_each(|decorator| self.visit_decorator(decorator));
-        self.within(Place { scope, ..Place::default() }, |walk| walk.visit_body(body));
+        self.within(RulePlace { scope, ..RulePlace::default() }, |walk| walk.visit_body(body));
     }
 
     fn visit_expr(&mut self, expression: &Expr) {
         let place = match expression {
-            Expr::Lambda(_) => Place { scope: Scope::Function, ..Place::default() },
-            Expr::Generator(_) => Place { is_in_generator: true, ..self.context.place },
+            Expr::Lambda(_) => RulePlace { scope: RuleScope::Function, ..RulePlace::default() },
+            Expr::Generator(_) => RulePlace { is_in_generator: true, ..self.context.place },
             _ => self.context.place,
         };
         self.checker.visit_expr(expression, &self.context);
@@ -93,7 +96,7 @@ impl Visitor<'_> for Walk<'_> {
     }
 }
 
-impl SemanticSyntaxContext for Context<'_> {
+impl SemanticSyntaxContext for RuleContext<'_> {
     fn report_semantic_error(&self, error: SemanticSyntaxError) {
         self.first.get_or_init(|| SyntaxError::new(span(error.range), &error));
     }
@@ -108,7 +111,7 @@ impl SemanticSyntaxContext for Context<'_> {
     }
 
     fn in_async_context(&self) -> bool {
-        self.place.scope == Scope::AsyncFunction || self.place.is_in_generator
+        self.place.scope == RuleScope::AsyncFunction || self.place.is_in_generator
     }
 
     fn in_await_allowed_context(&self) -> bool {
@@ -120,11 +123,11 @@ impl SemanticSyntaxContext for Context<'_> {
     }
 
     fn in_module_scope(&self) -> bool {
-        self.place.scope == Scope::Module
+        self.place.scope == RuleScope::Module
     }
 
     fn in_function_scope(&self) -> bool {
-        matches!(self.place.scope, Scope::Function | Scope::AsyncFunction)
+        matches!(self.place.scope, RuleScope::Function | RuleScope::AsyncFunction)
     }
 
     fn in_generator_context(&self) -> bool {

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::css;
 use crate::exact::{Dialect, Exact};
 use crate::facts::{Detail, SymbolKind, shorten};
-use crate::parsed::{Declaration, Parsed};
+use crate::parsed::{Parsed, ParsedDeclaration};
 use tags::{Tag, Tags};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ fn is_any(name: &str, names: &str) -> bool {
     names.split_ascii_whitespace().any(|one| one == name)
 }
 
-struct Open {
+struct OpenElement {
     name: String,
     /// Its place among the declarations, if it is listed.
     listed: Option<usize>,
@@ -55,7 +55,7 @@ struct Open {
 
 struct Page<'a> {
     tags: Tags<'a>,
-    open: Vec<Open>,
+    open: Vec<OpenElement>,
     /// The names of tags that did not pair up. Any element of such a name may have another's end.
     unpaired: FxHashSet<String>,
     listed: Vec<(usize, String)>,
@@ -79,7 +79,7 @@ impl Markup {
 
 impl Page<'_> {
     fn start(&mut self, tag: &Tag, detail: Detail) {
-        let is_ended = |open: &Open| {
+        let is_ended = |open: &OpenElement| {
             OPTIONAL_ENDS.iter().any(|it| is_any(&open.name, it.0) && is_any(&tag.name, it.1))
         };
         while self.tags.markup != Markup::Vue && self.open.last().is_some_and(is_ended) {
@@ -90,7 +90,7 @@ impl Page<'_> {
         if tag.is_empty || is_any(&tag.name, VOID) {
             return;
         }
-        self.open.push(Open { name: tag.name.clone(), listed, body_start: tag.span.end });
+        self.open.push(OpenElement { name: tag.name.clone(), listed, body_start: tag.span.end });
         let language = self.tags.value(tag, "lang").or(self.tags.value(tag, "type"));
         let is_markup = tag.name == "template" && language.is_none_or(|it| it == b"html");
         if is_any(&tag.name, "script style textarea") || is_block && !is_markup {
@@ -115,9 +115,10 @@ impl Page<'_> {
         let kind = if tag.name == "#snippet" { SymbolKind::Fn } else { SymbolKind::Element };
         let keyword = id.clone().map(|id| format!("#{}", shorten(&show(&text[id]), 200)));
         let keyword = keyword.or((kind == SymbolKind::Element).then(|| tag.name.clone()));
-        let found = Declaration::new(kind, tag.span.clone(), id.unwrap_or(tag.name_span.clone()));
+        let found =
+            ParsedDeclaration::new(kind, tag.span.clone(), id.unwrap_or(tag.name_span.clone()));
         let all = &mut self.tags.parsed.declarations;
-        all.push(Declaration { keyword, body_start: Some(tag.span.end), ..found });
+        all.push(ParsedDeclaration { keyword, body_start: Some(tag.span.end), ..found });
         self.listed.push((all.len() - 1, tag.name.clone()));
         Some(all.len() - 1)
     }
@@ -129,7 +130,9 @@ impl Page<'_> {
             return;
         };
         self.leave_open(self.open.len() - inner, tag.span.start);
-        let Some(Open { listed: Some(index), body_start, .. }) = self.open.pop() else { return };
+        let Some(OpenElement { listed: Some(index), body_start, .. }) = self.open.pop() else {
+            return;
+        };
         let found = &mut self.tags.parsed.declarations[index];
         found.statement.end = tag.span.end;
         if is_any(&tag.name, HEADINGS) && found.keyword.as_ref() == Some(&tag.name) {

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use globset::GlobBuilder;
 use lensfs_tree::Tree;
 
-use super::inputs::Inputs;
+use super::inputs::ConfigInputs;
 use lensfs_text::lines::bom_length;
 
 /// As deep as git goes.
@@ -19,7 +19,7 @@ const MOST_INPUTS: usize = 500;
 /// The key is `section.subsection.name`, in lower case but for the subsection.
 type Setting = (Vec<u8>, Vec<u8>);
 
-pub struct Config(Vec<Setting>);
+pub struct GitConfig(Vec<Setting>);
 
 /// Which settings to read.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,15 +38,26 @@ pub struct Places {
     pub common_dir: PathBuf,
 }
 
-impl Config {
+impl GitConfig {
     /// A file in git's syntax that includes no others, such as `.gitmodules`.
-    pub fn of_file(bytes: &[u8]) -> Config {
-        Config(parse(bytes))
+    pub fn of_file(bytes: &[u8]) -> GitConfig {
+        GitConfig(parse(bytes))
     }
 
-    pub fn read(tree: &Tree, places: &Places, origins: Origins, inputs: &mut Inputs) -> Config {
-        let mut reader =
-            Reader { tree, places, origins, inputs, config: Config(Vec::new()), urls: None };
+    pub fn read(
+        tree: &Tree,
+        places: &Places,
+        origins: Origins,
+        inputs: &mut ConfigInputs,
+    ) -> GitConfig {
+        let mut reader = ConfigReader {
+            tree,
+            places,
+            origins,
+            inputs,
+            config: GitConfig(Vec::new()),
+            urls: None,
+        };
         reader.all_files();
         // That condition is on settings which may come after it.
         if reader.config.0.iter().any(|(key, _)| key.starts_with(b"includeif.hasconfig:")) {
@@ -104,16 +115,16 @@ impl Config {
     }
 }
 
-struct Reader<'a> {
+struct ConfigReader<'a> {
     tree: &'a Tree,
     places: &'a Places,
     origins: Origins,
-    inputs: &'a mut Inputs,
-    config: Config,
+    inputs: &'a mut ConfigInputs,
+    config: GitConfig,
     urls: Option<Vec<Vec<u8>>>,
 }
 
-impl Reader<'_> {
+impl ConfigReader<'_> {
     fn all_files(&mut self) {
         let has_system =
             variable("GIT_CONFIG_NOSYSTEM").is_none_or(|off| !is_true(off.as_os_str().as_bytes()));

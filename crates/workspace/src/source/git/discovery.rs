@@ -2,23 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use lensfs_tree::{Found, Tree};
+use lensfs_tree::{FoundFile, Tree};
 
-use super::config::{Config, Origins, Places, as_path, expanded, variable};
-use super::inputs::{self, Inputs};
+use super::config::{GitConfig, Origins, Places, as_path, expanded, variable};
+use super::inputs::{self, ConfigInputs};
 use crate::source::kind_of;
 
 pub const GIT_DIR: &str = ".git";
 
 pub struct Discovered {
     pub places: Places,
-    pub config: Config,
+    pub config: GitConfig,
     /// The directory is in no work tree of it.
     pub is_bare: bool,
 }
 
 /// `dir` starts at the root. Only for the root itself do the environment and what is above count.
-pub fn discover(tree: &Tree, dir: &Path, inputs: &mut Inputs) -> Option<Discovered> {
+pub fn discover(tree: &Tree, dir: &Path, inputs: &mut ConfigInputs) -> Option<Discovered> {
     let (start, is_root) = (tree.path().join(dir), dir.as_os_str().is_empty());
     let named = |name| Some(tree.path().join(variable(name).filter(|_| is_root)?));
     let mut places = match named("GIT_DIR") {
@@ -28,7 +28,7 @@ pub fn discover(tree: &Tree, dir: &Path, inputs: &mut Inputs) -> Option<Discover
         }
         None => search(tree, &start, if is_root { usize::MAX } else { 1 }, inputs)?,
     };
-    let config = Config::read(tree, &places, Origins::All, inputs);
+    let config = GitConfig::read(tree, &places, Origins::All, inputs);
     // A linked worktree shares the settings of the main one, and these two do not hold for it.
     let is_main = places.git_dir == places.common_dir;
     let top = named("GIT_WORK_TREE")
@@ -44,7 +44,7 @@ pub fn discover(tree: &Tree, dir: &Path, inputs: &mut Inputs) -> Option<Discover
 }
 
 /// The nearest repository ends the search, even if it is not trusted.
-fn search(tree: &Tree, start: &Path, tries: usize, inputs: &mut Inputs) -> Option<Places> {
+fn search(tree: &Tree, start: &Path, tries: usize, inputs: &mut ConfigInputs) -> Option<Places> {
     let ceilings = std::env::var_os("GIT_CEILING_DIRECTORIES").unwrap_or_default();
     let ceilings: Vec<PathBuf> = std::env::split_paths(&ceilings).collect();
     let is_allowed = |top: &&Path| *top == start || !ceilings.iter().any(|it| it == top);
@@ -65,7 +65,7 @@ fn is_users(owner: u32) -> bool {
         || (user.is_root() && std::env::var("SUDO_UID").is_ok_and(|it| it.parse() == Ok(owner)))
 }
 
-fn is_called_safe(tree: &Tree, places: &Places, inputs: &mut Inputs) -> bool {
+fn is_called_safe(tree: &Tree, places: &Places, inputs: &mut ConfigInputs) -> bool {
     let real = |value: &[u8]| {
         Some(tree.find_anywhere(&expanded(value).filter(|it| it.is_absolute())?).ok()?.path)
     };
@@ -74,14 +74,19 @@ fn is_called_safe(tree: &Tree, places: &Places, inputs: &mut Inputs) -> bool {
         Some(dir @ [.., b'/']) => real(dir).is_some_and(|dir| places.work_tree.starts_with(dir)),
         _ => real(value).is_some_and(|dir| dir == places.work_tree),
     };
-    Config::read(tree, places, Origins::Protected, inputs)
+    GitConfig::read(tree, places, Origins::Protected, inputs)
         .all("safe.directory")
         .into_iter()
         .any(fits)
 }
 
 /// In a linked worktree or a submodule, `entry` is a file that names the directory.
-fn places_at(tree: &Tree, work_tree: &Path, entry: &Found, inputs: &mut Inputs) -> Option<Places> {
+fn places_at(
+    tree: &Tree,
+    work_tree: &Path,
+    entry: &FoundFile,
+    inputs: &mut ConfigInputs,
+) -> Option<Places> {
     let mut git_dir = entry.path.clone();
     if !kind_of(&entry.stat).is_dir() {
         let text = inputs::read(entry)?;

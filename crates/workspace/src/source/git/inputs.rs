@@ -5,16 +5,16 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use lensfs_git::refs::{Key, Refs};
+use lensfs_git::refs::{RefKey, Refs};
 use lensfs_git::{GitDir, Unreadable};
-use lensfs_tree::{Found, Stamp, Tree};
+use lensfs_tree::{FoundFile, Stamp, Tree};
 use rustix::fs::FileType;
 
 use crate::limits::FILE_BYTES;
 use crate::source::kind_of;
 
 #[derive(PartialEq)]
-enum State {
+enum InputState {
     Absent,
     /// With its inode.
     Directory(u64),
@@ -25,14 +25,14 @@ enum State {
 
 /// Missing files count too. Most lie outside the watched tree, so each check looks at them all.
 #[derive(Default)]
-pub struct Inputs(Vec<(PathBuf, State)>);
+pub struct ConfigInputs(Vec<(PathBuf, InputState)>);
 
-impl Inputs {
+impl ConfigInputs {
     /// `path` is absolute.
-    pub fn find(&mut self, tree: &Tree, path: &Path) -> Option<Found> {
+    pub fn find(&mut self, tree: &Tree, path: &Path) -> Option<FoundFile> {
         let (now, found) = (SystemTime::now(), tree.find_anywhere(path).ok());
         let state = match state_of(found.as_ref()) {
-            State::File(stamp) if !stamp.was_settled_at(now) => State::Unsettled,
+            InputState::File(stamp) if !stamp.was_settled_at(now) => InputState::Unsettled,
             state => state,
         };
         self.0.push((path.into(), state));
@@ -48,8 +48,8 @@ impl Inputs {
         if self.find(tree, &git_dir.join("reftable/tables.list")).is_none() {
             return self.read(tree, &git_dir.join("HEAD"));
         }
-        let refs = Refs::read(&Tables { tree, git_dir }).ok()?;
-        Some(refs.get(&Key::Ref("HEAD".into()))?.to_string().into())
+        let refs = Refs::read(&RefTables { tree, git_dir }).ok()?;
+        Some(refs.get(&RefKey::Ref("HEAD".into()))?.to_string().into())
     }
 
     pub fn count(&self) -> usize {
@@ -62,12 +62,12 @@ impl Inputs {
 }
 
 /// A git directory with a reftable, whose files are found by name.
-struct Tables<'a> {
+struct RefTables<'a> {
     tree: &'a Tree,
     git_dir: &'a Path,
 }
 
-impl GitDir for Tables<'_> {
+impl GitDir for RefTables<'_> {
     fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Unreadable> {
         Ok(self.tree.find_anywhere(&self.git_dir.join(path)).ok().and_then(|found| read(&found)))
     }
@@ -77,17 +77,17 @@ impl GitDir for Tables<'_> {
     }
 }
 
-pub fn read(found: &Found) -> Option<Vec<u8>> {
+pub fn read(found: &FoundFile) -> Option<Vec<u8>> {
     let size = usize::try_from(found.stat.st_size).ok().filter(|size| *size <= FILE_BYTES)?;
     let mut bytes = Vec::with_capacity(size + 1);
     found.open().ok()?.take(FILE_BYTES as u64).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }
 
-fn state_of(found: Option<&Found>) -> State {
+fn state_of(found: Option<&FoundFile>) -> InputState {
     match found.map(|found| (kind_of(&found.stat), Stamp::of(&found.stat))) {
-        Some((FileType::RegularFile, stamp)) => State::File(stamp),
-        Some((FileType::Directory, stamp)) => State::Directory(stamp.inode),
-        _ => State::Absent,
+        Some((FileType::RegularFile, stamp)) => InputState::File(stamp),
+        Some((FileType::Directory, stamp)) => InputState::Directory(stamp.inode),
+        _ => InputState::Absent,
     }
 }

@@ -11,16 +11,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use lensfs_git::index::{IndexEntry, tracked};
-use lensfs_git::index::{Paths, tracked_paths};
+use lensfs_git::index::{TrackedPaths, tracked_paths};
 use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
 use super::IGNORE_FILES;
 pub use config::Places;
-use config::{Config, as_path, expanded};
+use config::{GitConfig, as_path, expanded};
 pub use discovery::GIT_DIR;
 use discovery::{Discovered, discover};
-use inputs::Inputs;
+use inputs::ConfigInputs;
 
 /// The outcome of looking for a repository at a directory, or for the root also above it.
 pub struct Repository {
@@ -28,14 +28,14 @@ pub struct Repository {
     /// From the root.
     dir: PathBuf,
     /// `None` if there is none.
-    pub settings: Option<Settings>,
-    inputs: Mutex<Inputs>,
+    pub settings: Option<GitSettings>,
+    inputs: Mutex<ConfigInputs>,
     /// Read when something first turns out to be ignored.
-    tracked: Mutex<Option<(Paths, Inputs)>>,
+    tracked: Mutex<Option<(TrackedPaths, ConfigInputs)>>,
 }
 
 #[derive(PartialEq)]
-pub struct Settings {
+pub struct GitSettings {
     /// From the top of the work tree to the directory.
     pub prefix: PathBuf,
     pub ignores_case: bool,
@@ -84,14 +84,14 @@ pub enum Overlooked {
 }
 
 impl Submodules {
-    fn of(config: &Config, gitmodules: Option<Vec<u8>>) -> Submodules {
+    fn of(config: &GitConfig, gitmodules: Option<Vec<u8>>) -> Submodules {
         let level = |value: &[u8]| match value {
             b"untracked" => Overlooked::Untracked,
             b"dirty" => Overlooked::Dirty,
             b"all" => Overlooked::All,
             _ => Overlooked::Nothing,
         };
-        let listed = Config::of_file(&gitmodules.unwrap_or_default());
+        let listed = GitConfig::of_file(&gitmodules.unwrap_or_default());
         let setting = |(name, path)| {
             let key = format!("submodule.{name}.ignore");
             Some((as_path(path).into(), level(config.get(&key).or(listed.get(&key))?)))
@@ -117,8 +117,8 @@ pub enum Drift {
 
 impl Repository {
     pub fn at(tree: Tree, dir: &Path) -> Repository {
-        let mut inputs = Inputs::default();
-        let settings = Settings::read(&tree, dir, &mut inputs);
+        let mut inputs = ConfigInputs::default();
+        let settings = GitSettings::read(&tree, dir, &mut inputs);
         Repository { tree, dir: dir.into(), settings, inputs: inputs.into(), tracked: None.into() }
     }
 
@@ -139,8 +139,8 @@ impl Repository {
     pub fn refresh(&self) -> Drift {
         let mut inputs = self.inputs.lock();
         if inputs.have_changed(&self.tree) {
-            *inputs = Inputs::default();
-            if Settings::read(&self.tree, &self.dir, &mut inputs) != self.settings {
+            *inputs = ConfigInputs::default();
+            if GitSettings::read(&self.tree, &self.dir, &mut inputs) != self.settings {
                 return Drift::Settings;
             }
         }
@@ -165,9 +165,9 @@ impl Repository {
     }
 
     /// The paths below the directory, from there. A missing or damaged index tracks nothing.
-    fn read_index(&self) -> (Paths, Inputs) {
-        let mut inputs = Inputs::default();
-        let mut read = |settings: &Settings| {
+    fn read_index(&self) -> (TrackedPaths, ConfigInputs) {
+        let mut inputs = ConfigInputs::default();
+        let mut read = |settings: &GitSettings| {
             let mut read =
                 |name: &str| inputs.read(&self.tree, &settings.places.git_dir.join(name));
             let paths = tracked_paths(&read("index")?, settings.hash_bytes, read)?;
@@ -183,8 +183,8 @@ impl Repository {
     }
 }
 
-impl Settings {
-    fn read(tree: &Tree, dir: &Path, inputs: &mut Inputs) -> Option<Settings> {
+impl GitSettings {
+    fn read(tree: &Tree, dir: &Path, inputs: &mut ConfigInputs) -> Option<GitSettings> {
         let start = tree.path().join(dir);
         let Discovered { places, config, is_bare } = discover(tree, dir, inputs)?;
         let prefix = start.strip_prefix(&places.work_tree).ok()?.components().collect::<PathBuf>();
@@ -226,7 +226,7 @@ impl Settings {
         let lists = config.all("blame.ignorerevsfile").into_iter().filter_map(expanded);
         let lists = lists.filter_map(|file| read(Some(places.work_tree.join(file))));
         let ignored_revisions = lists.collect::<Vec<_>>().join(&b'\n');
-        Some(Settings {
+        Some(GitSettings {
             checkout,
             ignored_revisions,
             prefix,

@@ -2,9 +2,9 @@
 
 mod json;
 
-use lensfs_syntax::{Family, Language};
+use lensfs_syntax::{Language, LanguageFamily};
 
-use crate::changes::{Changes, Extent, FileChange, Status, Style, SymbolChange};
+use crate::changes::{Changes, Extent, FileChange, HunkStyle, Status, SymbolChange};
 use crate::views::tokens::tokens;
 use lensfs_search::{is_aside, is_test_scope};
 use lensfs_text::scan::{counted, show_path};
@@ -19,7 +19,7 @@ const STATUSES: [Status; 5] =
     [Status::Changed, Status::Added, Status::Removed, Status::Renamed, Status::Moved];
 
 pub struct Showing {
-    pub hunks: Option<Style>,
+    pub hunks: Option<HunkStyle>,
     /// Nothing is folded, and every file has its hunks.
     pub all: bool,
     /// Tests, docs and data are only counted.
@@ -201,7 +201,7 @@ impl ChangedFiles {
         lines.iter().map(|line| format!(" {line}\n")).collect()
     }
 
-    fn hunks_by_symbol(&self, index: usize, style: Style) -> String {
+    fn hunks_by_symbol(&self, index: usize, style: HunkStyle) -> String {
         let file = &self.changes.files[index];
         let rows: Vec<&SymbolChange> = file.symbols.iter().filter(|it| !it.is_implied).collect();
         let (mentions, rows) = self.part_mentions(&rows);
@@ -271,7 +271,7 @@ pub fn is_main_code(file: &FileChange) -> bool {
 
 fn is_data(file: &FileChange) -> bool {
     let language = file.new.as_ref().or(file.old.as_ref()).and_then(|document| document.language);
-    language.is_some_and(|language| language.family == Family::Data)
+    language.is_some_and(|language| language.family == LanguageFamily::Data)
 }
 
 fn notes(file: &FileChange) -> Vec<&str> {

@@ -266,7 +266,7 @@ impl TreeSnapshot {
 }
 
 /// The files that differ between two lists.
-pub fn differing<'a>(both: [&'a Files; 2]) -> impl Iterator<Item = &'a Path> {
+pub fn differing(both: [&Files; 2]) -> impl Iterator<Item = &Path> {
     let paths: std::collections::BTreeSet<&Path> =
         both.iter().flat_map(|it| it.keys()).map(|it| &**it).collect();
     paths.into_iter().filter(move |path| {

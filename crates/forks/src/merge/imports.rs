@@ -68,7 +68,7 @@ pub fn imports<'a>(document: &'a Document, budget: &Budget<'_>) -> Vec<ImportLin
             let (start, name) =
                 (span.start + word.start(), word.as_bytes().to_str().unwrap_or("_"));
             let is_bound = match language.id {
-                "go" => !name.strip_prefix('v').is_some_and(|it| it.parse::<u32>().is_ok()),
+                "go" => name.strip_prefix('v').is_none_or(|it| it.parse::<u32>().is_err()),
                 "python" if text[..start].ends_with(b".") => false,
                 _ => uses.contains(&(start..start + name.len())),
             };

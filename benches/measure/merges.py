@@ -38,11 +38,20 @@ def fields(clone: Path, *words: str) -> list[str]:
     return git(clone, *words).stdout.decode().split()
 
 
+def is_whole(clone: Path, *commits: str) -> bool:
+    """A clone may lack some large files."""
+    return not git(clone, "rev-list", "--objects", "--no-walk", "--quiet", *commits).returncode
+
+
 def merges(clone: Path) -> Iterator[Merge]:
     rows = sh("git rev-list --all --parents --min-parents=2 --max-parents=2", clone).splitlines()
     for result, ours, theirs in map(str.split, rows):
         bases = fields(clone, "merge-base", "--all", ours, theirs)
-        if len(bases) == 1 and bases[0] not in (ours, theirs):
+        if (
+            len(bases) == 1
+            and bases[0] not in (ours, theirs)
+            and is_whole(clone, ours, theirs, *bases)
+        ):
             yield Merge(clone, result, bases[0], ours, theirs)
 
 

@@ -211,11 +211,14 @@ impl Merger<'_> {
     ) -> Result<MergeInputs> {
         let (record, base) = (self.fork.record()?, Base::load(self.fork)?);
         let project = scratch.map_or(&self.fork.forks.project, |it| &it.tree);
-        let own = TreeSnapshot::of(&self.fork.tree, &base.files, reach, self.budget)?;
-        let project = TreeSnapshot::of(project, &base.files, Reach::Readable, self.budget)?;
+        let mut own = TreeSnapshot::of(&self.fork.tree, &base.files, reach, self.budget)?;
+        let mut project = TreeSnapshot::of(project, &base.files, Reach::Readable, self.budget)?;
         let is_update = direction == Direction::Update;
-        let (from, mut into) = if is_update { (project, own) } else { (own, project) };
-        into.take_in(&from, &base.files)?;
+        project.take_in(&own, &base.files)?;
+        if is_update {
+            own.take_in(&project, &base.files)?;
+        }
+        let (from, into) = if is_update { (project, own) } else { (own, project) };
         let (base_bytes, git) =
             (BaseBytes::open(self.fork)?, lensfs_revisions::Git::new(into.tree.clone()));
         Ok(MergeInputs { record, base, base_bytes, from, into, is_update, git })

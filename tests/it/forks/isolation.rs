@@ -91,8 +91,8 @@ fn a_shared_file_that_is_changed_from_outside_is_never_read_as_the_forks() {
         let script = format!(
             r#"{SET_UP}
             f=node_modules/p/x; cat one/$f > /dev/null; (cd source; {change})
-            for read in 'cat $f' 'cat $f.@full' 'echo >> $f; cat $f' 'ln $f other; cat other' 'chmod 600 $f; cat $f'; do
-                (cd one; eval "$read" 2> /dev/null) | grep -vx x || true
+            for read in 'cat $f' 'cat $f.@lines/1-' ': >> $f; cat $f' 'ln $f other; cat other' 'chmod 600 $f; cat $f'; do
+                if text=$(cd one; eval "$read" 2> /dev/null); then [ "$text" = x ]; fi
             done
             echo new > one/$f; cat one/$f; rm two/$f; grep -c new source/$f || true"#
         );

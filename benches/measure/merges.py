@@ -76,7 +76,7 @@ def by_lensfs(merge: Merge, home: Path) -> tuple[str, list[dict[str, str]]]:
 
 
 def by_mergiraf(merge: Merge, path: str, home: Path) -> bytes | None:
-    names = []
+    names: list[Path] = []
     for commit in [merge.base, merge.ours, merge.theirs]:
         if (blob := merge.blob(commit, path)) is None:
             return None

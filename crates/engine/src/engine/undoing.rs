@@ -139,7 +139,7 @@ impl Undoing<'_> {
             Some(now) if now != *rev => {
                 let stale =
                     Failure::new(Errno::STALE, format!("it has changed; its rev is now {now}"));
-                return Err(stale.in_file(change.path()));
+                Err(stale.in_file(change.path()))
             }
             _ => Ok(()),
         }

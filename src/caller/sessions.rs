@@ -2,6 +2,9 @@
 //!
 //! Agents start each command in a session of its own, so that they can kill it whole. Such a
 //! session counts as the one that started it.
+//!
+//! A session is taken as made for one command unless it is older than the mount, has a terminal, is
+//! a child of init, or has itself started such a session.
 
 use std::sync::LazyLock;
 

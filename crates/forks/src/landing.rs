@@ -2,6 +2,9 @@
 //!
 //! The base moves on before a transaction lands. Where that never happens, or is undone, it must
 //! move back. Otherwise the fork's work would count as merged, and `drop` would lose it.
+//!
+//! That is decided file by file. Once the timeline has dropped the step, a file counts as undone if
+//! it is exactly as it was before.
 
 use std::path::{Path, PathBuf};
 

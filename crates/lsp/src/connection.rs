@@ -1,4 +1,6 @@
 //! One server's process, and messages to and from it. Threads of its own do all that could block.
+//!
+//! Headers are read here, since `lsp-server` allocates whatever length a peer claims.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;

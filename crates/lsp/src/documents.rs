@@ -1,5 +1,10 @@
 //! What a server takes the files to hold. It reads the disk, except for those that are open in it.
-//! That is also how it is shown the past: the files that have changed are opened with their old text.
+//! That is also how it is shown the past: the files that have changed are opened with their old
+//! text.
+//!
+//! So one server gives the diagnostics of both sides of `,new`, and no second tree is built.
+//! Changes are found by comparing stamps just before a question, so writes from outside the mount
+//! count too.
 
 use std::hash::{BuildHasher, Hash};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,6 @@
 //! Git's objects, from a `git cat-file --batch` that is kept for a while.
+//!
+//! Revisions go to it as input, so none can be taken for an option. Objects are cached by id.
 
 use std::fmt;
 use std::sync::{Arc, Weak};

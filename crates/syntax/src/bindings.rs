@@ -1,8 +1,11 @@
 //! What syntax proves about a file's names, in one form for every language.
 //!
 //! A [`Mention`] is a name in the text, and its [`Term`] says how to find what it means: look it up
-//! in a [`NameScope`], or take it from the value of another term. Terms are only recorded here. Most of
-//! them lead to other files, so the engine evaluates them.
+//! in a [`NameScope`], or take it from the value of another term. Terms are only recorded here.
+//! Most of them lead to other files, so the engine evaluates them.
+//!
+//! Bindings are the last level of a parse, asked for only by a qualified name, a rename, or an edit
+//! that loses a declaration. They depend on one file alone, and so are cached by its content.
 
 use std::ops::{BitOr, Index, Range};
 

@@ -1,5 +1,9 @@
 //! The real files that the kernel knows, by parent and name. Only open and pinned ones have
 //! descriptors.
+//!
+//! A node id is the inode number, which filesystems reuse at once. A birth time tells a new file
+//! from the old, so that a name which the kernel still caches never reaches another file. The table
+//! is behind one mutex, because a rename changes several of its entries at once.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;

@@ -1,4 +1,15 @@
-//! Runs a grammar's query. What each capture means is in `docs/architecture.md`.
+//! Runs a grammar's query. These are the captures that a query can use.
+//!
+//! | Capture | Marks |
+//! |---|---|
+//! | `@def.KIND` | A declaration. Of several patterns for one node, the first wins. |
+//! | `@member` | That it is no row of a plain outline, as `field`, `variant` and `item` never are |
+//! | `@name`, or `@declarator` in C | Its name |
+//! | `@scope` | A receiver type, or the trait that a block implements |
+//! | `@inner` with `@wrapper` | A statement that only holds a declaration, such as `export` |
+//! | `@comment` | What `compact` drops |
+//! | `@doc`, `@attribute` | What belongs to the declaration below it |
+//! | `@lost` | A declaration that cannot be listed, which marks the outline `partial` |
 
 use std::ops::Range;
 

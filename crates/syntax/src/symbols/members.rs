@@ -1,4 +1,7 @@
 //! Gives each member its holder. Members never hold symbols, so they change no outline.
+//!
+//! Fields, deep keys, items and packages are a second list, which a name reaches only where no
+//! symbol has it. So they change no search label or map, and `NAME@N` counts them last.
 
 use crate::facts::{DEEPEST_MEMBER, DeclaredSymbol, MOST_MEMBERS, SymbolKind};
 

@@ -1,4 +1,6 @@
 //! The few settings of git that lensfs heeds, from the files that `git-config(1)` lists.
+//!
+//! They are parsed here, since `gix-config` would bring in gix's crates for refs and objects.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

@@ -30,7 +30,7 @@ impl View for BlameView {
         argument: Some("NAME"),
         cost: Cost::Files,
         writable: false,
-        help: "",
+        help: "the commit of each line; also A-B",
     };
 
     type Found = Blamed;

@@ -18,7 +18,7 @@ impl View for CheckView {
         argument: None,
         cost: Cost::Server,
         writable: false,
-        help: ",new: what you broke",
+        help: "errors in changed files; ,new only the new ones",
     };
 
     type Found = CheckResults;

@@ -19,7 +19,7 @@ impl View for CompactView {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "the same without comments",
+        help: "numbered lines, without comments",
     };
 
     type Found = ViewedFile;

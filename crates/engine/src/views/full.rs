@@ -18,7 +18,7 @@ impl View for FullView {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "all lines, numbered",
+        help: "the same as F.@lines,n/1-",
     };
 
     type Found = ViewedFile;

@@ -30,7 +30,7 @@ impl View for HistoryView {
         argument: None,
         cost: Cost::Files,
         writable: false,
-        help: "past edits",
+        help: "the edits and undos of .@timeline",
     };
 
     type Found = Edits;

@@ -30,7 +30,7 @@ impl View for TypeOfView {
         argument: Some("LINE:NAME"),
         cost: Cost::Server,
         writable: false,
-        help: "with --lsp",
+        help: "its type and docs, with --lsp",
     };
 
     type Found = Typed;

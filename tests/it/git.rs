@@ -44,7 +44,7 @@ fn repository(more: &str) -> Project {
 /// Runs a script in `dir` of the source, mounted in place.
 fn in_place(project: &Project, dir: &str, flags: &str, script: &str) -> String {
     project.put("../script", format!("set -eo pipefail\n{HELPERS}{script}"));
-    project.sh(&format!(r#"cd {dir}; lensfs run {flags} -- bash "$SOURCE/../script""#))
+    project.sh(&format!(r#"cd {dir}; lensfs run -C . {flags} -- bash "$SOURCE/../script""#))
 }
 
 #[track_caller]

@@ -126,6 +126,16 @@ fn a_workspace_below_the_top_of_its_repository_trades_diffs_with_git() {
 }
 
 #[test]
+fn a_new_file_for_a_folder_beside_the_workspace_is_refused() {
+    let output = Project::new().with("f", "a\n").with("../tools/old", "a\n").sh(
+        r#"git init -q ..; echo b > ../tools/new; git add -N ../tools/new; git diff > ../diff
+        fails lensfs edit -C . < ../diff 2>&1 | grep -o 'tools/new is outside'; ls
+        sed s/tools/fresh/g ../diff | lensfs edit -C . > /dev/null; cat fresh/new"#,
+    );
+    assert_eq!(output, "tools/new is outside\nf\nb\n");
+}
+
+#[test]
 fn a_block_under_words_that_name_another_file_is_refused() {
     let project = Project::new().with("f", "a\nb\n").with("g.py", "b\n").mounted();
     let block = |old| format!("<<<<<<< SEARCH\n{old}\n=======\nx\n>>>>>>> REPLACE\n");

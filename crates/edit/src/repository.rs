@@ -50,8 +50,14 @@ pub fn make_relative(tree: &Tree, workspace: &Workspace, diff: &mut EditRequest)
         .operations
         .iter()
         .all(|operation| matches!(operation.action, EditAction::Create { .. }));
+    let is_for_folder_at_top = |path: &Path| {
+        let top = workspace.aliases.last().and_then(|it| it.ancestors().nth(prefix.iter().count()));
+        let first = path.parent().and_then(|dir| dir.iter().next()).map(Path::new);
+        top.zip(first)
+            .is_some_and(|(top, dir)| top.join(dir).is_dir() && workspace.source.stat(dir).is_err())
+    };
     match outside {
-        Some(path) if is_any_inside && only_creates => fail!(
+        Some(path) if only_creates && (is_any_inside || is_for_folder_at_top(&path)) => fail!(
             ACCESS,
             "{} is outside the workspace, which is {} in its repository; use git diff --relative or, if this is one, leave out the `diff --git` lines",
             show_path(&path),

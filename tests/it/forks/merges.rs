@@ -306,6 +306,16 @@ f
 
 /// Both agents append numbered lines, to a file that is merged and to one of their own.
 #[test]
+fn a_merge_waits_for_a_file_that_another_mount_has_open_for_writing() {
+    let script = r#"seq 9 > f; within a 'sed -i 1d f'
+        lensfs run -- bash -ec 'exec 3>> f; touch ../open; until [ -e ../tried ]; do sleep 0.01; done; echo 10 >&3' &
+        until [ -e ../open ]; do sleep 0.01; done
+        fails lensfs fork merge a 2>&1 | grep -o 'f: another program has it open' || true
+        touch ../tried; wait $!; lensfs fork merge a >&2; xargs < f; ls -A"#;
+    assert_eq!(run(script), "f: another program has it open\n2 3 4 5 6 7 8 9 10\nf\n");
+}
+
+#[test]
 fn a_merge_beside_running_agents_loses_none_of_their_writes() {
     let script = r#"seq 9 > both; within f true
         agent() { for n in $(seq 150); do eval "$2"; echo $n >> $1; sleep 0.01; done; touch ../$1.done; }; export -f agent

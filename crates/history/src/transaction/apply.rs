@@ -33,13 +33,20 @@ struct Swap<'a> {
 
 /// Gives the step's id. `made` counts the moves that may have been made.
 pub fn apply(site: Site<'_>, journal: &mut Journal, made: &mut usize) -> Result<StepId> {
-    let mut log = lock_when_quiet(site, &journal.moves)?;
+    let (mut log, is_quiet) = lock_when_quiet(site, &journal.moves)?;
+    // A writer that has come since then will soon be done. A merge, which is a command, does not go
+    // on beside any writer.
+    let beside_writer = match journal.intent.step.command {
+        _ if is_quiet && journal.moves.len() <= BATCH => Err(Error::Raced),
+        Some(_) => Err(Error::HasWriter),
+        None => Ok(()),
+    };
     // Files that have been written in place, as they are now.
     let mut changed = BTreeMap::new();
     while let Some(next) = journal.moves.get(*made) {
         let swaps = swaps(site, &journal.moves[*made..]);
         if !swaps.is_empty() {
-            swap(site, &swaps, made)?;
+            swap(site, &swaps, &beside_writer, made)?;
             continue;
         }
         if next.what.is_placing() && !journal.is_placing {
@@ -78,7 +85,8 @@ pub fn append<'m>(
 }
 
 /// A writer through another mount needs the log to finish, so it is waited for without the lock.
-fn lock_when_quiet<'a>(site: Site<'a>, moves: &[PlannedMove]) -> Result<Log<'a>> {
+/// Also says whether the first files have no writer left.
+fn lock_when_quiet<'a>(site: Site<'a>, moves: &[PlannedMove]) -> Result<(Log<'a>, bool)> {
     let is_rewritten = |planned: &&PlannedMove| matches!(planned.what, Move::Swap { old, .. } | Move::Patch { old, is_gated: false, .. } if old.file.kind().is_file());
     let files: Vec<File> = moves
         .iter()
@@ -91,7 +99,8 @@ fn lock_when_quiet<'a>(site: Site<'a>, moves: &[PlannedMove]) -> Result<Log<'a>>
         Ok(_) if files.iter().any(is_busy) => Err(Errno::AGAIN),
         log => Ok(log),
     });
-    quiet.unwrap_or_else(|_| site.store.lock_log())
+    let is_quiet = quiet.is_ok();
+    Ok((quiet.unwrap_or_else(|_| site.store.lock_log())?, is_quiet))
 }
 
 /// What the moves so far have done is on disk before the journal or the log says so.
@@ -201,13 +210,22 @@ fn swaps<'m>(site: Site<'_>, moves: &'m [PlannedMove]) -> Vec<Swap<'m>> {
 }
 
 /// Leases keep writers out of both files of each pair, so that swapping back loses nothing. A file
-/// that stays open for writing goes without, and is kept once it is out.
-fn swap(site: Site<'_>, swaps: &[Swap<'_>], made: &mut usize) -> Result<()> {
-    fn lease(file: &Option<File>) -> Option<Lease<'_>> {
-        Lease::take(file.as_ref()?.as_fd(), Openers::Writers).ok()
+/// that is open for writing gets none. If `beside_writer` allows that, it is kept once it is out.
+fn swap(
+    site: Site<'_>,
+    swaps: &[Swap<'_>],
+    beside_writer: &Result<()>,
+    made: &mut usize,
+) -> Result<()> {
+    let mut leases: Vec<[Option<Lease<'_>>; 2]> = Vec::new();
+    for Swap { path, open, .. } in swaps {
+        let [old, new] =
+            open.each_ref().map(|it| Some(Lease::take(it.as_ref()?.as_fd(), Openers::Writers)));
+        if matches!(old, Some(Err(Errno::AGAIN))) {
+            beside_writer.clone().at(path)?;
+        }
+        leases.push([old, new].map(|lease| lease?.ok()));
     }
-    let leases: Vec<[Option<Lease<'_>>; 2]> =
-        swaps.iter().map(|swap| swap.open.each_ref().map(lease)).collect();
     for Swap { path, old, open: [file, _], .. } in swaps {
         if !file.as_ref().map_or(Ok(true), |file| old.is(file)).at(path)? {
             return Err(Error::Raced.at(path));

@@ -16,7 +16,7 @@ use lensfs_text::words::is_name_byte;
 
 const MOST_QUOTED: usize = 5;
 /// Each of these is another object in every class.
-const OWN: [&str; 5] = ["self", "this", "cls", "Self", "super()"];
+pub const OWN: [&str; 5] = ["self", "this", "cls", "Self", "super()"];
 
 pub fn notes(sorted: &Sorted, unchecked: &[String], mask_secrets: bool) -> Vec<String> {
     let mut parts = Vec::new();

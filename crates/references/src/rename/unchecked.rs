@@ -1,22 +1,31 @@
 //! What a rename may break where no name leads, told so that it never claims to leave nothing.
 
 use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bstr::ByteSlice;
-use lensfs_search::{Pattern, Syntax};
+use lensfs_search::{Pattern, Query, Syntax};
+use lensfs_syntax::Language;
 use lensfs_syntax::bindings::{BindingKind, Ecosystem, ScopeKind, Term};
 use lensfs_text::scan::{show_line, show_path};
 use lensfs_text::words::is_name_byte;
+use lensfs_workspace::budget::Budget;
+use lensfs_workspace::source::{Ignoring, Scope, Skip};
 use regex::bytes::Regex;
 
+use super::leftovers::OWN;
 use super::{MOST_LISTED, listed};
 use crate::candidates::{Candidates, is_code, spots};
 use crate::family::{Family, is_dynamic};
 use crate::groups::places;
 use crate::resolve::{Declaration, Program, Value, is_in};
 use crate::sort::declaration_at;
-use crate::{Certainty, Sorted, Spot};
+use crate::{Certainty, Sorted, Spot, Use};
 
+/// Ignored folders may be large, and have no index.
+const IGNORED_TIME: Duration = Duration::from_secs(1);
 /// The methods that a language's own library looks for in any object that it is given.
 const PYTHON_PROTOCOLS: &str =
     "close fileno flush keys read readinto readline seek send tell throw write";
@@ -46,13 +55,17 @@ impl Rename<'_> {
             languages.filter(|it| it.ecosystem().is_none()).map(|it| it.name).collect();
         let languages = listed(languages.into_iter().map(String::from).collect());
         let broken = listed(self.sorted.partial.iter().map(|it| show_path(it)).collect());
-        let namesakes = if has_guessed { self.namesakes() } else { String::new() };
+        let is_of_other_object = |it: &Use| !it.is_declaration && !OWN.contains(&&*it.receiver);
+        let may_be_stand_in =
+            has_guessed || self.sorted.with(Certainty::Sure).any(is_of_other_object);
+        let namesakes = if may_be_stand_in { self.namesakes() } else { String::new() };
         let lists = [
             ("scopes and types in", languages),
             ("what does not parse in", broken),
             ("names put together at", places(&self.composed(), MOST_LISTED)),
             ("the scope of `with` at", places(&self.with_statements(), MOST_LISTED)),
-            ("whether what via took also reaches", namesakes),
+            ("whether a use also reaches", namesakes),
+            ("uses in ignored", self.ignored_users()),
         ];
         let lists = lists.into_iter().filter(|it| !it.1.is_empty());
         let outside =
@@ -81,7 +94,8 @@ impl Rename<'_> {
             .collect()
     }
 
-    /// The members of other types, which a receiver of no known type may be as well.
+    /// The members of other types, whose objects may stand in for this one's by ways that are not
+    /// followed.
     fn namesakes(&self) -> String {
         let is_duck = |spot: &&Spot| {
             declaration_at(self.program, spot)
@@ -90,6 +104,31 @@ impl Rename<'_> {
         let others = self.sorted.with(Certainty::Anothers).filter(|it| it.is_declaration);
         let others = others.map(|it| &it.spot).filter(|it| is_duck(it) && is_duck(&self.target));
         places(others, MOST_LISTED)
+    }
+
+    /// The ignored files of the language that have the word. Those that are rebuildable are left out.
+    fn ignored_users(&self) -> String {
+        let (word, query) = (self.target.word(), self.program.query);
+        let family = |it: &'static Language| it.ecosystem().ok_or(it.name);
+        let budget = Budget::of(IGNORED_TIME.min(query.budget.time_left() / 2));
+        let is_unseen = |path: &Arc<Path>| {
+            Language::by_name(path).map(family) == self.target.document.language.map(family)
+                && *path != self.target.path
+                && query
+                    .workspace
+                    .load(path, &budget)
+                    .is_ok_and(|it| spots(path, &it.document, &word).next().is_some())
+        };
+        let mut found = Vec::new();
+        for (path, _) in self.sorted.skipped.iter().filter(|it| it.1 == Skip::Ignored) {
+            let (dir, ignoring) = (path.to_path_buf(), Ignoring::OnlyRebuildable);
+            let scope = Scope { dir, ignoring, ..Scope::default() };
+            let files = Query { scope: &scope, budget: &budget, ..query }.files().files;
+            let users = files.into_iter().take_while(|_| !budget.is_spent()).filter(is_unseen);
+            found.extend(users.map(|it| show_path(&it)));
+        }
+        found.extend(budget.cut().map(|_| "files that there was no time to read".into()));
+        listed(found)
     }
 
     /// Where code joins the first or the last part of the name to something else, as in `"cmd_" + x`.

@@ -210,12 +210,24 @@ fn a_stand_in_is_followed_through_subclasses_modules_and_calls() {
         refused(&[DUCKS, code].concat(), &request, "receiver:\nB 1 a.py:4:");
     }
     assert_eq!(
-        left(&[DUCKS, "def f(a: A, b): a.go()\nf(A(), B())\n"].concat(), &request),
-        "1 another's"
+        left(&[DUCKS, "def f(a: A): a.go()\ndef g(x): f(x)\ng([B()][0])\n"].concat(), &request),
+        "1 another's; unchecked: whether a use also reaches a.py:4"
     );
+    assert_eq!(left(&DUCKS.replacen("(s): pass", "(self): self.go()", 1), &request), "1 another's");
     assert_eq!(
         left(&[DUCKS, "def f(o): o.go()\n"].concat(), &with_via(request, r#""o""#)),
-        "1 another's; unchecked: whether what via took also reaches a.py:4"
+        "1 another's; unchecked: whether a use also reaches a.py:4"
+    );
+}
+
+#[test]
+fn a_rename_names_the_ignored_files_that_may_use_it() {
+    let project = "== .gitignore\ngen.py\nout\nnode_modules\n== a.py\ndef f(): pass\n\
+        == gen.py\nfrom a import f\n== out/deep/b.py\nf()\n== out/c.py\nff()\n== out/d.txt\nf\n\
+        == node_modules/x/e.py\nf()\n";
+    assert_eq!(
+        left(project, &rename("a.py", "f", "g")),
+        "unchecked: uses in ignored gen.py, out/deep/b.py"
     );
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use lensfs_syntax::Language;
-use lensfs_text::lines::{line_end, line_start};
+use lensfs_text::lines::{count_newlines, line_end, line_start};
 use lensfs_text::words::is_name_byte;
 
 use super::Pattern;
@@ -37,12 +37,18 @@ fn is_only_used(text: &[u8], name: Range<usize>) -> bool {
         return last_word(before.trim_end_with(|c| c.is_whitespace() || c == '\\')) != b"define"
             && !before.trim_ascii_end().ends_with(b"*/");
     }
-    let (previous, next) = (code_before(before), after.trim_ascii_start());
+    let previous = match code_before(before) {
+        // The start of a file is as the end of a declaration.
+        Some([]) if name.start <= REACH => b";",
+        code => code.unwrap_or_default(),
+    };
+    let next = after.trim_ascii_start();
     is_operand(previous, next)
         || is_call(head, previous, next)
-        || is_type(previous, next)
+        || is_type(before, previous, next)
         || is_argument(before, next)
         || is_in_comment_or_string(before, head)
+        || is_in_list(before, previous)
         || (is_in_body(before) && !may_declare_type(head, previous, next))
 }
 
@@ -58,23 +64,23 @@ fn directive_start(before: &[u8]) -> Option<usize> {
     before[start..].trim_ascii_start().starts_with(b"#").then_some(start)
 }
 
-/// Up to the token before a name, past comments and directives. It is empty if that is in doubt.
-fn code_before(mut before: &[u8]) -> &[u8] {
+/// Up to the token before a name, past comments and directives. `None` if that is in doubt.
+fn code_before(mut before: &[u8]) -> Option<&[u8]> {
     loop {
         let code = before.trim_ascii_end();
         let line = line_start(code, code.len());
         let end = match (directive_start(code), code[line..].find("//")) {
-            (Some(start), _) => Some(start),
-            (_, Some(at)) => is_plain(&code[line..line + at]).then_some(line + at),
+            (Some(start), _) => start,
+            (_, Some(at)) => is_plain(&code[line..line + at]).then_some(line + at)?,
             // Of two openers, either may be the true one.
             _ if code.ends_with(b"*/") => {
                 let since = code[..code.len() - 2].rfind("*/").map_or(0, |end| end + 2);
                 let mut openers = code[since..].find_iter("/*");
-                openers.next().filter(|_| openers.next().is_none()).map(|at| since + at)
+                since + openers.next().filter(|_| openers.next().is_none())?
             }
-            _ => return code,
+            _ => return Some(code),
         };
-        before = &code[..end.unwrap_or(0)];
+        before = &code[..end];
     }
 }
 
@@ -88,7 +94,7 @@ fn last_word(text: &[u8]) -> &[u8] {
 }
 
 fn is_operand(previous: &[u8], next: &[u8]) -> bool {
-    previous.last().is_some_and(|last| b"=!?&|+-/%<>~^[.".contains(last))
+    previous.last().is_some_and(|last| b"=!?:&|+-/%<>~^[.".contains(last))
         || matches!(last_word(previous), b"return" | b"case" | b"goto" | b"sizeof")
         || next.first().is_some_and(|first| b"*-+.&|<>%^?!]".contains(first))
         || next.starts_with(b"==")
@@ -104,28 +110,72 @@ fn is_call(head: &[u8], previous: &[u8], next: &[u8]) -> bool {
             && !line.trim_ascii_start()[0].is_ascii_uppercase()
     };
     let starts_statement = match previous.last() {
-        Some(b'(' | b':' | b';' | b'{' | b'}') => true,
+        Some(b'(' | b';' | b'{' | b'}') => true,
         Some(b')') => ends_condition(),
         _ => matches!(last_word(previous), b"else" | b"do"),
     };
     next.starts_with(b"(*") || (next.starts_with(b"(") && is_indented(head) && starts_statement)
 }
 
-/// Only an attribute may follow the name that is declared, and few of those are in lower case.
-fn is_type(previous: &[u8], next: &[u8]) -> bool {
+/// A word that opens a declaration is its type. Elsewhere only an attribute may follow the name that
+/// is declared, and few of those are in lower case.
+fn is_type(before: &[u8], previous: &[u8], next: &[u8]) -> bool {
     let word = next.split(|byte| !is_name_byte(byte)).next().unwrap_or_default();
     let rest = next[word.len()..].trim_ascii_start();
     if TAGS.contains(&last_word(previous)) {
         return rest.first().is_some_and(|first| b";,=[)*".contains(first));
     }
-    let follows_no_type = previous.last().is_some_and(|last| b",{}".contains(last))
-        || matches!(
-            last_word(previous),
-            b"const" | b"extern" | b"inline" | b"static" | b"typedef" | b"volatile"
-        );
+    let unqualified = match last_word(previous) {
+        word @ (b"const" | b"volatile") => previous[..previous.len() - word.len()].trim_ascii_end(),
+        _ => previous,
+    };
+    let opens_declaration = unqualified.last().is_some_and(|last| b";({".contains(last))
+        || matches!(last_word(unqualified), b"extern" | b"inline" | b"static" | b"typedef")
+        || (previous.ends_with(b"\n}") && count_newlines(&before[previous.len()..]) > 1);
+    let follows_no_type = unqualified.len() < previous.len()
+        || previous.last().is_some_and(|last| b",}".contains(last));
     let is_plain_name = word.first().is_some_and(u8::is_ascii_lowercase) && word != b"asm";
-    (!word.is_empty() && previous.last().is_some_and(|last| b";(".contains(last)))
-        || (is_plain_name && follows_no_type)
+    // An enum's first constant may have an attribute.
+    let may_open_enum = || {
+        let line = &previous[line_start(previous, previous.len())..];
+        line.ends_with(b"{") && (line.contains_str("enum") || line.trim_ascii() == b"{")
+    };
+    (!word.is_empty() && opens_declaration && (is_plain_name || !may_open_enum()))
+        || (is_plain_name && (follows_no_type || rest.starts_with(b"(")))
+}
+
+/// Whether the name is a later argument, lies in a cast among arguments, or is in an initializer.
+fn is_in_list(before: &[u8], previous: &[u8]) -> bool {
+    let start =
+        [";\n", ";\r", "\n}", "\n\n", "\n\r"].iter().filter_map(|end| before.rfind(end)).max();
+    let statement = &before[start.map_or(0, |at| at + 2)..];
+    let (mut open, mut at) = (Vec::new(), 0);
+    while let Some(byte) = statement.get(at) {
+        let skip_to = |end: &str| statement[at + 1..].find(end).map(|it| it + end.len());
+        let skipped = match (byte, statement.get(at + 1)) {
+            (b'"', _) => skip_to("\""),
+            (b'/', Some(b'*')) => skip_to("*/"),
+            // These may hide a bracket, or show that the statement began in a comment.
+            (b'\'' | b'#', _) | (b'/', Some(b'/')) | (b'*', Some(b'/')) => None,
+            (b'(' | b'{', _) => {
+                open.push(at);
+                Some(0)
+            }
+            (b')' | b'}', _) => open.pop().map(|_| 0),
+            _ => Some(0),
+        };
+        match skipped.filter(|count| !statement[at..=at + count].contains_str("\\\"")) {
+            Some(count) => at += count + 1,
+            None => return false,
+        }
+    }
+    let starts_initializer =
+        |&at: &usize| statement[at] == b'{' && statement[..at].trim_ascii_end().ends_with(b"=");
+    let is_in_call = open.last().is_some_and(|&at| statement[at] == b'(');
+    open.iter().any(starts_initializer)
+        || previous.ends_with(b")(")
+        || (is_in_call && (previous.ends_with(b",") || previous.ends_with(b", const")))
+        || (previous.ends_with(b"(") && open.len() > 1 && statement[open[open.len() - 2]] == b'(')
 }
 
 /// Or a parameter. But `(name)` and `(*name)` may be declarators.
@@ -157,8 +207,10 @@ fn is_in_body(before: &[u8]) -> bool {
     let mut lines = before.rsplit_str("\n");
     let is_indented = |line: &[u8]| line.first().is_none_or(u8::is_ascii_whitespace);
     let opens_type = |line: &[u8]| {
-        let code = line.trim_ascii();
-        code.contains(&b'{') && (code == b"{" || TAGS.iter().any(|tag| code.contains_str(tag)))
+        line.trim_ascii().split_once_str("{").is_some_and(|(head, rest)| {
+            (head.is_empty() && rest.is_empty())
+                || (!head.contains(&b'=') && TAGS.iter().any(|tag| line.contains_str(tag)))
+        })
     };
     if !lines.next().is_some_and(|head| !head.is_empty() && is_indented(head) && !opens_type(head))
     {
@@ -205,7 +257,8 @@ mod tests {
 
     const USES: &str = "/*\n See f.\n*/\n#define G(x) \\\n\tf(x)\nstatic f *p = f; // f\nstruct f one;\nstruct s {\n\tf a; /* A. */\n\tconst f b[sizeof(f)];\n\tf (*c)();\n};\n\
         int h(int f, char f);\nstruct t all[] = {\n\t{ 1, f },\n};\nint g(void)\n{\n\tint f;\n#if A\n\tf();\n#endif\n\
-        out:\n\tif (!f(1))\n\t\tf(\"f\");\n\treturn f();\n}\n";
+        \tstruct t u[] = { 0, f };\n\th(g(\"(\"),\n\t  f(2), h((f)3));\n\
+        out:\n\tif (!f(1))\n\t\tf(\"f\");\n\treturn f();\n}\n\nf __i();\nstatic const f J[] = { 1, f };\nK(l(), f);\n";
 
     fn may(path: &str, text: &str) -> bool {
         let pattern = Pattern::new(b"f", Syntax { word: true, ..Syntax::default() }).unwrap();
@@ -252,6 +305,14 @@ mod tests {
             "struct __aligned(8) {\n\tint f;\n};",
             "enum {\n\tA,\n\tf,\n};",
             "enum { f };",
+            "enum { f OLD };",
+            "enum { A = (1), f };",
+            "int a[] = { 1 }, f;",
+            "char *s = \"(\", f;",
+            "char *s = \"\\\"(\", f;",
+            "char c = '(', f;",
+            "int a /* ( */, f;",
+            "char *const f ATTRIBUTE;",
             "typedef struct {\n} f;",
             "void g()\n{ }\nextern\n\tint f;",
             "void g() {\n\tstruct f { int a; } b;\n}",

@@ -67,7 +67,7 @@ fn partners(code: &[CToken<'_>]) -> Vec<Option<usize>> {
 }
 
 fn is_among(word: &[u8], words: &str) -> bool {
-    !word.is_empty() && words.split(' ').any(|known| known.as_bytes() == word)
+    !word.is_empty() && words.as_bytes().split(|byte| *byte == b' ').any(|known| known == word)
 }
 
 /// In capitals, or reserved: `API`, `__init`, `_In_`, `PRIu64`.

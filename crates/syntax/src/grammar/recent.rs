@@ -12,15 +12,16 @@ use crate::error::ParseError;
 const RECENT_BYTES: usize = 2 << 20;
 const RECENT_TREES: usize = 8;
 
-/// The latest trees with no errors, newest first. An edit's new text is parsed again only where it
-/// differs from one of them.
+/// The latest texts, newest first. An edit's new text is parsed again only where it differs from
+/// the nearest of them.
 #[derive(Default)]
 pub struct RecentTrees(VecDeque<Recent>);
 
 struct Recent {
     grammar: &'static Grammar,
     text: Vec<u8>,
-    tree: Tree,
+    /// `None` if it has errors. A text near it is then likely to have them too.
+    tree: Option<Tree>,
 }
 
 impl RecentTrees {
@@ -29,14 +30,16 @@ impl RecentTrees {
         grammar: &'static Grammar,
         text: &[u8],
     ) -> Result<Tree, ParseError> {
-        let earlier = self.nearest(grammar, text).map(|old| edited(&old.tree, &old.text, text));
+        let nearest = self.nearest(grammar, text);
+        let earlier = nearest.and_then(|old| Some(edited(old.tree.as_ref()?, &old.text, text)));
         let mut tree = grammar.run(text, earlier.as_ref())?;
         // Recovery from an error depends on the old tree, and facts must not.
         if tree.root_node().has_error() && earlier.is_some() {
             tree = grammar.run(text, None)?;
         }
-        if !tree.root_node().has_error() && text.len() <= RECENT_BYTES {
-            self.0.push_front(Recent { grammar, text: text.into(), tree: tree.clone() });
+        if text.len() <= RECENT_BYTES {
+            let tree = Some(tree.clone()).filter(|tree| !tree.root_node().has_error());
+            self.0.push_front(Recent { grammar, text: text.into(), tree });
             self.0.truncate(RECENT_TREES);
             while self.0.iter().map(|recent| recent.text.len()).sum::<usize>() > RECENT_BYTES {
                 self.0.pop_back();
@@ -50,7 +53,9 @@ impl RecentTrees {
             let (prefix, suffix) = common_ends(&recent.text, text);
             prefix + suffix
         };
-        let same_grammar = self.0.iter().filter(|recent| std::ptr::eq(recent.grammar, grammar));
+        // Of several that are as near, this takes the newest.
+        let same_grammar =
+            self.0.iter().rev().filter(|recent| std::ptr::eq(recent.grammar, grammar));
         same_grammar.max_by_key(shared).filter(|recent| shared(recent) > text.len() / 4)
     }
 }

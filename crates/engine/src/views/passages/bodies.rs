@@ -16,7 +16,8 @@ pub const BUDGET: usize = 2000;
 const AROUND: usize = 2;
 /// Multiplies a line's distance from a match in tests and the like, so that those fold first.
 const ASIDE_FACTOR: usize = 8;
-/// With `,brief`, a symbol longer than this keeps only the lines within `BRIEF_REACH` of a match.
+/// With `,brief`, a symbol longer than this keeps only the lines within `BRIEF_REACH` of a match,
+/// unless the line of its name matches.
 const LONGEST_BRIEF: usize = 20;
 const BRIEF_REACH: usize = 3;
 /// No passage costs less, which bounds the files that are worth parsing.
@@ -88,7 +89,8 @@ fn passages_in(file: &ViewedFile, hits: &FileHits, room: Room) -> Vec<Passage> {
     for &line in &matches {
         let (symbol, is_whole) = symbol_around(file, line);
         let own = symbol.map_or((1, lines.count()), |symbol| lines.lines_of(&symbol.span));
-        let near = (line.saturating_sub(AROUND).max(own.0), own.1.min(line + AROUND));
+        let around = if room.is_brief && is_comment(file, line) { 0 } else { AROUND };
+        let near = (line.saturating_sub(around).max(own.0), own.1.min(line + around));
         let (first, last) = if is_whole { own } else { near };
         groups.push((first, last, symbol, is_whole));
     }
@@ -108,8 +110,9 @@ fn passages_in(file: &ViewedFile, hits: &FileHits, room: Room) -> Vec<Passage> {
     let passage = |(first, last, symbol, _): (usize, usize, Option<&Symbol>, bool)| {
         let head = symbol.map(|symbol| lines.line_at(symbol.name_span.start));
         // The header already names the symbol, so its first line is folded before any match is.
-        let reach =
-            if room.is_brief && last - first >= LONGEST_BRIEF { BRIEF_REACH } else { usize::MAX };
+        let is_asked_for = head.is_some_and(|head| matches.binary_search(&head).is_ok());
+        let is_cut = room.is_brief && last - first >= LONGEST_BRIEF && !is_asked_for;
+        let reach = if is_cut { BRIEF_REACH } else { usize::MAX };
         let far = |line| {
             let far =
                 (distance(line) * factor).min(if Some(line) == head { 1 } else { usize::MAX });
@@ -120,13 +123,24 @@ fn passages_in(file: &ViewedFile, hits: &FileHits, room: Room) -> Vec<Passage> {
     groups.into_iter().map(passage).collect()
 }
 
+fn is_comment(file: &ViewedFile, line: usize) -> bool {
+    let at = first_word(file, line);
+    file.outline().is_some_and(|outline| outline.comments.iter().any(|it| it.contains(&at)))
+}
+
+/// Where a line's indentation ends.
+fn first_word(file: &ViewedFile, line: usize) -> usize {
+    let span = file.document().lines().span(line, line);
+    (span.end - file.document().text()[span.clone()].trim_ascii_start().len()).min(span.end - 1)
+}
+
 /// The symbol around a line, and whether to show it whole. A function or other leaf is shown whole,
 /// and a type with members is not.
 fn symbol_around(file: &ViewedFile, line: usize) -> (Option<&Symbol>, bool) {
     use lensfs_syntax::SymbolKind::{Fn, Section};
-    let (document, Some(outline)) = (file.document(), file.outline()) else { return (None, false) };
-    let span = document.lines().span(line, line);
-    let at = (span.end - document.text()[span.clone()].trim_ascii_start().len()).min(span.end - 1);
+    let (at, Some(outline)) = (first_word(file, line), file.outline()) else {
+        return (None, false);
+    };
     let Some(inner) = outline.enclosing(&(at..at + 1)) else { return (None, false) };
     let outward = std::iter::successors(Some(inner), |it| Some(&outline.symbols[it.parent?]));
     if let Some(function) = outward.filter(|symbol| symbol.kind == Fn).last() {

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use bstr::ByteSlice;
+use lensfs_search::is_aside;
 use lensfs_syntax::SymbolKind;
 use serde_json::{Value, json};
 
@@ -18,6 +19,7 @@ use lensfs_workspace::outline::{Symbol, counted};
 pub const BUDGET: usize = 4000;
 /// The most lines that are shown before the first member of a folded type.
 const HEAD_LINES: usize = 8;
+const LONGEST_BRIEF_SUITE: usize = 40;
 const MOST_LISTED: usize = 20;
 
 #[derive(Default)]
@@ -149,15 +151,22 @@ pub fn passage_of(
     let members: Vec<&Symbol> =
         file.outline().iter().flat_map(|all| &all.symbols).filter(is_member).collect();
     let held: usize = members.iter().map(|member| member.span.len()).sum();
+    // A class of tests is asked for to see how tests are written, and its first shows that.
+    let is_suite = room.is_brief
+        && room.budget != usize::MAX
+        && is_aside(&file.path)
+        && end - start >= LONGEST_BRIEF_SUITE;
     // A function is not summed up by the few helpers that it declares.
-    if whole.fits(room.budget) || focus.is_some() || held < last.span.len() / 3 {
+    if (whole.fits(room.budget) && !is_suite) || focus.is_some() || held < last.span.len() / 3 {
         return whole;
     }
-    let is_head = |line: &usize| {
-        (head..head + HEAD_LINES).contains(line) && *line < lines.line_at(members[0].span.start)
+    let first_member = lines.lines_of(&members[0].span);
+    let is_head = |line: &usize| match is_suite {
+        true => (head..=first_member.1).contains(line),
+        false => (head..head + HEAD_LINES).contains(line) && *line < first_member.0,
     };
     let mut folded = new().with_lines(file, room, |line| is_head(&line).then_some(0));
-    for (place, member) in members.into_iter().enumerate() {
+    for (place, member) in members.into_iter().enumerate().skip(usize::from(is_suite)) {
         folded.add_member(file, member, place);
     }
     folded

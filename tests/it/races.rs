@@ -214,3 +214,16 @@ fn an_edit_is_refused_beside_a_writer_with_an_offset() {
         echo b >&3; exec 3>&-; echo longer > log.@lines/1; cat log";
     assert_eq!(Project::new().mounted().sh(script), "1\nlonger\nb\n");
 }
+
+#[test]
+fn a_rename_takes_a_use_that_is_added_between_its_write_and_its_close() {
+    let project = Project::new().with("a.py", "def f(): pass\n").with("b.py", "").mounted();
+    let script = r#"until grep -q '"ready"' .@status,json; do sleep 0.05; done
+        python3 -c '
+import os, sys
+request = os.open(".@edit", os.O_WRONLY | os.O_TRUNC)
+os.write(request, sys.argv[1].encode())
+with open(os.environ["SOURCE"] + "/b.py", "w") as file: file.write("from a import f\n")
+os.close(request)' '{"op":"rename","file":"a.py","symbol":"f","to":"g"}'; cat b.py"#;
+    assert_eq!(project.sh(script), "from a import g\n");
+}

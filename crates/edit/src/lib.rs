@@ -44,6 +44,8 @@ pub const ATTEMPTS: usize = 6;
 /// A plan that was this quick is made again with the gate held, so that it cannot lose twice to
 /// the mount. A slower one would hold up FUSE workers.
 const QUICK_PLAN: Duration = Duration::from_millis(250);
+/// Not every change is counted, such as one on another machine, so what was found is soon dropped.
+const USES_LAST: Duration = Duration::from_millis(250);
 
 /// What an edit finds files and uses with.
 type Sources<'a> = (&'a Workspace, &'a Finder, Oracle<'a>);
@@ -89,13 +91,27 @@ pub struct CheckedPlan {
     data_hash: u128,
     /// With the fingerprint of its inputs.
     plan: Option<(u128, plan::Plan)>,
+    uses: Option<FoundUses>,
+}
+
+/// What a check of renames has found. A commit that follows at once need not find it again.
+struct FoundUses {
+    inputs: plan::Inputs,
+    warnings: Vec<String>,
+    /// The tree's, from before the search.
+    change_count: u64,
+    ended: Instant,
 }
 
 impl CheckedPlan {
     /// Drops a plan that was made for other bytes than these.
     pub fn for_data(self, data: &[u8]) -> CheckedPlan {
         let data_hash = lensfs_workspace::document::hash(data);
-        CheckedPlan { data_hash, plan: self.plan.filter(|_| self.data_hash == data_hash) }
+        if self.data_hash == data_hash {
+            self
+        } else {
+            CheckedPlan { data_hash, ..Default::default() }
+        }
     }
 }
 
@@ -151,7 +167,19 @@ impl Editor {
         repository::make_relative(tree, workspace, &mut transaction)?;
         let EditRequest { operations, dry_run, mut prune, mut warnings, .. } = transaction;
 
-        let inputs = gather::gather(tree, sources, origin, operations, &mut warnings)?;
+        let only_renames = operations.iter().all(|it| matches!(it.action, EditAction::Rename(_)));
+        let change_count = only_renames.then(|| finder.change_count()).flatten();
+        let is_current = |found: &FoundUses| {
+            Some(found.change_count) == change_count && found.ended.elapsed() < USES_LAST
+        };
+        let (inputs, gathering_warnings) = match checked.uses.take().filter(is_current) {
+            Some(found) => (found.inputs, found.warnings),
+            None => {
+                let mut more = Vec::new();
+                (gather::gather(tree, sources, origin, operations, &mut more)?, more)
+            }
+        };
+        warnings.extend(gathering_warnings.iter().cloned());
         let fingerprint = inputs.fingerprint();
         let plan = match checked.plan.take().filter(|(then, _)| *then == fingerprint) {
             Some((_, plan)) => plan,
@@ -177,7 +205,13 @@ impl Editor {
         let paths = unchanged.iter().map(|change| change.path().into());
         let step =
             Step { caller: origin.caller.clone(), unchanged: paths.collect(), ..Step::default() };
-        let (matches, swept, notes) = (plan.matches, inputs.swept(), inputs.notes);
+        let (matches, swept, notes) = (plan.matches, inputs.swept(), inputs.notes.clone());
+        checked.uses = change_count.filter(|_| dry_run).map(|change_count| FoundUses {
+            inputs,
+            warnings: gathering_warnings,
+            change_count,
+            ended: Instant::now(),
+        });
         let outcome = Outcome {
             id: None,
             undoes: None,

@@ -63,6 +63,7 @@ struct PendingChanges {
     overflowed: bool,
     /// Changes since the indexer last looked.
     recent: usize,
+    total: u64,
 }
 
 impl Watches {
@@ -96,6 +97,7 @@ impl Watches {
 impl Listener for Watches {
     fn notice(&self, event: WatchEvent<'_>) {
         let mut pending = self.pending.lock();
+        pending.total += 1;
         let (dir, name) = match event {
             WatchEvent::Entry { dir, name } | WatchEvent::Content { dir, name } => (dir, name),
             WatchEvent::Gone { dir } => (dir, "".as_ref()),
@@ -149,6 +151,10 @@ impl Indexer {
 
     pub fn stamps(&self) -> Option<Stamps> {
         Some(self.current()?.stamps())
+    }
+
+    pub fn change_count(&self) -> Option<u64> {
+        self.current().map(|_| self.watches.pending.lock().total)
     }
 
     pub fn status(&self) -> IndexStatus {

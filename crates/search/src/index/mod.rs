@@ -57,6 +57,11 @@ impl Finder {
         self.indexer.as_ref()?.stamps()
     }
 
+    /// It grows with every change to a file that is searched. `None` if those are not all watched.
+    pub fn change_count(&self) -> Option<u64> {
+        self.indexer.as_ref()?.change_count()
+    }
+
     pub fn status(&self) -> IndexStatus {
         match &self.indexer {
             Some(indexer) => indexer.status(),

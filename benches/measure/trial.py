@@ -26,7 +26,12 @@ from typing import Any
 from common import commit_all, count_tokens, sh, wait_for_index
 
 TRIAL = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-SIDES = ("plain", "lensfs")
+SIDES = ("plain", "advised", "lensfs")
+# The advice in lensfs's instructions that needs no lensfs. The side `advised` has it, and plain tools.
+ADVICE = """Run many commands in one shell call. Read little: only the functions that you need, never \
+a whole file or class, and no code twice. Read one test, to copy its style and put yours beside it. \
+Run tests in the same call as an edit, and do not diff, search or reread after one.
+"""
 # As much of a command's output as agents' own shells pass on.
 SHELL = """#!/bin/bash
 cd {run}/work; export LENSFS_CALLER=agent PATH={path}
@@ -189,7 +194,7 @@ def prepare(clones: Path, run: Path, batch: str, tools: str) -> None:
     (run / "log").mkdir(parents=True)
     for task, tree in zip(tasks, trees, strict=True):
         task.start(tree)
-    told = ""
+    told = ADVICE if tools == "advised" else ""
     if tools == "lensfs":
         lensfs = f"XDG_STATE_HOME={run}/state XDG_CACHE_HOME={run}/cache lensfs"
         for tree in trees:
@@ -259,11 +264,12 @@ def summarize(label: str, cells: list[dict[str, list[Record]]]) -> None:
             f"  {side}: {mean['tokens']:,.0f} tokens ({least:,} to {most:,}), "
             f"{mean['calls']:.1f} calls, {right} of {right + wrong} right"
         )
-    if len(means) == len(SIDES) and all(means["plain"].values()):
-        saved = (
-            f"{1 - means['lensfs'][key] / n:.1%} of {key}" for key, n in means["plain"].items()
-        )
-        print(f"  saving: {', '.join(saved)}")
+    for peer in SIDES[:-1]:
+        if peer in means and "lensfs" in means and all(means[peer].values()):
+            saved = (
+                f"{1 - means['lensfs'][key] / n:.1%} of {key}" for key, n in means[peer].items()
+            )
+            print(f"  saving beside {peer}: {', '.join(saved)}")
 
 
 def report(clones: Path, runs: list[Path]) -> None:

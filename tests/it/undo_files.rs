@@ -217,3 +217,17 @@ fn the_advice_of_a_refusal_works() {
         flags=$(lensfs undo since start 2>&1 | sed -n 's/^Run it with \(.*\) to restore.*/\1/p') || eval "lensfs undo $flags since start" > /dev/null; cat d"#;
     assert_eq!(Project::new().with("a b,c", vec![1; 5000]).with("d", "d\n").sh(script), "d\n");
 }
+
+#[test]
+fn what_is_appended_to_a_file_that_an_undo_removed_comes_back_with_it() {
+    for (what, expected) in [("2", "early\nlate\n"), ("since before", "early\n")] {
+        let output = Project::new().mounted().sh(&python(&format!(
+            r#"def write(view, text):
+    with open(view, "w") as file: file.write(text + "\n")
+log = open("log", "a", buffering=1); log.write("early\n"); write(".@checkpoint", "before")
+write(".@undo", "back"); assert not os.path.exists("log")
+log.write("late\n"); write(".@undo", "{what}"); print(open("log").read(), end="")"#
+        )));
+        assert_eq!(output, expected);
+    }
+}

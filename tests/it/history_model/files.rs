@@ -39,7 +39,14 @@ impl Model for Rig {
         let mut outside = Hands::new(&self.project.source, &dir);
         sequence.first_tree.iter().for_each(|call| outside.call(*call));
         let hands = [&self.project.root, &self.second_mount].map(|mount| Hands::new(mount, &dir));
-        let play = Play { source: &source, dir: &dir, hands, moments: Vec::new(), walked_to: None };
+        let play = Play {
+            source: &source,
+            dir: &dir,
+            hands,
+            moments: Vec::new(),
+            walked_to: None,
+            has_unseen_write: false,
+        };
         let result = play.all(&sequence.actions).map_err(|failure| {
             let timeline =
                 fs::read_to_string(self.project.root.join(".@timeline,since=p0,limit=0"));
@@ -66,6 +73,9 @@ struct Play<'a> {
     moments: Vec<Moment>,
     /// The moment that the latest action, a `back`, has returned to.
     walked_to: Option<usize>,
+    /// Since the tree last changed, a held file that has no name may have been written. That is a
+    /// later change, which is not listed, and which the undo of a step by its id keeps.
+    has_unseen_write: bool,
 }
 
 impl Play<'_> {
@@ -81,6 +91,12 @@ impl Play<'_> {
 
     fn act(&mut self, action: &Action) -> Result<(), String> {
         let walked_to = self.walked_to.take();
+        let is_held = |call: &Call| matches!(call, Call::WriteHeld(..) | Call::TruncateHeld(..));
+        self.has_unseen_write |= match action {
+            Action::Burst(_, calls) | Action::Regret(_, calls) => calls.iter().any(is_held),
+            Action::Race(bursts) => bursts.iter().flatten().any(is_held),
+            Action::Undo(..) => false,
+        };
         match action {
             Action::Burst(mount, calls) => {
                 let is_one_step = self.burst(*mount, calls);
@@ -123,7 +139,8 @@ impl Play<'_> {
                 let (first, last) = (ids[end.saturating_sub(count - 1)], ids[end]);
                 let what =
                     if first == last { first.to_string() } else { format!("{first}-{last}") };
-                match self.moment_before(first).filter(|_| end == latest) {
+                match self.moment_before(first).filter(|_| end == latest && !self.has_unseen_write)
+                {
                     Some(moment) => self.undo_exactly(*mount, &what, moment).map(drop),
                     None => self.undo_older(*mount, &what),
                 }
@@ -264,6 +281,7 @@ impl Play<'_> {
 
     fn mark(&mut self, tree: Snapshot, allowed: RangeInclusive<usize>) -> Result<(), String> {
         request(&self.hands[0].root, ".@checkpoint", &format!("p{}\n", self.moments.len()))?;
+        self.has_unseen_write &= self.moments.last().is_some_and(|last| last.tree == tree);
         self.moments.push(Moment { tree, allowed, steps: None });
         Ok(())
     }

@@ -23,6 +23,7 @@ pub fn diff(Diff { place, what, symbols, caller, glob, display }: &Diff) -> Resu
     let what = &what.clone().unwrap_or(usual.into());
     let filters = session.caller(caller.as_deref())? + &session.globs(glob);
     let steps = match UndoRequest::parse(what.as_bytes()) {
+        Ok(UndoRequest::Steps(..)) if is_checkpoint(what, &session)? => None,
         Ok(UndoRequest::Steps(first, last)) => Some((first, last)),
         Err(error @ lensfs_history::Error::BackwardRange(..)) => anyhow::bail!("{error}"),
         _ => None,
@@ -37,6 +38,12 @@ pub fn diff(Diff { place, what, symbols, caller, glob, display }: &Diff) -> Resu
     let which = option(if steps.is_some() { "id" } else { "since" }, Some(what));
     let patch = read(format!(".@diff,git{}{which}{filters}", flag("binary", !is_for_people)))?;
     if is_for_people { screen.page(&painted(&show(&patch), &screen)) } else { print(&patch) }
+}
+
+fn is_checkpoint(name: &str, session: &CliSession) -> Result<bool> {
+    Ok(items(&session.json(".@checkpoint,json")?["checkpoints"])
+        .iter()
+        .any(|it| it["name"] == name))
 }
 
 /// For the two mistakes that are made first: a path as git takes it, and a diff before any run.

@@ -2,11 +2,13 @@
 
 use std::io::IsTerminal;
 
-use lensfs_history::{Described, History, Result, Totals, UndoOptions, UndoRequest, Unkept};
+use lensfs_history::{
+    Described, History, Result, START, StepId, Totals, UndoOptions, UndoRequest, Unkept,
+};
 use lensfs_text::scan::{counted, show_path};
 
 use super::arguments::WorkspaceArguments;
-use super::tell;
+use super::{serve, tell};
 
 /// `told` are the notices that the user has had already.
 pub fn say(history: &History, run: &str, told: &[String], place: &WorkspaceArguments) {
@@ -47,12 +49,13 @@ fn lines(
     if is_terminal && !(totals.steps.is_empty() && totals.has_gaps) {
         let dir = dir.iter().map(|dir| format!(" -C {}", quoted(&show_path(dir))));
         let place: String = dir.chain(fork.iter().map(|name| format!(" --fork {name}"))).collect();
-        let own = if totals.others_have_steps {
+        let is_one_caller = totals.steps.iter().all(|it| it.step.caller == run);
+        let own = if is_one_caller && !totals.others.is_empty() {
             format!(" --caller {}", quoted(run))
         } else {
             String::new()
         };
-        let offer = undo_words(history, run, &totals)
+        let offer = undo_words(history, run, &totals, is_one_caller)
             .map(|words| format!(", or take it back with `lensfs undo{place} {words}`"));
         lines.push(match totals.steps.len() {
             0 => "nothing changed".into(),
@@ -67,23 +70,33 @@ fn lines(
     Ok(lines)
 }
 
-/// How to take back this run's steps and no others, if a dry run of that succeeds.
-fn undo_words(history: &History, run: &str, totals: &Totals) -> Option<String> {
-    let first = totals.steps.first()?.step.id;
-    let is_one_caller = totals.steps.iter().all(|it| it.step.caller == run);
-    let (only_caller, point) = match totals.others_have_steps {
-        false if totals.is_latest_start => (None, "start".into()),
-        false => (None, format!("before:{first}")),
-        true if is_one_caller => (Some(run), "start".into()),
-        true => return None,
+/// How to take back this run's steps and no others, if a dry run of that succeeds. Beside other
+/// runs the steps are given by id, since `since` would also take what those go on to do.
+fn undo_words(
+    history: &History,
+    run: &str,
+    totals: &Totals,
+    is_one_caller: bool,
+) -> Option<String> {
+    let (first, last) = (totals.steps.first()?.step.id, totals.steps.last()?.step.id);
+    let runs = history.runs().ok()?;
+    let mut processes = runs.iter().filter_map(|it| it.process);
+    let is_alone = totals.is_latest_start
+        && totals.others.is_empty()
+        && !processes.any(|it| it.0 != std::process::id() && serve::is_running(it));
+    let only_caller = Some(run).filter(|_| is_one_caller && !is_alone && first != last);
+    let is_taken_too = |(id, caller): &(StepId, String)| {
+        (first..=last).contains(id) && only_caller.is_none_or(|it| it == caller)
+    };
+    let (request, words) = match () {
+        () if is_alone => (UndoRequest::Since(START.into()), format!("since {START}")),
+        () if totals.others.iter().any(is_taken_too) => return None,
+        () if first == last => (UndoRequest::Steps(first, last), first.to_string()),
+        () => (UndoRequest::Steps(first, last), format!("{first}-{last}")),
     };
     let options = UndoOptions { caller: run, only_caller, admits: None, force: false };
-    history.plan_undo(&UndoRequest::Since(point.clone()), &options, false).ok()?;
-    Some(
-        only_caller.map(|name| format!("--caller {} ", quoted(name))).unwrap_or_default()
-            + "since "
-            + &point,
-    )
+    history.plan_undo(&request, &options, false).ok()?;
+    Some(only_caller.map(|name| format!("--caller {} ", quoted(name))).unwrap_or_default() + &words)
 }
 
 pub fn quoted(word: &str) -> String {

@@ -75,9 +75,33 @@ fn each_exit_line_is_true_of_its_own_run() {
     );
     assert_eq!(
         said,
-        "lensfs: 2 files changed in 2 steps; see `lensfs log --caller 'one'`, or take it back with `lensfs undo --caller 'one' since start`\n\
+        "lensfs: 2 files changed in 2 steps; see `lensfs log --caller 'one'`, or take it back with `lensfs undo --caller 'one' 1-2`\n\
          lensfs: nothing changed\nc\nlensfs: 1 file changed in 1 step\n"
     );
+}
+
+#[test]
+fn an_exit_line_still_takes_only_its_own_steps_after_another_run_has_worked() {
+    for other in ["other", "same"] {
+        let said = Project::new().sh(&format!(
+            r#"await() {{ until [ -e $1 ]; do sleep 0.05; done; }}; export -f await
+            LENSFS_CALLER={other} lensfs run -- bash -c 'touch ../begun; await ../ended; echo > later' & await ../begun
+            LENSFS_CALLER=same python3 -c 'import pty; pty.spawn(["lensfs", "run", "--", "sh", "-c", "echo > a; echo > b"])' > ../line
+            touch ../ended; wait $!; eval "$(cut -d'`' -f4 ../line)" > /dev/null; ls"#
+        ));
+        assert_eq!(said, "later\n");
+    }
+}
+
+#[test]
+fn a_diff_masks_a_secret_in_a_name_and_takes_a_number_for_a_checkpoint_that_has_it() {
+    let token = ["ghp", "_aB3dE5fG7hI9jK1lM3nO5pQ7rS9tU1vW3xY5"].concat();
+    let said = Project::new().sh(&format!(
+        "lensfs run -- touch early; lensfs checkpoint 1 > /dev/null; lensfs run -- touch {token}
+        lensfs diff --secrets 1; lensfs diff 1-1"
+    ));
+    assert!(!said.contains(&token) && said.contains("# secrets are masked"), "{said}");
+    assert_eq!(said.matches("a/early").count(), 1, "{said}");
 }
 
 #[test]
@@ -114,8 +138,9 @@ fn prompt_is_never_anothers_to_a_run_and_a_checkpoint_of_that_name_wins() {
 
 const EVERY_KIND: &str = r#"mkdir -p d/e gone; seq 20 > d/text; seq 5 > d/e/deep; echo x > gone/x; : > empty
     head -c 3000 /dev/urandom > bin; printf '\0a' > bin2; printf 'a\r\nb\xe9' > 'odd "name'; echo x > run; echo t > type
-    ln -s run link; ln -s run d/link; seq 9 > moved; printf '\xff\xfea\0' > wide; echo 1 > one; echo 2 > two"#;
-const CHANGES: [&str; 13] = [
+    ln -s run link; ln -s run d/link; seq 9 > moved; printf '\xff\xfea\0' > wide; echo 1 > one; echo 2 > two
+    echo x > tool; chmod +x tool; ln -s tool alias; seq 30 > saved; mkdir set; seq 3 > set/f"#;
+const CHANGES: [&str; 16] = [
     "sed -i s/7/seven/ d/text",
     "mv d renamed",
     "echo more >> renamed/e/deep",
@@ -129,6 +154,9 @@ const CHANGES: [&str; 13] = [
     r"printf '\0new' > new/bin; : > new/empty",
     r"printf '\xff\xfeb\0' > wide",
     "mv one three; mv two one; mv three two",
+    "rm tool alias",
+    "mv saved saved.old; echo new > saved",
+    "mv set set.old; mkdir set; echo new > set/f",
 ];
 
 #[test]
@@ -144,6 +172,8 @@ fn a_diff_applied_in_reverse_restores_the_tree() {
             lensfs diff {what} > ../patch; git apply -R ../patch || {{ cat ../patch; false; }}"
         ));
         assert_eq!(contents(&project.source), before, "{what}");
+        project
+            .sh("test -x tool; git apply ../patch; test ! -e tool -a ! -L alias -a -e saved.old");
     }
 }
 

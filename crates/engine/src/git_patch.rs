@@ -5,7 +5,7 @@ use std::path::Path;
 
 use lensfs_edit::patch::{Style, patch};
 use lensfs_edit::{Change, Version};
-use lensfs_text::scan::Encoding;
+use lensfs_text::scan::{Encoding, mask, secrets};
 use sha1::Digest;
 
 const BASE85: &[u8; 85] =
@@ -38,13 +38,23 @@ impl PatchFormat<'_> {
                 false => all.push(Change::new(old, new)),
             }
         }
-        all.iter().flat_map(|change| self.one(change)).collect()
+        // What gives up a path goes before what takes it: removals, then moves, then the rest.
+        all.sort_by_key(|change| (change.after.is_some(), change.leaves().is_none()));
+        let text: Vec<u8> = all.iter().flat_map(|change| self.one(change)).collect();
+        // The files are masked already, but not their names.
+        if self.mask_secrets { mask(&text, &secrets(&text)) } else { text }
     }
 
     fn one(&self, change: &Change) -> Vec<u8> {
         let style =
             Style { context: 3, mask_secrets: self.mask_secrets, binary: false, terse: false };
         let mut text = patch(&[change], style);
+        // In reverse, some versions of git make a plain file of whatever has no `new mode`.
+        let removed = change.before.as_ref().filter(|_| change.after.is_none());
+        if let Some(mode) = removed.map(|it| it.metadata.git_mode()).filter(|it| *it != 0o100644) {
+            let at = lensfs_text::lines::line_end(&text, lensfs_text::lines::line_end(&text, 0));
+            text.splice(at..at, format!("new mode {mode:o}\n").into_bytes());
+        }
         let is_text = |side: &Version| side.document.encoding == Encoding::Plain;
         let is_binary =
             !change.before.iter().chain(&change.after).all(is_text) && !change.runs().is_empty();

@@ -61,7 +61,8 @@ pub struct Transition {
 pub struct Totals {
     /// Oldest first.
     pub steps: Vec<Described>,
-    pub others_have_steps: bool,
+    /// The steps of other mounts and commands meanwhile, each with its caller.
+    pub others: Vec<(StepId, String)>,
     pub has_gaps: bool,
     /// No other mount has begun since this one.
     pub is_latest_start: bool,
@@ -215,14 +216,14 @@ impl History {
 
     pub fn totals(&self) -> Result<Totals> {
         let since = self.start_position();
-        let (mut ids, mut others_have_steps) = (Vec::new(), false);
+        let (mut ids, mut others) = (Vec::new(), Vec::new());
         self.each_listed(
             &Filter { since, ..Filter::default() },
             |IndexedStep { step, .. }, _| {
                 if self.recorder.has_begun(step.id) || self.own_steps.lock().contains(&step.id) {
                     ids.push(step.id)
                 } else {
-                    others_have_steps = true
+                    others.push((step.id, step.caller.clone()))
                 }
                 true
             },
@@ -233,7 +234,7 @@ impl History {
         let is_latest_start = start.as_ref() == self.start.get();
         Ok(Totals {
             steps: self.describe(&ids)?,
-            others_have_steps,
+            others,
             has_gaps: !gaps.is_empty(),
             is_latest_start,
         })

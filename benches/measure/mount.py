@@ -82,6 +82,11 @@ WORKLOADS = {
         "find with stat, 10 times", "for n in {1..10}; do find $FOLDERS -printf %s; done"
     ),
     "status": Workload("git status, 10 times", "for n in {1..10}; do git status; done"),
+    "commit": Workload(
+        "git commit of 5 files",
+        f"{GIT} commit -qam more",
+        before_each='git ls-files "mm/*.c" | sed -n 1,5p | xargs sed -i "1s/$/ $RANDOM/"; git status',
+    ),
     "large": Workload(
         "write and read 256 MiB",
         "dd if=/dev/zero of=large bs=1M count=256; dd if=large of=/dev/null bs=128k",

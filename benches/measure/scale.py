@@ -98,7 +98,7 @@ def heap(home: Path, times: int) -> None:
             sh(script + "; echo back > .@undo; echo back > .@undo", mount)
             if turn % 5 == 0:
                 print(f"after {turn} rounds: {memory_mib(pid, 'RssAnon'):.0f} MiB", flush=True)
-        time.sleep(75)
+        time.sleep(150)
         print(f"once idle: {memory_mib(pid, 'RssAnon'):.0f} MiB")
 
 

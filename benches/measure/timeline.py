@@ -8,10 +8,8 @@ from common import (
     GIT,
     commit_all,
     compare,
-    crate,
     linux_tree,
     mounted,
-    node_modules,
     report,
     scratch,
     seconds,
@@ -35,7 +33,6 @@ for name in sys.argv[1:]:
     with open(name, "a") as file:
         file.write("more")
 """
-PACKAGES = "django requests rich"
 SOME = "$(cat ../some)"
 
 
@@ -51,25 +48,6 @@ def recording(home: Path, tree: Path) -> None:
         switch = "git checkout -q other; git checkout -q -"
         compare("branch switch, 1,000 files", roots, switch, "git checkout -q .")
         compare("rm -r of 10,000 files", roots, "rm -r small", f"python3 {home}/small.py")
-
-
-def tools(home: Path, tree: Path) -> None:
-    sh(f"cp -a {tree} native; cp -a {tree} e; cp -a {tree} f", home)
-    sh(f"npm pack --silent --ignore-scripts {node_modules().parent}", home)
-    sh(f"python3 -m pip download -q -d wheels {PACKAGES}", home)
-    with mounted(home / "e", "--no-record") as plain, mounted(home / "f") as recorded:
-        roots = {"native": home / "native", "no-record": plain, "recording": recorded}
-        for root in roots.values():
-            sh("git status; sleep 1; git status", root)
-        compare("git status", roots, "for n in {1..10}; do git status; done", rounds=9)
-        change = f'sed -i "1s/$/ $RANDOM/" $(head -n 5 {home}/some)'
-        compare("git commit", roots, f"{GIT} commit -qam more", change, rounds=15)
-        build = "cd crate; cargo build -q --offline --target-dir target"
-        compare("clean cargo build", roots, build, "rm -rf crate/target")
-        install = f"cd app; npm install --offline --no-audit --no-fund {home}/npm-*.tgz"
-        compare("npm install", roots, install, "rm -rf app; mkdir app; echo {} > app/package.json")
-        install = f"env/bin/python -m pip install -q --no-index -f {home}/wheels {PACKAGES}"
-        compare("pip install", roots, install, "rm -rf env; python3 -m venv env")
 
 
 def large_undo(home: Path, tree: Path) -> None:
@@ -147,14 +125,13 @@ def scale(home: Path, _tree: Path) -> None:
 
 
 def main() -> None:
-    parts = [recording, tools, large_undo, database, beside_shadow_git, scale]
+    parts = [recording, large_undo, database, beside_shadow_git, scale]
     names = [part.__name__ for part in parts]
     if unknown := set(sys.argv[2:]) - set(names):
         sys.exit(f"no part {', '.join(sorted(unknown))}; give any of {', '.join(names)}")
     with scratch() as home:
         tree = home / "tree"
         sh(f"mkdir {tree} && cp -r fs net kernel mm include {tree}", linux_tree())
-        sh(f"cp -r {crate('regex-syntax')} crate; cd crate; cargo generate-lockfile -q", tree)
         commit_all(tree)
         sh("git ls-files '*.c' | sed -n 1,1000p > ../some", tree)
         sh(f"git checkout -qb other; sed -i '1i // other' {SOME}; {GIT} commit -qam other", tree)

@@ -91,11 +91,11 @@ pub struct CheckedPlan {
     data_hash: u128,
     /// With the fingerprint of its inputs.
     plan: Option<(u128, plan::Plan)>,
-    uses: Option<FoundUses>,
+    uses: Option<GatheredRenames>,
 }
 
 /// What a check of renames has found. A commit that follows at once need not find it again.
-struct FoundUses {
+struct GatheredRenames {
     inputs: plan::Inputs,
     warnings: Vec<String>,
     /// The tree's, from before the search.
@@ -169,7 +169,7 @@ impl Editor {
 
         let only_renames = operations.iter().all(|it| matches!(it.action, EditAction::Rename(_)));
         let change_count = only_renames.then(|| finder.change_count()).flatten();
-        let is_current = |found: &FoundUses| {
+        let is_current = |found: &GatheredRenames| {
             Some(found.change_count) == change_count && found.ended.elapsed() < USES_LAST
         };
         let (inputs, gathering_warnings) = match checked.uses.take().filter(is_current) {
@@ -206,7 +206,7 @@ impl Editor {
         let step =
             Step { caller: origin.caller.clone(), unchanged: paths.collect(), ..Step::default() };
         let (matches, swept, notes) = (plan.matches, inputs.swept(), inputs.notes.clone());
-        checked.uses = change_count.filter(|_| dry_run).map(|change_count| FoundUses {
+        checked.uses = change_count.filter(|_| dry_run).map(|change_count| GatheredRenames {
             inputs,
             warnings: gathering_warnings,
             change_count,

@@ -56,7 +56,13 @@ impl Real {
                 Ok(fd) => {
                     let stat = fs::fstat(&fd)?;
                     let kind = self.nodes.lock().get(id).map(|node| node.kind);
-                    if self.id_of(&stat) == id && kind == Some(kind_of(&stat)) {
+                    // Another process's edit may have swapped the file out while this open waited
+                    // for its lease. Once the file is open for writing, no edit gets a lease.
+                    let is_still_there = || {
+                        !flags.intersects(OFlags::WRONLY | OFlags::RDWR)
+                            || self.tree.lstat(&path).is_ok_and(|now| self.id_of(&now) == id)
+                    };
+                    if self.id_of(&stat) == id && kind == Some(kind_of(&stat)) && is_still_there() {
                         return Ok(LocatedFile { fd, stat, path });
                     }
                 }

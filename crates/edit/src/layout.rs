@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,7 +16,7 @@ use lensfs_text::scan::show_path;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
 use lensfs_workspace::name::{Parts, Specs};
-use lensfs_workspace::source::{STAGING_PREFIX, kind_of};
+use lensfs_workspace::source::kind_of;
 
 const LONGEST_NAME: usize = 255;
 
@@ -136,7 +135,7 @@ impl Layout<'_> {
                     fail!(EXIST, "it exists already; remove it in the same request, or use replace")
                 }
                 None if Parts::of(name, self.specs).is_some_and(|parts| parts.is_view())
-                    || name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()) =>
+                    || lensfs_tree::is_staged_name(name) =>
                 {
                     fail!(INVAL, "that is the name of a view, or of lensfs's own")
                 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use lensfs_history::STAGING_PREFIX;
+use lensfs_tree::is_staged_name;
 use lensfs_tree::{Area, CACHE_TAG, Tree};
 use lensfs_workspace::failure::{InFile, Result};
 use lensfs_workspace::source::Tracking;
@@ -30,8 +30,7 @@ impl OpenDirectory {
     pub fn of(tree: &Tree, dir: &Path) -> Result<OpenDirectory> {
         let handle = tree.open(dir, OFlags::RDONLY | OFlags::DIRECTORY).in_file(dir)?;
         let is_own = |name: &OsString| {
-            let is_staged = name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes());
-            name != "." && name != ".." && !is_staged && !tree.is_private_in(dir, name)
+            name != "." && name != ".." && !is_staged_name(name) && !tree.is_private_in(dir, name)
         };
         let entries = lensfs_tree::read_dir(handle.as_fd()).in_file(dir)?.into_iter();
         let entries = entries.filter(|it| is_own(&it.name)).map(|it| (it.name, it.kind)).collect();

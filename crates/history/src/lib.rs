@@ -75,11 +75,9 @@ pub use undo::{GitPlan, UndoOptions, UndoPlan, UndoRequest, Unkept};
 
 /// How long a transaction waits for the one before it.
 pub const LOCK_TIME: Duration = Duration::from_secs(60);
-/// Starts the name of each temporary file of a transaction.
-pub const STAGING_PREFIX: &str = ".lensfs-staged-";
 
 fn is_staged(path: &Path) -> bool {
-    path.iter().any(|name| name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()))
+    path.iter().any(lensfs_tree::is_staged_name)
 }
 
 /// What a directory holds, but for temporary files.

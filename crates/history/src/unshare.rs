@@ -8,13 +8,14 @@ use lensfs_tree::Shared;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
+use crate::History;
 use crate::StepId;
 use crate::body::{Body, BodyReader};
 use crate::error::Result;
 use crate::file::{Attributes, FileStat, despite_mode, now_ns, open_despite_mode, read_xattrs};
 use crate::record::{Content, Event, Record};
 use crate::transaction::{Site, set_attributes};
-use crate::{History, STAGING_PREFIX};
+use lensfs_tree::STAGING_PREFIX;
 
 impl History {
     /// To be called before a file is changed. False if it is the tree's own already. Without

@@ -27,7 +27,7 @@ use lensfs_workspace::failure::{Result, fail};
 use lensfs_workspace::limits::{MIB, PARSE_BYTES};
 use lensfs_workspace::parallel::find_in_order;
 use lensfs_workspace::source::{
-    GIT_DIR, IndexEntry, Overlooked, Rules, STAGING_PREFIX, Source, check_size, kind_of, tracked,
+    GIT_DIR, IndexEntry, Overlooked, Rules, Source, check_size, kind_of, tracked,
 };
 
 const LFS_POINTER: &str = "version https://git-lfs.github.com/spec/v1\n";
@@ -290,7 +290,7 @@ impl Repo {
                     found.untracked.push((path, GitVersion { mode: SUBMODULE, id: None }));
                 }
                 _ if is_dir => found.below.push(visit.entering(path)),
-                _ if is_file && !name.starts_with(STAGING_PREFIX.as_bytes()) => {
+                _ if is_file && !name.starts_with(lensfs_tree::STAGING_PREFIX.as_bytes()) => {
                     let version =
                         |stat: Stat| GitVersion { mode: canonical_mode(stat.st_mode), id: None };
                     found.untracked.extend(stat().map(|stat| (path, version(stat))));

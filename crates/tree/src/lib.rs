@@ -37,3 +37,10 @@ pub use rebuildable::{Area, CACHE_TAG};
 pub use sharing::{Shared, Sharing};
 pub use stamp::Stamp;
 pub use watcher::{Listener, WatchEvent, WatchId, Watcher, WatcherHealth};
+
+/// Starts the name of each temporary file of a transaction.
+pub const STAGING_PREFIX: &str = ".lensfs-staged-";
+
+pub fn is_staged_name(name: &std::ffi::OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes())
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fuser::FileType;
-use lensfs_tree::fd_path;
+use lensfs_tree::{fd_path, is_staged_name};
 use rustix::fs::{self, AtFlags, Mode, OFlags, Stat, StatxFlags};
 use rustix::io::{Errno, Result};
 
@@ -48,10 +48,15 @@ impl Real {
     /// Opens a node by one of its names. `ESTALE` has the kernel look the name up again.
     pub(super) fn locate(&self, id: u64, flags: OFlags) -> Result<LocatedFile> {
         let _paths_hold = self.renames.read();
+        let is_for_writing = flags.intersects(OFlags::WRONLY | OFlags::RDWR);
         let count = self.nodes.lock().get(id).map_or(0, |node| node.names.len());
         for nth in 0..count.max(1) {
             // A name in a directory that is gone leads nowhere, and another still may.
             let Some(path) = self.nodes.lock().path(id, nth) else { continue };
+            // Another process's edit has swapped the file out, and is about to remove it.
+            if is_for_writing && path.file_name().is_some_and(is_staged_name) {
+                continue;
+            }
             match self.tree.open(&path, flags) {
                 Ok(fd) => {
                     let stat = fs::fstat(&fd)?;
@@ -59,7 +64,7 @@ impl Real {
                     // Another process's edit may have swapped the file out while this open waited
                     // for its lease. Once the file is open for writing, no edit gets a lease.
                     let is_still_there = || {
-                        !flags.intersects(OFlags::WRONLY | OFlags::RDWR)
+                        !is_for_writing
                             || self.tree.lstat(&path).is_ok_and(|now| self.id_of(&now) == id)
                     };
                     if self.id_of(&stat) == id && kind == Some(kind_of(&stat)) && is_still_there() {

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use crate::STAGING_PREFIX;
 use crate::file::{FileStat, StoredPath, Xattrs};
 use crate::record::{Content, Event, GapCause, Loss, Step};
+use lensfs_tree::STAGING_PREFIX;
 
 #[derive(Default)]
 pub struct OldStep {

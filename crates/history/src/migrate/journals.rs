@@ -16,10 +16,10 @@ use serde::Deserialize;
 
 use super::edits::{self, EditedFile, OldEdit, after_signature};
 use super::timeline::FileState;
-use crate::STAGING_PREFIX;
 use crate::error::{At, Result};
 use crate::file::is_absence;
 use crate::transaction::{Site, rename_to_recovered};
+use lensfs_tree::STAGING_PREFIX;
 
 /// An edit's journal is named for its phase: files leave their paths, arrive at new ones, are done.
 pub const EDIT_PHASES: [&str; 3] = ["journal", "journal.placing", "journal.done"];

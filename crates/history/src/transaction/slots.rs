@@ -7,7 +7,7 @@ use lensfs_tree::{Tree, fd_path};
 use rustix::fs::{Access, AtFlags, CWD, StatxFlags};
 
 use super::{Action, Transaction};
-use crate::STAGING_PREFIX;
+use lensfs_tree::STAGING_PREFIX;
 
 /// More slots than this get a directory of their own, since directories do not shrink again.
 const MOST_IN_OPEN: usize = 64;

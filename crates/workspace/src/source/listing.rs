@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustix::fs::FileType;
 
-use super::{STAGING_PREFIX, Scope, Seen, Skip, Source, Visitor, Walk};
+use super::{Scope, Seen, Skip, Source, Visitor, Walk};
 use crate::budget::Budget;
 use crate::failure::{InFile, Result};
 
@@ -27,7 +27,7 @@ impl ListedTree {
     /// With no ignore rules.
     pub fn directly_in(source: &dyn Source, dir: &Path) -> Result<Vec<Listed>> {
         let mut names = source.list(dir).in_file(dir)?;
-        names.retain(|(name, _)| !name.as_encoded_bytes().starts_with(STAGING_PREFIX.as_bytes()));
+        names.retain(|(name, _)| !lensfs_tree::is_staged_name(name));
         Ok(names
             .into_iter()
             .map(|(name, kind)| Listed { path: dir.join(name), kind, depth: 0 })

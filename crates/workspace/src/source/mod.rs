@@ -22,7 +22,6 @@ use rustix::io::Errno;
 
 pub use git::{Checkout, Drift, GIT_DIR, GitSettings, IndexEntry, Overlooked, Repository, tracked};
 pub use guarded::Guarded;
-pub use lensfs_history::STAGING_PREFIX;
 pub use listing::{Listed, ListedTree};
 pub use live::read_file;
 pub use past::PastSource;

@@ -1,11 +1,10 @@
 //! Walking a source in path order, following no link.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lensfs_history::STAGING_PREFIX;
+use lensfs_tree::is_staged_name;
 use lensfs_tree::{Area, CACHE_TAG};
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -126,7 +125,7 @@ impl Walk<'_> {
         visitor: &mut impl Visitor,
     ) {
         let name = path.file_name().unwrap_or_default();
-        if name == GIT_DIR || name.as_bytes().starts_with(STAGING_PREFIX.as_bytes()) {
+        if name == GIT_DIR || is_staged_name(name) {
             return;
         }
         let is_dir = kind.is_dir();

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 
 use fuser::FileType;
 use lensfs_tree::{Listener, WatchEvent};
-use rustix::fs::OFlags;
+use rustix::fs::{OFlags, fstat};
 use rustix::io::Result;
 
 use super::Real;
@@ -85,13 +85,11 @@ impl Real {
         self.kernel.drop_pages(parent);
         let before = self.nodes.lock().child(parent, name);
         let _paths_hold = self.renames.read();
-        let stat = self.lstat(parent, name).ok();
-        let now = stat.as_ref().map(|stat| self.id_of(stat));
-        let is_known = now.is_some_and(|id| self.nodes.lock().get(id).is_some());
-        let birth = stat.filter(|_| is_known).and_then(|stat| {
-            let file = self.tree.open(&self.path(parent).ok()?.join(name), OFlags::PATH).ok()?;
-            birth_of(file.as_fd(), OsStr::new(""), &stat)
-        });
+        // The number and the birth time must be of one file, though the name may move on.
+        let file = self.path(parent).and_then(|dir| self.tree.open(&dir.join(name), OFlags::PATH));
+        let found = file.and_then(|file| Ok((fstat(&file)?, file))).ok();
+        let now = found.as_ref().map(|(stat, _)| self.id_of(stat));
+        let birth = found.and_then(|(stat, file)| birth_of(file.as_fd(), OsStr::new(""), &stat));
         for id in before.into_iter().chain(now) {
             let mut nodes = self.nodes.lock();
             let Some(node) = nodes.get(id) else { continue };

@@ -64,8 +64,8 @@ impl History {
     /// Also migrates an older history, and rolls back what a crash has left. Trouble with either
     /// is among the [`History::notices`].
     pub fn open(guarded: &Tree, storage: Arc<Storage>, options: HistoryOptions) -> Arc<History> {
-        let (tree, store) =
-            (Arc::new(guarded.with_policy(Policy::default())), Arc::new(Store::new(storage)));
+        let tree = Arc::new(guarded.with_policy(Policy::default()));
+        let store = Arc::new(Store::new(tree.clone(), storage));
         let history = Arc::new(History {
             recorder: Recorder::new(
                 tree.clone(),

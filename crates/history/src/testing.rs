@@ -1,6 +1,6 @@
 //! A workspace with a history of its own, for tests.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lensfs_tree::Tree;
@@ -12,15 +12,23 @@ pub struct ScratchHistory {
     pub history: Arc<History>,
 }
 
+fn open(dir: &Path) -> Arc<History> {
+    let tree = Tree::new(&dir.join("source")).unwrap();
+    let storage = Storage::under(&tree, ["state", "cache"].map(|name| Ok(dir.join(name))));
+    let options = HistoryOptions { record: None, tracks: Arc::new(|_, _| false) };
+    History::open(&tree, storage.into(), options)
+}
+
 impl ScratchHistory {
     pub fn new() -> ScratchHistory {
         let dir = tempfile::tempdir().unwrap();
         std::fs::create_dir(dir.path().join("source")).unwrap();
-        let tree = Tree::new(&dir.path().join("source")).unwrap();
-        let storage =
-            Storage::under(&tree, ["state", "cache"].map(|name| Ok(dir.path().join(name))));
-        let options = HistoryOptions { record: None, tracks: Arc::new(|_, _| false) };
-        ScratchHistory { history: History::open(&tree, storage.into(), options), dir }
+        ScratchHistory { history: open(dir.path()), dir }
+    }
+
+    /// The history as a new process finds it.
+    pub fn reopened(&self) -> Arc<History> {
+        open(self.dir.path())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -6,6 +6,8 @@ mod files;
 mod grouping;
 mod paths;
 mod recording;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::os::fd::BorrowedFd;

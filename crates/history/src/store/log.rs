@@ -11,11 +11,12 @@ use parking_lot::MutexGuard;
 use rustix::fs::{self, FallocateFlags, FlockOperation};
 
 use super::segments::{LoggedRecord, decode};
+use super::unmade::is_unmade;
 use super::{LOG_DIR, Store, frames};
 use crate::StepId;
 use crate::error::{Error, Result};
 use crate::file::now_ns;
-use crate::record::{Event, Gap, GapCause, Limits, Position, Record, Segment};
+use crate::record::{Content, Event, Gap, GapCause, Limits, Position, Record, Segment};
 
 /// A segment is closed at this size. Its room is taken at the start, so that on a full disk the
 /// log can still say what was lost.
@@ -35,6 +36,8 @@ pub struct Tail {
     endings: Vec<Ending>,
     /// What the next record must be preceded by.
     unwritten: Option<Gap>,
+    /// The last frame that was read of another process's, until it has been checked.
+    unchecked: Vec<LoggedRecord>,
     buffer: Vec<u8>,
 }
 
@@ -81,6 +84,7 @@ impl Store {
             }
             log.flock(FlockOperation::LockExclusive)?;
             if log.catch_up()? {
+                log.cancel_unmade();
                 return Ok(Some(log));
             }
             // It has been erased, or its newest segment has been dropped.
@@ -263,12 +267,29 @@ impl Log<'_> {
         let (first, mut is_whole) = (segment.first, true);
         segment.length = size;
         self.begin_epoch();
-        for LoggedRecord { position, time_ns, record } in decode(&bytes, first, Position(0)) {
-            is_whole &= time_ns != 0;
+        let mut entries = decode(&bytes, first, Position(0));
+        for LoggedRecord { position, time_ns, record } in &entries {
+            is_whole &= *time_ns != 0;
             self.tail.next = self.tail.next.max(position.0 + 1);
-            self.tail.note(&record);
+            self.tail.note(record);
         }
+        let last_frame = entries.chunk_by(|one, next| one.time_ns == next.time_ns).next_back();
+        self.tail.unchecked = entries.split_off(entries.len() - last_frame.map_or(0, <[_]>::len));
         Ok(is_whole)
+    }
+
+    /// Does for a process that was killed in a change what it would have done had the change failed.
+    fn cancel_unmade(&mut self) {
+        let frame = std::mem::take(&mut self.tail.unchecked);
+        let is_last = frame.last().is_some_and(|last| last.position.0 + 1 == self.tail.next);
+        let failed = Record::new(StepId::NONE, Event::Failed(frame.len() as u32));
+        if is_last && is_unmade(&self.store.tree, &frame) && self.write(&[failed]).is_ok() {
+            for LoggedRecord { record, .. } in frame {
+                if let Event::Remove { file, content: Content::Held, .. } = record.event {
+                    self.store.release(file.id);
+                }
+            }
+        }
     }
 
     /// With no header, or no room for one, the new segment is empty, which stands for a gap.

@@ -8,6 +8,7 @@ mod kept;
 mod log;
 mod segments;
 mod thin;
+mod unmade;
 
 use std::fs::DirBuilder;
 use std::io::ErrorKind;
@@ -15,6 +16,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lensfs_tree::Tree;
 use parking_lot::Mutex;
 
 pub use collect::Usage;
@@ -36,6 +38,7 @@ const LOG_DIR: &str = "log";
 const KEPT_DIR: &str = "kept";
 
 pub(crate) struct Store {
+    tree: Arc<Tree>,
     storage: Arc<Storage>,
     tail: Mutex<log::Tail>,
     packs: Mutex<kept::Packs>,
@@ -45,9 +48,10 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn new(storage: Arc<Storage>) -> Store {
+    pub fn new(tree: Arc<Tree>, storage: Arc<Storage>) -> Store {
         let obstacle = storage.state.as_ref().err().cloned().into();
         Store {
+            tree,
             storage,
             tail: Mutex::default(),
             packs: Mutex::default(),

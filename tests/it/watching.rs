@@ -65,6 +65,26 @@ fn one_hunk_of_one_run_is_undone_as_one_step() {
 }
 
 #[test]
+fn a_patch_removes_only_what_it_has_asked_about_or_is_in_the_way() {
+    let said = Project::new().sh(
+        r#"echo a > a; echo f > f; lensfs run -- sh -c 'echo 1 >> a; mkdir empty; mkfifo pipe'
+        echo y | lensfs undo -p since start > /dev/null; cat a; ls | xargs
+        lensfs run -- sh -c 'rm f; mkdir -p f/g; echo q > f/q'
+        printf 'y\nn\n' | lensfs undo -p since start 2>&1 | grep -c 'f: the chosen changes' || true
+        printf 'y\ny\n' | lensfs undo -p since start > /dev/null; cat f"#,
+    );
+    assert_eq!(said, "a\na empty f pipe\n1\nf\n");
+}
+
+#[test]
+fn a_diff_leaves_out_a_move_to_a_hidden_name() {
+    let said = Project::new()
+        .sh("echo old > a; lensfs run -- sh -c 'echo new >> a; mv a private; echo shown > z'
+        lensfs run --hide private -- lensfs diff before:1");
+    assert!(said.contains("+shown") && !said.contains("old") && !said.contains("+new"), "{said}");
+}
+
+#[test]
 fn each_exit_line_is_true_of_its_own_run() {
     let said = Project::new().sh(
         r#"on_terminal() { LENSFS_CALLER=$1 python3 -c 'import pty, sys; pty.spawn(["lensfs", "run", "--", "sh", "-c", sys.argv[1]])' "$2" | tr -d '\r' > ../$1; }

@@ -53,27 +53,33 @@ impl History {
     ) -> Result<Preview> {
         const MOST_ATTEMPTS: usize = 8;
         let (mut preview, mut force) = (Preview::default(), false);
+        let is_guarded = |path: &Path| self.policy.check(path, Access::Change).is_err();
         for _ in 0..MOST_ATTEMPTS {
             let guarded = std::cell::RefCell::new(Vec::new());
             let admits = |path: &Path, is_dir| {
-                let is_wanted = !preview.left_out.contains_key(path)
+                let is_wanted = !is_gits(path)
+                    && !preview.left_out.contains_key(path)
                     && options.admits.is_none_or(|admits| admits(path, is_dir));
-                let is_guarded = is_wanted && self.policy.check(path, Access::Change).is_err();
+                let is_guarded = is_wanted && is_guarded(path);
                 guarded.borrow_mut().extend(is_guarded.then(|| path.to_owned()));
                 is_wanted && !is_guarded
             };
-            let outcome =
-                self.plan_files(request, &UndoOptions { admits: Some(&admits), force, ..*options });
+            let options = UndoOptions { admits: Some(&admits), force, ..*options };
+            let outcome = self.plan_unguarded(request, &options, false);
             preview.left_out.extend(guarded.take().into_iter().map(|path| (path, "guarded")));
             match outcome.as_ref().map_err(Error::cause) {
-                Ok(plan) => return Ok(Preview { changes: plan.changes.clone(), ..preview }),
+                Ok(plan) => {
+                    // A guarded path is still among them if it is the other end of a move.
+                    let is_shown = |it: &StepFileChange| !it.sides().any(|it| is_guarded(&it.path));
+                    let (changes, others) =
+                        plan.changes.iter().cloned().partition::<Vec<_>, _>(is_shown);
+                    preview.left_out.extend(others.iter().map(|it| (it.path().into(), "guarded")));
+                    return Ok(Preview { changes, ..preview });
+                }
                 Err(Error::NothingSince(_) | Error::GlobFitsNothing) => return Ok(preview),
                 Err(Error::Unkept(unkept)) => preview
                     .left_out
                     .extend(unkept.lost.iter().map(|(path, loss)| (path.clone(), loss.reason()))),
-                Err(Error::Denied(denial)) => {
-                    preview.left_out.extend([(denial.path.clone(), "guarded")])
-                }
                 Err(Error::Conflict(conflict)) if !force => {
                     let by = conflict.by.as_ref().map_or("outside".into(), |step| step.label());
                     let path = lensfs_text::scan::show_path(&conflict.path);
@@ -118,9 +124,15 @@ impl UndoPlan {
     /// Keeps only the chosen of its changes, which are given by their places in `changes`.
     pub fn keep_only(&mut self, mut chosen: BTreeMap<usize, Choice>) -> Result<()> {
         let is_separable = self.separable();
-        let offered = self.changes.iter().filter(|change| is_separable(change)).count();
+        let (offered, others): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|change| is_separable(change));
         drop(is_separable);
-        if offered == chosen.len()
+        // Nobody was asked about an empty directory or a pipe, so it is not removed.
+        let holders: FxHashSet<&Path> =
+            offered.iter().flat_map(|it| it.sides()).flat_map(|it| it.path.ancestors()).collect();
+        let is_unasked = |it: &&StepFileChange| it.after.is_none() && !holders.contains(it.path());
+        if offered.len() == chosen.len()
+            && !others.iter().any(is_unasked)
             && chosen.values().all(|it| matches!(it, Choice::Whole))
             && self.git.is_empty()
         {
@@ -220,6 +232,15 @@ impl PartPaths {
             cut.above_now.extend(before.iter().flat_map(above));
             cut.above_next.extend(after.iter().flat_map(above));
         }
+        // A directory goes, if it can, for a chosen file that takes its place.
+        let is_in_the_way = |it: &&StepFileChange| {
+            it.is_dir()
+                && it.after.is_none()
+                && it.path().ancestors().any(|it| cut.next.contains(it))
+        };
+        let in_the_way: Vec<&Path> =
+            staying.iter().filter(is_in_the_way).map(|it| it.path()).collect();
+        cut.above_now.extend(in_the_way.iter().map(PathBuf::from));
         for change in staying {
             let Some(now) = &change.before else { continue };
             if !cut.above_now.contains(&now.path) || change.after.is_some() {
@@ -243,7 +264,10 @@ impl PartPaths {
                 return Err(Error::Inseparable.at(&now.path));
             }
         }
-        Ok(cut)
+        match in_the_way.into_iter().find(|dir| !cut.empties(dir)) {
+            Some(dir) => Err(Error::Inseparable.at(dir)),
+            None => Ok(cut),
+        }
     }
 
     fn gets(&self, path: &Path) -> bool {

@@ -77,6 +77,17 @@ impl History {
         options: &UndoOptions<'_>,
         verifies: bool,
     ) -> Result<UndoPlan> {
+        let plan = self.plan_unguarded(request, options, verifies)?;
+        self.permit(&plan).map(|()| plan)
+    }
+
+    /// It may change guarded files, so it is only to be looked at.
+    pub(crate) fn plan_unguarded(
+        &self,
+        request: &UndoRequest,
+        options: &UndoOptions<'_>,
+        verifies: bool,
+    ) -> Result<UndoPlan> {
         let plan = self.plan(request, options, verifies);
         let caller = match request {
             UndoRequest::Back => options.only_caller.or(Some(options.caller)),
@@ -193,7 +204,6 @@ impl History {
         if actions.is_empty() && options.admits.is_some() {
             return Err(Error::GlobFitsNothing);
         }
-        self.permit(&actions, &changes)?;
         if !options.force {
             in_use::require_unused(&self.tree, &actions)?;
         }
@@ -223,12 +233,12 @@ impl History {
         })
     }
 
-    fn permit(&self, actions: &[Action], changes: &[StepFileChange]) -> Result<()> {
+    fn permit(&self, UndoPlan { transaction, changes, .. }: &UndoPlan) -> Result<()> {
         let policy = &self.policy;
         if policy.is_empty() {
             return Ok(());
         }
-        for action in actions {
+        for action in &transaction.actions {
             match action {
                 Action::Move(file, to) => policy.check_move(&file.path, to)?,
                 Action::Link(file, _) => policy.check(&file.path, Access::Change)?,

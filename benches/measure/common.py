@@ -107,6 +107,8 @@ def seconds(script: str, cwd: Path) -> float:
 
 def settle(root: Path) -> None:
     """Lets a daemon finish its own work, so that the next in turn is not charged for it."""
+    while any(Path(os.environ["XDG_STATE_HOME"]).glob("lensfs/*/history/trash")):
+        time.sleep(0.1)
     sh("cat .@timeline,glob=none 2> /dev/null || true; sync", root)
 
 

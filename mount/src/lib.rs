@@ -36,7 +36,7 @@ pub use lifecycle::table::{MountEntry, mounts};
 pub use lifecycle::unmount::{clear_dead_mount, unmount};
 pub use path_in_call::walks_through;
 pub use process::{Process, process_of, session_of};
-pub use sys::{close_inherited_descriptors, hang_up_with_parent, trim_heap};
+pub use sys::{close_inherited_descriptors, hang_up_with_parent, limit_free_heap, trim_heap};
 pub use views::{
     Call, NameClaim, PendingWrite, Snapshot, ViewCost, ViewKind, Views, WriteMode, WriteOutcome,
 };

@@ -52,6 +52,16 @@ fn open_descriptors() -> Vec<RawFd> {
     lensfs_tree::procfs::descriptors("/proc/thread-self").map(|(fd, _)| fd as RawFd).collect()
 }
 
+/// Has glibc give back the free end of each thread's heap, which [`trim_heap`] does not reach. By
+/// itself it raises this limit with each large block that is freed, up to 64 MiB for each thread.
+pub fn limit_free_heap() {
+    #[cfg(target_env = "gnu")]
+    for setting in [libc::M_TRIM_THRESHOLD, libc::M_MMAP_THRESHOLD] {
+        // SAFETY: it takes the allocator's own lock, and sets a number.
+        unsafe { libc::mallopt(setting, 2 << 20) };
+    }
+}
+
 /// Gives the heap's free pages back to the system. By itself, glibc returns only those at the end.
 pub fn trim_heap() {
     #[cfg(target_env = "gnu")]

@@ -14,6 +14,7 @@ const CACHES_KEPT_FOR: Duration = Duration::from_secs(60);
 const MOST_GROWTH: usize = 32 << 20;
 
 pub fn start_trimming(engine: Engine) -> std::io::Result<()> {
+    lensfs_mount::limit_free_heap();
     std::thread::Builder::new().name("heap".into()).spawn(move || watch(&engine)).map(drop)
 }
 

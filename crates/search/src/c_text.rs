@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 use lensfs_syntax::Language;
 use lensfs_text::lines::{count_newlines, line_end, line_start};
 use lensfs_text::words::is_name_byte;
+use memchr::{memchr_iter, memrchr_iter};
 
 use super::Pattern;
 
@@ -20,7 +21,7 @@ const TAGS: [&[u8]; 3] = [b"struct", b"union", b"enum"];
 pub fn may_declare(path: &Path, text: &[u8], pattern: &Pattern) -> bool {
     let is_c = |language: Option<&Language>| language.is_some_and(|it| it.id == "c");
     !is_c(Language::by_name(path))
-        || !pattern.matcher.find_iter(text).all(|found| is_only_used(text, found.range()))
+        || !pattern.possible_matches(text).all(|found| is_only_used(text, found))
         || !is_c(Language::detect(path, text))
 }
 
@@ -52,6 +53,18 @@ fn is_only_used(text: &[u8], name: Range<usize>) -> bool {
         || (is_in_body(before) && !may_declare_type(head, previous, next))
 }
 
+/// Where a mark of two bytes first stands. A search for a string costs more to set up than these take.
+fn find_mark(text: &[u8], mark: &[u8; 2]) -> Option<usize> {
+    memchr_iter(mark[0], text).find(|at| text[*at..].starts_with(mark))
+}
+
+/// Where a comment's mark last stands.
+fn rfind_mark(text: &[u8], mark: &[u8; 2]) -> Option<usize> {
+    let slash = usize::from(mark[0] != b'/');
+    let mut starts = memrchr_iter(b'/', text).filter_map(|at| at.checked_sub(slash));
+    starts.find(|at| text[*at..].starts_with(mark))
+}
+
 fn is_in_directive(before: &[u8]) -> bool {
     directive_start(before).is_some()
 }
@@ -69,14 +82,14 @@ fn code_before(mut before: &[u8]) -> Option<&[u8]> {
     loop {
         let code = before.trim_ascii_end();
         let line = line_start(code, code.len());
-        let end = match (directive_start(code), code[line..].find("//")) {
+        let end = match (directive_start(code), find_mark(&code[line..], b"//")) {
             (Some(start), _) => start,
             (_, Some(at)) => is_plain(&code[line..line + at]).then_some(line + at)?,
             // Of two openers, either may be the true one.
             _ if code.ends_with(b"*/") => {
-                let since = code[..code.len() - 2].rfind("*/").map_or(0, |end| end + 2);
-                let mut openers = code[since..].find_iter("/*");
-                since + openers.next().filter(|_| openers.next().is_none())?
+                let since = rfind_mark(&code[..code.len() - 2], b"*/").map_or(0, |end| end + 2);
+                let first = since + find_mark(&code[since..], b"/*")?;
+                find_mark(&code[first + 2..], b"/*").is_none().then_some(first)?
             }
             _ => return Some(code),
         };
@@ -146,13 +159,15 @@ fn is_type(before: &[u8], previous: &[u8], next: &[u8]) -> bool {
 
 /// Whether the name is a later argument, lies in a cast among arguments, or is in an initializer.
 fn is_in_list(before: &[u8], previous: &[u8]) -> bool {
-    let start =
-        [";\n", ";\r", "\n}", "\n\n", "\n\r"].iter().filter_map(|end| before.rfind(end)).max();
+    let ends_statement =
+        |at: &usize| matches!(before[*at..], [b';' | b'\n', b'\n' | b'\r', ..] | [b'\n', b'}', ..]);
+    let start = memchr::memrchr2_iter(b';', b'\n', before).find(ends_statement);
     let statement = &before[start.map_or(0, |at| at + 2)..];
     let (mut open, mut at) = (Vec::new(), 0);
-    while let Some(byte) = statement.get(at) {
+    while let Some(plain) = statement[at..].iter().position(|byte| b"\"'#/*(){}".contains(byte)) {
+        at += plain;
         let skip_to = |end: &str| statement[at + 1..].find(end).map(|it| it + end.len());
-        let skipped = match (byte, statement.get(at + 1)) {
+        let skipped = match (statement[at], statement.get(at + 1)) {
             (b'"', _) => skip_to("\""),
             (b'/', Some(b'*')) => skip_to("*/"),
             // These may hide a bracket, or show that the statement began in a comment.
@@ -164,7 +179,7 @@ fn is_in_list(before: &[u8], previous: &[u8]) -> bool {
             (b')' | b'}', _) => open.pop().map(|_| 0),
             _ => Some(0),
         };
-        match skipped.filter(|count| !statement[at..=at + count].contains_str("\\\"")) {
+        match skipped.filter(|count| find_mark(&statement[at..=at + count], b"\\\"").is_none()) {
             Some(count) => at += count + 1,
             None => return false,
         }
@@ -193,21 +208,23 @@ fn is_argument(before: &[u8], next: &[u8]) -> bool {
 }
 
 fn is_in_comment_or_string(before: &[u8], head: &[u8]) -> bool {
-    let opens = |mark: &str| head.find(mark).filter(|at| is_plain(&head[..*at]));
-    let since_comment = &before[before.rfind("*/").map_or(0, |end| end + 2)..];
+    let opens = |mark: Option<usize>| mark.filter(|at| is_plain(&head[..*at]));
+    let since_comment = &before[rfind_mark(before, b"*/").map_or(0, |end| end + 2)..];
     let opens_comment = |at: usize| is_plain(&since_comment[line_start(since_comment, at)..at]);
-    opens("//").is_some()
-        || opens("\"").is_some_and(|at| !head[at + 1..].contains(&b'"'))
-        || since_comment.rfind("/*").is_some_and(opens_comment)
+    opens(find_mark(head, b"//")).is_some()
+        || opens(head.find_byte(b'"')).is_some_and(|at| !head[at + 1..].contains(&b'"'))
+        || rfind_mark(since_comment, b"/*").is_some_and(opens_comment)
 }
 
 /// Whether the line lies among the statements of a function, or in an initializer, going by the
 /// nearest line above that is not indented. A local variable is no symbol.
 fn is_in_body(before: &[u8]) -> bool {
-    let mut lines = before.rsplit_str("\n");
+    let mut lines = before.rsplit(|byte| *byte == b'\n');
     let is_indented = |line: &[u8]| line.first().is_none_or(u8::is_ascii_whitespace);
     let opens_type = |line: &[u8]| {
-        line.trim_ascii().split_once_str("{").is_some_and(|(head, rest)| {
+        let code = line.trim_ascii();
+        code.find_byte(b'{').is_some_and(|at| {
+            let (head, rest) = (&code[..at], &code[at + 1..]);
             (head.is_empty() && rest.is_empty())
                 || (!head.contains(&b'=') && TAGS.iter().any(|tag| line.contains_str(tag)))
         })

@@ -128,7 +128,7 @@ impl Query<'_> {
             // A regex shared between threads has them contend for its scratch space.
             let matcher = matcher.get_or_insert_with(|| pattern.matcher.clone());
             let examine = |bytes: &[u8]| {
-                self.text_with_match(path, bytes, matcher)?
+                self.text_with_match(path, bytes, (pattern, matcher))?
                     .map(|text| examine(path, &text))
                     .transpose()
             };
@@ -171,13 +171,14 @@ impl Query<'_> {
         &self,
         path: &Path,
         buffer: &'b [u8],
-        matcher: &Regex,
+        (pattern, matcher): (&Pattern, &Regex),
     ) -> Result<Option<Cow<'b, [u8]>>, Skip> {
         let text = match Encoding::of(buffer) {
             Encoding::Binary => return Err(Skip::Binary),
             encoding => encoding.decode(buffer).map_or(Cow::Borrowed(buffer), Cow::Owned),
         };
-        if !matcher.is_match(&text[bom_length(&text)..]) {
+        let plain = &text[bom_length(&text)..];
+        if !pattern.earliest(plain).is_some_and(|start| matcher.is_match_at(plain, start)) {
             return Ok(None);
         }
         // Matching the masked text also keeps a query from spelling out a secret by trial.

@@ -51,7 +51,9 @@ impl Query<'_> {
             if window.len() - end > 4 * size {
                 return Err(Skip::TooLarge);
             }
-            if let Some(text) = self.text_with_match(path, &window[..end], &pattern.matcher)? {
+            if let Some(text) =
+                self.text_with_match(path, &window[..end], (pattern, &pattern.matcher))?
+            {
                 let search = |text, shape| matching_lines(path, text, &pattern.matcher, shape);
                 let counting = Shape { per_file: 0, first_only: false, ..shape };
                 let known = search(&text[..seen.min(text.len())], counting).matches;

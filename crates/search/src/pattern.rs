@@ -1,5 +1,9 @@
 //! A query as a matcher that stays within lines, and as what the index can require of a file.
 
+use std::ops::Range;
+
+use lensfs_text::words::is_word_byte;
+use memchr::memmem::Finder;
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::ParserBuilder;
 use regex_syntax::hir::{
@@ -20,6 +24,8 @@ pub struct Syntax {
 pub struct Pattern {
     pub(super) matcher: Regex,
     pub(super) prefilter: Prefilter,
+    /// If it is one whole word as it is spelled. The regex skips less quickly from place to place.
+    word: Option<Finder<'static>>,
 }
 
 impl Syntax {
@@ -59,8 +65,39 @@ impl Pattern {
             .nest_limit(1000)
             .build()
             .map_err(Failure::invalid)?;
-        Ok(Pattern { matcher, prefilter: Prefilter::of(&hir) })
+        let is_word = syntax.word && !syntax.any_case && query.iter().all(is_ascii_word_byte);
+        let word = is_word.then(|| Finder::new(query).into_owned());
+        Ok(Pattern { matcher, prefilter: Prefilter::of(&hir), word })
     }
+
+    /// Every match, and for a word also those beside a letter that is not ASCII.
+    pub(super) fn possible_matches<'a>(
+        &'a self,
+        text: &'a [u8],
+    ) -> Box<dyn Iterator<Item = Range<usize>> + 'a> {
+        let Some(word) = &self.word else {
+            return Box::new(self.matcher.find_iter(text).map(|found| found.range()));
+        };
+        let spans = word.find_iter(text).map(|start| start..start + word.needle().len());
+        Box::new(spans.filter(|span| {
+            ![text[..span.start].last(), text.get(span.end)]
+                .into_iter()
+                .flatten()
+                .any(is_ascii_word_byte)
+        }))
+    }
+
+    /// No match begins before this.
+    pub(super) fn earliest(&self, text: &[u8]) -> Option<usize> {
+        match self.word {
+            Some(_) => self.possible_matches(text).next().map(|span| span.start),
+            None => Some(0),
+        }
+    }
+}
+
+fn is_ascii_word_byte(byte: &u8) -> bool {
+    byte.is_ascii() && is_word_byte(byte)
 }
 
 /// Keeps a regex from matching a newline, so that matching a whole file equals matching each line.

@@ -4,8 +4,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use lensfs_text::lines::{bom_length, line_end};
+use lensfs_text::lines::{bom_length, line_end, line_start};
 use regex::bytes::Regex;
+use rustc_hash::FxHashMap;
 
 use crate::bindings::Ecosystem;
 use crate::exact::{Dialect, Exact};
@@ -136,9 +137,29 @@ const COMMENTED_JSON: &str = "tsconfig jsconfig vscode devcontainer zed eslintrc
     markdownlint deno turbo tslint typedoc api-extractor rush nx wrangler cspell pyrightconfig \
     appsettings launchSettings language-configuration";
 
-static CPP_HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?m-u)^(?:class \w+[\w ]*(?:[:{;]|\r?$)|namespace [\w:]* ?(?:\{|\r?$)|template ?<|[ \t]*(?:public|private):)";
-    Regex::new(pattern).expect("a constant pattern")
+/// A search for the words alone is many times quicker than one for lines that begin with them.
+fn is_cpp_header(text: &[u8]) -> bool {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let line = r"(?m-u)\A(?:class \w+[\w ]*(?:[:{;]|\r?$)|namespace [\w:]* ?(?:\{|\r?$)|template ?<|[ \t]*(?:public|private):)";
+        let words = r"(?-u)(?:class |namespace |template ?<|public:|private:)[^\n]*";
+        [words, line].map(|pattern| Regex::new(pattern).expect("a constant pattern"))
+    });
+    let [words, line] = &*PATTERNS;
+    words.find_iter(text).any(|it| line.is_match(&text[line_start(text, it.start())..it.end()]))
+}
+
+/// The place in `LANGUAGES` of the first that has a word among its files, by whether that word is a
+/// whole name and no extension.
+static BY_FILE: LazyLock<FxHashMap<(&[u8], bool), usize>> = LazyLock::new(|| {
+    let is_whole_name = |word: &str| {
+        word.contains('.')
+            || (word.len() > 1 && !word.starts_with(|c: char| c.is_ascii_lowercase()))
+    };
+    let of_language = |(place, language): (usize, &'static Language)| {
+        let words = language.files.split_ascii_whitespace().take_while(|word| *word != "!");
+        words.map(move |word| ((word.as_bytes(), is_whole_name(word)), place))
+    };
+    LANGUAGES.iter().enumerate().rev().flat_map(of_language).collect()
 });
 
 impl PartialEq for Language {
@@ -155,16 +176,9 @@ impl Language {
     pub fn by_name(path: &Path) -> Option<&'static Language> {
         let name = path.file_name()?.as_bytes();
         let extension = path.extension().unwrap_or_default().as_bytes();
-        let is_whole_name = |word: &str| {
-            word.contains('.')
-                || (word.len() > 1 && !word.starts_with(|c: char| c.is_ascii_lowercase()))
-        };
         let with = |extension: &[u8]| {
-            let fits =
-                |word: &str| word.as_bytes() == if is_whole_name(word) { name } else { extension };
-            LANGUAGES.iter().find(|language| {
-                language.files.split_ascii_whitespace().take_while(|word| *word != "!").any(fits)
-            })
+            let places = [(name, true), (extension, false)].map(|key| BY_FILE.get(&key).copied());
+            places.into_iter().flatten().min().map(|place| &LANGUAGES[place])
         };
         let has_capitals = extension.iter().any(u8::is_ascii_uppercase);
         let language = with(extension)
@@ -202,7 +216,7 @@ impl Language {
     }
 
     pub fn detect(path: &Path, text: &[u8]) -> Option<&'static Language> {
-        if path.extension().is_some_and(|extension| extension == "h") && CPP_HEADER.is_match(text) {
+        if path.extension().is_some_and(|extension| extension == "h") && is_cpp_header(text) {
             return Language::by_id("cpp");
         }
         Language::by_name(path)

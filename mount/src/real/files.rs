@@ -16,6 +16,7 @@ use rustix::fs::{self, FallocateFlags, OFlags, SeekFrom, Stat};
 use rustix::io::{self, Errno, ReadWriteFlags, Result};
 
 use super::locate::{LocatedFile, birth_of, reopen};
+use super::locks::BulkWork;
 use super::opening::{OpenIntent, Opened};
 use super::{Creator, Real};
 use crate::attributes::LookupReply;
@@ -96,7 +97,12 @@ impl Real {
         if drop_privileges {
             self.drop_privileges(id, fd.as_fd(), pid)?;
         }
-        let (handle, caching) = self.adopt((fd, admission), flags, &stat, pid);
+        let (handle, mut caching) = self.adopt((fd, admission), flags, &stat, pid);
+        if flags & OFlags::RWMODE == OFlags::RDONLY
+            && self.locks.can_skip_flush(id, pid, BulkWork::Reading)
+        {
+            caching |= FopenFlags::FOPEN_NOFLUSH;
+        }
         if !caching.contains(FopenFlags::FOPEN_NOFLUSH) || handle.is_multiple_of(BULK_PIN_EVERY) {
             let pin = || reopen(self.files.get(handle).ok()?.fd.as_fd(), OFlags::PATH).ok();
             self.keep_pinned(&stat, pin);
@@ -139,8 +145,15 @@ impl Real {
         let stat = fs::fstat(&fd)?;
         let birth = birth_of(fd.as_fd(), OsStr::new(""), &stat);
         self.register(&stat, birth, name.map(|name| (parent, name)));
-        let admission = self.admit(self.id_of(&stat), flags);
-        let (handle, caching) = self.adopt((fd, admission), flags, &stat, creator.thread);
+        let (id, thread) = (self.id_of(&stat), creator.thread);
+        let (handle, mut caching) = self.adopt((fd, self.admit(id, flags)), flags, &stat, thread);
+        // The commands of unseen processes, whose thread is 0, are told apart by their flushes.
+        if thread != 0
+            && caching.contains(FopenFlags::FOPEN_DIRECT_IO)
+            && self.locks.can_skip_flush(id, thread, BulkWork::Creating)
+        {
+            caching |= FopenFlags::FOPEN_NOFLUSH;
+        }
         Ok((self.entry(parent, &stat), handle, caching))
     }
 
@@ -163,10 +176,6 @@ impl Real {
             self.hook.may_map(opener);
         }
         let mut caching = FopenFlags::empty();
-        caching.set(
-            FopenFlags::FOPEN_NOFLUSH,
-            !file.writable && self.locks.can_skip_flush(id, opener),
-        );
         // The page cache would split an append at a page's end, and another's could land in between.
         let only_appends = flags.contains(OFlags::WRONLY | OFlags::APPEND);
         // It would also ask for `security.capability` first, and split other writes too.

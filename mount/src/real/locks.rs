@@ -14,10 +14,10 @@ use super::locate::reopen;
 use crate::hook::Admission;
 use crate::sys::RangeLock;
 
-/// A thread that has opened this many files, with no longer pause than this, is reading in bulk.
+/// A thread that has opened this many files, with no longer pause than this, is working in bulk.
 const BULK_OPENS: u32 = 64;
 const BULK_PAUSE: Duration = Duration::from_millis(20);
-const MOST_READERS: usize = 1024;
+const MOST_OPENERS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub struct LockRequest {
@@ -31,8 +31,15 @@ pub struct LockRequest {
 #[derive(Default)]
 pub struct RangeLocks {
     holders: Mutex<FxHashMap<u64, Vec<Holder>>>,
-    /// By thread: its opens for reading since its last pause or lock, and the time of the last.
-    readers: Mutex<FxHashMap<u32, (u32, Instant)>>,
+    /// By thread: its opens since its last pause or lock, and the time of the last.
+    openers: Mutex<FxHashMap<(u32, BulkWork), (u32, Instant)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum BulkWork {
+    Reading,
+    /// Making files that it only writes, past the page cache.
+    Creating,
 }
 
 struct Holder {
@@ -44,13 +51,13 @@ struct Holder {
 
 impl RangeLocks {
     /// Any close ends the closer's locks on the file, and only a flush tells of one. But a flush is
-    /// a round trip, which a thread that reads in bulk is spared on files that have no locks.
-    pub fn can_skip_flush(&self, node: u64, thread: u32) -> bool {
-        let (mut readers, now) = (self.readers.lock(), Instant::now());
-        if readers.len() >= MOST_READERS {
-            readers.clear();
+    /// a round trip, which a thread that works in bulk is spared on files that have no locks.
+    pub fn can_skip_flush(&self, node: u64, thread: u32, work: BulkWork) -> bool {
+        let (mut openers, now) = (self.openers.lock(), Instant::now());
+        if openers.len() >= MOST_OPENERS {
+            openers.clear();
         }
-        let (count, last) = readers.entry(thread).or_insert((0, now));
+        let (count, last) = openers.entry((thread, work)).or_insert((0, now));
         *count = if now - *last > BULK_PAUSE { 1 } else { count.saturating_add(1) };
         *last = now;
         *count > BULK_OPENS && !self.holders.lock().contains_key(&node)
@@ -106,7 +113,9 @@ impl Real {
 
     fn description_of(&self, request: LockRequest) -> Result<Arc<OwnedFd>> {
         let file = self.files.get(request.handle)?;
-        self.locks.readers.lock().remove(&(request.lock.pid as u32));
+        for work in [BulkWork::Reading, BulkWork::Creating] {
+            self.locks.openers.lock().remove(&(request.lock.pid as u32, work));
+        }
         let has_description = self.locks.holders.lock().get(&request.node).is_some_and(|holders| {
             holders.iter().any(|holder| holder.request.owner == request.owner)
         });

@@ -159,14 +159,10 @@ impl Store {
         Ok(round.newest_dropped_ns)
     }
 
-    /// Takes a directory whose files nothing needs any more, to free them later.
-    pub fn put_in_trash(
-        &self,
-        parent: std::os::fd::BorrowedFd<'_>,
-        name: &std::path::Path,
-    ) -> Result<()> {
+    /// The directory for files that nothing needs any more, which are freed later.
+    pub fn trash(&self) -> std::io::Result<std::fs::File> {
         std::fs::create_dir_all(self.path(TRASH_DIR))?;
-        Ok(rustix::fs::renameat(parent, name, rustix::fs::CWD, self.path(TRASH_DIR).join(name))?)
+        std::fs::File::open(self.path(TRASH_DIR))
     }
 
     pub fn empty_trash(&self) {

@@ -2,12 +2,13 @@
 //! looks before it acts, so recovery may itself be killed and run again.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use crate::StepId;
 use lensfs_text::scan::{counted, show_path};
-use rustix::fs::{CWD, OFlags};
+use rustix::fs::{CWD, OFlags, renameat};
 use rustix::io::Errno;
 
 use super::files::{set_attributes, stays_open};
@@ -18,6 +19,9 @@ use crate::error::{At, Result};
 use crate::file::{FileStat, despite_mode, is_absence};
 use crate::record::{Event, Step};
 use crate::store::{JOURNAL_NAME, Rank, Store};
+
+/// A transaction of more moves than this puts its old files in the store's trash.
+const MOST_FREED: usize = 64;
 
 /// True too while another process is committing.
 pub fn is_due(store: &Store) -> bool {
@@ -64,17 +68,12 @@ pub fn recover(site: Site<'_>) -> Result<Vec<String>> {
 /// Disposes of what has come out. Gives a note for each file that stays in the tree instead,
 /// because it holds bytes that are nowhere else or may yet be given some.
 pub fn finish(site: Site<'_>, journal: Journal, id: StepId) -> Result<Vec<String>> {
-    // Freeing many files is slow, so a whole directory of slots goes to the store's trash.
-    let prefix = slots::prefix(journal.intent.step.transaction.unwrap_or(0));
-    let can_move =
-        |dir: &PathBuf| site.tree.directory(dir).is_ok_and(|it| site.store.can_hold(it.as_fd()));
-    let trash = Some(PathBuf::from(prefix)).filter(can_move);
-    let is_deferred = |slot: &Path| slot.parent() == trash.as_deref();
+    // Freeing many files is slow, so that is left for a pause.
+    let trash = (journal.moves.len() > MOST_FREED).then(|| site.store.trash().ok()).flatten();
     let mut notes = Vec::new();
     for (index, PlannedMove { path, what, records }) in journal.moves.iter().enumerate() {
         if let Move::Swap { slot, old, .. } | Move::Leave { slot, old, is_removed: true } = what
-            && let Some(reason) =
-                dispose(site, &journal, (slot, old), is_deferred(slot)).at(path)?
+            && let Some(reason) = dispose(site, &journal, (slot, old), trash.as_ref()).at(path)?
         {
             let refuge = rename_to_recovered(site, slot, (id, index))?;
             // Without this, it only looks like a change from outside.
@@ -90,9 +89,7 @@ pub fn finish(site: Site<'_>, journal: Journal, id: StepId) -> Result<Vec<String
             site.store.release(file.id);
         }
     }
-    let is_stuck =
-        trash.is_some_and(|dir| site.store.put_in_trash(site.tree.root(), &dir).is_err());
-    clear_slots(site, &journal, is_stuck)?;
+    clear_slots(site, &journal, false)?;
     Journal::remove(site.store).map(|()| notes)
 }
 
@@ -120,7 +117,7 @@ fn dispose(
     site: Site<'_>,
     journal: &Journal,
     (slot, old): (&Path, &Outgoing),
-    is_deferred: bool,
+    trash: Option<&File>,
 ) -> Result<Option<&'static str>> {
     const WROTE: Option<&str> = Some("wrote to {} during the edit");
     let Some(now) = site.stat(slot)? else { return Ok(None) };
@@ -144,13 +141,15 @@ fn dispose(
     }
     if let Some(rank) = old.hold.and_then(Rank::numbered).or(is_open.then_some(Rank::Medium)) {
         let (dir, name) = site.tree.parent(slot)?;
-        match rustix::fs::renameat(dir, name, CWD, site.store.held_path(now.id, rank)) {
+        match renameat(dir, name, CWD, site.store.held_path(now.id, rank)) {
             // With no room for its name, or no store any more, it goes as the user has asked.
             Ok(()) | Err(Errno::NOSPC | Errno::DQUOT | Errno::XDEV | Errno::NOENT) => {}
             Err(errno) => return Err(errno.into()),
         }
     }
-    if is_deferred && is_last_name {
+    if let Some(trash) = trash.filter(|_| is_last_name)
+        && site.tree.parent(slot).and_then(|(dir, name)| renameat(dir, name, trash, name)).is_ok()
+    {
         return Ok(None);
     }
     match site.unlink(slot, now.kind().is_dir()) {
@@ -212,7 +211,7 @@ pub fn roll_back(site: Site<'_>, mut journal: Journal, made: usize) -> Result<Ve
             }
             _ => continue,
         };
-        if let Some(reason) = dispose(site, &journal, (slot, &expected), false).at(path)? {
+        if let Some(reason) = dispose(site, &journal, (slot, &expected), None).at(path)? {
             let (refuge, reason) = (
                 rename_to_recovered(site, slot, (id, index))?,
                 reason.replace("{}", &show_path(path)),

@@ -44,6 +44,7 @@ pub struct Program<'a> {
     documents: Memo<PathBuf, Option<Arc<Document>>>,
     files: Memo<PathBuf, Option<BoundFile>>,
     paths: OnceCell<Vec<Arc<Path>>>,
+    python_roots: OnceCell<modules::PythonRoots>,
     packages: Memo<&'static str, Rc<[modules::Package]>>,
     modules: Memo<(Ecosystem, PathBuf, String), Values>,
     /// `None` while it is being worked out.
@@ -174,6 +175,7 @@ impl<'a> Program<'a> {
             planned,
             files: Memo::default(),
             paths: OnceCell::new(),
+            python_roots: OnceCell::new(),
             packages: Memo::default(),
             modules: Memo::default(),
             values: Memo::default(),

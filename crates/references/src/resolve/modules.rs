@@ -2,12 +2,15 @@
 //!
 //! A module is foreign only if nothing in the workspace could be it.
 
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 use lensfs_syntax::bindings::Ecosystem;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::foreign::Foreign;
 use super::values::{Value, Values};
@@ -21,6 +24,8 @@ const NODE_MODULES: &str = "assert buffer child_process crypto events fs http ht
     process stream url util zlib";
 
 const DEPENDENCIES: [&str; 3] = ["dependencies", "devDependencies", "peerDependencies"];
+
+pub type PythonRoots = FxHashMap<OsString, BTreeSet<PathBuf>>;
 
 /// A directory with a manifest.
 pub struct Package {
@@ -97,16 +102,13 @@ impl Program<'_> {
         if let Some(inside) = self.below_root_package(&below) {
             return inside.map_or_else(Values::unknown, |path| self.python_module(path));
         }
-        // A module that an edit removes does not become another package's.
-        let paths = self.paths().iter().map(|it| &**it).chain(self.planned.keys().map(|it| &**it));
-        let mut roots: Vec<&Path> = paths
-            .filter(|path| has_extension(path, "py") || has_extension(path, "pyi"))
-            .flat_map(|path| path.ancestors())
-            .filter(|part| part.file_stem().is_some_and(|stem| stem == top))
-            .filter_map(Path::parent)
+        let mut roots: Vec<&Path> = self
+            .python_roots()
+            .get(OsStr::new(top))
+            .into_iter()
+            .flatten()
+            .map(|it| &**it)
             .collect();
-        roots.sort();
-        roots.dedup();
         if roots.is_empty() || is_in(PYTHON_TYPING, top) {
             return Foreign::module(top).into();
         }
@@ -122,6 +124,25 @@ impl Program<'_> {
             Some(nearest) if choices.len() > 1 => choices.swap_remove(nearest).1.guessed(),
             _ => choices.into_iter().map(|(_, modules)| modules).collect(),
         }
+    }
+
+    /// By the name of a module or a package, the directories that hold one.
+    fn python_roots(&self) -> &PythonRoots {
+        self.python_roots.get_or_init(|| {
+            // A module that an edit removes does not become another package's.
+            let paths =
+                self.paths().iter().map(|it| &**it).chain(self.planned.keys().map(|it| &**it));
+            let modules = paths.filter(|it| has_extension(it, "py") || has_extension(it, "pyi"));
+            let (mut roots, mut seen) = (PythonRoots::default(), FxHashSet::default());
+            for module in modules {
+                for part in module.ancestors().take_while(|part| seen.insert(part.as_os_str())) {
+                    if let (Some(name), Some(dir)) = (part.file_stem(), part.parent()) {
+                        roots.entry(name.into()).or_default().insert(dir.into());
+                    }
+                }
+            }
+            roots
+        })
     }
 
     /// For a workspace that is itself a package or a part of one, and a module of that package: its

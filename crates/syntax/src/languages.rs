@@ -105,7 +105,7 @@ static LANGUAGES: &[Language] = &[
     language!("ruby", Code, END, "rb rake gemspec Rakefile Gemfile ! ruby", grammar!(tree_sitter_ruby::LANGUAGE, ["ruby"], RUBY)),
     language!("php", Code, BRACE, "php phtml ! php", grammar!(tree_sitter_php::LANGUAGE_PHP, ["php"], NONE)),
     language!("zig", Code, BRACE, "zig", grammar!(tree_sitter_zig::LANGUAGE, ["zig"], ZIG)),
-    language!("lua", Code, END, "lua ! lua luajit", grammar!(tree_sitter_lua::LANGUAGE, ["lua"], NONE)),
+    language!("lua", Code, END, "lua ! lua luajit", grammar!(tree_sitter_lua::LANGUAGE, ["lua"], LUA)),
     language!("shell", Code, BRACE, "sh bash ksh .bashrc .profile ! sh bash dash ksh ash", SHELL),
     language!("shell" / "zsh", Code, BRACE, "zsh .zshrc ! zsh", SHELL),
     language!("scala", Code, BRACE, "scala sc sbt ! scala", LanguageReader::Scanner(scanners::scala::scan)),

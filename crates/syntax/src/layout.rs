@@ -34,6 +34,12 @@ pub fn blank(text: &mut [u8]) {
     text.iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
 }
 
+/// Has a line feed and a blank for each CRLF, for a lexer that expects its caller to have removed
+/// carriage returns. Every offset stays the same.
+pub fn without_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n ")
+}
+
 /// Has a letter for each byte that is not UTF-8, so that every offset stays the same.
 pub fn as_text(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {

@@ -11,7 +11,7 @@ use lensfs_text::lines::bom_length;
 pub use ecmascript::Dialect;
 
 use crate::facts::Detail;
-use crate::layout::as_text;
+use crate::layout::{as_text, without_crlf};
 use crate::parsed::Parsed;
 
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl Exact {
             Exact::EcmaScript(dialect) => ecmascript::parse(&text, dialect, detail),
             Exact::Json { is_strict } => json::parse(&text, is_strict, detail),
             Exact::Python => python::parse(&text, detail),
-            Exact::Rust => rust::parse(&text, detail),
+            Exact::Rust => rust::parse(&without_crlf(&text), detail),
             Exact::Toml => toml::parse(&text, detail),
         };
         if bom > 0 {

@@ -50,6 +50,8 @@ const KERNEL_MACROS: Rule = (
     r"\b(__(?:init(?:data|const)?|exit|user|iomem|rcu|percpu|force|cold|sched|weak|ref|meminit|net_init|net_exit|must_check|maybe_unused|always_inline|always_unused|read_mostly|ro_after_init|packed)|asmlinkage|noinline|notrace|noinstr)\b|\b(__(?:acquires|releases|must_hold|printf|aligned)\([^()\n]*\))",
     "",
 );
+/// Within a string, the backslash is taken to escape the carriage return alone.
+const CONTINUED_CRLF: Rule = (r"(\\\r)\n", " \\");
 const CASE_RANGE: Rule = (r"(?:\bcase [^:\n]+?|\[\s*[\w']+)( \.\.\. )[\w'(-]", "+");
 const LAST_LABEL: Rule = (r"^[ \t]*\w+(:)\s*\}", ";");
 const COMPUTED_GOTO: Rule = (r"\bgoto\s*(\*[^;]+);", " x");
@@ -61,6 +63,7 @@ const PADDING_BITS: Rule =
 pub const C: BlindSpots = BlindSpots {
     always: &[KERNEL_MACROS],
     near_error: &[
+        CONTINUED_CRLF,
         CASE_RANGE,
         LAST_LABEL,
         COMPUTED_GOTO,
@@ -81,6 +84,7 @@ pub const CPP: BlindSpots = BlindSpots {
         "",
     )],
     near_error: &[
+        CONTINUED_CRLF,
         CASE_RANGE,
         LAST_LABEL,
         COMPUTED_GOTO,
@@ -121,6 +125,8 @@ pub const CSHARP: BlindSpots = BlindSpots {
     conditionals: Some(When::Always),
     ..NONE
 };
+
+pub const LUA: BlindSpots = BlindSpots { near_error: &[CONTINUED_CRLF], ..NONE };
 
 pub const RUBY: BlindSpots = BlindSpots { closer: Some("end"), ..NONE };
 
@@ -169,6 +175,7 @@ pub const KOTLIN: BlindSpots = BlindSpots {
 
 pub const SWIFT: BlindSpots = BlindSpots {
     near_error: &[
+        CONTINUED_CRLF,
         (r"(?:[(\[,:=]|\breturn|\bin|\{)\s*(\(\))\s*(?:[),\]};]|$)", "x"),
         (r"^[ \t]*(#(?:if|elseif|else|endif|warning|error)\b[^\n]*)", ""),
         (

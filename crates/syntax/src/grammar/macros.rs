@@ -1,6 +1,9 @@
 //! Macros in C and C++, known by their spelling and by where they stand.
 
+use std::sync::LazyLock;
+
 use lensfs_text::lines::line_start;
+use rustc_hash::FxHashSet;
 
 use super::blind_spots::{Rewrite, When};
 use super::c_tokens::{CToken, CTokenKind, tokens, word_length};
@@ -84,8 +87,11 @@ fn is_word(text: &[u8]) -> bool {
 }
 
 fn is_name(text: &[u8]) -> bool {
-    is_word(text)
-        && ![QUALIFIERS, BUILT_IN_TYPES, STATEMENT_WORDS].iter().any(|all| is_among(text, all))
+    static KEYWORDS: LazyLock<FxHashSet<&[u8]>> = LazyLock::new(|| {
+        let lists = [QUALIFIERS, BUILT_IN_TYPES, STATEMENT_WORDS];
+        lists.iter().flat_map(|list| list.split(' ')).map(str::as_bytes).collect()
+    });
+    is_word(text) && !KEYWORDS.contains(text)
 }
 
 struct MacroFinder<'a> {
@@ -296,7 +302,7 @@ impl<'a> MacroFinder<'a> {
     /// Whether only macros lie between here and the end of a declarator.
     fn is_trailing(&self, mut at: usize) -> bool {
         for _ in 0..4 {
-            if !looks_like_macro(self.at(at)) {
+            if !looks_like_macro(self.at(at)) || self.has_parameters(at) {
                 break;
             }
             at = self.after_use(at);
@@ -307,6 +313,15 @@ impl<'a> MacroFinder<'a> {
             }
         }
         false
+    }
+
+    /// Whether a parameter list follows the word, which is then a function's name, however it looks.
+    fn has_parameters(&self, word: usize) -> bool {
+        let [open, first, second, third] = [1, 2, 3, 4].map(|ahead| self.at(word + ahead));
+        let is_pointer = second == b"*" && third.first().is_some_and(u8::is_ascii_lowercase);
+        open == b"("
+            && is_word(first)
+            && (is_word(second) || is_pointer || (first, second) == (b"void", b")"))
     }
 
     /// A macro's argument may be a type or an operator, or indeed anything.

@@ -3,7 +3,8 @@ or tests. It fails if an edit breaks only places that lensfs has not named.
 
 usage: rename_sweep.py CLONE...
 
-Each is a clone of one of PROJECTS, under its name. It needs tsc, rustc, go and javac.
+Each is a clone of one of PROJECTS, under its name. The file judges.toml beside it gives, by that
+name, a shell command that passes if the project is sound, and else names the faulty lines.
 """
 
 import json
@@ -11,6 +12,7 @@ import random
 import re
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,51 +31,16 @@ class Project:
     name: str
     commit: str
     sources: str
-    judge: str
     has_moves: bool = False
+    judge: str = ""
 
 
 PROJECTS = [
-    Project(
-        "tomli",
-        "920e20b",
-        "[st]*/**/*.py",
-        "PYTHONPATH=src python3 -B -m unittest -f",
-        has_moves=True,
-    ),
-    Project(
-        "immer",
-        "061c242",
-        "src/**/*.ts",
-        "echo 'declare const process: any' >> src/types/globals.d.ts; tsc -p . --pretty false",
-        has_moves=True,
-    ),
-    Project(
-        "semver",
-        "8591f23",
-        "src/*.rs",
-        "check='rustc --edition 2021 -Awarnings --emit metadata --out-dir ../out';"
-        " $check --cfg 'feature=\"std\"' --crate-type lib --crate-name semver src/lib.rs;"
-        " for test in version version_req identifier; do"
-        " $check --test --extern semver=../out/libsemver.rmeta tests/test_$test.rs; done",
-    ),
-    Project(
-        "mux",
-        "db9d1d0",
-        "*.go",
-        "[ -e ../imports ] || { go list -export -deps -test"
-        " -f 'packagefile {{.ImportPath}}={{.Export}}' . | grep -v 'mux\\|=$';"
-        " echo packagefile github.com/gorilla/mux=../mux.a; } > ../imports;"
-        " for name in mux mux_test; do go tool compile -N -l -p github.com/gorilla/$name"
-        ' -importcfg ../imports -o ../$name.a $(grep -lx "package $name" *.go); done',
-    ),
-    Project(
-        "minimal-json",
-        "c091e69",
-        "com.eclipsesource.json/src/main/**/*.java",
-        "javac -J-XX:TieredStopAtLevel=1 -J-XX:+UseSerialGC -nowarn -encoding UTF-8 -d ../out"
-        " $(find com.eclipsesource.json/src/main -name '*.java')",
-    ),
+    Project("tomli", "920e20b", "[st]*/**/*.py", has_moves=True),
+    Project("immer", "061c242", "src/**/*.ts", has_moves=True),
+    Project("semver", "8591f23", "src/*.rs"),
+    Project("mux", "db9d1d0", "*.go"),
+    Project("minimal-json", "c091e69", "com.eclipsesource.json/src/main/**/*.java"),
 ]
 
 
@@ -201,6 +168,7 @@ def main() -> None:
     unnamed = 0
     for clone in (Path(it).resolve() for it in sys.argv[1:]):
         project = next(it for it in PROJECTS if it.name == clone.name)
+        project.judge = tomllib.loads(clone.with_name("judges.toml").read_text())[project.name]
         with scratch() as home:
             root = home / project.name
             sh(f"git clone -q '{clone}' {root} && git -C {root} checkout -q {project.commit}")

@@ -55,10 +55,13 @@ def rename_request(old: str, new: str) -> str:
 def show(_home: Path, _times: int) -> None:
     with mounted(linux_tree(), "--read-only") as mount:
         wait_for_index(mount)
+        # This starts the parsers, which only a mount's first query waits for.
+        sh("cat .@show/kmalloc", mount)
         for name in NAMES:
+            first = seconds(f"cat .@show/{name}", mount)
             commands = [f"rg -lw {name} {linux_tree()}", f"cat {mount}/.@show/{name}"]
             rg, lensfs = side_by_side(commands, 2, rounds=3)
-            report(f".@show/{name}", rg=rg, lensfs=lensfs)
+            report(f".@show/{name}", rg=rg, lensfs=lensfs, first=first)
 
 
 def rename(home: Path, times: int) -> None:

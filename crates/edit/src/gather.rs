@@ -15,7 +15,7 @@ use super::plan::{Inputs, Matcher};
 use super::repository::is_in_git_dir;
 use super::{Origin, Sources};
 use lensfs_references::{Oracle, Renaming, ReplacedText};
-use lensfs_search::{Finder, Query};
+use lensfs_search::{Finder, Query, Shape};
 use lensfs_text::scan::{Encoding, show_line, show_path};
 use lensfs_workspace::budget::Budget;
 use lensfs_workspace::failure::{Failure, InFile, Result, fail};
@@ -119,6 +119,9 @@ impl Gatherer<'_> {
             (FileSelection::Implied, Some(file), _) => {
                 vec![self.workspace.resolve(file, !is_whole_file)?]
             }
+            (FileSelection::Implied, None, EditAction::Rename(renaming)) => {
+                vec![self.declaring_file(&renaming.symbol)?]
+            }
             (FileSelection::Implied, None, _) => {
                 fail!(INVAL, "no file is named; name one in the request, or write to FILE.@edit")
             }
@@ -173,6 +176,26 @@ impl Gatherer<'_> {
             self.note_names(&operation.action, &paths);
         }
         Ok((operation, paths))
+    }
+
+    /// The one file in the request's directory that declares a symbol.
+    fn declaring_file(&self, symbol: &str) -> Result<PathBuf> {
+        const MOST_NAMED: usize = 8;
+        let scope = Scope { dir: self.origin.dir.clone(), ..Scope::default() };
+        let (workspace, budget) = (self.workspace, &Budget::of(QUERY_TIME));
+        let query = Query { workspace, finder: None, scope: &scope, budget };
+        let found = query.definitions(symbol, Shape::FILES)?;
+        let is_whole = budget.cut().is_none() && !found.skipped.iter().any(|it| it.1.is_cut());
+        let files = found.files.iter().take(MOST_NAMED).map(|file| show_path(&file.path));
+        let (name, files) = (show_line(symbol.as_bytes()), files.collect::<Vec<_>>().join(", "));
+        match &found.files[..] {
+            _ if !is_whole => {
+                fail!(INVAL, "not every file could be searched for `{name}`; give `file`")
+            }
+            [] => fail!(NOENT, "no file declares `{name}`"),
+            [only] => Ok(only.path.to_path_buf()),
+            _ => fail!(INVAL, "several files declare `{name}`; give one as `file`: {files}"),
+        }
     }
 
     /// Finds the uses by reading every file, as `matching` does, and takes in those that change.

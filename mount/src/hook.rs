@@ -16,11 +16,13 @@ pub struct Writer {
     /// The kernel is writing back a mapped page, and `thread` is the one that opened the file. Its
     /// process may hold its memory lock, so reading about it in `/proc` could hang.
     pub is_mapped: bool,
+    /// The call has named this node, and starts again if the node has lost that name meanwhile.
+    pub(crate) named: Option<u64>,
 }
 
 impl From<u32> for Writer {
     fn from(thread: u32) -> Writer {
-        Writer { thread, handle: None, is_mapped: false }
+        Writer { thread, handle: None, is_mapped: false, named: None }
     }
 }
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Mode, OFlags, XattrFlags, getxattr, setxattr};
 
 use crate::support::{Project, contents, eventually};
 
@@ -45,6 +46,64 @@ fn heading(round: usize) -> String {
 
 fn numbers(count: usize) -> String {
     (0..count).map(|number| format!("{number}\n")).collect()
+}
+
+#[test]
+fn a_change_of_attributes_or_a_link_outlasts_the_edit_of_another_process() {
+    let project = Project::new().with("f", "heading\n").mounted();
+    let (file, twin) = (project.root.join("f"), project.root.join("twin"));
+    let edits = std::sync::atomic::AtomicUsize::new(0);
+    let editor = |round| {
+        let request = format!(r#"{{"file":"f","range":"1","content":"{round}"}}"#);
+        project.sh(&format!("echo '{request}' | lensfs edit -C $SOURCE > /dev/null 2>&1 || true"));
+        edits.fetch_add(1, Relaxed);
+    };
+    beside(&[&editor], || {
+        for round in 0..45u32 {
+            std::thread::sleep(Duration::from_micros(u64::from(round) * 911 % 20_000));
+            let (mode, value) = (0o100600 + round, round.to_string());
+            match round % 3 {
+                0 => rustix::fs::chmod(&file, Mode::from_raw_mode(mode)).unwrap(),
+                1 => setxattr(&file, "user.a", value.as_bytes(), XattrFlags::empty()).unwrap(),
+                _ => fs::hard_link(&file, &twin).unwrap(),
+            }
+            let under_way = edits.load(Relaxed);
+            eventually(|| edits.load(Relaxed) > under_way);
+            let (source, mut found) = (project.source.join("f"), [0; 8]);
+            let now = source.metadata().unwrap();
+            let is_kept = match round % 3 {
+                0 => now.mode() == mode,
+                1 => getxattr(&source, "user.a", &mut found)
+                    .is_ok_and(|n| found[..n] == *value.as_bytes()),
+                _ => now.nlink() == 2 && fs::remove_file(&twin).is_ok(),
+            };
+            assert!(is_kept, "round {round}");
+        }
+    });
+}
+
+/// The writer closes the file while the edit waits to see whether it will.
+#[test]
+fn a_last_write_to_a_file_that_is_being_removed_is_kept() {
+    let project =
+        Project::new().with("f", "old\n").with("../request", r#"{"file":"f","op":"remove"}"#);
+    // A file that has just been written is compared byte by byte, which would hide a slip.
+    project.sh("touch -d yesterday f; sleep 0.1");
+    let (path, mut writer) = (
+        project.source.join("f"),
+        File::options().append(true).open(project.source.join("f")).unwrap(),
+    );
+    std::thread::scope(|scope| {
+        let edit = scope.spawn(|| project.sh("lensfs edit < ../request"));
+        while path.exists() && !edit.is_finished() {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(Duration::from_millis(20));
+        writer.write_all(b"late\n").unwrap();
+        drop(writer);
+        assert!(edit.join().unwrap().contains("kept: another program"));
+    });
+    assert_eq!(project.sh("cat lensfs-recovered-*"), "old\nlate\n");
 }
 
 #[test]

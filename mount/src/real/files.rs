@@ -252,6 +252,7 @@ impl Real {
             thread: thread.unwrap_or(file.opener),
             handle: Some(handle),
             is_mapped: thread.is_none(),
+            named: None,
         };
         if drop_privileges {
             self.drop_privileges(file.node, file.fd.as_fd(), writer.thread)?;

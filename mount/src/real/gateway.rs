@@ -81,7 +81,13 @@ impl Real {
             return Err(Errno::BUSY);
         }
         let mut value = None;
-        self.hook.around(change, writer, &mut || apply().map(|done| value = Some(done)))?;
+        self.hook.around(change, writer, &mut || {
+            // The hook may have waited for another process's edit, which has swapped the file out.
+            if writer.named.is_some_and(|id| !self.has_name(id)) {
+                return Err(Errno::STALE);
+            }
+            apply().map(|done| value = Some(done))
+        })?;
         value.ok_or(Errno::IO)
     }
 

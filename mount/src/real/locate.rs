@@ -78,6 +78,12 @@ impl Real {
         Err(Errno::STALE)
     }
 
+    /// Whether one of a node's names leads to it, and is not an edit's temporary one.
+    pub(super) fn has_name(&self, id: u64) -> bool {
+        self.locate(id, OFlags::PATH)
+            .is_ok_and(|it| !it.path.file_name().is_some_and(is_staged_name))
+    }
+
     /// A handle for `*at` calls in a directory.
     pub(super) fn directory(&self, id: u64) -> Result<OwnedFd> {
         Ok(self.locate(id, OFlags::PATH | OFlags::DIRECTORY)?.fd)

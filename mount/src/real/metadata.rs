@@ -64,7 +64,7 @@ impl Real {
         changes: &AttributeChanges,
         thread: u32,
     ) -> Result<KernelAttributes> {
-        let writer =
+        let writable =
             handle.and_then(|handle| self.files.get(handle).ok()).filter(|file| file.writable);
         self.watcher.note_own_change();
         let intent = match changes {
@@ -79,15 +79,15 @@ impl Real {
             } => OpenIntent::SetTime,
             _ => OpenIntent::Change,
         };
-        let stat = self.with_node_to_change((id, thread), intent, |fd| {
+        let stat = self.with_node_to_change((id, thread), intent, |fd, writer| {
             if changes.uid.is_some() || changes.gid.is_some() {
                 let (uid, gid) = (changes.uid.map(Uid::from_raw), changes.gid.map(Gid::from_raw));
-                self.change_node(Aspect::Attributes, (id, fd), thread, || {
+                self.change_node(Aspect::Attributes, (id, fd), writer, || {
                     fs::chownat(fd, "", uid, gid, AtFlags::EMPTY_PATH)
                 })?;
             }
             if let Some(mode) = changes.mode {
-                self.change_node(Aspect::Attributes, (id, fd), thread, || {
+                self.change_node(Aspect::Attributes, (id, fd), writer, || {
                     fs::chmod(fd_path(fd), Mode::from_raw_mode(mode))
                 })?;
             }
@@ -95,8 +95,8 @@ impl Real {
                 self.change_node(
                     Aspect::Content { from: size, to: u64::MAX },
                     (id, fd),
-                    Writer { handle, ..thread.into() },
-                    || match &writer {
+                    Writer { handle, ..writer },
+                    || match &writable {
                         Some(file) => fs::ftruncate(&file.fd, size),
                         None => fs::ftruncate(reopen(fd, OFlags::WRONLY)?, size),
                     },
@@ -112,7 +112,7 @@ impl Real {
                 };
                 let aspect =
                     if changes.mtime.is_some() { Aspect::Time } else { Aspect::Attributes };
-                self.change_node(aspect, (id, fd), thread, || {
+                self.change_node(aspect, (id, fd), writer, || {
                     fs::utimensat(CWD, fd_path(fd), &times, AtFlags::empty())
                 })?;
             }
@@ -197,8 +197,8 @@ impl Real {
         thread: u32,
         apply: impl Fn(BorrowedFd<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.with_node_to_change((id, thread), OpenIntent::Change, |fd| {
-            self.change_node(Aspect::Attributes, (id, fd), thread, || apply(fd))
+        self.with_node_to_change((id, thread), OpenIntent::Change, |fd, writer| {
+            self.change_node(Aspect::Attributes, (id, fd), writer, || apply(fd))
         })
     }
 }

@@ -50,7 +50,7 @@ impl Real {
     pub fn link(&self, id: u64, parent: u64, name: &OsStr, thread: u32) -> Result<LookupReply> {
         let dir = self.directory(parent)?;
         let path = self.path(parent)?.join(name);
-        self.with_node_to_change((id, thread), OpenIntent::Change, |fd| {
+        self.with_node_to_change((id, thread), OpenIntent::Change, |fd, writer| {
             self.permit(thread, |policy| policy.check_new(&path, FileType::RegularFile))?;
             let link = || fs::linkat(CWD, fd_path(fd), &dir, name, AtFlags::SYMLINK_FOLLOW);
             let change = PlainChange::Link {
@@ -58,7 +58,7 @@ impl Real {
                 fd,
                 to: NameInDir { dir: dir.as_fd(), path: &path },
             };
-            self.change(change, thread, || self.expecting_events(&[(parent, name)], link))
+            self.change(change, writer, || self.expecting_events(&[(parent, name)], link))
         })?;
         self.tree.policy().note_hard_link(&path);
         self.enter(parent, dir.as_fd(), name)

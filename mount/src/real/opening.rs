@@ -19,8 +19,8 @@ use rustix::io::{Errno, Result};
 use super::Real;
 use super::locate::{LocatedFile, reopen};
 use super::pins::HOLD_TIME;
-use crate::attributes::LookupReply;
-use crate::hook::Admission;
+use crate::attributes::{LookupReply, kind_of};
+use crate::hook::{Admission, Writer};
 
 /// Bounds a lookup's chase of a name that keeps changing.
 const MOST_LOOKUPS: usize = 32;
@@ -140,15 +140,19 @@ impl Real {
         let is_reader = !flags.intersects(WRITING);
         let pin = node.pin.clone().filter(|_| is_reader && (is_retry || node.removed.is_some()));
         let open = node.open.first().filter(|_| is_second_try).cloned();
-        let names = node.ways_in().into_iter().map(|(_, name)| name).collect();
         drop(nodes);
         let Some(held) = pin.as_deref().or(open.as_ref().map(|file| &file.fd)) else {
-            return Err(self.ask_for_retry(thread, flags, Some(id), names));
+            return Err(self.ask_for_retry(thread, flags, Some(id), self.names_of(id)));
         };
         let admission = self.admit(id, flags);
         let fd = outwait_lease(|| reopen(held.as_fd(), flags - OFlags::APPEND))?;
         let located = LocatedFile { stat: fs::fstat(&fd)?, fd, path: PathBuf::new() };
         Ok(Opened { located, admission })
+    }
+
+    fn names_of(&self, id: u64) -> Vec<Arc<OsStr>> {
+        let ways_in = self.nodes.lock().get(id).map(|node| node.ways_in()).unwrap_or_default();
+        ways_in.into_iter().map(|(_, name)| name).collect()
     }
 
     pub(super) fn ask_for_retry(
@@ -207,7 +211,7 @@ impl Real {
         &self,
         (id, thread): (u64, u32),
         intent: OpenIntent,
-        action: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
+        action: impl FnOnce(BorrowedFd<'_>, Writer) -> Result<T>,
     ) -> Result<T> {
         let open = self.nodes.lock().get(id).and_then(|node| {
             node.in_use = true;
@@ -219,15 +223,29 @@ impl Real {
         match open.filter(|file| file.writable || is_nameless()) {
             Some(file) => {
                 drop(self.retries.take(thread));
-                action(file.fd.as_fd())
+                action(file.fd.as_fd(), thread.into())
             }
             None => {
+                let is_first_try = !self.retries.0.lock().contains_key(&thread);
                 let opened = self.open_node(id, OFlags::PATH, thread)?;
+                let is_file = kind_of(&opened.located.stat) == FileType::RegularFile;
+                // A call on a descriptor is never tried again.
+                let named = (is_file && is_first_try && !is_open).then_some(id);
                 match self.unshare(&opened.located, intent)? {
-                    false => action(opened.located.fd.as_fd()),
-                    // A call on a descriptor is never tried again.
+                    false => {
+                        match action(opened.located.fd.as_fd(), Writer { named, ..thread.into() }) {
+                            Err(Errno::STALE) if named.is_some() => Err(self.ask_for_retry(
+                                thread,
+                                OFlags::PATH,
+                                named,
+                                self.names_of(id),
+                            )),
+                            outcome => outcome,
+                        }
+                    }
                     true if is_open => {
-                        action(self.tree.open(&opened.located.path, OFlags::PATH)?.as_fd())
+                        let copy = self.tree.open(&opened.located.path, OFlags::PATH)?;
+                        action(copy.as_fd(), thread.into())
                     }
                     true => {
                         Err(self.retry_with_copy((id, &opened.located.path), OFlags::PATH, thread))

@@ -55,7 +55,7 @@ pub fn apply(site: Site<'_>, journal: &mut Journal, made: &mut usize) -> Result<
         }
         let planned = &mut journal.moves[*made];
         let path = planned.path.clone();
-        make(site, planned, &mut changed, made).at(&path)?;
+        make(site, planned, &beside_writer, &mut changed, made).at(&path)?;
     }
     sync(site, journal, ..*made)?;
     let id =
@@ -87,7 +87,12 @@ pub fn append<'m>(
 /// A writer through another mount needs the log to finish, so it is waited for without the lock.
 /// Also says whether the first files have no writer left.
 fn lock_when_quiet<'a>(site: Site<'a>, moves: &[PlannedMove]) -> Result<(Log<'a>, bool)> {
-    let is_rewritten = |planned: &&PlannedMove| matches!(planned.what, Move::Swap { old, .. } | Move::Patch { old, is_gated: false, .. } if old.file.kind().is_file());
+    let is_rewritten = |planned: &&PlannedMove| match planned.what {
+        Move::Swap { old, .. }
+        | Move::Patch { old, is_gated: false, .. }
+        | Move::Leave { old, is_removed: true, .. } => old.file.kind().is_file(),
+        _ => false,
+    };
     let files: Vec<File> = moves
         .iter()
         .filter(is_rewritten)
@@ -115,6 +120,7 @@ fn sync(site: Site<'_>, journal: &Journal, made: std::ops::RangeTo<usize>) -> Re
 fn make(
     site: Site<'_>,
     planned: &mut PlannedMove,
+    beside_writer: &Result<()>,
     changed: &mut BTreeMap<u64, FileStat>,
     made: &mut usize,
 ) -> Result<()> {
@@ -126,12 +132,19 @@ fn make(
     match what {
         Move::Swap { .. } => {}
         Move::Leave { slot, old, is_removed } => {
+            let is_guarded = *is_removed && old.file.kind().is_file() && beside_writer.is_err();
+            let file = is_guarded.then(|| site.open(path).ok()).flatten();
+            let lease = file.as_ref().map(|file| Lease::take(file.as_fd(), Openers::Writers));
+            if matches!(lease, Some(Err(Errno::AGAIN))) {
+                beside_writer.clone()?;
+            }
             site.rename(path, slot).map_err(raced)?;
             *made += 1;
             before = changed.get(&old.file.id.inode).copied();
             let old = before.map_or(*old, |file| Outgoing { file, hash: None, ..*old });
             let is_left_empty = || crate::list(site.tree, slot).map(|names| names.is_empty());
             if !site.holds(slot, &old)?
+                || lease.is_some_and(|lease| lease.is_ok_and(|it| it.is_wanted()))
                 || (*is_removed && old.file.kind().is_dir() && !is_left_empty()?)
             {
                 return Err(Error::Raced);
@@ -227,7 +240,10 @@ fn swap(
         leases.push([old, new].map(|lease| lease?.ok()));
     }
     for Swap { path, old, open: [file, _], .. } in swaps {
-        if !file.as_ref().map_or(Ok(true), |file| old.is(file)).at(path)? {
+        let is_as_planned = |file: &File| -> Result<bool> {
+            Ok(old.has_attributes(&FileStat::of(file)?) && old.is(file)?)
+        };
+        if !file.as_ref().map_or(Ok(true), is_as_planned).at(path)? {
             return Err(Error::Raced.at(path));
         }
     }

@@ -50,6 +50,16 @@ impl Outgoing {
         Ok(self.is_like(&now) && self.hash.is_none_or(is_same))
     }
 
+    /// Whether it still has the attributes and names that its successor was planned for. The time
+    /// of change tells of extended attributes, unless the transaction itself may have moved it on:
+    /// by another of the file's names, or to read the file despite its mode.
+    pub fn has_attributes(&self, now: &FileStat) -> bool {
+        let (then, is_sole) = (&self.file, self.file.links == 1);
+        (now.mode, now.owner) == (then.mode, then.owner)
+            && (!is_sole || now.links == 1)
+            && (!is_sole || then.mode & 0o400 == 0 || now.changed_ns == then.changed_ns)
+    }
+
     /// As far as that shows without reading. With a hash, a file that was only touched passes.
     pub fn is_like(&self, now: &FileStat) -> bool {
         let is_as_long = self.hash.is_some() && now.size == self.file.size;

@@ -124,6 +124,8 @@ fn dispose(
     let is_last_name = now.kind().is_file() && now.links == 1;
     let file = is_last_name.then(|| site.open(slot).ok()).flatten();
     let is_open = file.as_ref().is_some_and(stays_open);
+    // A program may have written to it and closed it during that wait.
+    let now = file.as_ref().map_or(Ok(now), FileStat::of)?;
     if is_open && old.hold.is_none() && journal.intent.step.undoes.is_none() {
         return Ok(Some("has {} open for writing"));
     }

@@ -24,10 +24,10 @@ from common import (
 )
 
 CHURN = """
-import os
-for n in range(100):
+import os, sys
+for n in range(int(sys.argv[1]) // 100):
     os.makedirs(f"churn/{n}")
-for n in range(10_000):
+for n in range(int(sys.argv[1])):
     with open(f"churn/{n // 100}/{n}", "wb") as file:
         file.write(b"small")
 os.execvp("rm", ["rm", "-r", "churn"])
@@ -61,7 +61,8 @@ WORKLOADS = {
         before_each="rm -rf app; mkdir app; echo {} > app/package.json",
         setup="cd $WORK; npm pack --silent --ignore-scripts $NPM",
     ),
-    "churn": Workload("create and delete 10,000 files", f"{sys.executable} $WORK/churn.py"),
+    "churn": Workload("create and delete 10,000 files", f"{sys.executable} $WORK/churn.py 10000"),
+    "churn10": Workload("the same with 100,000", f"{sys.executable} $WORK/churn.py 100000"),
     "rg": Workload(
         "rg over every file, 5 times", "for n in {1..5}; do rg -c return $FOLDERS; done"
     ),
@@ -144,7 +145,7 @@ def arguments() -> argparse.Namespace:
     )
     chosen = parser.parse_args()
     if chosen.workloads == ["all"]:
-        chosen.workloads = list(WORKLOADS)
+        chosen.workloads = [name for name in WORKLOADS if name != "churn10"]
     if unknown := set(chosen.workloads) - set(WORKLOADS):
         parser.error(f"no workload {', '.join(sorted(unknown))}; give {names}")
     return chosen

@@ -1,6 +1,7 @@
 """Time and memory on large work. Usage: scale.py LINUX_TREE [PART[:TIMES]...]
 
-The parts are show, rename, changes, heap and c_edit. TIMES multiplies the number of files.
+The parts are show, rename, changes, heap and edit. TIMES multiplies the number of files, or for edit
+the length of the one file.
 """
 
 import json
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 from common import (
+    PYTHON_LIBRARY,
     commit_all,
     linux_tree,
     memory_mib,
@@ -25,7 +27,6 @@ from common import (
 )
 
 NAMES = ["printk", "kfree", "mutex_lock", "EINVAL", "u32", "list_head", "ARRAY_SIZE", "jiffies"]
-C_FILE = "kernel/kthread.c"
 
 
 def daemon(mount: Path) -> int:
@@ -52,15 +53,18 @@ def rename_request(old: str, new: str) -> str:
     return f"echo '{request}' > .@edit; grep -q {new} d0/m0.py"
 
 
-def show(_home: Path, _times: int) -> None:
-    with mounted(linux_tree(), "--read-only") as mount:
+def show(home: Path, times: int) -> None:
+    tree = linux_tree() if times == 1 else home / "source"
+    for nth in range(times if times > 1 else 0):
+        sh(f"mkdir -p {tree}; cp -al {linux_tree()} {tree}/{nth}")
+    with mounted(tree, "--read-only") as mount:
         wait_for_index(mount)
         # This starts the parsers, which only a mount's first query waits for.
         sh("cat .@show/kmalloc", mount)
         for name in NAMES:
             first = seconds(f"cat .@show/{name}", mount)
-            commands = [f"rg -lw {name} {linux_tree()}", f"cat {mount}/.@show/{name}"]
-            rg, lensfs = side_by_side(commands, 2, rounds=3)
+            commands = [f"rg -lw {name} {tree}", f"cat {mount}/.@show/{name}"]
+            rg, lensfs = side_by_side(commands, max(1, 2 // times), rounds=max(1, 3 // times))
             report(f".@show/{name}", rg=rg, lensfs=lensfs, first=first)
 
 
@@ -96,33 +100,41 @@ def heap(home: Path, times: int) -> None:
     write_users(home / "source", 2000 * times)
     with mounted(home / "source") as mount:
         pid = daemon(mount)
-        for turn in range(1, 86):
+        for turn in range(1, 85 // times + 1):
             script = rename_request("fetch", f"fetch{turn}") + "; cat .@changes; rm -r d1*"
             sh(script + "; echo back > .@undo; echo back > .@undo", mount)
-            if turn % 5 == 0:
+            if turn % 5 == 0 or times > 1:
                 print(f"after {turn} rounds: {memory_mib(pid, 'RssAnon'):.0f} MiB", flush=True)
         time.sleep(150)
         print(f"once idle: {memory_mib(pid, 'RssAnon'):.0f} MiB")
 
 
-def c_edit(home: Path, _times: int) -> None:
-    sh(f"mkdir native; cp {linux_tree() / C_FILE} native/a.c", home)
+def edit(home: Path, times: int) -> None:
+    sh("mkdir native", home)
+    files = {
+        PYTHON_LIBRARY / "argparse.py": ("self._width = width", "self._width = width + $$"),
+        linux_tree() / "kernel/kthread.c": ("self->parked);", "self->parked + $$);"),
+    }
+    for path, (plain, _) in files.items():
+        text = path.read_text()
+        copy = text.replace(plain, plain.replace("self", "other"))
+        (home / "native" / path.name).write_text(text + copy * (times - 1))
     commit_all(home / "native")
     sh("cp -a native source; sync", home)
-    plain, changed = "self->parked);", "self->parked + $$);"
-    pairs = [(plain, changed), (changed, plain)]
     with mounted(home / "source") as mount:
-        sed = [f'sed -i "s/{old}/{new}/" a.c; git diff' for old, new in pairs]
-        requests = [json.dumps({"old": old, "content": new}) for old, new in pairs]
-        edits = [f"cat > a.c.@edit <<END\n{it}\nEND\ncat a.c.@diff" for it in requests]
-        (home / "theirs").write_text("\n".join([f"cd {home}/native", *sed]))
-        (home / "ours").write_text("\n".join([f"cd {mount}", *edits]))
-        theirs, ours = side_by_side([f"sh -e {home}/theirs", f"sh -e {home}/ours"], 10)
-        report(f"two guarded edits of {C_FILE}, each with its diff", sed=theirs, lensfs=ours)
+        for path, change in files.items():
+            name, pairs = path.name, [change, change[::-1]]
+            sed = [f'sed -i "s/{old}/{new}/" {name}; git diff {name}' for old, new in pairs]
+            requests = [json.dumps({"old": old, "content": new}) for old, new in pairs]
+            edits = [f"cat > {name}.@edit <<END\n{it}\nEND\ncat {name}.@diff" for it in requests]
+            (home / "theirs").write_text("\n".join([f"cd {home}/native", *sed]))
+            (home / "ours").write_text("\n".join([f"cd {mount}", *edits]))
+            theirs, ours = side_by_side([f"sh -e {home}/theirs", f"sh -e {home}/ours"], 10)
+            report(f"two guarded edits of {name}, each with its diff", sed=theirs, lensfs=ours)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in [show, rename, changes, heap, c_edit]}
+    parts = {part.__name__: part for part in [show, rename, changes, heap, edit]}
     linux_tree()
     for argument in sys.argv[2:] or parts:
         name, _, times = argument.partition(":")

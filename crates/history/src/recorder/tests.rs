@@ -97,7 +97,9 @@ fn files(dir: &Path) -> BTreeMap<PathBuf, (u32, u64, String)> {
     let mut all = BTreeMap::new();
     for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
         let (found, text) = (path.metadata().unwrap(), fs::read_to_string(&path));
-        all.extend(found.is_dir().then(|| files(&path)).unwrap_or_default());
+        if found.is_dir() {
+            all.extend(files(&path));
+        }
         all.insert(path, (found.mode(), found.nlink(), text.unwrap_or_default()));
     }
     all

@@ -1,14 +1,14 @@
 //! Telling from the text around a name in C that it is only used there, and not declared.
 //!
 //! A search for the declaration of `kfree` or `EINVAL` then need not parse thousands of files. Each
-//! test looks only a short way, and a file in doubt is parsed.
+//! test looks only a short way, and what is in doubt is parsed.
 
 use std::ops::Range;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use lensfs_syntax::Language;
-use lensfs_text::lines::{count_newlines, line_end, line_start};
+use lensfs_text::lines::{self, count_newlines, line_end, line_start};
 use lensfs_text::words::is_name_byte;
 use memchr::{memchr_iter, memrchr_iter};
 
@@ -18,11 +18,39 @@ use super::Pattern;
 const REACH: usize = 16 << 10;
 const TAGS: [&[u8]; 3] = [b"struct", b"union", b"enum"];
 
-pub fn may_declare(path: &Path, text: &[u8], pattern: &Pattern) -> bool {
-    let is_c = |language: Option<&Language>| language.is_some_and(|it| it.id == "c");
-    !is_c(Language::by_name(path))
-        || !pattern.possible_matches(text).all(|found| is_only_used(text, found))
-        || !is_c(Language::detect(path, text))
+/// The places at which a file may declare the name. `None` if it is not C, so that any may.
+pub fn places_in_doubt(path: &Path, text: &[u8], pattern: &Pattern) -> Option<Vec<usize>> {
+    let doubtful = pattern.possible_matches(text).filter(|it| !is_only_used(text, it.clone()));
+    Language::detect(path, text)
+        .filter(|it| it.id == "c")
+        .map(|_| doubtful.map(|it| it.start).collect())
+}
+
+/// The declarations at the top level that hold these places, without their `#if` lines. A wrong cut
+/// shows as a syntax error.
+pub fn excerpt(text: &[u8], places: &[usize]) -> Vec<u8> {
+    let ends_declaration = |line: &[u8]| {
+        let is_at_margin = line.first().is_some_and(|it| is_name_byte(it) || *it == b'}');
+        is_at_margin && matches!(line.trim_ascii_end(), [.., b';'] | b"}")
+    };
+    let is_conditional = |line: &[u8]| {
+        let name =
+            line.trim_ascii_start().strip_prefix(b"#").unwrap_or_default().trim_ascii_start();
+        [&b"if"[..], b"el", b"endif"].iter().any(|start| name.starts_with(start))
+    };
+    let (mut kept, mut start, mut at) = (Vec::new(), 0, 0);
+    for line in lines::split(text) {
+        at += line.len();
+        if ends_declaration(line) || at == text.len() {
+            if places.get(places.partition_point(|it| *it < start)).is_some_and(|it| *it < at) {
+                kept.extend(
+                    lines::split(&text[start..at]).filter(|it| !is_conditional(it)).flatten(),
+                );
+            }
+            start = at;
+        }
+    }
+    kept
 }
 
 fn is_only_used(text: &[u8], name: Range<usize>) -> bool {
@@ -279,13 +307,22 @@ mod tests {
 
     fn may(path: &str, text: &str) -> bool {
         let pattern = Pattern::new(b"f", Syntax { word: true, ..Syntax::default() }).unwrap();
-        may_declare(Path::new(path), text.as_bytes(), &pattern)
+        places_in_doubt(Path::new(path), text.as_bytes(), &pattern).is_none_or(|it| !it.is_empty())
     }
 
     #[test]
     fn only_c_that_merely_uses_a_name_goes_unparsed() {
         assert!(!may("a.c", USES) && !may("a.h", USES) && !may("a.c", &USES.replace('\n', "\r\n")));
         assert!(may("a.cc", USES) && may("a.h", &format!("namespace n {{\n}}\n{USES}")));
+    }
+
+    #[test]
+    fn an_excerpt_has_whole_declarations() {
+        let text =
+            "int a;\n#if B\nint b(void)\n{\n\tf;\n}\n#endif\nint c;\nenum {\n\tf,\n};\nint d;";
+        let places: Vec<usize> = text.match_indices("\tf").map(|(at, _)| at + 1).collect();
+        let wanted = "int b(void)\n{\n\tf;\n}\nenum {\n\tf,\n};\n";
+        assert_eq!(excerpt(text.as_bytes(), &places).as_bstr(), wanted);
     }
 
     #[test]

@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use lensfs_syntax::{Language, SymbolKind};
 use parking_lot::Mutex;
 
-use super::c_text::may_declare;
+use super::c_text::{excerpt, places_in_doubt};
 use super::{FileHits, Found, Hit, Pattern, Query, Shape, Syntax};
 use lensfs_text::lines::without_ending;
 use lensfs_workspace::document::Document;
 use lensfs_workspace::failure::Result;
 use lensfs_workspace::limits::PARSE_BYTES;
-use lensfs_workspace::outline::Symbol;
+use lensfs_workspace::outline::{Outline, Symbol};
 use lensfs_workspace::source::Skip;
 
 impl Hit {
@@ -41,6 +41,10 @@ impl Hit {
     }
 }
 
+fn last_word(name: &str) -> &str {
+    name.rsplit(['.', ':', ' ']).next().unwrap_or(name)
+}
+
 impl Query<'_> {
     /// Fields are given only where nothing else has the name.
     pub fn definitions(&self, name: &str, shape: Shape) -> Result<Found> {
@@ -59,6 +63,9 @@ impl Query<'_> {
         shape: Shape,
         is_wanted: impl Fn(&Symbol) -> bool + Sync,
     ) -> Result<Found> {
+        let may_declare = |path: &Path, text: &[u8], pattern: &Pattern| {
+            self.may_declare(name, (path, text), pattern)
+        };
         self.in_code(name, shape, may_declare, |document, _| {
             // Any secret in the text has been masked.
             let row = |symbol: &Symbol| Hit::declaring(document, symbol, false);
@@ -71,6 +78,23 @@ impl Query<'_> {
                 .map(row)
                 .collect())
         })
+    }
+
+    /// A large C file is slow to parse, so the parts that are in doubt are tried alone first.
+    fn may_declare(&self, name: &str, (path, text): (&Path, &[u8]), pattern: &Pattern) -> bool {
+        let part = match places_in_doubt(path, text, pattern) {
+            Some(places) if places.is_empty() => return false,
+            Some(places) => excerpt(text, &places),
+            None => return true,
+        };
+        if part.len() > text.len() / 2 {
+            return true;
+        }
+        let part = self.workspace.documents.get(path, part);
+        let is_clear =
+            |outline: &Outline| !outline.partial && outline.named(last_word(name)).next().is_none();
+        !(part.outline_within(self.budget).is_ok_and(is_clear)
+            && part.validity_within(self.budget).is_ok_and(|it| it.errors.is_empty()))
     }
 
     /// Every use of the name, except in its declarations, in comments and in strings.
@@ -111,11 +135,11 @@ impl Query<'_> {
         &self,
         name: &str,
         shape: Shape,
-        is_worth_parsing: fn(&Path, &[u8], &Pattern) -> bool,
+        is_worth_parsing: impl Fn(&Path, &[u8], &Pattern) -> bool + Sync,
         find: impl Fn(&Document, &Pattern) -> Result<Vec<Hit>> + Sync,
     ) -> Result<Found> {
-        let word = name.rsplit(['.', ':', ' ']).next().unwrap_or(name);
-        let pattern = Pattern::new(word.as_bytes(), Syntax { word: true, ..Syntax::default() })?;
+        let pattern =
+            Pattern::new(last_word(name).as_bytes(), Syntax { word: true, ..Syntax::default() })?;
         let partial = Mutex::new(Vec::new());
         let mut found = self.each_matching_file(&pattern, shape, |path: &Arc<Path>, text| {
             if !is_worth_parsing(path, text, &pattern) {

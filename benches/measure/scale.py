@@ -93,7 +93,8 @@ def changes(home: Path, times: int) -> None:
         lensfs = seconds(f"cat .@changes > {home}/answer", mount)
         report(f".@changes over {20_000 * times} files", git=git, lensfs=lensfs)
         print(f"peak {memory_mib(daemon(mount), 'VmHWM'):.0f} MiB")
-        print((home / "answer").read_text().splitlines()[-1])
+        lines = (home / "answer").read_text().splitlines()
+        print(*lines[:2], lines[-1], sep="\n")
 
 
 def heap(home: Path, times: int) -> None:
